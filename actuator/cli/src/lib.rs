@@ -1,0 +1,1 @@
+//! kubectl plugin that drains nodes with Sluice, explains drains and plans offline.

@@ -1,0 +1,1 @@
+//! Watches a Kubernetes cluster and applies the Sluice planner's plans.

@@ -1,0 +1,15 @@
+//! Sluice's planning rules, as pure functions from a snapshot to a plan.
+//!
+//! Nothing here does I/O, reads a clock or draws a random number. The messages are those of
+//! [`sluice_proto`], so a caller can switch between this crate and the gRPC planner freely.
+
+mod error;
+pub mod names;
+mod selector;
+mod slices;
+mod termination;
+
+pub use error::InvalidRequest;
+pub use selector::{Selector, SelectorError};
+pub use slices::{plan_endpoints, plan_slices};
+pub use termination::plan_termination;

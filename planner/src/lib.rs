@@ -1,0 +1,1 @@
+//! Stateless gRPC server that plans EndpointSlices and node termination.

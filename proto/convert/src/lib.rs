@@ -1,0 +1,7 @@
+//! Kubernetes objects to Sluice's messages, and plans to Kubernetes requests.
+//!
+//! Shared by Sluice's own programs. Its items are not part of the compatibility promise.
+
+pub mod objects;
+pub mod requests;
+pub mod time;

@@ -1,0 +1,159 @@
+//! The parts that every kind shares.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Deserializer};
+use sluice_plan::names;
+use sluice_proto::planner::v1;
+
+/// An object's `metadata`, less the annotations that no rule reads.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub generation: i64,
+    pub labels: BTreeMap<String, String>,
+    #[serde(deserialize_with = "read_annotations")]
+    pub annotations: BTreeMap<String, String>,
+    pub creation_timestamp: Option<Time>,
+    pub deletion_timestamp: Option<Time>,
+    pub deletion_grace_period_seconds: Option<i64>,
+    pub finalizers: Vec<String>,
+    #[serde(deserialize_with = "read_owners")]
+    pub owner_references: Vec<v1::OwnerRef>,
+}
+
+impl Metadata {
+    /// Whether any rule reads this annotation. Others may be large, or hold secrets.
+    pub fn keeps_annotation(key: &str) -> bool {
+        key.starts_with("sluice.dev/")
+            || [
+                names::TRIGGER_TIME,
+                names::TOPOLOGY_MODE,
+                names::TOPOLOGY_AWARE_HINTS,
+                names::NETWORK_STATUS,
+                "karpenter.sh/do-not-disrupt",
+            ]
+            .contains(&key)
+    }
+}
+
+fn read_annotations<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, String>, D::Error> {
+    let mut annotations = BTreeMap::<String, String>::deserialize(from)?;
+    annotations.retain(|key, _| Metadata::keeps_annotation(key));
+    Ok(annotations)
+}
+
+fn read_owners<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<v1::OwnerRef>, D::Error> {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Owner {
+        api_version: String,
+        kind: String,
+        name: String,
+        uid: String,
+        controller: Option<bool>,
+        block_owner_deletion: Option<bool>,
+    }
+    let convert = |Owner { api_version, kind, name, uid, controller, block_owner_deletion }| v1::OwnerRef {
+        api_version,
+        kind,
+        name,
+        uid,
+        controller,
+        block_owner_deletion,
+    };
+    Ok(Vec::deserialize(from)?.into_iter().map(convert).collect())
+}
+
+/// An RFC 3339 time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Time(pub Timestamp);
+
+impl TryFrom<String> for Time {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match text.parse() {
+            Ok(time) => Ok(Self(time)),
+            // The API server stores times a day or two beyond either end of jiff's range.
+            Err(_) if text.starts_with("9999-12-3") || text.starts_with("10000-") => Ok(Self(Timestamp::MAX)),
+            Err(_) if text.starts_with("-0001-") => Ok(Self(Timestamp::UNIX_EPOCH)),
+            Err(_) => Err(format!("{text:?} is not an RFC 3339 time")),
+        }
+    }
+}
+
+impl From<Time> for sluice_proto::Timestamp {
+    fn from(time: Time) -> Self {
+        crate::time::to_message(time.0)
+    }
+}
+
+/// One entry of `status.conditions`.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Condition {
+    pub(crate) r#type: String,
+    pub(crate) status: String,
+    pub(crate) last_transition_time: Option<Time>,
+}
+
+impl Condition {
+    pub(crate) fn find<'a>(conditions: &'a [Self], r#type: &str) -> Option<&'a Self> {
+        conditions.iter().find(|condition| condition.r#type == r#type)
+    }
+
+    pub(crate) fn holds(conditions: &[Self], r#type: &str) -> bool {
+        Self::find(conditions, r#type).is_some_and(|condition| condition.status == "True")
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub(crate) enum Protocol {
+    #[default]
+    Tcp,
+    Udp,
+    Sctp,
+}
+
+impl From<Protocol> for i32 {
+    fn from(protocol: Protocol) -> i32 {
+        match protocol {
+            Protocol::Tcp => v1::Protocol::Tcp.into(),
+            Protocol::Udp => v1::Protocol::Udp.into(),
+            Protocol::Sctp => v1::Protocol::Sctp.into(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+pub(crate) enum AddressType {
+    IPv4,
+    IPv6,
+    #[serde(rename = "FQDN")]
+    Fqdn,
+}
+
+impl From<AddressType> for i32 {
+    fn from(address_type: AddressType) -> i32 {
+        match address_type {
+            AddressType::IPv4 => v1::AddressType::Ipv4.into(),
+            AddressType::IPv6 => v1::AddressType::Ipv6.into(),
+            AddressType::Fqdn => v1::AddressType::Fqdn.into(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(untagged, expecting = "a whole number or a string")]
+pub(crate) enum IntOrString {
+    Int(i32),
+    String(String),
+}

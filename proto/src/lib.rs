@@ -1,0 +1,19 @@
+//! Messages and gRPC clients of the Sluice planner.
+//!
+//! Every message also implements serde's traits, in protobuf's JSON mapping: the form that grpcurl and
+//! ghz read and write.
+
+pub use pbjson_types::{Duration, Timestamp};
+
+/// The encoded `FileDescriptorSet` of the schema, for gRPC reflection.
+pub const FILE_DESCRIPTOR_SET: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// The planner's API.
+pub mod planner {
+    /// Package `sluice.planner.v1`.
+    #[allow(clippy::all, reason = "generated code")]
+    pub mod v1 {
+        include!(concat!(env!("OUT_DIR"), "/sluice.planner.v1.rs"));
+        include!(concat!(env!("OUT_DIR"), "/sluice.planner.v1.serde.rs"));
+    }
+}

@@ -1,0 +1,1 @@
+//! Telemetry, admin endpoints, TLS and shutdown for Sluice's servers.

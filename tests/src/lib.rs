@@ -1,0 +1,1 @@
+//! Cluster harness, end-to-end tests, simulation and benchmarks.
