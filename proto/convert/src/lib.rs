@@ -2,6 +2,7 @@
 //!
 //! Shared by Sluice's own programs. Its items are not part of the compatibility promise.
 
+pub mod input;
 pub mod objects;
 pub mod requests;
 pub mod time;

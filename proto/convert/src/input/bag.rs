@@ -1,0 +1,138 @@
+//! The bag of objects, and which kinds go into it.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::{defaults, document::Mapping};
+use crate::objects::{self, Object};
+
+/// The objects of one kind, by namespace and name. A cluster-scoped object has the empty namespace.
+pub type ByName<T> = BTreeMap<(String, String), T>;
+
+/// Declares [`Objects`] with one field for each kind, and the code that files an object under its kind.
+macro_rules! kinds {
+    ($($field:ident: $kind:ident, $scope:ident;)*) => {
+        /// Every object that was read, of the kinds that some rule needs.
+        #[derive(Debug, Default)]
+        pub struct Objects {
+            $(pub $field: ByName<objects::$kind>,)*
+            /// How many objects of each other kind were passed over.
+            pub ignored: BTreeMap<String, usize>,
+        }
+
+        impl Objects {
+            /// Adds an object that was decoded elsewhere, such as an item of a list from the API server.
+            pub fn insert<T: Kind>(&mut self, object: T) {
+                let metadata = object.metadata();
+                T::field(self).insert((metadata.namespace.clone(), metadata.name.clone()), object);
+            }
+
+            /// Returns false for a kind that no rule reads.
+            fn add_known(&mut self, object: &Mapping, namespace: &str) -> Result<bool, String> {
+                $(if is::<objects::$kind>(object)? {
+                    add(&mut self.$field, object, Scope::$scope.namespace(namespace))?;
+                    return Ok(true);
+                })*
+                Ok(false)
+            }
+        }
+
+        $(impl Kind for objects::$kind {
+            fn field(objects: &mut Objects) -> &mut ByName<Self> {
+                &mut objects.$field
+            }
+        })*
+    };
+}
+
+kinds! {
+    services: Service, Namespaced;
+    pods: Pod, Namespaced;
+    nodes: Node, Cluster;
+    slices: EndpointSlice, Namespaced;
+}
+
+/// A kind that [`Objects`] holds.
+pub trait Kind: Object {
+    /// Where its objects go.
+    fn field(objects: &mut Objects) -> &mut ByName<Self>;
+}
+
+enum Scope {
+    Namespaced,
+    Cluster,
+}
+
+impl Scope {
+    fn namespace(self, default: &str) -> Option<&str> {
+        matches!(self, Self::Namespaced).then_some(default)
+    }
+}
+
+impl Objects {
+    pub(super) fn add(&mut self, object: &Mapping, namespace: &str) -> Result<(), String> {
+        if object.kind.is_empty() {
+            return Err("`kind` is missing".into());
+        }
+        if object.kind == "Status" {
+            let message = &object.fields()?["message"];
+            return Err(format!("an error from the API server, in place of objects: {message}"));
+        }
+        if !self.add_known(object, namespace)? {
+            let kind = match object.api_version.rsplit_once('/') {
+                Some((group, _)) => format!("{}.{group}", object.kind),
+                None => object.kind.clone(),
+            };
+            *self.ignored.entry(kind).or_default() += 1;
+        }
+        Ok(())
+    }
+}
+
+/// The group counts: Knative has a kind named Service too. A near miss is refused, so that it is not lost.
+fn is<T: Object>(object: &Mapping) -> Result<bool, String> {
+    if !object.kind.trim().eq_ignore_ascii_case(T::KIND) {
+        return Ok(false);
+    }
+    let (group, version) = object.api_version.rsplit_once('/').unwrap_or(("", &object.api_version));
+    // Only a group with a dot can belong to a custom resource.
+    if group != T::GROUP && group.contains('.') {
+        return Ok(false);
+    }
+    if object.kind != T::KIND {
+        return Err(format!("kind: write {:?}, not {:?}", T::KIND, object.kind));
+    }
+    if !object.api_version.is_empty() && (group, version) != (T::GROUP, T::VERSION) {
+        let wanted = format!("{}/{}", T::GROUP, T::VERSION);
+        let wanted = wanted.trim_start_matches('/');
+        return Err(format!("apiVersion: only {wanted} is read, not {:?}", object.api_version));
+    }
+    Ok(true)
+}
+
+fn add<T: Object>(objects: &mut ByName<T>, object: &Mapping, namespace: Option<&str>) -> Result<(), String> {
+    let mut fields = object.fields()?;
+    let key = defaults::name(&mut fields, namespace)?;
+    defaults::identity(&mut fields, T::KIND, &key, objects.get(&key).map(T::metadata));
+    if T::KIND == objects::Service::KIND {
+        defaults::service(&mut fields)?;
+    }
+    objects.insert(key, decode(fields)?);
+    Ok(())
+}
+
+fn decode<T: Object>(fields: Value) -> Result<T, String> {
+    serde_path_to_error::deserialize(fields).map_err(|error| {
+        let cause = error.inner().to_string();
+        let hint = match () {
+            () if cause.ends_with("expected a string") => " (put it in quotes)",
+            () if cause.starts_with("invalid type: string") && cause.contains("expected i") => {
+                " (without quotes)"
+            }
+            () => "",
+        };
+        let cause = cause.replace("i32", "a whole number").replace("i64", "a whole number");
+        format!("{}: {cause}{hint}", error.path())
+    })
+}
