@@ -6,6 +6,7 @@
 //! An object that cannot be read is an error and not a note: a plan made without it could remove an
 //! endpoint that should stay.
 
+mod answer;
 mod bag;
 mod defaults;
 mod document;
@@ -13,6 +14,7 @@ mod error;
 mod slices;
 mod text;
 
+pub use answer::add_service_plan;
 pub use bag::{ByName, Kind, Objects};
 pub use defaults::is_placeholder;
 use document::{Document, Mapping};

@@ -1,1 +1,0 @@
-//! kubectl plugin that drains nodes with Sluice, explains drains and plans offline.

@@ -1,0 +1,99 @@
+//! `kubectl sluice plan`: reads files, builds a snapshot of each Service, plans it, and shows the changes.
+
+mod diff;
+mod files;
+mod payload;
+mod planner;
+mod policy;
+
+use std::path::PathBuf;
+
+pub(crate) use policy::SliceFlags;
+use sluice_convert::input::{Objects, add_service_plan};
+use sluice_proto::planner::v1;
+
+use crate::{
+    Error,
+    args::Common,
+    output::{self, count},
+};
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  kubectl get services,pods,endpointslices,nodes -A -o yaml > dump.yaml
+  kubectl sluice plan -f dump.yaml")]
+pub(crate) struct Args {
+    /// Plan only these Services
+    #[arg(value_name = "SERVICE")]
+    services: Vec<String>,
+    /// A JSON or YAML file, a folder of them, or - for standard input. A later object replaces an earlier one
+    #[arg(short = 'f', long = "filename", value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// Read the folders inside a folder too
+    #[arg(short = 'R', long)]
+    recursive: bool,
+    /// Say why each pod is or is not an endpoint
+    #[arg(long)]
+    explain: bool,
+    /// Also write the PlanSlices requests for ghz: JSON for --data-file, or for --binary-file if FILE ends in .bin
+    #[arg(long, value_name = "FILE")]
+    ghz_payload: Option<PathBuf>,
+    #[command(flatten)]
+    slices: SliceFlags,
+    #[command(flatten)]
+    planner: planner::Flags,
+}
+
+pub(crate) async fn run(args: &Args, common: &Common) -> Result<(), Error> {
+    let namespace = common.namespace.as_deref().unwrap_or("default");
+    let mut objects = files::read(&args.files, args.recursive, namespace)?;
+    choose_services(&mut objects, &args.services, common)?;
+    let requests = args.slices.requests(&objects, args.explain);
+    if let Some(path) = &args.ghz_payload {
+        payload::write(path, &requests)?;
+    }
+
+    let mut planner = args.planner.connect().await?;
+    let mut answer = v1::JsonServicePlanSlicesResponse::default();
+    for request in &requests {
+        add_service_plan(&mut answer, request, planner.plan_slices(request).await?);
+    }
+
+    if let Some(format) = common.output {
+        answer.warnings.extend(objects.slice_warnings());
+        format.print(&answer)?;
+    } else {
+        objects.slice_warnings().iter().for_each(|warning| output::complain("warning", warning));
+        diff::render(&requests, &answer.services).print()?;
+    }
+    match answer.services.iter().filter(|service| !service.error.is_empty()).count() {
+        0 => Ok(()),
+        failed => Err(Error::Unplanned(count(failed, "Service"))),
+    }
+}
+
+/// Keeps the Services that the names, `-n` and `-l` ask for.
+fn choose_services(objects: &mut Objects, names: &[String], common: &Common) -> Result<(), Error> {
+    if objects.services.is_empty() {
+        let ignored: Vec<_> =
+            objects.ignored.iter().map(|(kind, number)| format!("{number} {kind}")).collect();
+        let passed_over = if ignored.is_empty() {
+            String::new()
+        } else {
+            format!(" (passed over: {})", ignored.join(", "))
+        };
+        return Err(Error::NotFound(format!("the input has no Service{passed_over}")));
+    }
+    let names: Vec<_> = names.iter().map(|name| crate::args::service_name(name).unwrap_or(name)).collect();
+    objects.services.retain(|(namespace, name), service| {
+        (names.is_empty() || names.contains(&name.as_str()))
+            && common.namespace.as_ref().is_none_or(|wanted| wanted == namespace)
+            && common.selector.as_ref().is_none_or(|selector| selector.matches(&service.metadata.labels))
+    });
+    let is_missing = |name: &&&str| !objects.services.keys().any(|(_, found)| found == *name);
+    match names.iter().find(is_missing) {
+        Some(name) => Err(Error::NotFound(format!("no Service named {name:?} in the input matches"))),
+        None if objects.services.is_empty() => Err(Error::NotFound("no Service in the input matches".into())),
+        None => Ok(()),
+    }
+}
