@@ -1,1 +1,6 @@
 //! Telemetry, admin endpoints, TLS and shutdown for Sluice's servers.
+
+pub mod admin;
+pub mod duration;
+pub mod shutdown;
+pub mod telemetry;
