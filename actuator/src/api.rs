@@ -1,0 +1,198 @@
+//! Single requests to the API server. Each has a deadline and is tried once: retries belong to the queue.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http_body_util::BodyExt;
+use hyper_util::{
+    client::legacy::{self, connect::HttpConnector},
+    rt::{TokioExecutor, TokioTimer},
+};
+use kube::{
+    Client, Config, Resource,
+    api::ListParams,
+    client::{Body, ConfigExt},
+    core::{Request as Url, Status},
+};
+use serde::{Deserialize, de::DeserializeOwned};
+use sluice_convert::{objects::Object, requests::Request};
+use tower::{BoxError, ServiceBuilder};
+use tracing::{Instrument, info_span};
+
+use crate::{leader::Leadership, watch::Slim};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
+
+/// A client with none of kube's own retries, which would hold a blocked eviction for minutes.
+pub(crate) fn connect(mut config: Config) -> Result<Client, kube::Error> {
+    config.default_retry = false;
+    // The API server also takes the field manager's name from this.
+    let agent = concat!("sluice-actuator/", env!("CARGO_PKG_VERSION"));
+    config.headers.push((USER_AGENT, http::HeaderValue::from_static(agent)));
+    if config.proxy_url.is_some() {
+        return Client::try_from(config);
+    }
+    // kube's own connector leaves Nagle's algorithm on, which can add 40 ms to a write.
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    // Without probes, a watch on a dead API server looks the same as a quiet cluster.
+    tcp.set_keepalive(Some(Duration::from_secs(15)));
+    tcp.set_keepalive_interval(Some(Duration::from_secs(5)));
+    tcp.set_keepalive_retries(Some(3));
+    let http = legacy::Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .build::<_, Body>(config.rustls_https_connector_with_connector(tcp)?);
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(http);
+    Ok(Client::new(service, config.default_namespace))
+}
+
+#[derive(Clone)]
+pub(crate) struct Api {
+    client: Client,
+    leadership: Leadership,
+}
+
+/// The body of a successful response.
+pub(crate) struct Answer(Bytes);
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ApiError {
+    #[error("the API server answered {}: {}", status.code, status.message)]
+    Refused { status: Box<Status>, retry_after: Duration },
+    /// A write that ends this way may have been carried out.
+    #[error("no answer from the API server: {}", causes(.0.as_ref()))]
+    Unanswered(BoxError),
+    /// Says where but not what, since the text may be a pod's.
+    #[error("the API server's answer is unreadable at byte {}", .0.column())]
+    Unreadable(serde_json::Error),
+    #[error("not sent, since this actuator is not the leader")]
+    NotLeading,
+}
+
+impl Api {
+    pub(crate) fn new(client: Client, leadership: Leadership) -> Self {
+        Self { client, leadership }
+    }
+
+    /// Sends a write. Every write goes through here, so none leaves once the lease is lost.
+    pub(crate) async fn write(&self, request: Request) -> Result<Answer, ApiError> {
+        if !self.leadership.is_held() {
+            return Err(ApiError::NotLeading);
+        }
+        let span = info_span!("write", method = request.method, path = request.path);
+        let head = http::Request::builder().method(request.method).uri(request.path);
+        let request = head.header(CONTENT_TYPE, request.content_type).body(request.body.into_bytes());
+        self.send(request.map_err(unanswered)?).instrument(span).await
+    }
+
+    /// Reads one object from the API server itself, not from a cache.
+    pub(crate) async fn get<T: Object>(&self, namespace: &str, name: &str) -> Result<Option<T>, ApiError> {
+        let request = url::<T>(namespace).get(name, &Default::default()).map_err(unanswered)?;
+        match self.send(request).await {
+            Err(error) if error.code() == Some(404) => Ok(None),
+            answer => answer?.decode().map(Some),
+        }
+    }
+
+    /// A consistent list by label selector, and its resourceVersion.
+    pub(crate) async fn list<T: Object>(
+        &self,
+        namespace: &str,
+        labels: &str,
+    ) -> Result<(Vec<T>, String), ApiError> {
+        #[derive(Deserialize)]
+        struct List<T> {
+            metadata: kube::core::ListMeta,
+            items: Option<Vec<T>>,
+        }
+        let request = url::<T>(namespace).list(&ListParams::default().labels(labels)).map_err(unanswered)?;
+        let list: List<T> = self.send(request).await?.decode()?;
+        Ok((list.items.unwrap_or_default(), list.metadata.resource_version.unwrap_or_default()))
+    }
+
+    async fn send(&self, request: http::Request<Vec<u8>>) -> Result<Answer, ApiError> {
+        let exchange = async {
+            let (head, body) = self.client.send(request.map(Body::from)).await?.into_parts();
+            Ok::<_, kube::Error>((head, body.collect().await?.to_bytes()))
+        };
+        let (head, body) =
+            tokio::time::timeout(REQUEST_TIMEOUT, exchange).await.map_err(unanswered)?.map_err(unanswered)?;
+        if head.status.is_success() {
+            return Ok(Answer(body));
+        }
+        // A proxy in between may answer with something other than a Status.
+        let mut status: Status = serde_json::from_slice(&body)
+            .unwrap_or_else(|_| Status::failure(head.status.canonical_reason().unwrap_or_default(), ""));
+        status.code = head.status.as_u16();
+        let seconds = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let retry_after = Duration::from_secs(seconds.unwrap_or(0)).min(LONGEST_RETRY_AFTER);
+        Err(ApiError::Refused { status: Box::new(status), retry_after })
+    }
+}
+
+impl Answer {
+    pub(crate) fn decode<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
+        serde_json::from_slice(&self.0).map_err(ApiError::Unreadable)
+    }
+}
+
+impl ApiError {
+    pub(crate) fn status(&self) -> Option<&Status> {
+        match self {
+            Self::Refused { status, .. } => Some(status),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn code(&self) -> Option<u16> {
+        self.status().map(|status| status.code)
+    }
+
+    /// Whether the object was other than the plan took it to be: changed, gone or already there.
+    pub(crate) fn is_conflict(&self) -> bool {
+        matches!(self.code(), Some(404 | 409))
+    }
+
+    pub(crate) fn has_reason(&self, reason: &str) -> bool {
+        self.status().is_some_and(|status| status.reason == reason)
+    }
+
+    pub(crate) fn has_cause(&self, reason: &str) -> bool {
+        let details = self.status().and_then(|status| status.details.as_ref());
+        details.is_some_and(|details| details.causes.iter().any(|cause| cause.reason == reason))
+    }
+
+    pub(crate) fn retry_after(&self) -> Duration {
+        match self {
+            Self::Refused { retry_after, .. } => *retry_after,
+            _ => Duration::ZERO,
+        }
+    }
+}
+
+fn url<T: Object>(namespace: &str) -> Url {
+    Url::new(Slim::<T>::url_path(&(), Some(namespace).filter(|namespace| !namespace.is_empty())))
+}
+
+fn unanswered(error: impl Into<BoxError>) -> ApiError {
+    ApiError::Unanswered(error.into())
+}
+
+/// An error with its innermost cause, which is where "connection refused" hides.
+pub(crate) fn causes(error: &(dyn std::error::Error + 'static)) -> String {
+    let text = error.to_string();
+    match std::iter::successors(error.source(), |error| error.source()).last().map(ToString::to_string) {
+        Some(root) if !text.contains(&root) => format!("{text}: {root}"),
+        _ => text,
+    }
+}

@@ -1,0 +1,178 @@
+//! Pods by name, by label and by node.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+use prost::Message;
+use sluice_convert::objects;
+use sluice_plan::{Selector, names};
+use sluice_proto::planner::v1::{self, PodPhase};
+
+use super::{
+    Change, Diff, Key, Labels, Name, Relist,
+    labels::{ByLabel, remove_member},
+};
+
+/// A pod, mostly kept encoded: a fifth of the decoded size, and decoding costs no more than a clone.
+#[derive(Debug, PartialEq)]
+pub struct Pod {
+    pub key: Key,
+    pub labels: Labels,
+    /// Empty until the pod is scheduled.
+    pub node: Name,
+    /// Whether it looks fit for traffic. It only orders work; the planner has the real rule.
+    pub in_service: bool,
+    /// When the Ready condition last changed.
+    pub ready_transition: Option<Timestamp>,
+    facts: Box<[u8]>,
+    lifecycle: Box<[u8]>,
+}
+
+impl Pod {
+    pub fn new(mut pod: v1::Pod, ready_transition: Option<Timestamp>) -> Self {
+        use std::mem::take;
+        Self {
+            key: Key { namespace: take(&mut pod.namespace).into(), name: take(&mut pod.name).into() },
+            labels: Labels::from(&take(&mut pod.labels)),
+            node: take(&mut pod.node_name).into(),
+            in_service: pod.ready
+                && pod.deletion_time.is_none()
+                && !matches!(pod.phase(), PodPhase::Succeeded | PodPhase::Failed)
+                && !pod.annotations.contains_key(names::WITHDRAWN),
+            ready_transition,
+            lifecycle: pod.lifecycle.take().unwrap_or_default().encode_to_vec().into(),
+            facts: pod.encode_to_vec().into(),
+        }
+    }
+
+    /// What an endpoint is made from: the message without labels and lifecycle.
+    pub fn endpoint_facts(&self) -> v1::Pod {
+        v1::Pod {
+            namespace: self.key.namespace.to_string(),
+            name: self.key.name.to_string(),
+            node_name: self.node.to_string(),
+            ..v1::Pod::decode(&*self.facts).expect("encoded by Pod::new")
+        }
+    }
+
+    /// The whole message.
+    pub fn message(&self) -> v1::Pod {
+        let lifecycle = Message::decode(&*self.lifecycle).expect("encoded by Pod::new");
+        v1::Pod { labels: self.labels.to_map(), lifecycle: Some(lifecycle), ..self.endpoint_facts() }
+    }
+}
+
+impl From<objects::Pod> for Pod {
+    fn from(pod: objects::Pod) -> Self {
+        let ready_transition = pod.ready_transition().map(|time| time.0);
+        Self::new(pod.into(), ready_transition)
+    }
+}
+
+impl Diff<Pod> {
+    /// Whether [`Pod::endpoint_facts`] changed. Most pod events, such as a restart count, do not.
+    pub fn changes_endpoint(&self) -> bool {
+        self.differs(|pod| (&pod.facts, &pod.node))
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Pods {
+    namespaces: BTreeMap<Name, Namespace>,
+    by_node: BTreeMap<Name, BTreeSet<Key>>,
+    relist: Relist<Key>,
+}
+
+/// Replicas have the same labels, so selectors are matched once per group of them, not once per pod.
+#[derive(Debug, Default)]
+struct Namespace {
+    pods: BTreeMap<Name, Arc<Pod>>,
+    groups: BTreeMap<Labels, BTreeSet<Name>>,
+    groups_by_label: ByLabel<Labels>,
+}
+
+impl Pods {
+    pub fn apply(&mut self, change: Change<Pod>) -> Vec<Diff<Pod>> {
+        match change {
+            Change::ListStarted => {
+                let known = self.namespaces.values().flat_map(|namespace| namespace.pods.values());
+                self.relist.start(known.map(|pod| pod.key.clone()));
+                Vec::new()
+            }
+            Change::Put(pod) => Vec::from_iter(self.put(pod)),
+            Change::Deleted(pod) => Vec::from_iter(self.remove(&pod.key)),
+            Change::ListDone => self.relist.finish().iter().filter_map(|key| self.remove(key)).collect(),
+        }
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.relist.is_synced()
+    }
+
+    pub fn get(&self, namespace: &str, name: &str) -> Option<&Arc<Pod>> {
+        self.namespaces.get(namespace)?.pods.get(name)
+    }
+
+    pub fn on_node(&self, node: &str) -> impl Iterator<Item = &Arc<Pod>> {
+        self.by_node.get(node).into_iter().flatten().filter_map(|key| self.get(&key.namespace, &key.name))
+    }
+
+    /// The pods that a selector picks, found without a scan of the namespace where it requires a label.
+    pub fn selected(&self, namespace: &str, selector: &Selector) -> Vec<&Arc<Pod>> {
+        let Some(Namespace { pods, groups, groups_by_label }) = self.namespaces.get(namespace) else {
+            return Vec::new();
+        };
+        let candidates = match groups_by_label.narrowest(selector) {
+            Some(buckets) => groups_by_label.within(buckets),
+            None => groups.keys().collect(),
+        };
+        let matching = candidates.into_iter().filter(|labels| labels.satisfy(selector));
+        matching.filter_map(|labels| groups.get(labels)).flatten().filter_map(|name| pods.get(name)).collect()
+    }
+
+    fn put(&mut self, mut pod: Pod) -> Option<Diff<Pod>> {
+        self.relist.saw(&pod.key);
+        let old = self.get(&pod.key.namespace, &pod.key.name).cloned();
+        match &old {
+            Some(old) if **old == pod => return None,
+            Some(old) if old.labels == pod.labels && old.node == pod.node => pod.key = old.key.clone(),
+            Some(old) => drop(self.remove(&old.key)),
+            None => {}
+        }
+        share(&mut pod.key.namespace, &self.namespaces);
+        share(&mut pod.node, &self.by_node);
+        self.by_node.entry(pod.node.clone()).or_default().insert(pod.key.clone());
+
+        let namespace = self.namespaces.entry(pod.key.namespace.clone()).or_default();
+        if !share(&mut pod.labels, &namespace.groups) {
+            pod.labels
+                .buckets()
+                .for_each(|bucket| namespace.groups_by_label.insert(bucket, pod.labels.clone()));
+        }
+        namespace.groups.entry(pod.labels.clone()).or_default().insert(pod.key.name.clone());
+        let pod = Arc::new(pod);
+        namespace.pods.insert(pod.key.name.clone(), pod.clone());
+        Some(Diff { old, new: Some(pod) })
+    }
+
+    fn remove(&mut self, key: &Key) -> Option<Diff<Pod>> {
+        let namespace = self.namespaces.get_mut(&key.namespace)?;
+        let pod = namespace.pods.remove(&key.name)?;
+        if remove_member(&mut namespace.groups, &pod.labels, &key.name) {
+            pod.labels.buckets().for_each(|bucket| namespace.groups_by_label.remove(bucket, &pod.labels));
+        }
+        if namespace.pods.is_empty() {
+            self.namespaces.remove(&key.namespace);
+        }
+        remove_member(&mut self.by_node, &pod.node, key);
+        Some(Diff { old: Some(pod), new: None })
+    }
+}
+
+/// Swaps a value for the map's own copy, so that equal values share one allocation. True if it had one.
+fn share<K: Ord + Clone, V>(value: &mut K, map: &BTreeMap<K, V>) -> bool {
+    map.get_key_value(value).map(|(shared, _)| *value = shared.clone()).is_some()
+}

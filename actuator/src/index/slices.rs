@@ -1,0 +1,203 @@
+//! Slices by Service, never older than our own writes.
+//!
+//! Three sources feed this store: the watch, the answers to our writes, and fresh lists of one Service's
+//! slices. The watch runs behind the other two, so its events are weighed by resourceVersion, and one that
+//! only repeats what is known is dropped. What is left is somebody else's write.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use super::{Change, Key, Name, Slice, is_later};
+
+#[derive(Debug, Default)]
+pub struct Slices {
+    by_service: BTreeMap<Key, BTreeMap<Name, Arc<Slice>>>,
+    /// Each slice's Service as the watch last showed it, to notice an edit of the label.
+    service_of: BTreeMap<Key, Key>,
+    /// UIDs that we deleted, until the watch shows it.
+    deleted: BTreeSet<String>,
+    /// The version of a Service's fresh list, until the watch passes it.
+    listed_at: BTreeMap<Key, String>,
+    /// Events for Services that are being written: an echo can arrive before the write's own answer.
+    held: BTreeMap<Key, Vec<Sighting>>,
+    /// Services whose slices may be other than the store says.
+    in_doubt: BTreeSet<Key>,
+    list: Option<List>,
+    synced: bool,
+}
+
+/// A relist in progress. It takes the store's place in one step, when it is whole.
+#[derive(Debug, Default)]
+struct List {
+    slices: Vec<Slice>,
+    /// Services that we may have written since it began, which it may show as they were before.
+    overtaken: BTreeSet<Key>,
+}
+
+#[derive(Debug)]
+enum Sighting {
+    Present(Arc<Slice>),
+    Gone(Arc<Slice>),
+}
+
+impl Slices {
+    /// Returns the Services whose slices somebody else wrote. After a list, any may have been.
+    pub fn apply(&mut self, change: Change<Slice>) -> Vec<Key> {
+        match (change, &mut self.list) {
+            (Change::ListStarted, list) => {
+                *list = Some(List { slices: Vec::new(), overtaken: self.held.keys().cloned().collect() });
+            }
+            (Change::Put(slice), Some(list)) => list.slices.push(slice),
+            (Change::Put(slice), None) => return self.watched(slice, true),
+            (Change::Deleted(slice), _) => return self.watched(slice, false),
+            (Change::ListDone, list) => {
+                let list = list.take().unwrap_or_default();
+                self.replace_all(list);
+            }
+        }
+        Vec::new()
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.synced
+    }
+
+    /// A Service's slices, whoever manages them.
+    pub fn of(&self, service: &Key) -> impl Iterator<Item = &Arc<Slice>> + Clone + use<'_> {
+        self.by_service.get(service).into_iter().flat_map(BTreeMap::values)
+    }
+
+    /// Every Service name that has slices, whether or not the Service exists.
+    pub fn services(&self) -> impl Iterator<Item = &Key> {
+        self.by_service.keys()
+    }
+
+    /// Sets a Service's watch events aside while we write its slices.
+    pub fn hold(&mut self, service: &Key) {
+        self.held.entry(service.clone()).or_default();
+        if let Some(list) = &mut self.list {
+            list.overtaken.insert(service.clone());
+        }
+    }
+
+    /// Takes in the events that were set aside. True if any was somebody else's write.
+    pub fn release(&mut self, service: &Key) -> bool {
+        let sightings = self.held.remove(service).unwrap_or_default();
+        sightings.into_iter().fold(false, |foreign, sighting| self.weigh(service, sighting) | foreign)
+    }
+
+    /// Records the API server's answer to our create or update.
+    pub fn wrote(&mut self, service: &Key, slice: Slice) {
+        self.insert_if_later(service, slice.into());
+    }
+
+    /// Records our delete.
+    pub fn deleted(&mut self, service: &Key, name: &str, uid: &str) {
+        self.deleted.insert(uid.into());
+        self.remove_if(service, name, |known| known.header.uid == uid);
+    }
+
+    /// Marks a Service as needing [`Self::listed`] before its next plan.
+    pub fn doubt(&mut self, service: &Key) {
+        self.in_doubt.insert(service.clone());
+    }
+
+    pub fn is_in_doubt(&self, service: &Key) -> bool {
+        self.in_doubt.contains(service)
+    }
+
+    /// Records a fresh, consistent list of one Service's slices.
+    pub fn listed(&mut self, service: &Key, slices: Vec<Slice>, version: String) {
+        self.by_service.remove(service);
+        for slice in slices {
+            self.insert_if_later(service, slice.into());
+        }
+        self.listed_at.insert(service.clone(), version);
+        self.in_doubt.remove(service);
+    }
+
+    fn watched(&mut self, slice: Slice, exists: bool) -> Vec<Key> {
+        let slice = Arc::new(slice);
+        let key = Key::new(&slice.header.namespace, &slice.header.name);
+        let current = slice.service().filter(|_| exists);
+        let former = match &current {
+            Some(service) => self.service_of.insert(key, service.clone()),
+            None => self.service_of.remove(&key),
+        };
+        let left = former.filter(|former| Some(former) != current.as_ref());
+        let sightings = (left.map(|service| (service, Sighting::Gone(slice.clone()))).into_iter())
+            .chain(current.map(|service| (service, Sighting::Present(slice.clone()))));
+
+        let mut rewritten = Vec::new();
+        for (service, sighting) in sightings {
+            if let Some(held) = self.held.get_mut(&service) {
+                held.push(sighting);
+            } else if self.weigh(&service, sighting) {
+                rewritten.push(service);
+            }
+        }
+        let (held, version) = (&self.held, &slice.header.resource_version);
+        self.listed_at.retain(|service, listed| held.contains_key(service) || is_later(listed, version));
+        rewritten
+    }
+
+    /// True if the sighting was news.
+    fn weigh(&mut self, service: &Key, sighting: Sighting) -> bool {
+        match sighting {
+            Sighting::Present(slice) => {
+                let header = &slice.header;
+                // A finalizer can keep a slice that we deleted. Its name is then still taken.
+                let before_our_delete = self.deleted.contains(&header.uid) && !header.deleting;
+                let before_our_list = self
+                    .listed_at
+                    .get(service)
+                    .is_some_and(|listed| !is_later(&header.resource_version, listed));
+                !before_our_delete && !before_our_list && self.insert_if_later(service, slice)
+            }
+            Sighting::Gone(slice) => {
+                let gone = &slice.header;
+                self.deleted.remove(&gone.uid);
+                self.remove_if(service, &gone.name, |known| {
+                    known.header.uid == gone.uid
+                        && !is_later(&known.header.resource_version, &gone.resource_version)
+                })
+            }
+        }
+    }
+
+    fn insert_if_later(&mut self, service: &Key, slice: Arc<Slice>) -> bool {
+        let slices = self.by_service.entry(service.clone()).or_default();
+        let known = slices.get(slice.header.name.as_str());
+        let later = known
+            .is_none_or(|known| is_later(&slice.header.resource_version, &known.header.resource_version));
+        if later {
+            slices.insert(slice.header.name.as_str().into(), slice);
+        }
+        later
+    }
+
+    fn remove_if(&mut self, service: &Key, name: &str, test: impl Fn(&Slice) -> bool) -> bool {
+        let Some(slices) = self.by_service.get_mut(service) else { return false };
+        let removed = slices.get(name).is_some_and(|known| test(known)) && slices.remove(name).is_some();
+        if slices.is_empty() {
+            self.by_service.remove(service);
+        }
+        removed
+    }
+
+    fn replace_all(&mut self, list: List) {
+        let old = std::mem::take(self);
+        self.synced = true;
+        self.held = old.held.into_keys().map(|service| (service, Vec::new())).collect();
+        self.in_doubt = old.in_doubt.into_iter().chain(list.overtaken).collect();
+        for slice in list.slices {
+            if let Some(service) = slice.service() {
+                self.service_of
+                    .insert(Key::new(&slice.header.namespace, &slice.header.name), service.clone());
+                self.insert_if_later(&service, slice.into());
+            }
+        }
+    }
+}

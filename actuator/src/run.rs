@@ -1,0 +1,85 @@
+//! Starts the actuator's tasks and ends them.
+
+use std::time::Duration;
+
+use kube::{Config, config::KubeConfigOptions};
+use sluice_runtime::{admin, shutdown, telemetry};
+use tracing::info;
+
+use crate::{
+    Args,
+    api::{self, Api},
+    events::Events,
+    leader::Leadership,
+    planner::Planner,
+    slices::Publisher,
+    state::{Shared, State},
+    watch,
+};
+
+/// How long writes in flight get to finish after SIGTERM.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(10);
+
+/// Why the actuator could not run.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Telemetry(#[from] telemetry::Error),
+    #[error(transparent)]
+    Admin(#[from] admin::Error),
+    #[error("cannot listen for signals")]
+    Signals(#[source] std::io::Error),
+    #[error("cannot use KUBECONFIG")]
+    Kubeconfig(#[from] kube::config::KubeconfigError),
+    #[error("no cluster to work on: set KUBECONFIG, or run in a pod")]
+    InCluster(#[from] kube::config::InClusterError),
+    #[error("cannot make a client for the API server")]
+    Client(#[from] kube::Error),
+}
+
+/// Runs until SIGTERM or SIGINT.
+pub async fn run(args: Args) -> Result<(), Error> {
+    let telemetry = telemetry::init("sluice-actuator", &args.telemetry)?;
+    let stop = shutdown::on_signal().map_err(Error::Signals)?;
+    let config = cluster_config().await?;
+    let settings = args.slices.settings();
+    info!(cluster = %config.cluster_url, services = ?settings.mode, settings.managed_by, "starting");
+
+    let client = api::connect(config)?;
+    let api = Api::new(client.clone(), Leadership);
+    let planner = Planner::new(&args.planner);
+    let state = Shared::new(State::new(settings));
+    let (events, send_events) = Events::new(api.clone());
+    let publisher = Publisher::new(state.clone(), api, planner, events);
+
+    let readiness = admin::Readiness::default();
+    admin::spawn(args.admin_listen, readiness.clone()).await?;
+
+    let work = async {
+        if stop.run_until_cancelled(state.synced()).await.is_some() {
+            info!("every watch has synced");
+            readiness.set(true);
+            tokio::join!(publisher.run(args.slices.audit_interval, stop.clone()), send_events);
+        }
+    };
+    let out_of_time = async {
+        stop.cancelled().await;
+        tokio::time::sleep(SHUTDOWN_GRACE).await;
+    };
+    tokio::select! {
+        () = watch::feed(client, state.clone()) => {}
+        () = work => {}
+        () = out_of_time => {}
+    }
+    info!("stopped");
+    telemetry.flush().await;
+    Ok(())
+}
+
+/// Never `~/.kube/config` by default: a controller must not wander into whichever cluster its user last used.
+async fn cluster_config() -> Result<Config, Error> {
+    match std::env::var_os("KUBECONFIG") {
+        Some(paths) if !paths.is_empty() => Ok(Config::from_kubeconfig(&KubeConfigOptions::default()).await?),
+        _ => Ok(Config::incluster()?),
+    }
+}

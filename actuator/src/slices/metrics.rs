@@ -1,0 +1,190 @@
+//! Metrics of slice syncs: our own, and upstream's under upstream's names so that dashboards carry over.
+
+use std::{collections::BTreeMap, sync::Mutex};
+
+use prometheus::{Histogram, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec};
+use sluice_proto::planner::v1::{self, Scope, SliceOperation};
+
+use super::{Settings, Snapshot, snapshot::wants_zone_hints};
+use crate::{
+    index::{Index, Key},
+    metrics::{SECONDS, counter, counters, gauge, gauges, histogram, histograms},
+};
+
+pub(super) struct Metrics {
+    queue_depth: IntGauge,
+    snapshots: IntCounterVec,
+    conflicts: IntCounter,
+    refused: IntCounter,
+    audits_with_work: IntCounter,
+    latency: Histogram,
+
+    syncs: IntCounterVec,
+    changes: IntCounterVec,
+    changed_per_sync: HistogramVec,
+    added_per_sync: Histogram,
+    removed_per_sync: Histogram,
+    endpoints: IntGauge,
+    slices: IntGauge,
+    desired_slices: IntGauge,
+    by_traffic_distribution: IntGaugeVec,
+    shares: Mutex<BTreeMap<Key, Share>>,
+}
+
+/// One Service's part of the gauges.
+struct Share {
+    endpoints: i64,
+    slices: i64,
+    desired_slices: i64,
+    traffic_distribution: &'static str,
+}
+
+impl Metrics {
+    pub(super) fn register() -> Self {
+        let upstream = |name| format!("endpoint_slice_controller_{name}");
+        let sizes: Vec<f64> = (1..=15).map(|power| f64::from(1 << power)).collect();
+        let results = ["success", "stale", "error"];
+        let operations = ["create", "update", "delete"];
+        let distributions = ["PreferClose", "PreferSameZone", "PreferSameNode"];
+        let metrics = Self {
+            queue_depth: gauge("sluice_slice_queue_depth", "Services that wait for a sync."),
+            snapshots: counters("sluice_slice_snapshots_total", "Snapshots planned, by scope.", &["scope"]),
+            conflicts: counter("sluice_slice_conflicts_total", "Slice writes that lost an optimistic lock."),
+            refused: counter(
+                "sluice_slice_plans_refused_total",
+                "Slice plans that reached outside their snapshot.",
+            ),
+            audits_with_work: counter("sluice_slice_audit_repairs_total", "Audits that found a wrong slice."),
+            latency: histogram(
+                "sluice_slice_latency_seconds",
+                "From a pod's change reaching the actuator to its slices being written.",
+                SECONDS,
+            ),
+            syncs: counters(&upstream("syncs"), "Syncs, by result.", &["result"]),
+            changes: counters(&upstream("changes"), "Slice writes, by operation.", &["operation"]),
+            changed_per_sync: histograms(
+                &upstream("endpointslices_changed_per_sync"),
+                "Slices written by each sync.",
+                &["topology", "traffic_distribution"],
+                prometheus::DEFAULT_BUCKETS,
+            ),
+            added_per_sync: histogram(
+                &upstream("endpoints_added_per_sync"),
+                "Endpoints added by each sync.",
+                &sizes,
+            ),
+            removed_per_sync: histogram(
+                &upstream("endpoints_removed_per_sync"),
+                "Endpoints removed by each sync.",
+                &sizes,
+            ),
+            endpoints: gauge(&upstream("endpoints_desired"), "Endpoints published."),
+            slices: gauge(&upstream("num_endpoint_slices"), "Slices published."),
+            desired_slices: gauge(
+                &upstream("desired_endpoint_slices"),
+                "Slices that perfect packing would need.",
+            ),
+            by_traffic_distribution: gauges(
+                &upstream("services_count_by_traffic_distribution"),
+                "Services, by trafficDistribution.",
+                &["traffic_distribution"],
+            ),
+            shares: Mutex::default(),
+        };
+        // A series that starts at zero lets `increase()` see its first step.
+        results.iter().for_each(|result| metrics.syncs.with_label_values(&[result]).reset());
+        operations.iter().for_each(|operation| metrics.changes.with_label_values(&[operation]).reset());
+        distributions
+            .iter()
+            .for_each(|value| metrics.by_traffic_distribution.with_label_values(&[value]).set(0));
+        metrics
+    }
+
+    pub(super) fn queued(&self, depth: usize) {
+        self.queue_depth.set(depth as i64);
+    }
+
+    pub(super) fn planned(&self, snapshot: &Snapshot, plan: &v1::SlicePlan) {
+        let scope = if snapshot.scope == Scope::Partial { "partial" } else { "complete" };
+        self.snapshots.with_label_values(&[scope]).inc();
+        self.audits_with_work.inc_by(u64::from(snapshot.is_audit() && !plan.writes.is_empty()));
+    }
+
+    pub(super) fn wrote(&self, operation: SliceOperation) {
+        let operation = match operation {
+            SliceOperation::Create => "create",
+            SliceOperation::Delete => "delete",
+            _ => "update",
+        };
+        self.changes.with_label_values(&[operation]).inc();
+    }
+
+    pub(super) fn applied(&self, snapshot: &Snapshot, plan: &v1::SlicePlan) {
+        let service = snapshot.service.as_ref().map(|service| &service.message);
+        let topology = if service.is_some_and(wants_zone_hints) { "Auto" } else { "Disabled" };
+        let labels = [topology, service.map_or("", traffic_distribution)];
+        self.changed_per_sync.with_label_values(&labels).observe(plan.writes.len() as f64);
+        self.added_per_sync.observe(plan.endpoints_added.into());
+        self.removed_per_sync.observe(plan.endpoints_removed.into());
+        if let Some(since) = snapshot.changed_since().filter(|_| !plan.writes.is_empty()) {
+            self.latency.observe(since.elapsed().as_secs_f64());
+        }
+    }
+
+    pub(super) fn conflicted(&self) {
+        self.conflicts.inc();
+        self.syncs.with_label_values(&["stale"]).inc();
+    }
+
+    pub(super) fn failed(&self, refused: bool) {
+        self.refused.inc_by(refused.into());
+        self.syncs.with_label_values(&["error"]).inc();
+    }
+
+    pub(super) fn synced(&self, key: &Key, snapshot: Option<&Snapshot>, index: &Index, settings: &Settings) {
+        self.syncs.with_label_values(&["success"]).inc();
+        let share = snapshot.filter(|snapshot| snapshot.claim.publish).map(|snapshot| {
+            let ours = index.slices.of(key).filter(|slice| snapshot.claim.covers(slice));
+            let mut groups = BTreeMap::<_, usize>::new();
+            for slice in ours.clone() {
+                let ports: Vec<_> = slice.header.ports.iter().map(|port| (&port.name, port.port)).collect();
+                *groups.entry((slice.header.address_type, ports)).or_default() += slice.endpoint_count();
+            }
+            let limit = settings.policy.max_endpoints_per_slice.max(1) as usize;
+            Share {
+                endpoints: groups.values().sum::<usize>() as i64,
+                slices: ours.count() as i64,
+                desired_slices: groups.values().map(|count| count.div_ceil(limit).max(1)).sum::<usize>()
+                    as i64,
+                traffic_distribution: snapshot
+                    .service
+                    .as_ref()
+                    .map_or("", |s| traffic_distribution(&s.message)),
+            }
+        });
+        let Ok(mut shares) = self.shares.lock() else { return };
+        shares.remove(key).inspect(|old| self.count(old, -1));
+        shares.extend(share.inspect(|new| self.count(new, 1)).map(|new| (key.clone(), new)));
+    }
+
+    pub(super) fn forget_all_but(&self, keep: impl Fn(&Key) -> bool) {
+        let Ok(mut shares) = self.shares.lock() else { return };
+        shares.extract_if(.., |key, _| !keep(key)).for_each(|(_, old)| self.count(&old, -1));
+    }
+
+    fn count(&self, share: &Share, sign: i64) {
+        self.endpoints.add(sign * share.endpoints);
+        self.slices.add(sign * share.slices);
+        self.desired_slices.add(sign * share.desired_slices);
+        if !share.traffic_distribution.is_empty() {
+            self.by_traffic_distribution.with_label_values(&[share.traffic_distribution]).add(sign);
+        }
+    }
+}
+
+/// The value in force, from a closed set: it becomes a label.
+fn traffic_distribution(service: &v1::Service) -> &'static str {
+    let known = ["PreferClose", "PreferSameZone", "PreferSameNode"];
+    let in_force = |value: &&str| *value == service.traffic_distribution && !wants_zone_hints(service);
+    known.into_iter().find(in_force).unwrap_or("")
+}

@@ -1,0 +1,23 @@
+//! Publishes EndpointSlices.
+//!
+//! A change reaches the API server in these steps. Only `sync` does I/O.
+//!
+//! 1. `tracker` marks the Services that it affects and queues them.
+//! 2. `ownership` says whether a Service is ours, and which of its slices.
+//! 3. `snapshot` builds the planner's request, partial where it can be.
+//! 4. `guard` checks the plan against the snapshot and turns it into requests.
+//! 5. `sync` calls the planner, sends the writes, and tells `tracker` how they went.
+
+mod guard;
+mod metrics;
+mod ownership;
+mod settings;
+mod snapshot;
+mod sync;
+mod tracker;
+
+pub use guard::Refusal;
+pub use settings::{Mode, Settings};
+pub use snapshot::Snapshot;
+pub(crate) use sync::Publisher;
+pub use tracker::{Outcome, Tracker};

@@ -1,0 +1,155 @@
+//! Builds the planner's request for one Service.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Instant,
+};
+
+use sluice_convert::time;
+use sluice_plan::names;
+use sluice_proto::planner::v1::{self, Scope, service_port::Target};
+
+use super::{Settings, ownership::Claim, tracker::Pending};
+use crate::index::{Index, Key, Pod, Service, Slice};
+
+/// What a request was made from: enough to check its plan and to turn that into writes.
+#[derive(Debug)]
+pub struct Snapshot {
+    pub key: Key,
+    /// `None` when the index has no such Service.
+    pub service: Option<Arc<Service>>,
+    pub scope: Scope,
+    pub(super) claim: Claim,
+    /// Our slices, by name.
+    pub(super) slices: BTreeMap<String, Arc<Slice>>,
+    pub(super) pending: Pending,
+}
+
+impl Snapshot {
+    pub(super) fn take(
+        settings: &Settings,
+        index: &Index,
+        key: &Key,
+        mut pending: Pending,
+        taken_names: Vec<String>,
+    ) -> Option<(Self, v1::PlanSlicesRequest)> {
+        let service = index.services.get(key).cloned();
+        let claim = settings.claim(service.as_ref().map(|service| &service.message), index.slices.of(key))?;
+        let message = service.as_ref().map_or_else(
+            || v1::Service {
+                namespace: key.namespace.to_string(),
+                name: key.name.to_string(),
+                ..Default::default()
+            },
+            |service| service.message.clone(),
+        );
+        let ours = index.slices.of(key).filter(|slice| claim.covers(slice));
+        let slices: BTreeMap<_, _> = ours.map(|slice| (slice.header.name.clone(), slice.clone())).collect();
+        let is_owned = |slice: &Arc<Slice>| slice.header.owners.iter().any(|owner| owner.uid == message.uid);
+        if !slices.values().any(is_owned) {
+            pending.trigger_time = message.creation_time.as_ref().and_then(time::from_message);
+        }
+
+        let hinted = wants_zone_hints(&message);
+        let complete = pending.complete || pending.audit || hinted || !claim.publish;
+        let scope = if complete { Scope::Complete } else { Scope::Partial };
+        let snapshot = Self { key: key.clone(), service, scope, claim, slices, pending };
+
+        let pods = snapshot.pods(index);
+        let node_names: BTreeSet<&str> = pods.iter().map(|pod| &*pod.node).collect();
+        let nodes = match hinted {
+            true => index.nodes.iter().map(|node| node_facts(node)).collect(),
+            false => {
+                node_names.iter().filter_map(|name| index.nodes.get(name)).map(|n| node_facts(n)).collect()
+            }
+        };
+        let departed = node_names.iter().filter(|name| index.nodes.has_departed(name));
+        let reads_ports =
+            message.ports.iter().any(|port| matches!(port.target, Some(Target::TargetPortName(_))));
+        let facts = |pod: &&Arc<Pod>| match reads_ports {
+            true => pod.endpoint_facts(),
+            false => v1::Pod { ports: Vec::new(), ..pod.endpoint_facts() },
+        };
+        let request = v1::PlanSlicesRequest {
+            service: Some(message),
+            scope: scope.into(),
+            pods: pods.iter().map(facts).collect(),
+            pods_preselected: true,
+            nodes,
+            departed_nodes: departed.map(|name| name.to_string()).collect(),
+            slices: index.slices.of(key).map(|slice| snapshot.shown(slice)).collect(),
+            taken_names,
+            trigger_time: snapshot.pending.trigger_time.map(time::to_message),
+            unpublish: !snapshot.claim.publish,
+            policy: Some(v1::SlicePolicy {
+                managed_by: snapshot.claim.managed_by.clone(),
+                superseded_managed_by: snapshot.claim.superseded.iter().cloned().collect(),
+                ..settings.policy.clone()
+            }),
+        };
+        Some((snapshot, request))
+    }
+
+    /// Whether it was taken only to check, so that its plan should be empty.
+    pub fn is_audit(&self) -> bool {
+        self.pending.audit && !self.pending.complete && self.pending.pods.is_empty()
+    }
+
+    /// When the earliest of its pod changes reached us.
+    pub fn changed_since(&self) -> Option<Instant> {
+        self.pending.since
+    }
+
+    /// The endpoints of one of our slices that the request left out.
+    pub(super) fn omitted(&self, slice: &Slice) -> Vec<v1::Endpoint> {
+        if self.scope == Scope::Partial { slice.omitted(&self.pending.pods) } else { Vec::new() }
+    }
+
+    fn shown(&self, slice: &Slice) -> v1::EndpointSlice {
+        match self.scope {
+            // Of other people's slices, the planner needs only the names and labels.
+            _ if !self.claim.covers(slice) => slice.header.clone(),
+            Scope::Partial => slice.showing(&self.pending.pods),
+            _ => slice.message(),
+        }
+    }
+
+    fn pods<'a>(&self, index: &'a Index) -> Vec<&'a Arc<Pod>> {
+        let Some(service) = self.service.as_ref().filter(|_| self.claim.publish) else { return Vec::new() };
+        match (self.scope, &service.selector) {
+            (_, None) => Vec::new(),
+            (Scope::Partial, _) => (self.pending.pods.iter())
+                .filter_map(|name| index.pods.get(&self.key.namespace, name))
+                .filter(|pod| service.selects(pod))
+                .collect(),
+            (_, Some(selector)) => index.pods.selected(&self.key.namespace, selector),
+        }
+    }
+}
+
+/// Whether the Service may have asked for hints that depend on all its endpoints and on every Node.
+pub(super) fn wants_zone_hints(service: &v1::Service) -> bool {
+    [names::TOPOLOGY_MODE, names::TOPOLOGY_AWARE_HINTS]
+        .iter()
+        .any(|key| service.annotations.get(*key).is_some_and(|value| value.eq_ignore_ascii_case("auto")))
+}
+
+pub(super) fn zone(node: &v1::Node) -> Option<&String> {
+    node.labels.get(names::ZONE)
+}
+
+/// The part of a Node that slices depend on.
+pub(super) fn node_facts(node: &v1::Node) -> v1::Node {
+    let labels = node
+        .labels
+        .iter()
+        .filter(|(key, _)| *key == names::ZONE || key.starts_with("node-role.kubernetes.io/"));
+    v1::Node {
+        name: node.name.clone(),
+        labels: labels.map(|(key, value)| (key.clone(), value.clone())).collect(),
+        ready: node.ready,
+        allocatable_cpu_millis: node.allocatable_cpu_millis,
+        lifecycle: None,
+    }
+}

@@ -1,0 +1,216 @@
+//! Runs the syncs: snapshot, plan, write.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use sluice_convert::{objects, requests::Request};
+use sluice_plan::names;
+use sluice_proto::planner::v1::{self, SliceOperation};
+use tokio::{task::JoinSet, time::MissedTickBehavior};
+use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, debug, info_span, warn};
+
+use super::{Mode, Outcome, Refusal, Snapshot, metrics::Metrics};
+use crate::{
+    api::{Api, ApiError},
+    events::Events,
+    index::{Key, Slice},
+    planner::{Planner, PlannerError},
+    state::{Shared, State},
+};
+
+/// Nothing can be created in a namespace that is being deleted. Its Services will soon go too.
+const TERMINATING_NAMESPACE_RETRY: Duration = Duration::from_secs(10);
+
+pub(crate) struct Publisher {
+    state: Shared,
+    api: Api,
+    planner: Planner,
+    events: Events,
+    metrics: Metrics,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum SyncError {
+    #[error("listing its slices: {0}")]
+    List(ApiError),
+    #[error("checking that it is gone: {0}")]
+    Confirm(ApiError),
+    #[error("the watch has not shown it yet")]
+    Unseen,
+    #[error("planning: {0}")]
+    Plan(#[from] PlannerError),
+    #[error("refused the plan: {0}")]
+    Refused(#[from] Refusal),
+    #[error("writing slice {slice}: {error}")]
+    Write { slice: String, error: ApiError },
+}
+
+impl Publisher {
+    pub(crate) fn new(state: Shared, api: Api, planner: Planner, events: Events) -> Self {
+        Self { state, api, planner, events, metrics: Metrics::register() }
+    }
+
+    /// Syncs Services until `stop`, then lets the syncs in flight end.
+    pub(crate) async fn run(self, audit_interval: Duration, stop: CancellationToken) {
+        let this = Arc::new(self);
+        let mut syncs = JoinSet::new();
+        let mut audits = tokio::time::interval_at((Instant::now() + audit_interval).into(), audit_interval);
+        audits.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            let next_due = {
+                let State { index, slices, .. } = &mut *this.state.lock();
+                while let Some(key) = slices.next(index, Instant::now()) {
+                    let span = info_span!("sync_service", service = %key);
+                    syncs.spawn(this.clone().sync(key).instrument(span));
+                }
+                this.metrics.queued(slices.depth());
+                slices.next_due().unwrap_or_else(|| Instant::now() + audit_interval)
+            };
+            tokio::select! {
+                biased;
+                () = stop.cancelled() => break,
+                Some(ended) = syncs.join_next() => ended.expect("a sync panicked"),
+                () = this.state.slice_work() => {}
+                () = tokio::time::sleep_until(next_due.into()) => {}
+                _ = audits.tick() => {
+                    let State { index, slices, .. } = &mut *this.state.lock();
+                    slices.audit(index);
+                    this.metrics.forget_all_but(|key| index.services.get(key).is_some());
+                }
+            }
+        }
+        syncs.join_all().await;
+    }
+
+    async fn sync(self: Arc<Self>, key: Key) {
+        let (snapshot, result) = match self.snapshot(&key).await {
+            Ok(Some((snapshot, request))) => {
+                let result = self.plan_and_write(&snapshot, request).await;
+                (Some(snapshot), result)
+            }
+            Ok(None) => (None, Ok(Outcome::Applied)),
+            Err(error) => (None, Err(error)),
+        };
+        let outcome = result.unwrap_or_else(|error| self.failed(snapshot.as_ref(), error));
+
+        let State { index, slices, .. } = &mut *self.state.lock();
+        if outcome == Outcome::Applied {
+            self.metrics.synced(&key, snapshot.as_ref(), index, slices.settings());
+        }
+        slices.finish(index, &key, snapshot, outcome, Instant::now());
+    }
+
+    async fn snapshot(&self, key: &Key) -> Result<Option<(Snapshot, v1::PlanSlicesRequest)>, SyncError> {
+        // A loop, since a relist that ends during the call brings the doubt back.
+        loop {
+            {
+                let State { index, slices, .. } = &mut *self.state.lock();
+                if !index.slices.is_in_doubt(key) {
+                    return Ok(slices.snapshot(index, key));
+                }
+            }
+            let selector = format!("{}={}", names::SERVICE_NAME, key.name);
+            let list = self.api.list::<objects::EndpointSlice>(&key.namespace, &selector).await;
+            let (slices, version) = list.map_err(SyncError::List)?;
+            self.state.lock().index.slices.listed(
+                key,
+                slices.into_iter().map(Slice::from).collect(),
+                version,
+            );
+        }
+    }
+
+    async fn plan_and_write(
+        &self,
+        snapshot: &Snapshot,
+        request: v1::PlanSlicesRequest,
+    ) -> Result<Outcome, SyncError> {
+        let key = &snapshot.key;
+        // The slice watch can run ahead of the Service watch, and deleting a live Service's slices is an outage.
+        if snapshot.service.is_none() {
+            let service = self.api.get::<objects::Service>(&key.namespace, &key.name).await;
+            if service.map_err(SyncError::Confirm)?.is_some() {
+                return Err(SyncError::Unseen);
+            }
+        }
+        let plan = self.planner.plan_slices(request).await?;
+        let requests = snapshot.requests(&plan)?;
+        if self.state.lock().slices.settings().mode == Mode::Shadow {
+            return Ok(Outcome::Applied);
+        }
+        if let Some(service) = &snapshot.service {
+            self.events.publish_notes(&reference(&service.message), &plan.notes);
+        }
+        if snapshot.is_audit() && !plan.writes.is_empty() {
+            warn!(writes = plan.writes.len(), "an audit found slices that were wrong; please report this");
+        }
+        self.metrics.planned(snapshot, &plan);
+
+        for (written, (write, request)) in plan.writes.iter().zip(requests).enumerate() {
+            if self.state.lock().slices.should_interrupt(key, written) {
+                return Ok(Outcome::Unfinished);
+            }
+            self.write(key, write, request).await?;
+        }
+        self.metrics.applied(snapshot, &plan);
+        Ok(if plan.needs_complete_snapshot { Outcome::Unfinished } else { Outcome::Applied })
+    }
+
+    async fn write(&self, key: &Key, write: &v1::SliceWrite, request: Request) -> Result<(), SyncError> {
+        let (name, uid) = write.slice.as_ref().map_or(("", ""), |slice| (&slice.name, &slice.uid));
+        let failed = |error| SyncError::Write { slice: name.into(), error };
+        let answer = self.api.write(request).await.map_err(failed)?;
+        if write.operation() == SliceOperation::Delete {
+            self.state.lock().index.slices.deleted(key, name, uid);
+        } else {
+            let slice = answer.decode::<objects::EndpointSlice>().map_err(failed)?;
+            self.state.lock().index.slices.wrote(key, slice.into());
+        }
+        debug!(slice = name, operation = write.operation().as_str_name(), "wrote");
+        self.metrics.wrote(write.operation());
+        Ok(())
+    }
+
+    /// Reports a failure as loudly as it deserves, and says what follows from it.
+    fn failed(&self, snapshot: Option<&Snapshot>, failure: SyncError) -> Outcome {
+        let SyncError::Write { slice, error } = &failure else {
+            warn!(error = %failure, "sync failed; it will be retried");
+            self.metrics.failed(matches!(failure, SyncError::Refused(_)));
+            return Outcome::NotPlanned;
+        };
+        if error.has_cause("NamespaceTerminating") {
+            return Outcome::WriteFailed { retry_after: TERMINATING_NAMESPACE_RETRY };
+        }
+        if error.is_conflict() {
+            debug!(error = %failure, "conflict; planning again");
+            self.metrics.conflicted();
+        } else {
+            warn!(error = %failure, "sync failed; it will be retried");
+            self.metrics.failed(false);
+            if let Some(service) = snapshot.and_then(|snapshot| snapshot.service.as_ref()) {
+                self.events.warn(
+                    &reference(&service.message),
+                    "FailedToUpdateEndpointSlices",
+                    &failure.to_string(),
+                );
+            }
+        }
+        match error.has_reason("AlreadyExists") {
+            true => Outcome::NameTaken(slice.clone()),
+            false => Outcome::WriteFailed { retry_after: error.retry_after() },
+        }
+    }
+}
+
+fn reference(service: &v1::Service) -> v1::ObjectRef {
+    v1::ObjectRef {
+        api_version: "v1".into(),
+        kind: "Service".into(),
+        namespace: service.namespace.clone(),
+        name: service.name.clone(),
+        uid: service.uid.clone(),
+    }
+}

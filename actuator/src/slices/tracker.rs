@@ -1,0 +1,272 @@
+//! What each Service still has to publish. It does no I/O and is told the time.
+//!
+//! Changes mark a Service and queue it. A sync is [`Tracker::next`], [`Tracker::snapshot`] and
+//! [`Tracker::finish`]. The marks that a snapshot took are put back unless every write succeeded.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::{Duration, Instant},
+};
+
+use jiff::Timestamp;
+use sluice_proto::planner::v1;
+
+use super::{
+    Settings, Snapshot,
+    snapshot::{node_facts, wants_zone_hints, zone},
+};
+use crate::{
+    index::{Diff, Index, Key, Name, Pod, Service},
+    queue::{Priority, Queue},
+};
+
+/// How many writes a plan gets before an urgent change may cut it short. Some, so that it always advances.
+const UNINTERRUPTED_WRITES: usize = 10;
+
+#[derive(Debug)]
+pub struct Tracker {
+    settings: Settings,
+    queue: Queue<Key>,
+    pending: BTreeMap<Key, Pending>,
+    /// Services whose hints depend on every Node.
+    hinted: BTreeSet<Key>,
+    /// Names that a create found taken by a slice of no Service, or of another.
+    taken_names: BTreeMap<Key, BTreeSet<String>>,
+}
+
+/// The changes to one Service that are not yet published.
+#[derive(Debug, Default)]
+pub(super) struct Pending {
+    pub(super) pods: BTreeSet<Name>,
+    /// Something other than a pod changed, so a partial snapshot will not do.
+    pub(super) complete: bool,
+    pub(super) audit: bool,
+    /// The earliest pod change, by the pod's own clock.
+    pub(super) trigger_time: Option<Timestamp>,
+    /// When the earliest pod change reached us.
+    pub(super) since: Option<Instant>,
+}
+
+/// How a sync ended.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Outcome {
+    /// Every write succeeded.
+    Applied,
+    /// Every write that was sent succeeded, but a complete snapshot must follow.
+    Unfinished,
+    /// It failed before any write.
+    NotPlanned,
+    /// A write was refused or its fate is unknown, so the slices may be other than we think.
+    WriteFailed { retry_after: Duration },
+    /// A create found its name in use.
+    NameTaken(String),
+}
+
+impl Tracker {
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            queue: Queue::new(settings.concurrency),
+            settings,
+            pending: BTreeMap::new(),
+            hinted: BTreeSet::new(),
+            taken_names: BTreeMap::new(),
+        }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn pod_changed(&mut self, index: &Index, diff: &Diff<Pod>, now: Instant) {
+        let (changes_endpoint, relabelled) = (diff.changes_endpoint(), diff.differs(|pod| &pod.labels));
+        let Some(pod) = diff.sides().last().filter(|_| index.is_synced()) else { return };
+        let sides = diff.sides().take(if relabelled { 2 } else { usize::from(changes_endpoint) });
+        let transition = diff.new.as_ref().and_then(|new| new.ready_transition).filter(|transition| {
+            diff.old.as_ref().is_none_or(|old| old.ready_transition < Some(*transition))
+        });
+        for service in sides.flat_map(|pod| index.services.selecting(pod)) {
+            let [old, new] =
+                [&diff.old, &diff.new].map(|side| side.as_ref().filter(|pod| service.selects(pod)));
+            if !self.settings.publishes(&service.message)
+                || !changes_endpoint && old.is_some() == new.is_some()
+            {
+                continue;
+            }
+            let leaves = old.is_some_and(|pod| pod.in_service) && !new.is_some_and(|pod| pod.in_service);
+            self.mark(&service.key, if leaves { Priority::Urgent } else { Priority::Normal }).absorb(
+                Pending {
+                    pods: [pod.key.name.clone()].into(),
+                    trigger_time: transition,
+                    since: Some(now),
+                    ..Pending::default()
+                },
+            );
+        }
+    }
+
+    pub fn service_changed(&mut self, index: &Index, diff: &Diff<Service>) {
+        let Some(key) = diff.sides().last().map(|service| &service.key) else { return };
+        match &diff.new {
+            Some(new) if self.settings.publishes(&new.message) && wants_zone_hints(&new.message) => {
+                self.hinted.insert(key.clone())
+            }
+            _ => self.hinted.remove(key),
+        };
+        if diff.differs(|service| &service.message.uid) {
+            self.pending.remove(key);
+            self.taken_names.remove(key);
+        }
+        let routes =
+            diff.differs(|service| (&service.message.uid, &service.selector, &service.message.ports));
+        self.mark_complete(index, key, if routes { Priority::Normal } else { Priority::Housekeeping });
+    }
+
+    pub fn node_changed(&mut self, index: &Index, diff: &Diff<v1::Node>) {
+        let Some(node) = diff.sides().last().filter(|_| index.is_synced()) else { return };
+        if diff.differs(zone) {
+            let priority = if diff.new.is_none() { Priority::Urgent } else { Priority::Normal };
+            for pod in index.pods.on_node(&node.name) {
+                for service in index.services.selecting(pod) {
+                    if self.settings.publishes(&service.message) {
+                        self.mark(&service.key, priority).pods.insert(pod.key.name.clone());
+                    }
+                }
+            }
+        }
+        if !self.hinted.is_empty() && diff.differs(node_facts) {
+            for key in self.hinted.clone() {
+                self.mark_complete(index, &key, Priority::Housekeeping);
+            }
+        }
+    }
+
+    /// Somebody else wrote one of the Service's slices.
+    pub fn slices_changed(&mut self, index: &Index, service: &Key) {
+        self.mark_complete(index, service, Priority::Normal);
+    }
+
+    /// A watch finished a list: the first, or one after a break.
+    pub fn relisted(&mut self, index: &Index) {
+        for key in index.services.iter().map(|service| &service.key).chain(index.slices.services()) {
+            self.mark_complete(index, key, Priority::Housekeeping);
+        }
+    }
+
+    /// Checks every Service with a complete snapshot, in case partial ones have missed something.
+    pub fn audit(&mut self, index: &Index) {
+        for service in index.services.iter().filter(|_| index.is_synced()) {
+            if self.settings.publishes(&service.message) {
+                self.mark(&service.key, Priority::Housekeeping).audit = true;
+            }
+        }
+    }
+
+    /// The next Service to sync, if one is due and there is room. [`Self::finish`] must follow.
+    pub fn next(&mut self, index: &mut Index, now: Instant) -> Option<Key> {
+        self.queue.pop(now).inspect(|key| index.slices.hold(key))
+    }
+
+    /// Takes the Service's pending changes into a snapshot. `None` when there is nothing to plan.
+    ///
+    /// If the index doubts the Service's slices, they must be listed first.
+    pub fn snapshot(&mut self, index: &Index, key: &Key) -> Option<(Snapshot, v1::PlanSlicesRequest)> {
+        let pending = self.pending.remove(key)?;
+        let taken_names = self.taken_names.get(key).into_iter().flatten().cloned().collect();
+        Snapshot::take(&self.settings, index, key, pending, taken_names)
+    }
+
+    /// Whether to drop the rest of a long plan, because a pod has left service since it was made.
+    pub fn should_interrupt(&self, key: &Key, written: usize) -> bool {
+        written >= UNINTERRUPTED_WRITES && self.queue.asked_again(key) == Some(Priority::Urgent)
+    }
+
+    /// Ends a sync.
+    pub fn finish(
+        &mut self,
+        index: &mut Index,
+        key: &Key,
+        snapshot: Option<Snapshot>,
+        outcome: Outcome,
+        now: Instant,
+    ) {
+        if let Some(snapshot) = snapshot.filter(|_| outcome != Outcome::Applied) {
+            let pending = self.pending.entry(key.clone()).or_default();
+            pending.absorb(snapshot.pending);
+            pending.complete |= outcome != Outcome::NotPlanned;
+        }
+        match outcome {
+            Outcome::Applied => {
+                self.taken_names.remove(key);
+                self.queue.done(key);
+            }
+            Outcome::Unfinished => {
+                self.queue.add(key, self.queue.priority(key).unwrap_or(Priority::Normal));
+                self.queue.done(key);
+            }
+            Outcome::NotPlanned => self.queue.retry(key, Duration::ZERO, now),
+            Outcome::WriteFailed { retry_after } => {
+                index.slices.doubt(key);
+                self.queue.retry(key, retry_after, now);
+            }
+            Outcome::NameTaken(name) => {
+                self.taken_names.entry(key.clone()).or_default().insert(name);
+                index.slices.doubt(key);
+                self.queue.retry(key, Duration::ZERO, now);
+            }
+        }
+        if index.slices.release(key) {
+            self.slices_changed(index, key);
+        }
+    }
+
+    /// When the first back-off ends.
+    pub fn next_due(&self) -> Option<Instant> {
+        self.queue.next_due()
+    }
+
+    /// How many Services wait for a sync.
+    pub fn depth(&self) -> usize {
+        self.queue.depth()
+    }
+
+    /// Whether everything is published and nothing is remembered.
+    pub fn is_idle(&self) -> bool {
+        self.queue.is_idle() && self.pending.is_empty() && self.taken_names.is_empty()
+    }
+
+    fn mark(&mut self, key: &Key, priority: Priority) -> &mut Pending {
+        self.queue.add(key, priority);
+        self.pending.entry(key.clone()).or_default()
+    }
+
+    fn mark_complete(&mut self, index: &Index, key: &Key, priority: Priority) {
+        if !index.is_synced() {
+            return;
+        }
+        let service = index.services.get(key).map(|service| &service.message);
+        match self.settings.claim(service, index.slices.of(key)) {
+            Some(claim) => {
+                let unpublished = !index.slices.of(key).any(|slice| claim.covers(slice));
+                self.mark(key, if unpublished { Priority::Urgent } else { priority }).complete = true;
+            }
+            // A write in flight, or one whose fate is unknown, may yet give it a slice.
+            None if self.queue.priority(key).is_some() || index.slices.is_in_doubt(key) => {
+                self.mark(key, priority).complete = true;
+            }
+            None => {}
+        }
+    }
+}
+
+impl Pending {
+    fn absorb(&mut self, other: Self) {
+        fn earliest<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
+            a.into_iter().chain(b).min()
+        }
+        self.pods.extend(other.pods);
+        self.complete |= other.complete;
+        self.audit |= other.audit;
+        self.trigger_time = earliest(self.trigger_time, other.trigger_time);
+        self.since = earliest(self.since, other.since);
+    }
+}

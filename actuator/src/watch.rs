@@ -1,0 +1,150 @@
+//! Watches that never end, as streams of [`Change`]s to slim objects.
+
+use std::{borrow::Cow, fmt::Debug, time::Duration};
+
+use futures::{Stream, StreamExt, stream};
+use kube::{
+    Api, Client, Resource,
+    core::{DynamicResourceScope, ObjectMeta},
+    runtime::watcher::{self, Error, Event, watcher},
+};
+use serde::{Deserialize, Deserializer};
+use sluice_convert::objects::{self, Object};
+use tracing::{debug, warn};
+
+use crate::{
+    api::causes,
+    index::Change,
+    state::{self, Shared},
+};
+
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+/// Short, because slices go stale for as long as a watch is down.
+const LONGEST_RETRY: Duration = Duration::from_secs(3);
+
+/// Feeds the index for ever.
+pub(crate) async fn feed(client: Client, state: Shared) {
+    async fn one<T: Watchable, R: From<T>>(
+        client: &Client,
+        state: &Shared,
+        event: fn(Change<R>) -> state::Event,
+    ) {
+        let changes = changes::<T>(Api::all(client.clone()), watcher::Config::default());
+        changes.for_each(async |change| state.apply(event(change.map(R::from)))).await;
+    }
+    tokio::join!(
+        one::<objects::Pod, _>(&client, &state, state::Event::Pod),
+        one::<objects::Service, _>(&client, &state, state::Event::Service),
+        one::<objects::Node, _>(&client, &state, state::Event::Node),
+        one::<objects::EndpointSlice, _>(&client, &state, state::Event::Slice),
+    );
+}
+
+pub(crate) trait Watchable: Object + Clone + Debug + Send + 'static {}
+impl<T: Object + Clone + Debug + Send + 'static> Watchable for T {}
+
+/// Lists, watches, and lists again whenever an event may have been lost.
+pub(crate) fn changes<T: Watchable>(
+    api: Api<Slim<T>>,
+    config: watcher::Config,
+) -> impl Stream<Item = Change<T>> {
+    let start = move || watcher(api.clone(), config.clone()).boxed();
+    stream::unfold((start(), start, FIRST_RETRY), |(mut events, start, mut retry)| async move {
+        loop {
+            let change = match events.next().await {
+                // Sent before every attempt to list, so it is no sign of recovery.
+                Some(Ok(Event::Init)) => return Some((Change::ListStarted, (events, start, retry))),
+                Some(Ok(Event::InitApply(slim))) => {
+                    return Some((Change::Put(slim.object), (events, start, retry)));
+                }
+                Some(Ok(Event::Apply(slim))) => Change::Put(slim.object),
+                Some(Ok(Event::Delete(slim))) => Change::Deleted(slim.object),
+                Some(Ok(Event::InitDone)) => Change::ListDone,
+                Some(Err(error)) => {
+                    report(T::PLURAL, &error);
+                    if cannot_resume(&error) {
+                        events = start();
+                    }
+                    tokio::time::sleep(retry.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+                    retry = (retry * 2).min(LONGEST_RETRY);
+                    continue;
+                }
+                None => {
+                    events = start();
+                    continue;
+                }
+            };
+            return Some((change, (events, start, FIRST_RETRY)));
+        }
+    })
+}
+
+/// kube lists again only after a 410 inside the stream. It would skip an event that it cannot decode, and
+/// ask for ever for a version that a restored API server has never had.
+fn cannot_resume(error: &Error) -> bool {
+    match error {
+        Error::WatchFailed(error) => matches!(error, kube::Error::Api(_) | kube::Error::SerdeError(_)),
+        Error::WatchStartFailed(kube::Error::Api(status)) | Error::WatchError(status) => {
+            matches!(status.code, 410 | 504)
+        }
+        _ => false,
+    }
+}
+
+fn report(resource: &str, error: &Error) {
+    match error {
+        Error::WatchError(status) if status.code == 410 => {
+            debug!(resource, "the watch expired; listing again")
+        }
+        // serde quotes the value that it could not read, and that may be a pod's.
+        Error::InitialListFailed(kube::Error::SerdeError(_))
+        | Error::WatchFailed(kube::Error::SerdeError(_)) => {
+            warn!(resource, "the API server sent an unreadable object; listing again");
+        }
+        _ => warn!(resource, error = causes(error), "the watch failed; retrying"),
+    }
+}
+
+/// Presents a slim object to kube, whose watcher reads nothing of it but the resourceVersion.
+#[derive(Debug, Clone)]
+pub(crate) struct Slim<T> {
+    meta: ObjectMeta,
+    object: T,
+}
+
+impl<'de, T: Object> Deserialize<'de> for Slim<T> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let object = T::deserialize(from)?;
+        let resource_version = Some(object.metadata().resource_version.clone());
+        Ok(Self { meta: ObjectMeta { resource_version, ..ObjectMeta::default() }, object })
+    }
+}
+
+impl<T: Object> Resource for Slim<T> {
+    type DynamicType = ();
+    type Scope = DynamicResourceScope;
+
+    fn kind((): &()) -> Cow<'_, str> {
+        T::KIND.into()
+    }
+
+    fn group((): &()) -> Cow<'_, str> {
+        T::GROUP.into()
+    }
+
+    fn version((): &()) -> Cow<'_, str> {
+        T::VERSION.into()
+    }
+
+    fn plural((): &()) -> Cow<'_, str> {
+        T::PLURAL.into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.meta
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.meta
+    }
+}
