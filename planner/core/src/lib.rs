@@ -7,6 +7,7 @@ mod error;
 pub mod names;
 mod selector;
 mod slices;
+mod syntax;
 mod termination;
 
 pub use error::InvalidRequest;

@@ -8,6 +8,10 @@ pub const MANAGED_BY: &str = "endpointslice.kubernetes.io/managed-by";
 pub const MANAGED_BY_SLUICE: &str = "sluice.dev";
 /// kube-controller-manager's value of [`MANAGED_BY`].
 pub const MANAGED_BY_UPSTREAM: &str = "endpointslice-controller.k8s.io";
+/// The value of [`MANAGED_BY`] on slices that kube-controller-manager copies from an Endpoints object.
+pub const MANAGED_BY_MIRRORING: &str = "endpointslicemirroring-controller.k8s.io";
+/// Slice label: its Service is headless.
+pub const HEADLESS: &str = "service.kubernetes.io/headless";
 /// Slice annotation: when the change that caused its last write happened.
 pub const TRIGGER_TIME: &str = "endpoints.kubernetes.io/last-change-trigger-time";
 /// Node label: its zone.

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use super::{Requirement, Selector, SelectorError, Test};
+use crate::syntax::{is_label_key, is_label_value, quoted};
 
 impl FromStr for Selector {
     type Err = SelectorError;
@@ -64,20 +65,16 @@ impl<'a> Input<'a> {
 
     fn key(&mut self) -> Result<String, SelectorError> {
         let key = self.word();
-        let valid = match key.split_once('/') {
-            Some((prefix, name)) => is_subdomain(prefix) && is_name(name),
-            None => is_name(key),
-        };
         match key {
             "" => Err(self.unexpected("a label key")),
-            _ if valid => Ok(key.to_owned()),
+            _ if is_label_key(key) => Ok(key.to_owned()),
             _ => Err(SelectorError(format!("{} is not a valid label key", quoted(key)))),
         }
     }
 
     fn value(&mut self) -> Result<String, SelectorError> {
         match self.word() {
-            value if value.is_empty() || is_name(value) => Ok(value.to_owned()),
+            value if is_label_value(value) => Ok(value.to_owned()),
             value => Err(SelectorError(format!("{} is not a valid label value", quoted(value)))),
         }
     }
@@ -114,24 +111,6 @@ impl<'a> Input<'a> {
             rest => SelectorError(format!("expected {wanted} before {}", quoted(rest))),
         }
     }
-}
-
-/// Users' text ends up in Events and terminals, so it is escaped and kept short.
-fn quoted(text: &str) -> String {
-    format!("{:?}", text.chars().take(80).collect::<String>())
-}
-
-fn is_name(text: &str) -> bool {
-    text.len() <= 63 && is_token(text, |c| c.is_ascii_alphanumeric(), "-_.")
-}
-
-fn is_subdomain(text: &str) -> bool {
-    let is_label = |label| is_token(label, |c| c.is_ascii_lowercase() || c.is_ascii_digit(), "-");
-    text.len() <= 253 && text.split('.').all(is_label)
-}
-
-fn is_token(text: &str, edge: fn(char) -> bool, inner: &str) -> bool {
-    text.starts_with(edge) && text.ends_with(edge) && text.chars().all(|c| edge(c) || inner.contains(c))
 }
 
 #[cfg(test)]
