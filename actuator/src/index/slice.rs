@@ -14,6 +14,8 @@ use super::{Key, Name};
 pub struct Slice {
     /// Everything but the endpoints.
     pub header: v1::EndpointSlice,
+    /// Whether this version is the answer to a write by this process.
+    pub is_our_write: bool,
     endpoints: Box<[Endpoint]>,
 }
 
@@ -92,7 +94,7 @@ impl From<v1::EndpointSlice> for Slice {
         };
         let mut endpoints: Box<[_]> = std::mem::take(&mut header.endpoints).into_iter().map(encode).collect();
         endpoints.sort_by(|a, b| a.pod.cmp(&b.pod));
-        Self { header, endpoints }
+        Self { header, is_our_write: false, endpoints }
     }
 }
 

@@ -89,7 +89,8 @@ impl Slices {
     }
 
     /// Records the API server's answer to our create or update.
-    pub fn wrote(&mut self, service: &Key, slice: Slice) {
+    pub fn wrote(&mut self, service: &Key, mut slice: Slice) {
+        slice.is_our_write = true;
         self.insert_if_later(service, slice.into());
     }
 

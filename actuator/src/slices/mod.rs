@@ -6,8 +6,10 @@
 //! 2. `ownership` says whether a Service is ours, and which of its slices.
 //! 3. `snapshot` builds the planner's request, partial where it can be.
 //! 4. `guard` checks the plan against the snapshot and turns it into requests.
-//! 5. `sync` calls the planner, sends the writes, and tells `tracker` how they went.
+//! 5. `confirm` has a removal checked against the API server if it undoes somebody else's write.
+//! 6. `sync` calls the planner, sends the writes, and tells `tracker` how they went.
 
+mod confirm;
 mod guard;
 mod metrics;
 mod ownership;
@@ -16,6 +18,7 @@ mod snapshot;
 mod sync;
 mod tracker;
 
+pub use confirm::Removals;
 pub use guard::Refusal;
 pub use settings::{Mode, Settings};
 pub use snapshot::Snapshot;

@@ -23,6 +23,7 @@ pub struct Snapshot {
     pub(super) claim: Claim,
     /// Our slices, by name.
     pub(super) slices: BTreeMap<String, Arc<Slice>>,
+    pub(super) pods: Vec<Arc<Pod>>,
     pub(super) pending: Pending,
 }
 
@@ -54,9 +55,11 @@ impl Snapshot {
         let hinted = wants_zone_hints(&message);
         let complete = pending.complete || pending.audit || hinted || !claim.publish;
         let scope = if complete { Scope::Complete } else { Scope::Partial };
-        let snapshot = Self { key: key.clone(), service, scope, claim, slices, pending };
+        let mut snapshot =
+            Self { key: key.clone(), service, scope, claim, slices, pods: Vec::new(), pending };
+        snapshot.pods = snapshot.select(index).into_iter().cloned().collect();
 
-        let pods = snapshot.pods(index);
+        let pods = &snapshot.pods;
         let node_names: BTreeSet<&str> = pods.iter().map(|pod| &*pod.node).collect();
         let nodes = match hinted {
             true => index.nodes.iter().map(|node| node_facts(node)).collect(),
@@ -67,7 +70,7 @@ impl Snapshot {
         let departed = node_names.iter().filter(|name| index.nodes.has_departed(name));
         let reads_ports =
             message.ports.iter().any(|port| matches!(port.target, Some(Target::TargetPortName(_))));
-        let facts = |pod: &&Arc<Pod>| match reads_ports {
+        let facts = |pod: &Arc<Pod>| match reads_ports {
             true => pod.endpoint_facts(),
             false => v1::Pod { ports: Vec::new(), ..pod.endpoint_facts() },
         };
@@ -115,7 +118,7 @@ impl Snapshot {
         }
     }
 
-    fn pods<'a>(&self, index: &'a Index) -> Vec<&'a Arc<Pod>> {
+    fn select<'a>(&self, index: &'a Index) -> Vec<&'a Arc<Pod>> {
         let Some(service) = self.service.as_ref().filter(|_| self.claim.publish) else { return Vec::new() };
         match (self.scope, &service.selector) {
             (_, None) => Vec::new(),

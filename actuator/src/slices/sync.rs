@@ -5,6 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use futures::{StreamExt, TryStreamExt, stream};
 use sluice_convert::{objects, requests::Request};
 use sluice_plan::names;
 use sluice_proto::planner::v1::{self, SliceOperation};
@@ -12,7 +13,7 @@ use tokio::{task::JoinSet, time::MissedTickBehavior};
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, debug, info_span, warn};
 
-use super::{Mode, Outcome, Refusal, Snapshot, metrics::Metrics};
+use super::{Mode, Outcome, Refusal, Removals, Snapshot, metrics::Metrics};
 use crate::{
     api::{Api, ApiError},
     events::Events,
@@ -23,6 +24,7 @@ use crate::{
 
 /// Nothing can be created in a namespace that is being deleted. Its Services will soon go too.
 const TERMINATING_NAMESPACE_RETRY: Duration = Duration::from_secs(10);
+const CONFIRMATIONS_AT_ONCE: usize = 8;
 
 pub(crate) struct Publisher {
     state: Shared,
@@ -36,10 +38,10 @@ pub(crate) struct Publisher {
 enum SyncError {
     #[error("listing its slices: {0}")]
     List(ApiError),
-    #[error("checking that it is gone: {0}")]
+    #[error("confirming a removal: {0}")]
     Confirm(ApiError),
-    #[error("the watch has not shown it yet")]
-    Unseen,
+    #[error("the watches are behind the slices")]
+    Behind,
     #[error("planning: {0}")]
     Plan(#[from] PlannerError),
     #[error("refused the plan: {0}")]
@@ -129,17 +131,13 @@ impl Publisher {
         request: v1::PlanSlicesRequest,
     ) -> Result<Outcome, SyncError> {
         let key = &snapshot.key;
-        // The slice watch can run ahead of the Service watch, and deleting a live Service's slices is an outage.
-        if snapshot.service.is_none() {
-            let service = self.api.get::<objects::Service>(&key.namespace, &key.name).await;
-            if service.map_err(SyncError::Confirm)?.is_some() {
-                return Err(SyncError::Unseen);
-            }
-        }
         let plan = self.planner.plan_slices(request).await?;
         let requests = snapshot.requests(&plan)?;
         if self.state.lock().slices.settings().mode == Mode::Shadow {
             return Ok(Outcome::Applied);
+        }
+        if let Some(removals) = snapshot.removals_to_confirm(&plan) {
+            self.confirm(snapshot, removals).await?;
         }
         if let Some(service) = &snapshot.service {
             self.events.publish_notes(&reference(&service.message), &plan.notes);
@@ -157,6 +155,19 @@ impl Publisher {
         }
         self.metrics.applied(snapshot, &plan);
         Ok(if plan.needs_complete_snapshot { Outcome::Unfinished } else { Outcome::Applied })
+    }
+
+    async fn confirm(&self, snapshot: &Snapshot, removals: Removals) -> Result<(), SyncError> {
+        let Key { namespace, name } = &snapshot.key;
+        let require = |current: bool| if current { Ok(()) } else { Err(SyncError::Behind) };
+        let service = self.api.get::<objects::Service>(namespace, name).await.map_err(SyncError::Confirm)?;
+        require(snapshot.has_current_service(service.map(Into::into).as_ref()))?;
+        let pods = stream::iter(removals).map(Ok);
+        pods.try_for_each_concurrent(CONFIRMATIONS_AT_ONCE, |(name, uid)| async move {
+            let pod = self.api.get::<objects::Pod>(namespace, &name).await.map_err(SyncError::Confirm)?;
+            require(snapshot.has_current_pod(&uid, pod.map(Into::into)))
+        })
+        .await
     }
 
     async fn write(&self, key: &Key, write: &v1::SliceWrite, request: Request) -> Result<(), SyncError> {

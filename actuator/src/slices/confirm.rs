@@ -1,0 +1,62 @@
+//! Checks a removal against the API server itself when it undoes somebody else's write.
+//!
+//! The watches are independent. After a takeover, the slice watch can show an endpoint that the last leader
+//! published before the pod or Service watch shows why. Removing it would be an outage.
+
+use std::collections::BTreeSet;
+
+use sluice_proto::planner::v1::{self, Scope, SliceOperation};
+
+use super::Snapshot;
+use crate::index::{Diff, Pod};
+
+/// The pods that a plan unpublishes, by name and UID.
+pub type Removals = BTreeSet<(String, String)>;
+
+impl Snapshot {
+    /// `None` if the plan can be applied as it is. Otherwise the Service, and each of these pods, must be
+    /// read afresh and found [current](Self::has_current_service).
+    pub fn removals_to_confirm(&self, plan: &v1::SlicePlan) -> Option<Removals> {
+        // A partial snapshot follows a complete one, which had its removals confirmed.
+        if self.scope == Scope::Partial {
+            return None;
+        }
+        let (mut removals, mut kept, mut deletes) = (Removals::new(), Removals::new(), false);
+        for (write, slice) in plan.writes.iter().filter_map(|write| Some((write, write.slice.as_ref()?))) {
+            if let Some(before) = self.slices.get(&slice.name).filter(|before| !before.is_our_write) {
+                removals.extend(pods(&before.message()));
+                deletes |= write.operation() == SliceOperation::Delete;
+            }
+            kept.extend(pods(slice));
+        }
+        removals.retain(|pod| !kept.contains(pod));
+        (deletes || !removals.is_empty()).then_some(removals)
+    }
+
+    /// Whether the snapshot showed the Service as the API server has it.
+    pub fn has_current_service(&self, live: Option<&v1::Service>) -> bool {
+        self.service.as_ref().map(|service| &service.message) == live
+    }
+
+    /// Whether the snapshot showed a removed pod as the API server has it, as far as that matters.
+    pub fn has_current_pod(&self, uid: &str, live: Option<Pod>) -> bool {
+        let is_member = |pod: &Pod| self.service.as_ref().is_some_and(|service| service.selects(pod));
+        let Some(live) = live.filter(|pod| is_member(pod) && pod.endpoint_facts().uid == uid) else {
+            return true;
+        };
+        let shown = self.pods.iter().find(|pod| pod.key == live.key).cloned();
+        !Diff { old: shown, new: Some(live.into()) }.changes_endpoint()
+    }
+}
+
+fn pods(slice: &v1::EndpointSlice) -> impl Iterator<Item = (String, String)> {
+    let targets = slice.endpoints.iter().filter_map(|endpoint| endpoint.target_ref.as_ref());
+    // Anybody may have written the name, and it goes into a URL.
+    let is_name = |name: &str| {
+        name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
+    };
+    targets
+        .filter(move |target| is_name(&target.name))
+        .map(|target| (target.name.clone(), target.uid.clone()))
+}
