@@ -1,6 +1,6 @@
 //! Text to documents: JSON or YAML, one or several.
 
-use std::fmt;
+use std::{borrow::Cow, fmt};
 
 use serde::{
     Deserialize, Deserializer,
@@ -9,8 +9,8 @@ use serde::{
 use serde_json::{Map, Value};
 use serde_saphyr::{NonFiniteFloatPolicy, UserMessageFormatter};
 
-/// How deep YAML may nest. serde_json has a limit of its own, 128.
-const MAX_DEPTH: usize = 100;
+/// How deep YAML may nest, which the parser pays for in stack. serde_json has a limit of its own, 128.
+const MAX_DEPTH: usize = 50;
 /// How many nodes aliases may add to a file, on top of one for each of its bytes.
 const ALIAS_NODES: usize = 100_000;
 /// How much text aliases may add to a file, on top of its own size.
@@ -62,16 +62,33 @@ fn parse_yaml(text: &str) -> Result<Vec<Document>, String> {
         },
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: nodes },
         emit_comments: false,
-        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
+        non_finite_float_policy: NonFiniteFloatPolicy::Reject,
         // A snippet could quote a Secret or a pod's environment.
         with_snippet: false,
     };
-    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
+    serde_saphyr::from_multiple_with_options(&quote_hashes(text), options).map_err(|error| {
         let message = error.render_with_formatter(&UserMessageFormatter);
         let hint =
             if message.contains("duplicate") { " (is a `---` missing between two objects?)" } else { "" };
         format!("not valid YAML: {message}{hint}")
     })
+}
+
+/// kubectl leaves a commit hash such as 1234e567 unquoted, since it is too large to be a number in Go.
+fn quote_hashes(text: &str) -> Cow<'_, str> {
+    fn hash(line: &str) -> Option<(&str, &str)> {
+        let (start, last) = line.trim_end().rsplit_once(' ')?;
+        let is_value = start.ends_with([':', '-']) && last.starts_with(|first: char| first.is_ascii_digit());
+        (is_value && last.parse().is_ok_and(f64::is_infinite)).then_some((start, last))
+    }
+    if !text.lines().any(|line| hash(line).is_some()) {
+        return text.into();
+    }
+    let quoted = |line| match hash(line) {
+        Some((start, hash)) => format!("{start} '{hash}'\n"),
+        None => format!("{line}\n"),
+    };
+    text.lines().map(quoted).collect()
 }
 
 impl Mapping {
