@@ -17,3 +17,13 @@ pub mod planner {
         include!(concat!(env!("OUT_DIR"), "/sluice.planner.v1.serde.rs"));
     }
 }
+
+/// The API that an instance provider implements.
+pub mod provider {
+    /// Package `sluice.provider.v1`.
+    #[allow(clippy::all, reason = "generated code")]
+    pub mod v1 {
+        include!(concat!(env!("OUT_DIR"), "/sluice.provider.v1.rs"));
+        include!(concat!(env!("OUT_DIR"), "/sluice.provider.v1.serde.rs"));
+    }
+}

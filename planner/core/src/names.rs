@@ -29,3 +29,37 @@ pub const TOPOLOGY_AWARE_HINTS: &str = "service.kubernetes.io/topology-aware-hin
 pub const NETWORK_STATUS: &str = "k8s.v1.cni.cncf.io/network-status";
 /// Pod annotation, written by Sluice: the slices show the pod as terminating ahead of its eviction.
 pub const WITHDRAWN: &str = "sluice.dev/withdrawn";
+
+/// Node annotation: "true" asks for a drain.
+pub const DRAIN: &str = "sluice.dev/drain";
+/// Node annotation: an RFC 3339 time by which its pods must be gone.
+pub const DEADLINE: &str = "sluice.dev/deadline";
+/// Node and Pod annotation, written by Sluice: what a drain did, so that it can be resumed or undone.
+pub const DRAIN_STATE: &str = "sluice.dev/drain-state";
+/// Node finalizer: the Node is drained before it leaves the API.
+pub const FINALIZER: &str = "sluice.dev/termination";
+/// Node taint, with the effect NoSchedule: the node is draining.
+pub const DRAINING_TAINT: &str = "sluice.dev/draining";
+/// Node label: cloud load balancers leave the node out.
+pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+/// Node condition: no pod is left to wait for.
+pub const DRAINED: &str = "Drained";
+/// Node condition: the volumes of the pods that left have detached.
+pub const VOLUMES_DETACHED: &str = "VolumesDetached";
+/// Node condition: the provider has been asked to end the instance.
+pub const INSTANCE_TERMINATING: &str = "InstanceTerminating";
+/// Every Node condition that Sluice writes.
+pub const CONDITIONS: [&str; 3] = [DRAINED, VOLUMES_DETACHED, INSTANCE_TERMINATING];
+
+/// Pod annotation: "true", or a duration from the pod's start, during which it is not evicted.
+pub const DO_NOT_DISRUPT: &str = "sluice.dev/do-not-disrupt";
+/// Pod annotation: Karpenter's name for [`DO_NOT_DISRUPT`].
+pub const KARPENTER_DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+/// Pod annotation: "true" always starts its replacement first, "false" never.
+pub const REPLACE_FIRST: &str = "sluice.dev/replace-first";
+/// Pod annotation, written by Sluice: the labels removed to withdraw it, as a JSON object.
+pub const REMOVED_LABELS: &str = "sluice.dev/removed-labels";
+/// Service annotation: the fewest ready endpoints that a drain leaves it.
+pub const MIN_READY_ENDPOINTS: &str = "sluice.dev/min-ready-endpoints";
+/// Service annotation: the time from a withdrawal to the eviction.
+pub const WITHDRAW_DELAY: &str = "sluice.dev/withdraw-delay";

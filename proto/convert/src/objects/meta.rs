@@ -7,6 +7,11 @@ use serde::{Deserialize, Deserializer};
 use sluice_plan::names;
 use sluice_proto::planner::v1;
 
+/// Pod annotation: the pod mirrors a static pod of its kubelet.
+pub(crate) const MIRROR: &str = "kubernetes.io/config.mirror";
+/// Deployment and ReplicaSet annotation: the number of the rollout.
+pub(crate) const REVISION: &str = "deployment.kubernetes.io/revision";
+
 /// An object's `metadata`, less the annotations that no rule reads.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -36,7 +41,9 @@ impl Metadata {
                 names::TOPOLOGY_MODE,
                 names::TOPOLOGY_AWARE_HINTS,
                 names::NETWORK_STATUS,
-                "karpenter.sh/do-not-disrupt",
+                names::KARPENTER_DO_NOT_DISRUPT,
+                MIRROR,
+                REVISION,
             ]
             .contains(&key)
     }
@@ -111,6 +118,62 @@ impl Condition {
 
     pub(crate) fn holds(conditions: &[Self], r#type: &str) -> bool {
         Self::find(conditions, r#type).is_some_and(|condition| condition.status == "True")
+    }
+}
+
+/// A [`Condition`] with its text, for the kinds that are few enough to afford it.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct FullCondition {
+    pub(crate) r#type: String,
+    status: String,
+    reason: String,
+    pub(crate) message: String,
+    last_transition_time: Option<Time>,
+    observed_generation: Option<i64>,
+}
+
+impl FullCondition {
+    pub(crate) fn holds(&self, r#type: &str) -> bool {
+        self.r#type == r#type && self.status == "True"
+    }
+}
+
+impl From<FullCondition> for v1::Condition {
+    fn from(condition: FullCondition) -> Self {
+        Self {
+            r#type: condition.r#type,
+            status: condition.status,
+            reason: condition.reason,
+            message: condition.message,
+            transition_time: condition.last_transition_time.map(Into::into),
+            observed_generation: condition.observed_generation,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct LabelSelector {
+    match_labels: BTreeMap<String, String>,
+    match_expressions: Vec<Requirement>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct Requirement {
+    key: String,
+    operator: String,
+    values: Vec<String>,
+}
+
+impl From<LabelSelector> for v1::LabelSelector {
+    fn from(selector: LabelSelector) -> Self {
+        let convert = |Requirement { key, operator, values }| v1::LabelRequirement { key, operator, values };
+        Self {
+            match_labels: selector.match_labels,
+            match_expressions: selector.match_expressions.into_iter().map(convert).collect(),
+        }
     }
 }
 

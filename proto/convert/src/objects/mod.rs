@@ -4,17 +4,27 @@
 //! One undecodable object would fail a whole list, so these accept anything that the API server can
 //! store. They drop most of an object: never write one back.
 
+mod budget;
 mod meta;
+mod network_policy;
 mod node;
+mod node_claim;
 mod pod;
 mod service;
 mod slice;
+mod volume;
+mod workload;
 
+pub use budget::PodDisruptionBudget;
 pub use meta::{Metadata, Time};
+pub use network_policy::NetworkPolicy;
 pub use node::Node;
+pub use node_claim::NodeClaim;
 pub use pod::Pod;
 pub use service::Service;
 pub use slice::EndpointSlice;
+pub use volume::{PersistentVolumeClaim, VolumeAttachment};
+pub use workload::{Deployment, ReplicaSet, StatefulSet};
 
 /// A kind of Kubernetes object that Sluice reads.
 pub trait Object: serde::de::DeserializeOwned {

@@ -1,21 +1,41 @@
 use serde::Deserialize;
+use sluice_plan::names;
 use sluice_proto::planner::v1;
 
-use super::{Metadata, meta::Condition, object};
+use super::{Metadata, Time, meta::FullCondition, object};
 
 /// A Node.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Node {
     pub metadata: Metadata,
+    spec: Spec,
     status: Status,
 }
 object!(Node, "", "v1", "nodes");
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
+struct Spec {
+    unschedulable: bool,
+    taints: Vec<Taint>,
+    #[serde(rename = "providerID")]
+    provider_id: String,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Taint {
+    key: String,
+    value: String,
+    effect: String,
+    time_added: Option<Time>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
 struct Status {
-    conditions: Vec<Condition>,
+    conditions: Vec<FullCondition>,
     allocatable: Resources,
 }
 
@@ -57,13 +77,32 @@ impl Quantity {
 }
 
 impl From<Node> for v1::Node {
-    fn from(Node { metadata, status }: Node) -> Self {
+    fn from(Node { metadata, spec, status }: Node) -> Self {
+        let ready = status.conditions.iter().any(|condition| condition.holds("Ready"));
+        let ours = |condition: &FullCondition| names::CONDITIONS.contains(&condition.r#type.as_str());
+        let taint = |Taint { key, value, effect, time_added }| v1::Taint {
+            key,
+            value,
+            effect,
+            added_time: time_added.map(Into::into),
+        };
+        let lifecycle = v1::NodeLifecycle {
+            resource_version: metadata.resource_version,
+            uid: metadata.uid,
+            annotations: metadata.annotations,
+            finalizers: metadata.finalizers,
+            deletion_time: metadata.deletion_timestamp.map(Into::into),
+            unschedulable: spec.unschedulable,
+            taints: spec.taints.into_iter().map(taint).collect(),
+            provider_id: spec.provider_id,
+            conditions: status.conditions.into_iter().filter(ours).map(Into::into).collect(),
+        };
         Self {
             name: metadata.name,
             labels: metadata.labels,
-            ready: Condition::holds(&status.conditions, "Ready"),
+            ready,
             allocatable_cpu_millis: status.allocatable.cpu.map_or(0, |cpu| cpu.millis()),
-            lifecycle: Some(Box::new(v1::NodeLifecycle { resource_version: metadata.resource_version })),
+            lifecycle: Some(Box::new(lifecycle)),
         }
     }
 }

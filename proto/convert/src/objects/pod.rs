@@ -1,9 +1,10 @@
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
+use sluice_plan::names;
 use sluice_proto::planner::v1;
 
 use super::{
     Metadata, Time,
-    meta::{Condition, Protocol},
+    meta::{Condition, MIRROR, Protocol},
     object,
 };
 
@@ -25,6 +26,39 @@ struct Spec {
     subdomain: String,
     containers: Vec<Container>,
     init_containers: Vec<Container>,
+    termination_grace_period_seconds: Option<i64>,
+    priority_class_name: String,
+    tolerations: Vec<Toleration>,
+    volumes: Vec<Volume>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct Toleration {
+    key: String,
+    operator: String,
+    value: String,
+    effect: String,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Volume {
+    name: String,
+    persistent_volume_claim: Option<ClaimSource>,
+    ephemeral: Option<IgnoredAny>,
+    empty_dir: Option<IgnoredAny>,
+    // A volume has one source, so these never meet.
+    #[serde(rename = "iscsi", alias = "fc", alias = "rbd", alias = "cinder", alias = "azureDisk")]
+    #[serde(alias = "awsElasticBlockStore", alias = "gcePersistentDisk")]
+    #[serde(alias = "vsphereVolume", alias = "portworxVolume")]
+    disk: Option<IgnoredAny>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ClaimSource {
+    claim_name: String,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -51,6 +85,8 @@ struct Status {
     pod_ip: String,
     #[serde(rename = "podIPs")]
     pod_ips: Vec<Ip>,
+    #[serde(rename = "startTime")]
+    start_time: Option<Time>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -67,7 +103,34 @@ impl Pod {
 }
 
 impl From<Pod> for v1::Pod {
-    fn from(Pod { metadata, spec, status }: Pod) -> Self {
+    fn from(Pod { mut metadata, spec, status }: Pod) -> Self {
+        let tolerations = (spec.tolerations.into_iter())
+            .filter(|toleration| toleration.key.is_empty() || toleration.key == names::DRAINING_TAINT)
+            .map(|Toleration { key, operator, value, effect }| v1::Toleration {
+                key,
+                operator,
+                value,
+                effect,
+            });
+        let mut lifecycle = v1::PodLifecycle {
+            resource_version: metadata.resource_version,
+            creation_time: metadata.creation_timestamp.map(Into::into),
+            start_time: status.start_time.map(Into::into),
+            owners: metadata.owner_references,
+            finalizers: metadata.finalizers,
+            grace_seconds: spec.termination_grace_period_seconds,
+            deletion_grace_seconds: metadata.deletion_grace_period_seconds,
+            priority_class: spec.priority_class_name,
+            tolerations: tolerations.collect(),
+            mirror: metadata.annotations.remove(MIRROR).is_some(),
+            ..Default::default()
+        };
+        for volume in spec.volumes {
+            lifecycle.claims.extend(volume.persistent_volume_claim.map(|source| source.claim_name));
+            lifecycle.ephemeral_volumes.extend(volume.ephemeral.map(|_| volume.name));
+            lifecycle.empty_dir |= volume.empty_dir.is_some();
+            lifecycle.inline_disk |= volume.disk.is_some();
+        }
         let sidecars = spec.init_containers.into_iter().filter(|init| init.restart_policy == "Always");
         let ports = (spec.containers.into_iter().chain(sidecars))
             .flat_map(|container| container.ports)
@@ -99,7 +162,7 @@ impl From<Pod> for v1::Pod {
             ready: Condition::holds(&status.conditions, "Ready"),
             ip: if status.pod_ips.is_empty() { status.pod_ip } else { String::new() },
             ips: status.pod_ips.into_iter().map(|entry| entry.ip).collect(),
-            lifecycle: Some(Box::new(v1::PodLifecycle { resource_version: metadata.resource_version })),
+            lifecycle: Some(Box::new(lifecycle)),
         }
     }
 }

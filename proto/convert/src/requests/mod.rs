@@ -1,16 +1,21 @@
 //! A plan's writes as requests to the API server, each with its preconditions.
 
 mod slice;
+mod termination;
 
 use serde::Serialize;
 use serde_json::{Map, Value};
 pub use slice::slice_request;
 use sluice_proto::planner::v1;
+pub use termination::{object_path, termination_request};
 
 /// The content type of a whole object.
 pub const JSON: &str = "application/json";
 /// The content type of an RFC 7386 patch.
 pub const MERGE_PATCH: &str = "application/merge-patch+json";
+
+/// The content type of a patch that merges lists by key.
+pub const STRATEGIC_MERGE_PATCH: &str = "application/strategic-merge-patch+json";
 
 /// One HTTP request to the API server.
 #[derive(Debug, Clone, PartialEq, Eq)]

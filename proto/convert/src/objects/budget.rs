@@ -1,0 +1,53 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, de::IgnoredAny};
+use sluice_proto::planner::v1;
+
+use super::{Metadata, meta::LabelSelector, object};
+
+/// A PodDisruptionBudget.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct PodDisruptionBudget {
+    pub metadata: Metadata,
+    spec: Spec,
+    status: Status,
+}
+object!(PodDisruptionBudget, "policy", "v1", "poddisruptionbudgets");
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    selector: Option<LabelSelector>,
+    unhealthy_pod_eviction_policy: String,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    observed_generation: i64,
+    disruptions_allowed: i32,
+    current_healthy: i32,
+    desired_healthy: i32,
+    expected_pods: i32,
+    disrupted_pods: BTreeMap<String, IgnoredAny>,
+}
+
+impl From<PodDisruptionBudget> for v1::Budget {
+    fn from(PodDisruptionBudget { metadata, spec, status }: PodDisruptionBudget) -> Self {
+        Self {
+            namespace: metadata.namespace,
+            name: metadata.name,
+            uid: metadata.uid,
+            selector: spec.selector.map(Into::into),
+            unhealthy_pod_eviction_policy: spec.unhealthy_pod_eviction_policy,
+            generation: metadata.generation,
+            observed_generation: status.observed_generation,
+            disruptions_allowed: status.disruptions_allowed,
+            current_healthy: status.current_healthy,
+            desired_healthy: status.desired_healthy,
+            expected_pods: status.expected_pods,
+            disrupted_pods: status.disrupted_pods.into_keys().collect(),
+        }
+    }
+}
