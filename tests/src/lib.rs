@@ -1,1 +1,54 @@
-//! Cluster harness, end-to-end tests, simulation and benchmarks.
+//! A throwaway Kubernetes control plane, and Sluice's binaries running against it.
+//!
+//! Everything here panics with a full message instead of returning errors, and a panic shows the end of
+//! each process's log. Set `SLUICE_KEEP_LOGS=1` to keep the whole logs.
+//!
+//! An API server takes seconds to start, so the tests of one binary share one and take a namespace each.
+//! A test that disturbs its neighbours calls [`Cluster::start`] itself.
+//!
+//! ```no_run
+//! use k8s_openapi::api::discovery::v1::EndpointSlice;
+//! use sluice_tests::{Cluster, Shared, Sluice, check, eventually, pod, service};
+//!
+//! static SHARED: Shared<(Cluster, Sluice)> = Shared::const_new();
+//!
+//! # async fn a_pod_is_published() {
+//! let start = || async {
+//!     let cluster = Cluster::start().await;
+//!     let sluice = cluster.sluice(&["--services=all"]).await;
+//!     (cluster, sluice)
+//! };
+//! let (cluster, _) = SHARED.get_or_init(start).await;
+//!
+//! let ns = cluster.namespace("published").await;
+//! ns.create(service("web").selects("app", "web")).await;
+//! ns.create(pod("web-0").label("app", "web").on("n1").ready_at("10.1.0.1")).await;
+//! eventually("the Service has one slice", async || {
+//!     let slices = ns.list::<EndpointSlice>("kubernetes.io/service-name=web").await;
+//!     check!(slices.len() == 1, "found {slices:?}");
+//!     Ok(())
+//! })
+//! .await;
+//! # }
+//! ```
+
+mod background;
+mod cluster;
+mod kubelet;
+mod metrics;
+mod objects;
+mod process;
+mod proxy;
+mod sluice;
+mod wait;
+
+pub use anyhow::ensure as check;
+pub use cluster::{Call, Cluster, ClusterOptions, Namespace, Scope};
+pub use kubelet::FakeKubelet;
+pub use metrics::Metrics;
+pub use objects::*;
+pub use process::{Launch, Output, Process, binary, free_address, scratch_dir, tool};
+pub use proxy::{Held, Hold, Proxy, Request, Verdict};
+pub use sluice::{Server, ServerLaunch, Sluice, actuator, kubectl_sluice, planner};
+pub use tokio::sync::OnceCell as Shared;
+pub use wait::{consistently, eventually, eventually_within};
