@@ -1,1 +1,58 @@
 //! Stateless gRPC server that plans EndpointSlices and node termination.
+//!
+//! A call passes through `listener` (connections and TLS), `routes` (which service), `layers` (limits,
+//! threads and telemetry) and `service` (the call into `sluice-plan`).
+
+mod args;
+mod layers;
+mod listener;
+mod metrics;
+mod routes;
+mod schema;
+mod service;
+mod status;
+
+use std::{io, net::SocketAddr};
+
+pub use args::Args;
+use sluice_runtime::{
+    admin::{self, Readiness},
+    tls,
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{listener::Listener, routes::Router};
+
+/// Why the planner could not start.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The gRPC address could not be bound.
+    #[error("cannot listen on {0} (--listen)")]
+    Listen(SocketAddr, #[source] io::Error),
+    /// The admin address could not be bound.
+    #[error(transparent)]
+    Admin(#[from] admin::Error),
+    /// The TLS files could not be loaded.
+    #[error(transparent)]
+    Tls(#[from] tls::Error),
+}
+
+/// Serves until `stop` is cancelled, then finishes the calls in flight.
+pub async fn run(args: Args, stop: CancellationToken) -> Result<(), Error> {
+    let readiness = Readiness::default();
+    let (router, mut health) = Router::new(&args).await;
+    let listener = Listener::bind(&args).await?;
+    readiness.set(true);
+    admin::spawn(args.admin_listen, readiness.clone()).await?;
+
+    let leave = async {
+        stop.cancelled().await;
+        readiness.set(false);
+        health.stop_serving().await;
+        // Callers learn of a pod's end a little after the pod does.
+        tokio::time::sleep(args.shutdown_delay).await;
+        health.end_watches().await;
+    };
+    listener.serve(router, leave, args.limits.request_timeout).await;
+    Ok(())
+}

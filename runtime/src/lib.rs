@@ -4,3 +4,4 @@ pub mod admin;
 pub mod duration;
 pub mod shutdown;
 pub mod telemetry;
+pub mod tls;

@@ -1,0 +1,38 @@
+//! `PlannerService`: each RPC is one call into the core. The layers choose the thread that it runs on.
+
+use sluice_proto::planner::v1::{
+    PlanEndpointsRequest, PlanEndpointsResponse, PlanSlicesRequest, PlanSlicesResponse,
+    PlanTerminationRequest, PlanTerminationResponse, planner_service_server::PlannerService,
+};
+use tonic::{Request, Response, Status};
+
+use crate::status;
+
+pub(crate) struct Planner;
+
+#[tonic::async_trait]
+impl PlannerService for Planner {
+    async fn plan_slices(
+        &self,
+        request: Request<PlanSlicesRequest>,
+    ) -> Result<Response<PlanSlicesResponse>, Status> {
+        let plan = sluice_plan::plan_slices(request.get_ref()).map_err(status::unplannable)?;
+        Ok(Response::new(PlanSlicesResponse { plan: Some(plan) }))
+    }
+
+    async fn plan_endpoints(
+        &self,
+        request: Request<PlanEndpointsRequest>,
+    ) -> Result<Response<PlanEndpointsResponse>, Status> {
+        let plan = sluice_plan::plan_endpoints(request.get_ref()).map_err(status::unplannable)?;
+        Ok(Response::new(PlanEndpointsResponse { plan: Some(plan) }))
+    }
+
+    async fn plan_termination(
+        &self,
+        request: Request<PlanTerminationRequest>,
+    ) -> Result<Response<PlanTerminationResponse>, Status> {
+        let plan = sluice_plan::plan_termination(request.get_ref()).map_err(status::unplannable)?;
+        Ok(Response::new(PlanTerminationResponse { plan: Some(plan) }))
+    }
+}
