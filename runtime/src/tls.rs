@@ -10,6 +10,7 @@ use std::{
 use prometheus::{IntCounterVec, IntGauge, register_int_counter_vec, register_int_gauge};
 use rustls::{
     ClientConfig, RootCertStore, ServerConfig,
+    crypto::{CryptoProvider, ring},
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     server::WebPkiClientVerifier,
 };
@@ -55,10 +56,15 @@ pub struct Error {
 pub fn server(identity: Identity, client_ca: Option<PathBuf>) -> Result<Reloading<ServerConfig>, Error> {
     reload(files(Some(&identity), client_ca.as_deref()), move || {
         let verifier = match &client_ca {
-            Some(ca) => WebPkiClientVerifier::builder(roots(ca)?).build().map_err(fault(ca))?,
+            Some(ca) => WebPkiClientVerifier::builder_with_provider(roots(ca)?, provider())
+                .build()
+                .map_err(fault(ca))?,
             None => WebPkiClientVerifier::no_client_auth(),
         };
-        let builder = ServerConfig::builder().with_client_cert_verifier(verifier);
+        let builder = ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .expect("ring supports the default versions")
+            .with_client_cert_verifier(verifier);
         let mut config = identity.load(|chain, key| builder.with_single_cert(chain, key))?;
         config.alpn_protocols = vec![b"h2".to_vec()];
         Ok(config)
@@ -68,7 +74,10 @@ pub fn server(identity: Identity, client_ca: Option<PathBuf>) -> Result<Reloadin
 /// A gRPC client's configuration, which trusts only `ca`.
 pub fn client(ca: PathBuf, identity: Option<Identity>) -> Result<Reloading<ClientConfig>, Error> {
     reload(files(identity.as_ref(), Some(&ca)), move || {
-        let builder = ClientConfig::builder().with_root_certificates(roots(&ca)?);
+        let builder = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .expect("ring supports the default versions")
+            .with_root_certificates(roots(&ca)?);
         let mut config = match &identity {
             Some(identity) => identity.load(|chain, key| builder.with_client_auth_cert(chain, key))?,
             None => builder.with_no_client_auth(),
@@ -102,6 +111,14 @@ impl Identity {
         EXPIRY.set(expiry);
         Ok(config)
     }
+}
+
+#[allow(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but is what kube and tonic are built with"
+)]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(ring::default_provider())
 }
 
 /// Never empty.
