@@ -18,6 +18,10 @@ pub struct Args {
     #[arg(long, env = "SLUICE_SHUTDOWN_DELAY", value_name = "DURATION", default_value = "0s")]
     #[arg(value_parser = duration::parse)]
     pub(crate) shutdown_delay: Duration,
+    /// Whether to serve JsonService, which plans from Kubernetes JSON and YAML.
+    #[arg(long, env = "SLUICE_JSON_SERVICE", value_name = "BOOL", default_value_t = true)]
+    #[arg(action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub(crate) json_service: bool,
     #[command(flatten, next_help_heading = "Limits")]
     pub(crate) limits: Limits,
     #[command(flatten, next_help_heading = "TLS (files are reloaded when they change)")]

@@ -1,9 +1,10 @@
 //! Stateless gRPC server that plans EndpointSlices and node termination.
 //!
 //! A call passes through `listener` (connections and TLS), `routes` (which service), `layers` (limits,
-//! threads and telemetry) and `service` (the call into `sluice-plan`).
+//! threads and telemetry) and `service` or `json` (the call into `sluice-plan`).
 
 mod args;
+mod json;
 mod layers;
 mod listener;
 mod metrics;

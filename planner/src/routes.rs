@@ -4,13 +4,17 @@
 use std::{convert::Infallible, sync::Arc};
 
 use http::{Request, Response};
-use sluice_proto::planner::v1::planner_service_server::{self, PlannerServiceServer};
+use sluice_proto::planner::v1::{
+    json_service_server::{self, JsonServiceServer},
+    planner_service_server::{self, PlannerServiceServer},
+};
 use tonic::{Status, body::Body, service::Routes};
 use tonic_health::{ServingStatus, server::HealthReporter};
 use tower::ServiceExt;
 
 use crate::{
     Args,
+    json::Json,
     layers::{self, Stack},
     metrics,
     schema::{self, Methods},
@@ -37,7 +41,7 @@ pub(crate) struct Health {
 
 impl Router {
     pub(crate) async fn new(args: &Args) -> (Self, Health) {
-        let (names, planning) = planning();
+        let (names, planning) = planning(args);
         let methods = schema::methods(&names);
         metrics::init(methods.values().map(|method| method.name.as_str()));
 
@@ -66,9 +70,13 @@ impl Router {
 }
 
 /// The planning services and their names. The layers limit their requests' size.
-fn planning() -> (Vec<&'static str>, Routes) {
-    let names = vec![planner_service_server::SERVICE_NAME];
-    let routes = Routes::new(PlannerServiceServer::new(Planner).max_decoding_message_size(usize::MAX));
+fn planning(args: &Args) -> (Vec<&'static str>, Routes) {
+    let mut names = vec![planner_service_server::SERVICE_NAME];
+    let mut routes = Routes::new(PlannerServiceServer::new(Planner).max_decoding_message_size(usize::MAX));
+    if args.json_service {
+        names.push(json_service_server::SERVICE_NAME);
+        routes = routes.add_service(JsonServiceServer::new(Json).max_decoding_message_size(usize::MAX));
+    }
     (names, routes)
 }
 

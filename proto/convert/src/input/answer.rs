@@ -3,7 +3,9 @@
 use sluice_proto::planner::v1;
 
 use super::is_placeholder;
-use crate::requests::{Request, slice_request};
+use crate::requests::{Request, slice_request, termination_request};
+
+const NO_IDENTITY: &str = "has no metadata.uid or resourceVersion from the API server";
 
 /// Adds one Service's plan, or the reason why it has none.
 pub fn add_service_plan(
@@ -37,11 +39,32 @@ fn slice_requests(plan: &v1::SlicePlan) -> Result<Vec<v1::ApiRequest>, String> {
         let own = [&slice.uid, &slice.resource_version].map(|value| (value, "EndpointSlice", &slice.name));
         let mut identities = owners.chain(targets).chain(own);
         if let Some((_, kind, name)) = identities.find(|(value, ..)| is_placeholder(value)) {
-            return Err(format!("{kind} {name} has no metadata.uid or resourceVersion from the API server"));
+            return Err(format!("{kind} {name} {NO_IDENTITY}"));
         }
     }
     let requests = plan.writes.iter().map(|write| slice_request(write, &[]).map(Into::into));
     requests.collect::<Result<_, _>>().map_err(|error| error.to_string())
+}
+
+/// A termination plan with its writes as requests.
+pub fn termination_answer(plan: v1::TerminationPlan) -> v1::JsonServicePlanTerminationResponse {
+    let mut answer = v1::JsonServicePlanTerminationResponse::default();
+    for write in &plan.writes {
+        let target = write.target.clone().unwrap_or_default();
+        let request = if is_placeholder(&target.uid) || is_placeholder(&write.resource_version) {
+            Err(NO_IDENTITY.into())
+        } else {
+            termination_request(write).map_err(|error| format!("cannot be written: {error}"))
+        };
+        match request {
+            Ok(request) => answer.requests.extend(request.map(Into::into)),
+            Err(cause) => {
+                answer.warnings.push(format!("no request: {} {} {cause}", target.kind, target.name))
+            }
+        }
+    }
+    answer.plan = Some(plan);
+    answer
 }
 
 impl From<Request> for v1::ApiRequest {

@@ -51,6 +51,14 @@ kinds! {
     pods: Pod, Namespaced;
     nodes: Node, Cluster;
     slices: EndpointSlice, Namespaced;
+    budgets: PodDisruptionBudget, Namespaced;
+    deployments: Deployment, Namespaced;
+    replica_sets: ReplicaSet, Namespaced;
+    stateful_sets: StatefulSet, Namespaced;
+    network_policies: NetworkPolicy, Namespaced;
+    volume_claims: PersistentVolumeClaim, Namespaced;
+    volume_attachments: VolumeAttachment, Cluster;
+    node_claims: NodeClaim, Cluster;
 }
 
 /// A kind that [`Objects`] holds.

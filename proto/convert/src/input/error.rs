@@ -1,27 +1,22 @@
-use std::fmt;
-
 /// A file that cannot be read as Kubernetes objects.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{file}: {problem}")]
 pub struct InputError {
     file: String,
-    /// Empty when the fault is the whole file's.
-    object: String,
-    cause: String,
+    problem: String,
 }
 
 impl InputError {
+    /// `object` is empty when the fault is the whole file's.
     pub(super) fn new(file: &str, object: &str, cause: String) -> Self {
-        Self { file: file.into(), object: object.into(), cause }
-    }
-}
-
-impl fmt::Display for InputError {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { file, object, cause } = self;
-        if object.is_empty() {
-            write!(out, "{file}: {cause}")
-        } else {
-            write!(out, "{file}: {object}: {cause}")
+        Self {
+            file: file.into(),
+            problem: if object.is_empty() { cause } else { format!("{object}: {cause}") },
         }
+    }
+
+    /// The object and the cause, without the file's name.
+    pub fn problem(&self) -> &str {
+        &self.problem
     }
 }

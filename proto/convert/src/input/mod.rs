@@ -12,9 +12,10 @@ mod defaults;
 mod document;
 mod error;
 mod slices;
+mod termination;
 mod text;
 
-pub use answer::add_service_plan;
+pub use answer::{add_service_plan, termination_answer};
 pub use bag::{ByName, Kind, Objects};
 pub use defaults::is_placeholder;
 use document::{Document, Mapping};

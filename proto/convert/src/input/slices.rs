@@ -22,7 +22,9 @@ impl Objects {
     /// What the input lacks, where that makes slice plans misleading.
     pub fn slice_warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
-        if self.pods.is_empty() {
+        if self.services.is_empty() {
+            warnings.push("the input has no Service".into());
+        } else if self.pods.is_empty() {
             warnings.push("the input has no Pod, so no Service gets an endpoint".into());
         } else if self.nodes.is_empty() {
             warnings.push("the input has no Node, so no endpoint gets a zone".into());

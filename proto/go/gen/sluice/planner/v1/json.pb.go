@@ -10,6 +10,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	structpb "google.golang.org/protobuf/types/known/structpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -282,6 +283,231 @@ func (x *ServicePlan) GetError() string {
 	return ""
 }
 
+// Nodes, with their Pods and those pods' Services, EndpointSlices, PodDisruptionBudgets, Deployments,
+// ReplicaSets, StatefulSets, NetworkPolicies, PersistentVolumeClaims, VolumeAttachments and NodeClaims.
+type JsonServicePlanTerminationRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The objects, in one of three forms. Required.
+	//
+	// Types that are valid to be assigned to Input:
+	//
+	//	*JsonServicePlanTerminationRequest_Objects
+	//	*JsonServicePlanTerminationRequest_Text
+	//	*JsonServicePlanTerminationRequest_File
+	Input isJsonServicePlanTerminationRequest_Input `protobuf_oneof:"input"`
+	// The namespace of objects that name none. Default "default".
+	Namespace string `protobuf:"bytes,4,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// How to plan. Every field has a default.
+	Policy *TerminationPolicy `protobuf:"bytes,5,opt,name=policy,proto3" json:"policy,omitempty"`
+	// The present. Required.
+	Now *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=now,proto3" json:"now,omitempty"`
+	// The `endpointslice.kubernetes.io/managed-by` values of the slices that follow the annotation
+	// `sluice.dev/withdrawn`. Default "sluice.dev".
+	ManagedBy []string `protobuf:"bytes,7,rep,name=managed_by,json=managedBy,proto3" json:"managed_by,omitempty"`
+	// As in PlanTerminationRequest.
+	Instances []*Instance `protobuf:"bytes,8,rep,name=instances,proto3" json:"instances,omitempty"`
+	// As in PlanTerminationRequest.
+	Histories     []*PodHistory `protobuf:"bytes,9,rep,name=histories,proto3" json:"histories,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JsonServicePlanTerminationRequest) Reset() {
+	*x = JsonServicePlanTerminationRequest{}
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JsonServicePlanTerminationRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JsonServicePlanTerminationRequest) ProtoMessage() {}
+
+func (x *JsonServicePlanTerminationRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JsonServicePlanTerminationRequest.ProtoReflect.Descriptor instead.
+func (*JsonServicePlanTerminationRequest) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_json_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *JsonServicePlanTerminationRequest) GetInput() isJsonServicePlanTerminationRequest_Input {
+	if x != nil {
+		return x.Input
+	}
+	return nil
+}
+
+func (x *JsonServicePlanTerminationRequest) GetObjects() *structpb.Value {
+	if x != nil {
+		if x, ok := x.Input.(*JsonServicePlanTerminationRequest_Objects); ok {
+			return x.Objects
+		}
+	}
+	return nil
+}
+
+func (x *JsonServicePlanTerminationRequest) GetText() string {
+	if x != nil {
+		if x, ok := x.Input.(*JsonServicePlanTerminationRequest_Text); ok {
+			return x.Text
+		}
+	}
+	return ""
+}
+
+func (x *JsonServicePlanTerminationRequest) GetFile() []byte {
+	if x != nil {
+		if x, ok := x.Input.(*JsonServicePlanTerminationRequest_File); ok {
+			return x.File
+		}
+	}
+	return nil
+}
+
+func (x *JsonServicePlanTerminationRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *JsonServicePlanTerminationRequest) GetPolicy() *TerminationPolicy {
+	if x != nil {
+		return x.Policy
+	}
+	return nil
+}
+
+func (x *JsonServicePlanTerminationRequest) GetNow() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Now
+	}
+	return nil
+}
+
+func (x *JsonServicePlanTerminationRequest) GetManagedBy() []string {
+	if x != nil {
+		return x.ManagedBy
+	}
+	return nil
+}
+
+func (x *JsonServicePlanTerminationRequest) GetInstances() []*Instance {
+	if x != nil {
+		return x.Instances
+	}
+	return nil
+}
+
+func (x *JsonServicePlanTerminationRequest) GetHistories() []*PodHistory {
+	if x != nil {
+		return x.Histories
+	}
+	return nil
+}
+
+type isJsonServicePlanTerminationRequest_Input interface {
+	isJsonServicePlanTerminationRequest_Input()
+}
+
+type JsonServicePlanTerminationRequest_Objects struct {
+	// As in JsonServicePlanSlicesRequest.
+	Objects *structpb.Value `protobuf:"bytes,1,opt,name=objects,proto3,oneof"`
+}
+
+type JsonServicePlanTerminationRequest_Text struct {
+	// As in JsonServicePlanSlicesRequest.
+	Text string `protobuf:"bytes,2,opt,name=text,proto3,oneof"`
+}
+
+type JsonServicePlanTerminationRequest_File struct {
+	// As in JsonServicePlanSlicesRequest.
+	File []byte `protobuf:"bytes,3,opt,name=file,proto3,oneof"`
+}
+
+func (*JsonServicePlanTerminationRequest_Objects) isJsonServicePlanTerminationRequest_Input() {}
+
+func (*JsonServicePlanTerminationRequest_Text) isJsonServicePlanTerminationRequest_Input() {}
+
+func (*JsonServicePlanTerminationRequest_File) isJsonServicePlanTerminationRequest_Input() {}
+
+// The answer to JsonService.PlanTermination.
+type JsonServicePlanTerminationResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What to do.
+	Plan *TerminationPlan `protobuf:"bytes,1,opt,name=plan,proto3" json:"plan,omitempty"`
+	// The plan's writes to the API server, which may be sent at once. One is left out, with a warning, when
+	// it needs a UID or resourceVersion that the input did not have.
+	Requests []*ApiRequest `protobuf:"bytes,2,rep,name=requests,proto3" json:"requests,omitempty"`
+	// Sentences about what the input lacks. Their wording may change.
+	Warnings      []string `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JsonServicePlanTerminationResponse) Reset() {
+	*x = JsonServicePlanTerminationResponse{}
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JsonServicePlanTerminationResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JsonServicePlanTerminationResponse) ProtoMessage() {}
+
+func (x *JsonServicePlanTerminationResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JsonServicePlanTerminationResponse.ProtoReflect.Descriptor instead.
+func (*JsonServicePlanTerminationResponse) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_json_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *JsonServicePlanTerminationResponse) GetPlan() *TerminationPlan {
+	if x != nil {
+		return x.Plan
+	}
+	return nil
+}
+
+func (x *JsonServicePlanTerminationResponse) GetRequests() []*ApiRequest {
+	if x != nil {
+		return x.Requests
+	}
+	return nil
+}
+
+func (x *JsonServicePlanTerminationResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
 // One HTTP request to the API server, with its preconditions in the body.
 type ApiRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -299,7 +525,7 @@ type ApiRequest struct {
 
 func (x *ApiRequest) Reset() {
 	*x = ApiRequest{}
-	mi := &file_sluice_planner_v1_json_proto_msgTypes[3]
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -311,7 +537,7 @@ func (x *ApiRequest) String() string {
 func (*ApiRequest) ProtoMessage() {}
 
 func (x *ApiRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_json_proto_msgTypes[3]
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -324,7 +550,7 @@ func (x *ApiRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApiRequest.ProtoReflect.Descriptor instead.
 func (*ApiRequest) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_json_proto_rawDescGZIP(), []int{3}
+	return file_sluice_planner_v1_json_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ApiRequest) GetMethod() string {
@@ -359,7 +585,7 @@ var File_sluice_planner_v1_json_proto protoreflect.FileDescriptor
 
 const file_sluice_planner_v1_json_proto_rawDesc = "" +
 	"\n" +
-	"\x1csluice/planner/v1/json.proto\x12\x11sluice.planner.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1esluice/planner/v1/slices.proto\"\xdd\x01\n" +
+	"\x1csluice/planner/v1/json.proto\x12\x11sluice.planner.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1esluice/planner/v1/slices.proto\x1a#sluice/planner/v1/termination.proto\"\xdd\x01\n" +
 	"\x1cJsonServicePlanSlicesRequest\x122\n" +
 	"\aobjects\x18\x01 \x01(\v2\x16.google.protobuf.ValueH\x00R\aobjects\x12\x14\n" +
 	"\x04text\x18\x02 \x01(\tH\x00R\x04text\x12\x14\n" +
@@ -375,16 +601,33 @@ const file_sluice_planner_v1_json_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x120\n" +
 	"\x04plan\x18\x03 \x01(\v2\x1c.sluice.planner.v1.SlicePlanR\x04plan\x129\n" +
 	"\brequests\x18\x04 \x03(\v2\x1d.sluice.planner.v1.ApiRequestR\brequests\x12\x14\n" +
-	"\x05error\x18\x05 \x01(\tR\x05error\"o\n" +
+	"\x05error\x18\x05 \x01(\tR\x05error\"\xad\x03\n" +
+	"!JsonServicePlanTerminationRequest\x122\n" +
+	"\aobjects\x18\x01 \x01(\v2\x16.google.protobuf.ValueH\x00R\aobjects\x12\x14\n" +
+	"\x04text\x18\x02 \x01(\tH\x00R\x04text\x12\x14\n" +
+	"\x04file\x18\x03 \x01(\fH\x00R\x04file\x12\x1c\n" +
+	"\tnamespace\x18\x04 \x01(\tR\tnamespace\x12<\n" +
+	"\x06policy\x18\x05 \x01(\v2$.sluice.planner.v1.TerminationPolicyR\x06policy\x12,\n" +
+	"\x03now\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12\x1d\n" +
+	"\n" +
+	"managed_by\x18\a \x03(\tR\tmanagedBy\x129\n" +
+	"\tinstances\x18\b \x03(\v2\x1b.sluice.planner.v1.InstanceR\tinstances\x12;\n" +
+	"\thistories\x18\t \x03(\v2\x1d.sluice.planner.v1.PodHistoryR\thistoriesB\a\n" +
+	"\x05input\"\xb3\x01\n" +
+	"\"JsonServicePlanTerminationResponse\x126\n" +
+	"\x04plan\x18\x01 \x01(\v2\".sluice.planner.v1.TerminationPlanR\x04plan\x129\n" +
+	"\brequests\x18\x02 \x03(\v2\x1d.sluice.planner.v1.ApiRequestR\brequests\x12\x1a\n" +
+	"\bwarnings\x18\x03 \x03(\tR\bwarnings\"o\n" +
 	"\n" +
 	"ApiRequest\x12\x16\n" +
 	"\x06method\x18\x01 \x01(\tR\x06method\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12!\n" +
 	"\fcontent_type\x18\x03 \x01(\tR\vcontentType\x12\x12\n" +
-	"\x04body\x18\x04 \x01(\tR\x04body2\x83\x01\n" +
+	"\x04body\x18\x04 \x01(\tR\x04body2\x89\x02\n" +
 	"\vJsonService\x12t\n" +
 	"\n" +
-	"PlanSlices\x12/.sluice.planner.v1.JsonServicePlanSlicesRequest\x1a0.sluice.planner.v1.JsonServicePlanSlicesResponse\"\x03\x90\x02\x01B\xc4\x01\n" +
+	"PlanSlices\x12/.sluice.planner.v1.JsonServicePlanSlicesRequest\x1a0.sluice.planner.v1.JsonServicePlanSlicesResponse\"\x03\x90\x02\x01\x12\x83\x01\n" +
+	"\x0fPlanTermination\x124.sluice.planner.v1.JsonServicePlanTerminationRequest\x1a5.sluice.planner.v1.JsonServicePlanTerminationResponse\"\x03\x90\x02\x01B\xc4\x01\n" +
 	"\x15com.sluice.planner.v1B\tJsonProtoP\x01Z:sluice.dev/sluice/proto/go/gen/sluice/planner/v1;plannerv1\xa2\x02\x03SPX\xaa\x02\x11Sluice.Planner.V1\xca\x02\x11Sluice\\Planner\\V1\xe2\x02\x1dSluice\\Planner\\V1\\GPBMetadata\xea\x02\x13Sluice::Planner::V1b\x06proto3"
 
 var (
@@ -399,29 +642,45 @@ func file_sluice_planner_v1_json_proto_rawDescGZIP() []byte {
 	return file_sluice_planner_v1_json_proto_rawDescData
 }
 
-var file_sluice_planner_v1_json_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_sluice_planner_v1_json_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_sluice_planner_v1_json_proto_goTypes = []any{
-	(*JsonServicePlanSlicesRequest)(nil),  // 0: sluice.planner.v1.JsonServicePlanSlicesRequest
-	(*JsonServicePlanSlicesResponse)(nil), // 1: sluice.planner.v1.JsonServicePlanSlicesResponse
-	(*ServicePlan)(nil),                   // 2: sluice.planner.v1.ServicePlan
-	(*ApiRequest)(nil),                    // 3: sluice.planner.v1.ApiRequest
-	(*structpb.Value)(nil),                // 4: google.protobuf.Value
-	(*SlicePolicy)(nil),                   // 5: sluice.planner.v1.SlicePolicy
-	(*SlicePlan)(nil),                     // 6: sluice.planner.v1.SlicePlan
+	(*JsonServicePlanSlicesRequest)(nil),       // 0: sluice.planner.v1.JsonServicePlanSlicesRequest
+	(*JsonServicePlanSlicesResponse)(nil),      // 1: sluice.planner.v1.JsonServicePlanSlicesResponse
+	(*ServicePlan)(nil),                        // 2: sluice.planner.v1.ServicePlan
+	(*JsonServicePlanTerminationRequest)(nil),  // 3: sluice.planner.v1.JsonServicePlanTerminationRequest
+	(*JsonServicePlanTerminationResponse)(nil), // 4: sluice.planner.v1.JsonServicePlanTerminationResponse
+	(*ApiRequest)(nil),                         // 5: sluice.planner.v1.ApiRequest
+	(*structpb.Value)(nil),                     // 6: google.protobuf.Value
+	(*SlicePolicy)(nil),                        // 7: sluice.planner.v1.SlicePolicy
+	(*SlicePlan)(nil),                          // 8: sluice.planner.v1.SlicePlan
+	(*TerminationPolicy)(nil),                  // 9: sluice.planner.v1.TerminationPolicy
+	(*timestamppb.Timestamp)(nil),              // 10: google.protobuf.Timestamp
+	(*Instance)(nil),                           // 11: sluice.planner.v1.Instance
+	(*PodHistory)(nil),                         // 12: sluice.planner.v1.PodHistory
+	(*TerminationPlan)(nil),                    // 13: sluice.planner.v1.TerminationPlan
 }
 var file_sluice_planner_v1_json_proto_depIdxs = []int32{
-	4, // 0: sluice.planner.v1.JsonServicePlanSlicesRequest.objects:type_name -> google.protobuf.Value
-	5, // 1: sluice.planner.v1.JsonServicePlanSlicesRequest.policy:type_name -> sluice.planner.v1.SlicePolicy
-	2, // 2: sluice.planner.v1.JsonServicePlanSlicesResponse.services:type_name -> sluice.planner.v1.ServicePlan
-	6, // 3: sluice.planner.v1.ServicePlan.plan:type_name -> sluice.planner.v1.SlicePlan
-	3, // 4: sluice.planner.v1.ServicePlan.requests:type_name -> sluice.planner.v1.ApiRequest
-	0, // 5: sluice.planner.v1.JsonService.PlanSlices:input_type -> sluice.planner.v1.JsonServicePlanSlicesRequest
-	1, // 6: sluice.planner.v1.JsonService.PlanSlices:output_type -> sluice.planner.v1.JsonServicePlanSlicesResponse
-	6, // [6:7] is the sub-list for method output_type
-	5, // [5:6] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	6,  // 0: sluice.planner.v1.JsonServicePlanSlicesRequest.objects:type_name -> google.protobuf.Value
+	7,  // 1: sluice.planner.v1.JsonServicePlanSlicesRequest.policy:type_name -> sluice.planner.v1.SlicePolicy
+	2,  // 2: sluice.planner.v1.JsonServicePlanSlicesResponse.services:type_name -> sluice.planner.v1.ServicePlan
+	8,  // 3: sluice.planner.v1.ServicePlan.plan:type_name -> sluice.planner.v1.SlicePlan
+	5,  // 4: sluice.planner.v1.ServicePlan.requests:type_name -> sluice.planner.v1.ApiRequest
+	6,  // 5: sluice.planner.v1.JsonServicePlanTerminationRequest.objects:type_name -> google.protobuf.Value
+	9,  // 6: sluice.planner.v1.JsonServicePlanTerminationRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
+	10, // 7: sluice.planner.v1.JsonServicePlanTerminationRequest.now:type_name -> google.protobuf.Timestamp
+	11, // 8: sluice.planner.v1.JsonServicePlanTerminationRequest.instances:type_name -> sluice.planner.v1.Instance
+	12, // 9: sluice.planner.v1.JsonServicePlanTerminationRequest.histories:type_name -> sluice.planner.v1.PodHistory
+	13, // 10: sluice.planner.v1.JsonServicePlanTerminationResponse.plan:type_name -> sluice.planner.v1.TerminationPlan
+	5,  // 11: sluice.planner.v1.JsonServicePlanTerminationResponse.requests:type_name -> sluice.planner.v1.ApiRequest
+	0,  // 12: sluice.planner.v1.JsonService.PlanSlices:input_type -> sluice.planner.v1.JsonServicePlanSlicesRequest
+	3,  // 13: sluice.planner.v1.JsonService.PlanTermination:input_type -> sluice.planner.v1.JsonServicePlanTerminationRequest
+	1,  // 14: sluice.planner.v1.JsonService.PlanSlices:output_type -> sluice.planner.v1.JsonServicePlanSlicesResponse
+	4,  // 15: sluice.planner.v1.JsonService.PlanTermination:output_type -> sluice.planner.v1.JsonServicePlanTerminationResponse
+	14, // [14:16] is the sub-list for method output_type
+	12, // [12:14] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_sluice_planner_v1_json_proto_init() }
@@ -430,10 +689,16 @@ func file_sluice_planner_v1_json_proto_init() {
 		return
 	}
 	file_sluice_planner_v1_slices_proto_init()
+	file_sluice_planner_v1_termination_proto_init()
 	file_sluice_planner_v1_json_proto_msgTypes[0].OneofWrappers = []any{
 		(*JsonServicePlanSlicesRequest_Objects)(nil),
 		(*JsonServicePlanSlicesRequest_Text)(nil),
 		(*JsonServicePlanSlicesRequest_File)(nil),
+	}
+	file_sluice_planner_v1_json_proto_msgTypes[3].OneofWrappers = []any{
+		(*JsonServicePlanTerminationRequest_Objects)(nil),
+		(*JsonServicePlanTerminationRequest_Text)(nil),
+		(*JsonServicePlanTerminationRequest_File)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -441,7 +706,7 @@ func file_sluice_planner_v1_json_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sluice_planner_v1_json_proto_rawDesc), len(file_sluice_planner_v1_json_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

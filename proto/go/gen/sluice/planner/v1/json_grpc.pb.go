@@ -19,7 +19,8 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	JsonService_PlanSlices_FullMethodName = "/sluice.planner.v1.JsonService/PlanSlices"
+	JsonService_PlanSlices_FullMethodName      = "/sluice.planner.v1.JsonService/PlanSlices"
+	JsonService_PlanTermination_FullMethodName = "/sluice.planner.v1.JsonService/PlanTermination"
 )
 
 // JsonServiceClient is the client API for JsonService service.
@@ -33,6 +34,8 @@ const (
 type JsonServiceClient interface {
 	// Plans the EndpointSlices of every Service in the input.
 	PlanSlices(ctx context.Context, in *JsonServicePlanSlicesRequest, opts ...grpc.CallOption) (*JsonServicePlanSlicesResponse, error)
+	// Plans the next step of every drain and termination in the input.
+	PlanTermination(ctx context.Context, in *JsonServicePlanTerminationRequest, opts ...grpc.CallOption) (*JsonServicePlanTerminationResponse, error)
 }
 
 type jsonServiceClient struct {
@@ -53,6 +56,16 @@ func (c *jsonServiceClient) PlanSlices(ctx context.Context, in *JsonServicePlanS
 	return out, nil
 }
 
+func (c *jsonServiceClient) PlanTermination(ctx context.Context, in *JsonServicePlanTerminationRequest, opts ...grpc.CallOption) (*JsonServicePlanTerminationResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(JsonServicePlanTerminationResponse)
+	err := c.cc.Invoke(ctx, JsonService_PlanTermination_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // JsonServiceServer is the server API for JsonService service.
 // All implementations must embed UnimplementedJsonServiceServer
 // for forward compatibility.
@@ -64,6 +77,8 @@ func (c *jsonServiceClient) PlanSlices(ctx context.Context, in *JsonServicePlanS
 type JsonServiceServer interface {
 	// Plans the EndpointSlices of every Service in the input.
 	PlanSlices(context.Context, *JsonServicePlanSlicesRequest) (*JsonServicePlanSlicesResponse, error)
+	// Plans the next step of every drain and termination in the input.
+	PlanTermination(context.Context, *JsonServicePlanTerminationRequest) (*JsonServicePlanTerminationResponse, error)
 	mustEmbedUnimplementedJsonServiceServer()
 }
 
@@ -76,6 +91,9 @@ type UnimplementedJsonServiceServer struct{}
 
 func (UnimplementedJsonServiceServer) PlanSlices(context.Context, *JsonServicePlanSlicesRequest) (*JsonServicePlanSlicesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method PlanSlices not implemented")
+}
+func (UnimplementedJsonServiceServer) PlanTermination(context.Context, *JsonServicePlanTerminationRequest) (*JsonServicePlanTerminationResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PlanTermination not implemented")
 }
 func (UnimplementedJsonServiceServer) mustEmbedUnimplementedJsonServiceServer() {}
 func (UnimplementedJsonServiceServer) testEmbeddedByValue()                     {}
@@ -116,6 +134,24 @@ func _JsonService_PlanSlices_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _JsonService_PlanTermination_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(JsonServicePlanTerminationRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JsonServiceServer).PlanTermination(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JsonService_PlanTermination_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JsonServiceServer).PlanTermination(ctx, req.(*JsonServicePlanTerminationRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // JsonService_ServiceDesc is the grpc.ServiceDesc for JsonService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -126,6 +162,10 @@ var JsonService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "PlanSlices",
 			Handler:    _JsonService_PlanSlices_Handler,
+		},
+		{
+			MethodName: "PlanTermination",
+			Handler:    _JsonService_PlanTermination_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -9,6 +9,7 @@ package plannerv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -26,8 +27,34 @@ type PodLifecycle struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// `metadata.resourceVersion`.
 	ResourceVersion string `protobuf:"bytes,1,opt,name=resource_version,json=resourceVersion,proto3" json:"resource_version,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// `metadata.creationTimestamp`.
+	CreationTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=creation_time,json=creationTime,proto3" json:"creation_time,omitempty"`
+	// `status.startTime`.
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// `metadata.ownerReferences`.
+	Owners []*OwnerRef `protobuf:"bytes,4,rep,name=owners,proto3" json:"owners,omitempty"`
+	// `metadata.finalizers`.
+	Finalizers []string `protobuf:"bytes,5,rep,name=finalizers,proto3" json:"finalizers,omitempty"`
+	// `spec.terminationGracePeriodSeconds`. Unset means 30.
+	GraceSeconds *int64 `protobuf:"varint,6,opt,name=grace_seconds,json=graceSeconds,proto3,oneof" json:"grace_seconds,omitempty"`
+	// `metadata.deletionGracePeriodSeconds`.
+	DeletionGraceSeconds *int64 `protobuf:"varint,7,opt,name=deletion_grace_seconds,json=deletionGraceSeconds,proto3,oneof" json:"deletion_grace_seconds,omitempty"`
+	// `spec.priorityClassName`.
+	PriorityClass string `protobuf:"bytes,8,opt,name=priority_class,json=priorityClass,proto3" json:"priority_class,omitempty"`
+	// `spec.tolerations`. Only those with no key, or with the key `sluice.dev/draining`, are read.
+	Tolerations []*Toleration `protobuf:"bytes,9,rep,name=tolerations,proto3" json:"tolerations,omitempty"`
+	// Whether the pod has the annotation `kubernetes.io/config.mirror`.
+	Mirror bool `protobuf:"varint,10,opt,name=mirror,proto3" json:"mirror,omitempty"`
+	// The `claimName` of each `persistentVolumeClaim` volume.
+	Claims []string `protobuf:"bytes,11,rep,name=claims,proto3" json:"claims,omitempty"`
+	// The `name` of each `ephemeral` volume.
+	EphemeralVolumes []string `protobuf:"bytes,12,rep,name=ephemeral_volumes,json=ephemeralVolumes,proto3" json:"ephemeral_volumes,omitempty"`
+	// Whether the pod has an `emptyDir` volume.
+	EmptyDir bool `protobuf:"varint,13,opt,name=empty_dir,json=emptyDir,proto3" json:"empty_dir,omitempty"`
+	// Whether a volume names a block device with no claim, as `iscsi` and `awsElasticBlockStore` do.
+	InlineDisk    bool `protobuf:"varint,14,opt,name=inline_disk,json=inlineDisk,proto3" json:"inline_disk,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PodLifecycle) Reset() {
@@ -67,18 +94,198 @@ func (x *PodLifecycle) GetResourceVersion() string {
 	return ""
 }
 
+func (x *PodLifecycle) GetCreationTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreationTime
+	}
+	return nil
+}
+
+func (x *PodLifecycle) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *PodLifecycle) GetOwners() []*OwnerRef {
+	if x != nil {
+		return x.Owners
+	}
+	return nil
+}
+
+func (x *PodLifecycle) GetFinalizers() []string {
+	if x != nil {
+		return x.Finalizers
+	}
+	return nil
+}
+
+func (x *PodLifecycle) GetGraceSeconds() int64 {
+	if x != nil && x.GraceSeconds != nil {
+		return *x.GraceSeconds
+	}
+	return 0
+}
+
+func (x *PodLifecycle) GetDeletionGraceSeconds() int64 {
+	if x != nil && x.DeletionGraceSeconds != nil {
+		return *x.DeletionGraceSeconds
+	}
+	return 0
+}
+
+func (x *PodLifecycle) GetPriorityClass() string {
+	if x != nil {
+		return x.PriorityClass
+	}
+	return ""
+}
+
+func (x *PodLifecycle) GetTolerations() []*Toleration {
+	if x != nil {
+		return x.Tolerations
+	}
+	return nil
+}
+
+func (x *PodLifecycle) GetMirror() bool {
+	if x != nil {
+		return x.Mirror
+	}
+	return false
+}
+
+func (x *PodLifecycle) GetClaims() []string {
+	if x != nil {
+		return x.Claims
+	}
+	return nil
+}
+
+func (x *PodLifecycle) GetEphemeralVolumes() []string {
+	if x != nil {
+		return x.EphemeralVolumes
+	}
+	return nil
+}
+
+func (x *PodLifecycle) GetEmptyDir() bool {
+	if x != nil {
+		return x.EmptyDir
+	}
+	return false
+}
+
+func (x *PodLifecycle) GetInlineDisk() bool {
+	if x != nil {
+		return x.InlineDisk
+	}
+	return false
+}
+
+// One entry of a pod's `spec.tolerations`.
+type Toleration struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// `key`. Empty, with the operator "Exists", matches every taint.
+	Key string `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	// "Exists" or "Equal". Empty is "Equal".
+	Operator string `protobuf:"bytes,2,opt,name=operator,proto3" json:"operator,omitempty"`
+	// `value`.
+	Value string `protobuf:"bytes,3,opt,name=value,proto3" json:"value,omitempty"`
+	// `effect`. Empty matches every effect.
+	Effect        string `protobuf:"bytes,4,opt,name=effect,proto3" json:"effect,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Toleration) Reset() {
+	*x = Toleration{}
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Toleration) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Toleration) ProtoMessage() {}
+
+func (x *Toleration) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Toleration.ProtoReflect.Descriptor instead.
+func (*Toleration) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Toleration) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *Toleration) GetOperator() string {
+	if x != nil {
+		return x.Operator
+	}
+	return ""
+}
+
+func (x *Toleration) GetValue() string {
+	if x != nil {
+		return x.Value
+	}
+	return ""
+}
+
+func (x *Toleration) GetEffect() string {
+	if x != nil {
+		return x.Effect
+	}
+	return ""
+}
+
 // The facts of a Node that only termination needs.
 type NodeLifecycle struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// `metadata.resourceVersion`.
 	ResourceVersion string `protobuf:"bytes,1,opt,name=resource_version,json=resourceVersion,proto3" json:"resource_version,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// `metadata.uid`.
+	Uid string `protobuf:"bytes,2,opt,name=uid,proto3" json:"uid,omitempty"`
+	// `metadata.annotations`. Only those under `sluice.dev/` are read.
+	Annotations map[string]string `protobuf:"bytes,3,rep,name=annotations,proto3" json:"annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// `metadata.finalizers`, all of them.
+	Finalizers []string `protobuf:"bytes,4,rep,name=finalizers,proto3" json:"finalizers,omitempty"`
+	// `metadata.deletionTimestamp`.
+	DeletionTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=deletion_time,json=deletionTime,proto3" json:"deletion_time,omitempty"`
+	// `spec.unschedulable`.
+	Unschedulable bool `protobuf:"varint,6,opt,name=unschedulable,proto3" json:"unschedulable,omitempty"`
+	// `spec.taints`, all of them.
+	Taints []*Taint `protobuf:"bytes,7,rep,name=taints,proto3" json:"taints,omitempty"`
+	// `spec.providerID`.
+	ProviderId string `protobuf:"bytes,8,opt,name=provider_id,json=providerId,proto3" json:"provider_id,omitempty"`
+	// `status.conditions`. Only Drained, VolumesDetached and InstanceTerminating are read.
+	Conditions    []*Condition `protobuf:"bytes,9,rep,name=conditions,proto3" json:"conditions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeLifecycle) Reset() {
 	*x = NodeLifecycle{}
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[1]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -90,7 +297,7 @@ func (x *NodeLifecycle) String() string {
 func (*NodeLifecycle) ProtoMessage() {}
 
 func (x *NodeLifecycle) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[1]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -103,7 +310,7 @@ func (x *NodeLifecycle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeLifecycle.ProtoReflect.Descriptor instead.
 func (*NodeLifecycle) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{1}
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *NodeLifecycle) GetResourceVersion() string {
@@ -113,15 +320,974 @@ func (x *NodeLifecycle) GetResourceVersion() string {
 	return ""
 }
 
+func (x *NodeLifecycle) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
+func (x *NodeLifecycle) GetAnnotations() map[string]string {
+	if x != nil {
+		return x.Annotations
+	}
+	return nil
+}
+
+func (x *NodeLifecycle) GetFinalizers() []string {
+	if x != nil {
+		return x.Finalizers
+	}
+	return nil
+}
+
+func (x *NodeLifecycle) GetDeletionTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DeletionTime
+	}
+	return nil
+}
+
+func (x *NodeLifecycle) GetUnschedulable() bool {
+	if x != nil {
+		return x.Unschedulable
+	}
+	return false
+}
+
+func (x *NodeLifecycle) GetTaints() []*Taint {
+	if x != nil {
+		return x.Taints
+	}
+	return nil
+}
+
+func (x *NodeLifecycle) GetProviderId() string {
+	if x != nil {
+		return x.ProviderId
+	}
+	return ""
+}
+
+func (x *NodeLifecycle) GetConditions() []*Condition {
+	if x != nil {
+		return x.Conditions
+	}
+	return nil
+}
+
+// One entry of a Node's `spec.taints`.
+type Taint struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// `key`.
+	Key string `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	// `value`.
+	Value string `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	// `effect`.
+	Effect string `protobuf:"bytes,3,opt,name=effect,proto3" json:"effect,omitempty"`
+	// `timeAdded`.
+	AddedTime     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=added_time,json=addedTime,proto3" json:"added_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Taint) Reset() {
+	*x = Taint{}
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Taint) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Taint) ProtoMessage() {}
+
+func (x *Taint) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Taint.ProtoReflect.Descriptor instead.
+func (*Taint) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Taint) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *Taint) GetValue() string {
+	if x != nil {
+		return x.Value
+	}
+	return ""
+}
+
+func (x *Taint) GetEffect() string {
+	if x != nil {
+		return x.Effect
+	}
+	return ""
+}
+
+func (x *Taint) GetAddedTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.AddedTime
+	}
+	return nil
+}
+
+// One entry of `status.conditions`.
+type Condition struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// `type`.
+	Type string `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
+	// "True", "False" or "Unknown".
+	Status string `protobuf:"bytes,2,opt,name=status,proto3" json:"status,omitempty"`
+	// `reason`.
+	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// `message`.
+	Message string `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
+	// `lastTransitionTime`.
+	TransitionTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=transition_time,json=transitionTime,proto3" json:"transition_time,omitempty"`
+	// `observedGeneration`. A Node's conditions have none.
+	ObservedGeneration *int64 `protobuf:"varint,6,opt,name=observed_generation,json=observedGeneration,proto3,oneof" json:"observed_generation,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *Condition) Reset() {
+	*x = Condition{}
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Condition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Condition) ProtoMessage() {}
+
+func (x *Condition) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Condition.ProtoReflect.Descriptor instead.
+func (*Condition) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Condition) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *Condition) GetStatus() string {
+	if x != nil {
+		return x.Status
+	}
+	return ""
+}
+
+func (x *Condition) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Condition) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *Condition) GetTransitionTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.TransitionTime
+	}
+	return nil
+}
+
+func (x *Condition) GetObservedGeneration() int64 {
+	if x != nil && x.ObservedGeneration != nil {
+		return *x.ObservedGeneration
+	}
+	return 0
+}
+
+// The facts of a PodDisruptionBudget.
+type Budget struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// `metadata.namespace`.
+	Namespace string `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// `metadata.name`.
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// `metadata.uid`.
+	Uid string `protobuf:"bytes,3,opt,name=uid,proto3" json:"uid,omitempty"`
+	// `spec.selector`. Unset selects nothing; empty selects the whole namespace.
+	Selector *LabelSelector `protobuf:"bytes,4,opt,name=selector,proto3" json:"selector,omitempty"`
+	// `spec.unhealthyPodEvictionPolicy`, as Kubernetes spells it. Empty is "IfHealthyBudget".
+	UnhealthyPodEvictionPolicy string `protobuf:"bytes,5,opt,name=unhealthy_pod_eviction_policy,json=unhealthyPodEvictionPolicy,proto3" json:"unhealthy_pod_eviction_policy,omitempty"`
+	// `metadata.generation`.
+	Generation int64 `protobuf:"varint,6,opt,name=generation,proto3" json:"generation,omitempty"`
+	// `status.observedGeneration`.
+	ObservedGeneration int64 `protobuf:"varint,7,opt,name=observed_generation,json=observedGeneration,proto3" json:"observed_generation,omitempty"`
+	// `status.disruptionsAllowed`.
+	DisruptionsAllowed int32 `protobuf:"varint,8,opt,name=disruptions_allowed,json=disruptionsAllowed,proto3" json:"disruptions_allowed,omitempty"`
+	// `status.currentHealthy`.
+	CurrentHealthy int32 `protobuf:"varint,9,opt,name=current_healthy,json=currentHealthy,proto3" json:"current_healthy,omitempty"`
+	// `status.desiredHealthy`.
+	DesiredHealthy int32 `protobuf:"varint,10,opt,name=desired_healthy,json=desiredHealthy,proto3" json:"desired_healthy,omitempty"`
+	// `status.expectedPods`.
+	ExpectedPods int32 `protobuf:"varint,11,opt,name=expected_pods,json=expectedPods,proto3" json:"expected_pods,omitempty"`
+	// The keys of `status.disruptedPods`.
+	DisruptedPods []string `protobuf:"bytes,12,rep,name=disrupted_pods,json=disruptedPods,proto3" json:"disrupted_pods,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Budget) Reset() {
+	*x = Budget{}
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Budget) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Budget) ProtoMessage() {}
+
+func (x *Budget) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Budget.ProtoReflect.Descriptor instead.
+func (*Budget) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Budget) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *Budget) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Budget) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
+func (x *Budget) GetSelector() *LabelSelector {
+	if x != nil {
+		return x.Selector
+	}
+	return nil
+}
+
+func (x *Budget) GetUnhealthyPodEvictionPolicy() string {
+	if x != nil {
+		return x.UnhealthyPodEvictionPolicy
+	}
+	return ""
+}
+
+func (x *Budget) GetGeneration() int64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Budget) GetObservedGeneration() int64 {
+	if x != nil {
+		return x.ObservedGeneration
+	}
+	return 0
+}
+
+func (x *Budget) GetDisruptionsAllowed() int32 {
+	if x != nil {
+		return x.DisruptionsAllowed
+	}
+	return 0
+}
+
+func (x *Budget) GetCurrentHealthy() int32 {
+	if x != nil {
+		return x.CurrentHealthy
+	}
+	return 0
+}
+
+func (x *Budget) GetDesiredHealthy() int32 {
+	if x != nil {
+		return x.DesiredHealthy
+	}
+	return 0
+}
+
+func (x *Budget) GetExpectedPods() int32 {
+	if x != nil {
+		return x.ExpectedPods
+	}
+	return 0
+}
+
+func (x *Budget) GetDisruptedPods() []string {
+	if x != nil {
+		return x.DisruptedPods
+	}
+	return nil
+}
+
+// The facts of a Deployment, a ReplicaSet, a StatefulSet or any other owner that keeps a number of pods.
+type Workload struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The object's kind.
+	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	// `metadata.namespace`.
+	Namespace string `protobuf:"bytes,2,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// `metadata.name`.
+	Name string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	// `metadata.uid`.
+	Uid string `protobuf:"bytes,4,opt,name=uid,proto3" json:"uid,omitempty"`
+	// The entry of `metadata.ownerReferences` that is its controller.
+	Controller *OwnerRef `protobuf:"bytes,5,opt,name=controller,proto3" json:"controller,omitempty"`
+	// Whether `metadata.deletionTimestamp` is set.
+	Deleting bool `protobuf:"varint,6,opt,name=deleting,proto3" json:"deleting,omitempty"`
+	// `spec.replicas`. Unset means 1.
+	Replicas *int32 `protobuf:"varint,7,opt,name=replicas,proto3,oneof" json:"replicas,omitempty"`
+	// `spec.selector`. The planner goes by owners; this helps a caller to find the pods to send.
+	Selector *LabelSelector `protobuf:"bytes,8,opt,name=selector,proto3" json:"selector,omitempty"`
+	// A Deployment's `spec.strategy.type`. Empty is "RollingUpdate".
+	Strategy string `protobuf:"bytes,9,opt,name=strategy,proto3" json:"strategy,omitempty"`
+	// A Deployment's `spec.strategy.rollingUpdate.maxSurge`, such as "1" or "25%". Empty is "25%".
+	MaxSurge string `protobuf:"bytes,10,opt,name=max_surge,json=maxSurge,proto3" json:"max_surge,omitempty"`
+	// The annotation `deployment.kubernetes.io/revision`.
+	Revision string `protobuf:"bytes,11,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The message of the ReplicaFailure condition. Set only while that condition is True.
+	ReplicaFailure *string `protobuf:"bytes,12,opt,name=replica_failure,json=replicaFailure,proto3,oneof" json:"replica_failure,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Workload) Reset() {
+	*x = Workload{}
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Workload) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Workload) ProtoMessage() {}
+
+func (x *Workload) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Workload.ProtoReflect.Descriptor instead.
+func (*Workload) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Workload) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Workload) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *Workload) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Workload) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
+func (x *Workload) GetController() *OwnerRef {
+	if x != nil {
+		return x.Controller
+	}
+	return nil
+}
+
+func (x *Workload) GetDeleting() bool {
+	if x != nil {
+		return x.Deleting
+	}
+	return false
+}
+
+func (x *Workload) GetReplicas() int32 {
+	if x != nil && x.Replicas != nil {
+		return *x.Replicas
+	}
+	return 0
+}
+
+func (x *Workload) GetSelector() *LabelSelector {
+	if x != nil {
+		return x.Selector
+	}
+	return nil
+}
+
+func (x *Workload) GetStrategy() string {
+	if x != nil {
+		return x.Strategy
+	}
+	return ""
+}
+
+func (x *Workload) GetMaxSurge() string {
+	if x != nil {
+		return x.MaxSurge
+	}
+	return ""
+}
+
+func (x *Workload) GetRevision() string {
+	if x != nil {
+		return x.Revision
+	}
+	return ""
+}
+
+func (x *Workload) GetReplicaFailure() string {
+	if x != nil && x.ReplicaFailure != nil {
+		return *x.ReplicaFailure
+	}
+	return ""
+}
+
+// The pod selectors of a NetworkPolicy.
+type NetworkPolicy struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// `metadata.namespace`.
+	Namespace string `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// `metadata.name`.
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// `spec.podSelector`, and the `podSelector` of each peer that has no `namespaceSelector`.
+	LocalSelectors []*LabelSelector `protobuf:"bytes,3,rep,name=local_selectors,json=localSelectors,proto3" json:"local_selectors,omitempty"`
+	// The `podSelector` of each peer that has a `namespaceSelector`. Taken to reach every namespace.
+	RemoteSelectors []*LabelSelector `protobuf:"bytes,4,rep,name=remote_selectors,json=remoteSelectors,proto3" json:"remote_selectors,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *NetworkPolicy) Reset() {
+	*x = NetworkPolicy{}
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NetworkPolicy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NetworkPolicy) ProtoMessage() {}
+
+func (x *NetworkPolicy) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NetworkPolicy.ProtoReflect.Descriptor instead.
+func (*NetworkPolicy) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *NetworkPolicy) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *NetworkPolicy) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *NetworkPolicy) GetLocalSelectors() []*LabelSelector {
+	if x != nil {
+		return x.LocalSelectors
+	}
+	return nil
+}
+
+func (x *NetworkPolicy) GetRemoteSelectors() []*LabelSelector {
+	if x != nil {
+		return x.RemoteSelectors
+	}
+	return nil
+}
+
+// The facts of a PersistentVolumeClaim.
+type VolumeClaim struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// `metadata.namespace`.
+	Namespace string `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// `metadata.name`.
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// `spec.volumeName`.
+	VolumeName string `protobuf:"bytes,3,opt,name=volume_name,json=volumeName,proto3" json:"volume_name,omitempty"`
+	// `spec.accessModes`, as Kubernetes spells them.
+	AccessModes   []string `protobuf:"bytes,4,rep,name=access_modes,json=accessModes,proto3" json:"access_modes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VolumeClaim) Reset() {
+	*x = VolumeClaim{}
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VolumeClaim) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VolumeClaim) ProtoMessage() {}
+
+func (x *VolumeClaim) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VolumeClaim.ProtoReflect.Descriptor instead.
+func (*VolumeClaim) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *VolumeClaim) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *VolumeClaim) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *VolumeClaim) GetVolumeName() string {
+	if x != nil {
+		return x.VolumeName
+	}
+	return ""
+}
+
+func (x *VolumeClaim) GetAccessModes() []string {
+	if x != nil {
+		return x.AccessModes
+	}
+	return nil
+}
+
+// The facts of a VolumeAttachment.
+type VolumeAttachment struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// `metadata.name`.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// `spec.nodeName`.
+	NodeName string `protobuf:"bytes,2,opt,name=node_name,json=nodeName,proto3" json:"node_name,omitempty"`
+	// `spec.source.persistentVolumeName`. Empty for an inline volume.
+	VolumeName string `protobuf:"bytes,3,opt,name=volume_name,json=volumeName,proto3" json:"volume_name,omitempty"`
+	// `status.detachError.message`.
+	DetachError   string `protobuf:"bytes,4,opt,name=detach_error,json=detachError,proto3" json:"detach_error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VolumeAttachment) Reset() {
+	*x = VolumeAttachment{}
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VolumeAttachment) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VolumeAttachment) ProtoMessage() {}
+
+func (x *VolumeAttachment) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VolumeAttachment.ProtoReflect.Descriptor instead.
+func (*VolumeAttachment) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *VolumeAttachment) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *VolumeAttachment) GetNodeName() string {
+	if x != nil {
+		return x.NodeName
+	}
+	return ""
+}
+
+func (x *VolumeAttachment) GetVolumeName() string {
+	if x != nil {
+		return x.VolumeName
+	}
+	return ""
+}
+
+func (x *VolumeAttachment) GetDetachError() string {
+	if x != nil {
+		return x.DetachError
+	}
+	return ""
+}
+
+// The facts of a Karpenter NodeClaim.
+type NodeClaim struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// `metadata.name`.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// `metadata.uid`.
+	Uid string `protobuf:"bytes,2,opt,name=uid,proto3" json:"uid,omitempty"`
+	// `metadata.resourceVersion`.
+	ResourceVersion string `protobuf:"bytes,3,opt,name=resource_version,json=resourceVersion,proto3" json:"resource_version,omitempty"`
+	// `metadata.generation`.
+	Generation int64 `protobuf:"varint,4,opt,name=generation,proto3" json:"generation,omitempty"`
+	// Whether `metadata.deletionTimestamp` is set.
+	Deleting bool `protobuf:"varint,5,opt,name=deleting,proto3" json:"deleting,omitempty"`
+	// `status.providerID`.
+	ProviderId string `protobuf:"bytes,6,opt,name=provider_id,json=providerId,proto3" json:"provider_id,omitempty"`
+	// `spec.terminationGracePeriod`, such as "1h30m".
+	TerminationGracePeriod string `protobuf:"bytes,7,opt,name=termination_grace_period,json=terminationGracePeriod,proto3" json:"termination_grace_period,omitempty"`
+	// `status.conditions`, all of them.
+	Conditions    []*Condition `protobuf:"bytes,8,rep,name=conditions,proto3" json:"conditions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeClaim) Reset() {
+	*x = NodeClaim{}
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeClaim) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeClaim) ProtoMessage() {}
+
+func (x *NodeClaim) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeClaim.ProtoReflect.Descriptor instead.
+func (*NodeClaim) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *NodeClaim) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *NodeClaim) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
+func (x *NodeClaim) GetResourceVersion() string {
+	if x != nil {
+		return x.ResourceVersion
+	}
+	return ""
+}
+
+func (x *NodeClaim) GetGeneration() int64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *NodeClaim) GetDeleting() bool {
+	if x != nil {
+		return x.Deleting
+	}
+	return false
+}
+
+func (x *NodeClaim) GetProviderId() string {
+	if x != nil {
+		return x.ProviderId
+	}
+	return ""
+}
+
+func (x *NodeClaim) GetTerminationGracePeriod() string {
+	if x != nil {
+		return x.TerminationGracePeriod
+	}
+	return ""
+}
+
+func (x *NodeClaim) GetConditions() []*Condition {
+	if x != nil {
+		return x.Conditions
+	}
+	return nil
+}
+
 var File_sluice_planner_v1_lifecycle_proto protoreflect.FileDescriptor
 
 const file_sluice_planner_v1_lifecycle_proto_rawDesc = "" +
 	"\n" +
-	"!sluice/planner/v1/lifecycle.proto\x12\x11sluice.planner.v1\"9\n" +
+	"!sluice/planner/v1/lifecycle.proto\x12\x11sluice.planner.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1csluice/planner/v1/meta.proto\"\x9f\x05\n" +
 	"\fPodLifecycle\x12)\n" +
-	"\x10resource_version\x18\x01 \x01(\tR\x0fresourceVersion\":\n" +
+	"\x10resource_version\x18\x01 \x01(\tR\x0fresourceVersion\x12?\n" +
+	"\rcreation_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\fcreationTime\x129\n" +
+	"\n" +
+	"start_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x123\n" +
+	"\x06owners\x18\x04 \x03(\v2\x1b.sluice.planner.v1.OwnerRefR\x06owners\x12\x1e\n" +
+	"\n" +
+	"finalizers\x18\x05 \x03(\tR\n" +
+	"finalizers\x12(\n" +
+	"\rgrace_seconds\x18\x06 \x01(\x03H\x00R\fgraceSeconds\x88\x01\x01\x129\n" +
+	"\x16deletion_grace_seconds\x18\a \x01(\x03H\x01R\x14deletionGraceSeconds\x88\x01\x01\x12%\n" +
+	"\x0epriority_class\x18\b \x01(\tR\rpriorityClass\x12?\n" +
+	"\vtolerations\x18\t \x03(\v2\x1d.sluice.planner.v1.TolerationR\vtolerations\x12\x16\n" +
+	"\x06mirror\x18\n" +
+	" \x01(\bR\x06mirror\x12\x16\n" +
+	"\x06claims\x18\v \x03(\tR\x06claims\x12+\n" +
+	"\x11ephemeral_volumes\x18\f \x03(\tR\x10ephemeralVolumes\x12\x1b\n" +
+	"\tempty_dir\x18\r \x01(\bR\bemptyDir\x12\x1f\n" +
+	"\vinline_disk\x18\x0e \x01(\bR\n" +
+	"inlineDiskB\x10\n" +
+	"\x0e_grace_secondsB\x19\n" +
+	"\x17_deletion_grace_seconds\"h\n" +
+	"\n" +
+	"Toleration\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x1a\n" +
+	"\boperator\x18\x02 \x01(\tR\boperator\x12\x14\n" +
+	"\x05value\x18\x03 \x01(\tR\x05value\x12\x16\n" +
+	"\x06effect\x18\x04 \x01(\tR\x06effect\"\xf9\x03\n" +
 	"\rNodeLifecycle\x12)\n" +
-	"\x10resource_version\x18\x01 \x01(\tR\x0fresourceVersionB\xc9\x01\n" +
+	"\x10resource_version\x18\x01 \x01(\tR\x0fresourceVersion\x12\x10\n" +
+	"\x03uid\x18\x02 \x01(\tR\x03uid\x12S\n" +
+	"\vannotations\x18\x03 \x03(\v21.sluice.planner.v1.NodeLifecycle.AnnotationsEntryR\vannotations\x12\x1e\n" +
+	"\n" +
+	"finalizers\x18\x04 \x03(\tR\n" +
+	"finalizers\x12?\n" +
+	"\rdeletion_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\fdeletionTime\x12$\n" +
+	"\runschedulable\x18\x06 \x01(\bR\runschedulable\x120\n" +
+	"\x06taints\x18\a \x03(\v2\x18.sluice.planner.v1.TaintR\x06taints\x12\x1f\n" +
+	"\vprovider_id\x18\b \x01(\tR\n" +
+	"providerId\x12<\n" +
+	"\n" +
+	"conditions\x18\t \x03(\v2\x1c.sluice.planner.v1.ConditionR\n" +
+	"conditions\x1a>\n" +
+	"\x10AnnotationsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x82\x01\n" +
+	"\x05Taint\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value\x12\x16\n" +
+	"\x06effect\x18\x03 \x01(\tR\x06effect\x129\n" +
+	"\n" +
+	"added_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\taddedTime\"\xfc\x01\n" +
+	"\tCondition\x12\x12\n" +
+	"\x04type\x18\x01 \x01(\tR\x04type\x12\x16\n" +
+	"\x06status\x18\x02 \x01(\tR\x06status\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x18\n" +
+	"\amessage\x18\x04 \x01(\tR\amessage\x12C\n" +
+	"\x0ftransition_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x0etransitionTime\x124\n" +
+	"\x13observed_generation\x18\x06 \x01(\x03H\x00R\x12observedGeneration\x88\x01\x01B\x16\n" +
+	"\x14_observed_generation\"\xed\x03\n" +
+	"\x06Budget\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
+	"\x03uid\x18\x03 \x01(\tR\x03uid\x12<\n" +
+	"\bselector\x18\x04 \x01(\v2 .sluice.planner.v1.LabelSelectorR\bselector\x12A\n" +
+	"\x1dunhealthy_pod_eviction_policy\x18\x05 \x01(\tR\x1aunhealthyPodEvictionPolicy\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x06 \x01(\x03R\n" +
+	"generation\x12/\n" +
+	"\x13observed_generation\x18\a \x01(\x03R\x12observedGeneration\x12/\n" +
+	"\x13disruptions_allowed\x18\b \x01(\x05R\x12disruptionsAllowed\x12'\n" +
+	"\x0fcurrent_healthy\x18\t \x01(\x05R\x0ecurrentHealthy\x12'\n" +
+	"\x0fdesired_healthy\x18\n" +
+	" \x01(\x05R\x0edesiredHealthy\x12#\n" +
+	"\rexpected_pods\x18\v \x01(\x05R\fexpectedPods\x12%\n" +
+	"\x0edisrupted_pods\x18\f \x03(\tR\rdisruptedPods\"\xbe\x03\n" +
+	"\bWorkload\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x1c\n" +
+	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\x12\x10\n" +
+	"\x03uid\x18\x04 \x01(\tR\x03uid\x12;\n" +
+	"\n" +
+	"controller\x18\x05 \x01(\v2\x1b.sluice.planner.v1.OwnerRefR\n" +
+	"controller\x12\x1a\n" +
+	"\bdeleting\x18\x06 \x01(\bR\bdeleting\x12\x1f\n" +
+	"\breplicas\x18\a \x01(\x05H\x00R\breplicas\x88\x01\x01\x12<\n" +
+	"\bselector\x18\b \x01(\v2 .sluice.planner.v1.LabelSelectorR\bselector\x12\x1a\n" +
+	"\bstrategy\x18\t \x01(\tR\bstrategy\x12\x1b\n" +
+	"\tmax_surge\x18\n" +
+	" \x01(\tR\bmaxSurge\x12\x1a\n" +
+	"\brevision\x18\v \x01(\tR\brevision\x12,\n" +
+	"\x0freplica_failure\x18\f \x01(\tH\x01R\x0ereplicaFailure\x88\x01\x01B\v\n" +
+	"\t_replicasB\x12\n" +
+	"\x10_replica_failure\"\xd9\x01\n" +
+	"\rNetworkPolicy\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12I\n" +
+	"\x0flocal_selectors\x18\x03 \x03(\v2 .sluice.planner.v1.LabelSelectorR\x0elocalSelectors\x12K\n" +
+	"\x10remote_selectors\x18\x04 \x03(\v2 .sluice.planner.v1.LabelSelectorR\x0fremoteSelectors\"\x83\x01\n" +
+	"\vVolumeClaim\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1f\n" +
+	"\vvolume_name\x18\x03 \x01(\tR\n" +
+	"volumeName\x12!\n" +
+	"\faccess_modes\x18\x04 \x03(\tR\vaccessModes\"\x87\x01\n" +
+	"\x10VolumeAttachment\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1b\n" +
+	"\tnode_name\x18\x02 \x01(\tR\bnodeName\x12\x1f\n" +
+	"\vvolume_name\x18\x03 \x01(\tR\n" +
+	"volumeName\x12!\n" +
+	"\fdetach_error\x18\x04 \x01(\tR\vdetachError\"\xb1\x02\n" +
+	"\tNodeClaim\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
+	"\x03uid\x18\x02 \x01(\tR\x03uid\x12)\n" +
+	"\x10resource_version\x18\x03 \x01(\tR\x0fresourceVersion\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x04 \x01(\x03R\n" +
+	"generation\x12\x1a\n" +
+	"\bdeleting\x18\x05 \x01(\bR\bdeleting\x12\x1f\n" +
+	"\vprovider_id\x18\x06 \x01(\tR\n" +
+	"providerId\x128\n" +
+	"\x18termination_grace_period\x18\a \x01(\tR\x16terminationGracePeriod\x12<\n" +
+	"\n" +
+	"conditions\x18\b \x03(\v2\x1c.sluice.planner.v1.ConditionR\n" +
+	"conditionsB\xc9\x01\n" +
 	"\x15com.sluice.planner.v1B\x0eLifecycleProtoP\x01Z:sluice.dev/sluice/proto/go/gen/sluice/planner/v1;plannerv1\xa2\x02\x03SPX\xaa\x02\x11Sluice.Planner.V1\xca\x02\x11Sluice\\Planner\\V1\xe2\x02\x1dSluice\\Planner\\V1\\GPBMetadata\xea\x02\x13Sluice::Planner::V1b\x06proto3"
 
 var (
@@ -136,17 +1302,46 @@ func file_sluice_planner_v1_lifecycle_proto_rawDescGZIP() []byte {
 	return file_sluice_planner_v1_lifecycle_proto_rawDescData
 }
 
-var file_sluice_planner_v1_lifecycle_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_sluice_planner_v1_lifecycle_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_sluice_planner_v1_lifecycle_proto_goTypes = []any{
-	(*PodLifecycle)(nil),  // 0: sluice.planner.v1.PodLifecycle
-	(*NodeLifecycle)(nil), // 1: sluice.planner.v1.NodeLifecycle
+	(*PodLifecycle)(nil),          // 0: sluice.planner.v1.PodLifecycle
+	(*Toleration)(nil),            // 1: sluice.planner.v1.Toleration
+	(*NodeLifecycle)(nil),         // 2: sluice.planner.v1.NodeLifecycle
+	(*Taint)(nil),                 // 3: sluice.planner.v1.Taint
+	(*Condition)(nil),             // 4: sluice.planner.v1.Condition
+	(*Budget)(nil),                // 5: sluice.planner.v1.Budget
+	(*Workload)(nil),              // 6: sluice.planner.v1.Workload
+	(*NetworkPolicy)(nil),         // 7: sluice.planner.v1.NetworkPolicy
+	(*VolumeClaim)(nil),           // 8: sluice.planner.v1.VolumeClaim
+	(*VolumeAttachment)(nil),      // 9: sluice.planner.v1.VolumeAttachment
+	(*NodeClaim)(nil),             // 10: sluice.planner.v1.NodeClaim
+	nil,                           // 11: sluice.planner.v1.NodeLifecycle.AnnotationsEntry
+	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
+	(*OwnerRef)(nil),              // 13: sluice.planner.v1.OwnerRef
+	(*LabelSelector)(nil),         // 14: sluice.planner.v1.LabelSelector
 }
 var file_sluice_planner_v1_lifecycle_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	12, // 0: sluice.planner.v1.PodLifecycle.creation_time:type_name -> google.protobuf.Timestamp
+	12, // 1: sluice.planner.v1.PodLifecycle.start_time:type_name -> google.protobuf.Timestamp
+	13, // 2: sluice.planner.v1.PodLifecycle.owners:type_name -> sluice.planner.v1.OwnerRef
+	1,  // 3: sluice.planner.v1.PodLifecycle.tolerations:type_name -> sluice.planner.v1.Toleration
+	11, // 4: sluice.planner.v1.NodeLifecycle.annotations:type_name -> sluice.planner.v1.NodeLifecycle.AnnotationsEntry
+	12, // 5: sluice.planner.v1.NodeLifecycle.deletion_time:type_name -> google.protobuf.Timestamp
+	3,  // 6: sluice.planner.v1.NodeLifecycle.taints:type_name -> sluice.planner.v1.Taint
+	4,  // 7: sluice.planner.v1.NodeLifecycle.conditions:type_name -> sluice.planner.v1.Condition
+	12, // 8: sluice.planner.v1.Taint.added_time:type_name -> google.protobuf.Timestamp
+	12, // 9: sluice.planner.v1.Condition.transition_time:type_name -> google.protobuf.Timestamp
+	14, // 10: sluice.planner.v1.Budget.selector:type_name -> sluice.planner.v1.LabelSelector
+	13, // 11: sluice.planner.v1.Workload.controller:type_name -> sluice.planner.v1.OwnerRef
+	14, // 12: sluice.planner.v1.Workload.selector:type_name -> sluice.planner.v1.LabelSelector
+	14, // 13: sluice.planner.v1.NetworkPolicy.local_selectors:type_name -> sluice.planner.v1.LabelSelector
+	14, // 14: sluice.planner.v1.NetworkPolicy.remote_selectors:type_name -> sluice.planner.v1.LabelSelector
+	4,  // 15: sluice.planner.v1.NodeClaim.conditions:type_name -> sluice.planner.v1.Condition
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_sluice_planner_v1_lifecycle_proto_init() }
@@ -154,13 +1349,17 @@ func file_sluice_planner_v1_lifecycle_proto_init() {
 	if File_sluice_planner_v1_lifecycle_proto != nil {
 		return
 	}
+	file_sluice_planner_v1_meta_proto_init()
+	file_sluice_planner_v1_lifecycle_proto_msgTypes[0].OneofWrappers = []any{}
+	file_sluice_planner_v1_lifecycle_proto_msgTypes[4].OneofWrappers = []any{}
+	file_sluice_planner_v1_lifecycle_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sluice_planner_v1_lifecycle_proto_rawDesc), len(file_sluice_planner_v1_lifecycle_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

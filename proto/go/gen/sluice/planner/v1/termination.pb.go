@@ -9,6 +9,8 @@ package plannerv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -21,9 +23,264 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// A snapshot of the draining nodes.
+// The state of an instance.
+type InstanceState int32
+
+const (
+	// The provider has not answered.
+	InstanceState_INSTANCE_STATE_UNSPECIFIED InstanceState = 0
+	// It exists.
+	InstanceState_INSTANCE_STATE_RUNNING InstanceState = 1
+	// It is being ended, and may still run pods.
+	InstanceState_INSTANCE_STATE_TERMINATING InstanceState = 2
+	// It will never run a pod again.
+	InstanceState_INSTANCE_STATE_GONE InstanceState = 3
+)
+
+// Enum value maps for InstanceState.
+var (
+	InstanceState_name = map[int32]string{
+		0: "INSTANCE_STATE_UNSPECIFIED",
+		1: "INSTANCE_STATE_RUNNING",
+		2: "INSTANCE_STATE_TERMINATING",
+		3: "INSTANCE_STATE_GONE",
+	}
+	InstanceState_value = map[string]int32{
+		"INSTANCE_STATE_UNSPECIFIED": 0,
+		"INSTANCE_STATE_RUNNING":     1,
+		"INSTANCE_STATE_TERMINATING": 2,
+		"INSTANCE_STATE_GONE":        3,
+	}
+)
+
+func (x InstanceState) Enum() *InstanceState {
+	p := new(InstanceState)
+	*p = x
+	return p
+}
+
+func (x InstanceState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (InstanceState) Descriptor() protoreflect.EnumDescriptor {
+	return file_sluice_planner_v1_termination_proto_enumTypes[0].Descriptor()
+}
+
+func (InstanceState) Type() protoreflect.EnumType {
+	return &file_sluice_planner_v1_termination_proto_enumTypes[0]
+}
+
+func (x InstanceState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use InstanceState.Descriptor instead.
+func (InstanceState) EnumDescriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{0}
+}
+
+// The stages of a drain, in their usual order.
+type Stage int32
+
+const (
+	// Never sent by the planner.
+	Stage_STAGE_UNSPECIFIED Stage = 0
+	// Too many other nodes are draining.
+	Stage_STAGE_QUEUED Stage = 1
+	// The node is about to be cordoned.
+	Stage_STAGE_CORDONING Stage = 2
+	// Ordinary pods are leaving.
+	Stage_STAGE_DRAINING_WORKLOADS Stage = 3
+	// DaemonSet pods are leaving.
+	Stage_STAGE_DRAINING_DAEMONS Stage = 4
+	// Critical pods are leaving.
+	Stage_STAGE_DRAINING_CRITICAL_WORKLOADS Stage = 5
+	// Critical DaemonSet pods are leaving.
+	Stage_STAGE_DRAINING_CRITICAL_DAEMONS Stage = 6
+	// The node is empty, but the scheduler may not have seen the taint yet.
+	Stage_STAGE_SETTLING Stage = 7
+	// Volumes are still attached.
+	Stage_STAGE_DETACHING_VOLUMES Stage = 8
+	// The drain is done, and the node stays.
+	Stage_STAGE_DRAINED Stage = 9
+	// The instance is being ended.
+	Stage_STAGE_TERMINATING_INSTANCE Stage = 10
+	// The finalizer is about to be removed.
+	Stage_STAGE_FINALIZING Stage = 11
+	// The drain is being undone.
+	Stage_STAGE_CANCELLING Stage = 12
+)
+
+// Enum value maps for Stage.
+var (
+	Stage_name = map[int32]string{
+		0:  "STAGE_UNSPECIFIED",
+		1:  "STAGE_QUEUED",
+		2:  "STAGE_CORDONING",
+		3:  "STAGE_DRAINING_WORKLOADS",
+		4:  "STAGE_DRAINING_DAEMONS",
+		5:  "STAGE_DRAINING_CRITICAL_WORKLOADS",
+		6:  "STAGE_DRAINING_CRITICAL_DAEMONS",
+		7:  "STAGE_SETTLING",
+		8:  "STAGE_DETACHING_VOLUMES",
+		9:  "STAGE_DRAINED",
+		10: "STAGE_TERMINATING_INSTANCE",
+		11: "STAGE_FINALIZING",
+		12: "STAGE_CANCELLING",
+	}
+	Stage_value = map[string]int32{
+		"STAGE_UNSPECIFIED":                 0,
+		"STAGE_QUEUED":                      1,
+		"STAGE_CORDONING":                   2,
+		"STAGE_DRAINING_WORKLOADS":          3,
+		"STAGE_DRAINING_DAEMONS":            4,
+		"STAGE_DRAINING_CRITICAL_WORKLOADS": 5,
+		"STAGE_DRAINING_CRITICAL_DAEMONS":   6,
+		"STAGE_SETTLING":                    7,
+		"STAGE_DETACHING_VOLUMES":           8,
+		"STAGE_DRAINED":                     9,
+		"STAGE_TERMINATING_INSTANCE":        10,
+		"STAGE_FINALIZING":                  11,
+		"STAGE_CANCELLING":                  12,
+	}
+)
+
+func (x Stage) Enum() *Stage {
+	p := new(Stage)
+	*p = x
+	return p
+}
+
+func (x Stage) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Stage) Descriptor() protoreflect.EnumDescriptor {
+	return file_sluice_planner_v1_termination_proto_enumTypes[1].Descriptor()
+}
+
+func (Stage) Type() protoreflect.EnumType {
+	return &file_sluice_planner_v1_termination_proto_enumTypes[1]
+}
+
+func (x Stage) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Stage.Descriptor instead.
+func (Stage) EnumDescriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{1}
+}
+
+// The steps by which a pod leaves.
+type PodStep int32
+
+const (
+	// Never sent by the planner.
+	PodStep_POD_STEP_UNSPECIFIED PodStep = 0
+	// Its turn has not come.
+	PodStep_POD_STEP_QUEUED PodStep = 1
+	// A blocker holds it.
+	PodStep_POD_STEP_BLOCKED PodStep = 2
+	// It serves while its replacement starts.
+	PodStep_POD_STEP_REPLACING PodStep = 3
+	// It is being taken out of service.
+	PodStep_POD_STEP_WITHDRAWING PodStep = 4
+	// The plan evicts it.
+	PodStep_POD_STEP_EVICTING PodStep = 5
+	// The plan deletes it, for the deadline.
+	PodStep_POD_STEP_DELETING PodStep = 6
+	// It is shutting down.
+	PodStep_POD_STEP_TERMINATING PodStep = 7
+)
+
+// Enum value maps for PodStep.
+var (
+	PodStep_name = map[int32]string{
+		0: "POD_STEP_UNSPECIFIED",
+		1: "POD_STEP_QUEUED",
+		2: "POD_STEP_BLOCKED",
+		3: "POD_STEP_REPLACING",
+		4: "POD_STEP_WITHDRAWING",
+		5: "POD_STEP_EVICTING",
+		6: "POD_STEP_DELETING",
+		7: "POD_STEP_TERMINATING",
+	}
+	PodStep_value = map[string]int32{
+		"POD_STEP_UNSPECIFIED": 0,
+		"POD_STEP_QUEUED":      1,
+		"POD_STEP_BLOCKED":     2,
+		"POD_STEP_REPLACING":   3,
+		"POD_STEP_WITHDRAWING": 4,
+		"POD_STEP_EVICTING":    5,
+		"POD_STEP_DELETING":    6,
+		"POD_STEP_TERMINATING": 7,
+	}
+)
+
+func (x PodStep) Enum() *PodStep {
+	p := new(PodStep)
+	*p = x
+	return p
+}
+
+func (x PodStep) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (PodStep) Descriptor() protoreflect.EnumDescriptor {
+	return file_sluice_planner_v1_termination_proto_enumTypes[2].Descriptor()
+}
+
+func (PodStep) Type() protoreflect.EnumType {
+	return &file_sluice_planner_v1_termination_proto_enumTypes[2]
+}
+
+func (x PodStep) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use PodStep.Descriptor instead.
+func (PodStep) EnumDescriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{2}
+}
+
+// A snapshot of every drain in a cluster. It must show the caller's own earlier writes. The order of its
+// lists does not matter, and objects that have no bearing on a drain are passed over.
 type PlanTerminationRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The present. Required.
+	Now *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=now,proto3" json:"now,omitempty"`
+	// How to plan. Every field has a default.
+	Policy *TerminationPolicy `protobuf:"bytes,2,opt,name=policy,proto3" json:"policy,omitempty"`
+	// With `lifecycle`: every Node that has the annotation `sluice.dev/drain` or `sluice.dev/drain-state`,
+	// is being deleted, or should get the finalizer.
+	Nodes []*Node `protobuf:"bytes,3,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// With `lifecycle`: the pods of those Nodes; every pod that has the annotation `sluice.dev/drain-state`
+	// or `sluice.dev/withdrawn`; and the other pods, on any node, of those pods' Services and workloads.
+	Pods []*Pod `protobuf:"bytes,4,rep,name=pods,proto3" json:"pods,omitempty"`
+	// The Services that select those pods, counting the labels in a pod's `sluice.dev/removed-labels`.
+	Services []*Service `protobuf:"bytes,5,rep,name=services,proto3" json:"services,omitempty"`
+	// The UIDs of the Services whose slices the caller plans with PlanSlices, and which therefore follow
+	// the annotation `sluice.dev/withdrawn`.
+	PublishedServiceUids []string `protobuf:"bytes,6,rep,name=published_service_uids,json=publishedServiceUids,proto3" json:"published_service_uids,omitempty"`
+	// The budgets of those pods' namespaces.
+	Budgets []*Budget `protobuf:"bytes,7,rep,name=budgets,proto3" json:"budgets,omitempty"`
+	// Those pods' controllers and their controllers, and every ReplicaSet of such a Deployment.
+	Workloads []*Workload `protobuf:"bytes,8,rep,name=workloads,proto3" json:"workloads,omitempty"`
+	// The NetworkPolicies of those pods' namespaces, and all that have `remote_selectors`.
+	NetworkPolicies []*NetworkPolicy `protobuf:"bytes,9,rep,name=network_policies,json=networkPolicies,proto3" json:"network_policies,omitempty"`
+	// The claims that those pods mount.
+	VolumeClaims []*VolumeClaim `protobuf:"bytes,10,rep,name=volume_claims,json=volumeClaims,proto3" json:"volume_claims,omitempty"`
+	// The attachments of those Nodes.
+	VolumeAttachments []*VolumeAttachment `protobuf:"bytes,11,rep,name=volume_attachments,json=volumeAttachments,proto3" json:"volume_attachments,omitempty"`
+	// The NodeClaims of those Nodes. Leave it empty to leave NodeClaims alone.
+	NodeClaims []*NodeClaim `protobuf:"bytes,12,rep,name=node_claims,json=nodeClaims,proto3" json:"node_claims,omitempty"`
+	// What the instance provider has said of the Nodes that are being deleted.
+	Instances []*Instance `protobuf:"bytes,13,rep,name=instances,proto3" json:"instances,omitempty"`
+	// What the caller remembers of pods. Forgetting it, as in a restart, only costs time.
+	Histories     []*PodHistory `protobuf:"bytes,14,rep,name=histories,proto3" json:"histories,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -58,6 +315,495 @@ func (*PlanTerminationRequest) Descriptor() ([]byte, []int) {
 	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *PlanTerminationRequest) GetNow() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Now
+	}
+	return nil
+}
+
+func (x *PlanTerminationRequest) GetPolicy() *TerminationPolicy {
+	if x != nil {
+		return x.Policy
+	}
+	return nil
+}
+
+func (x *PlanTerminationRequest) GetNodes() []*Node {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *PlanTerminationRequest) GetPods() []*Pod {
+	if x != nil {
+		return x.Pods
+	}
+	return nil
+}
+
+func (x *PlanTerminationRequest) GetServices() []*Service {
+	if x != nil {
+		return x.Services
+	}
+	return nil
+}
+
+func (x *PlanTerminationRequest) GetPublishedServiceUids() []string {
+	if x != nil {
+		return x.PublishedServiceUids
+	}
+	return nil
+}
+
+func (x *PlanTerminationRequest) GetBudgets() []*Budget {
+	if x != nil {
+		return x.Budgets
+	}
+	return nil
+}
+
+func (x *PlanTerminationRequest) GetWorkloads() []*Workload {
+	if x != nil {
+		return x.Workloads
+	}
+	return nil
+}
+
+func (x *PlanTerminationRequest) GetNetworkPolicies() []*NetworkPolicy {
+	if x != nil {
+		return x.NetworkPolicies
+	}
+	return nil
+}
+
+func (x *PlanTerminationRequest) GetVolumeClaims() []*VolumeClaim {
+	if x != nil {
+		return x.VolumeClaims
+	}
+	return nil
+}
+
+func (x *PlanTerminationRequest) GetVolumeAttachments() []*VolumeAttachment {
+	if x != nil {
+		return x.VolumeAttachments
+	}
+	return nil
+}
+
+func (x *PlanTerminationRequest) GetNodeClaims() []*NodeClaim {
+	if x != nil {
+		return x.NodeClaims
+	}
+	return nil
+}
+
+func (x *PlanTerminationRequest) GetInstances() []*Instance {
+	if x != nil {
+		return x.Instances
+	}
+	return nil
+}
+
+func (x *PlanTerminationRequest) GetHistories() []*PodHistory {
+	if x != nil {
+		return x.Histories
+	}
+	return nil
+}
+
+// The caller's choices for PlanTermination.
+type TerminationPolicy struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A label selector, in text, for the Nodes that get the finalizer. Unset selects none; empty, all.
+	ManageNodes *string `protobuf:"bytes,1,opt,name=manage_nodes,json=manageNodes,proto3,oneof" json:"manage_nodes,omitempty"`
+	// The most nodes that lose pods at one time. Zero means no limit.
+	MaxDrainingNodes uint32 `protobuf:"varint,2,opt,name=max_draining_nodes,json=maxDrainingNodes,proto3" json:"max_draining_nodes,omitempty"`
+	// A deadline for every drain, counted from its start. Unset means none.
+	TerminationGracePeriod *durationpb.Duration `protobuf:"bytes,3,opt,name=termination_grace_period,json=terminationGracePeriod,proto3" json:"termination_grace_period,omitempty"`
+	// How long after its deletionTimestamp a pod is still waited for. Default 1 minute.
+	StuckPodMargin *durationpb.Duration `protobuf:"bytes,4,opt,name=stuck_pod_margin,json=stuckPodMargin,proto3" json:"stuck_pod_margin,omitempty"`
+	// The time from the slices showing a withdrawal to the eviction. Default 5 seconds.
+	WithdrawDelay *durationpb.Duration `protobuf:"bytes,5,opt,name=withdraw_delay,json=withdrawDelay,proto3" json:"withdraw_delay,omitempty"`
+	// How long a pod waits for others to take its place. Default 5 minutes.
+	ReplacementTimeout *durationpb.Duration `protobuf:"bytes,6,opt,name=replacement_timeout,json=replacementTimeout,proto3" json:"replacement_timeout,omitempty"`
+	// Allows withdrawing a released pod from Services that the caller does not publish, by removing a label.
+	WithdrawByLabel bool `protobuf:"varint,7,opt,name=withdraw_by_label,json=withdrawByLabel,proto3" json:"withdraw_by_label,omitempty"`
+	// Whether the caller can end instances. If so, a Node keeps its finalizer until its instance is gone.
+	InstanceProvider bool `protobuf:"varint,8,opt,name=instance_provider,json=instanceProvider,proto3" json:"instance_provider,omitempty"`
+	// Cancels every drain and removes Sluice's finalizer from every Node.
+	Uninstall bool `protobuf:"varint,9,opt,name=uninstall,proto3" json:"uninstall,omitempty"`
+	// Adds a forecast to the plan.
+	Forecast      bool `protobuf:"varint,10,opt,name=forecast,proto3" json:"forecast,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TerminationPolicy) Reset() {
+	*x = TerminationPolicy{}
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TerminationPolicy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TerminationPolicy) ProtoMessage() {}
+
+func (x *TerminationPolicy) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TerminationPolicy.ProtoReflect.Descriptor instead.
+func (*TerminationPolicy) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *TerminationPolicy) GetManageNodes() string {
+	if x != nil && x.ManageNodes != nil {
+		return *x.ManageNodes
+	}
+	return ""
+}
+
+func (x *TerminationPolicy) GetMaxDrainingNodes() uint32 {
+	if x != nil {
+		return x.MaxDrainingNodes
+	}
+	return 0
+}
+
+func (x *TerminationPolicy) GetTerminationGracePeriod() *durationpb.Duration {
+	if x != nil {
+		return x.TerminationGracePeriod
+	}
+	return nil
+}
+
+func (x *TerminationPolicy) GetStuckPodMargin() *durationpb.Duration {
+	if x != nil {
+		return x.StuckPodMargin
+	}
+	return nil
+}
+
+func (x *TerminationPolicy) GetWithdrawDelay() *durationpb.Duration {
+	if x != nil {
+		return x.WithdrawDelay
+	}
+	return nil
+}
+
+func (x *TerminationPolicy) GetReplacementTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.ReplacementTimeout
+	}
+	return nil
+}
+
+func (x *TerminationPolicy) GetWithdrawByLabel() bool {
+	if x != nil {
+		return x.WithdrawByLabel
+	}
+	return false
+}
+
+func (x *TerminationPolicy) GetInstanceProvider() bool {
+	if x != nil {
+		return x.InstanceProvider
+	}
+	return false
+}
+
+func (x *TerminationPolicy) GetUninstall() bool {
+	if x != nil {
+		return x.Uninstall
+	}
+	return false
+}
+
+func (x *TerminationPolicy) GetForecast() bool {
+	if x != nil {
+		return x.Forecast
+	}
+	return false
+}
+
+// What is known of the machine behind a Node.
+type Instance struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The Node's `spec.providerID`.
+	ProviderId string `protobuf:"bytes,1,opt,name=provider_id,json=providerId,proto3" json:"provider_id,omitempty"`
+	// The provider's last answer.
+	State InstanceState `protobuf:"varint,2,opt,name=state,proto3,enum=sluice.planner.v1.InstanceState" json:"state,omitempty"`
+	// When the provider last accepted a request to end the instance.
+	TerminateTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=terminate_time,json=terminateTime,proto3" json:"terminate_time,omitempty"`
+	// Why the last call to the provider failed. Empty if it did not.
+	Error string `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	// When that call failed.
+	ErrorTime     *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=error_time,json=errorTime,proto3" json:"error_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Instance) Reset() {
+	*x = Instance{}
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Instance) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Instance) ProtoMessage() {}
+
+func (x *Instance) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Instance.ProtoReflect.Descriptor instead.
+func (*Instance) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Instance) GetProviderId() string {
+	if x != nil {
+		return x.ProviderId
+	}
+	return ""
+}
+
+func (x *Instance) GetState() InstanceState {
+	if x != nil {
+		return x.State
+	}
+	return InstanceState_INSTANCE_STATE_UNSPECIFIED
+}
+
+func (x *Instance) GetTerminateTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.TerminateTime
+	}
+	return nil
+}
+
+func (x *Instance) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *Instance) GetErrorTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ErrorTime
+	}
+	return nil
+}
+
+// What the caller remembers of one pod.
+type PodHistory struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The pod's UID.
+	Uid string `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
+	// The answer to its last eviction, dry run or not.
+	Eviction *Answer `protobuf:"bytes,2,opt,name=eviction,proto3" json:"eviction,omitempty"`
+	// The answer to its last patch or delete, if that was refused for another cause than a conflict.
+	RefusedWrite *Answer `protobuf:"bytes,3,opt,name=refused_write,json=refusedWrite,proto3" json:"refused_write,omitempty"`
+	// When the slices first showed the withdrawal that the last plan's `withdrawals` names.
+	WithdrawalShownTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=withdrawal_shown_time,json=withdrawalShownTime,proto3" json:"withdrawal_shown_time,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
+}
+
+func (x *PodHistory) Reset() {
+	*x = PodHistory{}
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PodHistory) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PodHistory) ProtoMessage() {}
+
+func (x *PodHistory) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PodHistory.ProtoReflect.Descriptor instead.
+func (*PodHistory) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *PodHistory) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
+func (x *PodHistory) GetEviction() *Answer {
+	if x != nil {
+		return x.Eviction
+	}
+	return nil
+}
+
+func (x *PodHistory) GetRefusedWrite() *Answer {
+	if x != nil {
+		return x.RefusedWrite
+	}
+	return nil
+}
+
+func (x *PodHistory) GetWithdrawalShownTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.WithdrawalShownTime
+	}
+	return nil
+}
+
+// The API server's answer to a write.
+type Answer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When it came.
+	Time *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	// The HTTP status. Zero if there was no answer.
+	Code uint32 `protobuf:"varint,2,opt,name=code,proto3" json:"code,omitempty"`
+	// The Status's `message`.
+	Message string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	// The `reason` of each of the Status's `details.causes`.
+	Causes []string `protobuf:"bytes,4,rep,name=causes,proto3" json:"causes,omitempty"`
+	// The Status's `details.retryAfterSeconds`.
+	RetryAfterSeconds uint32 `protobuf:"varint,5,opt,name=retry_after_seconds,json=retryAfterSeconds,proto3" json:"retry_after_seconds,omitempty"`
+	// Whether the write was a dry run.
+	DryRun bool `protobuf:"varint,6,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// How many such writes to this pod have been refused, this one included.
+	Refusals uint32 `protobuf:"varint,7,opt,name=refusals,proto3" json:"refusals,omitempty"`
+	// When the first of those was.
+	FirstRefusalTime *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=first_refusal_time,json=firstRefusalTime,proto3" json:"first_refusal_time,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *Answer) Reset() {
+	*x = Answer{}
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Answer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Answer) ProtoMessage() {}
+
+func (x *Answer) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Answer.ProtoReflect.Descriptor instead.
+func (*Answer) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Answer) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Answer) GetCode() uint32 {
+	if x != nil {
+		return x.Code
+	}
+	return 0
+}
+
+func (x *Answer) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *Answer) GetCauses() []string {
+	if x != nil {
+		return x.Causes
+	}
+	return nil
+}
+
+func (x *Answer) GetRetryAfterSeconds() uint32 {
+	if x != nil {
+		return x.RetryAfterSeconds
+	}
+	return 0
+}
+
+func (x *Answer) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+func (x *Answer) GetRefusals() uint32 {
+	if x != nil {
+		return x.Refusals
+	}
+	return 0
+}
+
+func (x *Answer) GetFirstRefusalTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FirstRefusalTime
+	}
+	return nil
+}
+
 // The answer to PlanTermination.
 type PlanTerminationResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -69,7 +815,7 @@ type PlanTerminationResponse struct {
 
 func (x *PlanTerminationResponse) Reset() {
 	*x = PlanTerminationResponse{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[1]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -81,7 +827,7 @@ func (x *PlanTerminationResponse) String() string {
 func (*PlanTerminationResponse) ProtoMessage() {}
 
 func (x *PlanTerminationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[1]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -94,7 +840,7 @@ func (x *PlanTerminationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanTerminationResponse.ProtoReflect.Descriptor instead.
 func (*PlanTerminationResponse) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{1}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *PlanTerminationResponse) GetPlan() *TerminationPlan {
@@ -104,16 +850,29 @@ func (x *PlanTerminationResponse) GetPlan() *TerminationPlan {
 	return nil
 }
 
-// The next writes of every drain.
+// The next step of every drain.
 type TerminationPlan struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most one for each object. None depends on another, so they may be sent at once, and one that fails
+	// stops no other. Ask again when they are done.
+	Writes []*TerminationWrite `protobuf:"bytes,1,rep,name=writes,proto3" json:"writes,omitempty"`
+	// Where each drain stands, by node name.
+	Nodes []*NodeProgress `protobuf:"bytes,2,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// What a person should know about pods that are on none of those nodes.
+	Notes []*Note `protobuf:"bytes,3,rep,name=notes,proto3" json:"notes,omitempty"`
+	// The withdrawals to look for in the slices.
+	Withdrawals []*Withdrawal `protobuf:"bytes,4,rep,name=withdrawals,proto3" json:"withdrawals,omitempty"`
+	// When to ask again even if nothing changes. Unset if only a change can bring progress.
+	RecheckTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=recheck_time,json=recheckTime,proto3" json:"recheck_time,omitempty"`
+	// Set when the policy asks for it.
+	Forecast      *Forecast `protobuf:"bytes,6,opt,name=forecast,proto3" json:"forecast,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TerminationPlan) Reset() {
 	*x = TerminationPlan{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[2]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -125,7 +884,7 @@ func (x *TerminationPlan) String() string {
 func (*TerminationPlan) ProtoMessage() {}
 
 func (x *TerminationPlan) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[2]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -138,18 +897,1427 @@ func (x *TerminationPlan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TerminationPlan.ProtoReflect.Descriptor instead.
 func (*TerminationPlan) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{2}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *TerminationPlan) GetWrites() []*TerminationWrite {
+	if x != nil {
+		return x.Writes
+	}
+	return nil
+}
+
+func (x *TerminationPlan) GetNodes() []*NodeProgress {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *TerminationPlan) GetNotes() []*Note {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
+}
+
+func (x *TerminationPlan) GetWithdrawals() []*Withdrawal {
+	if x != nil {
+		return x.Withdrawals
+	}
+	return nil
+}
+
+func (x *TerminationPlan) GetRecheckTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RecheckTime
+	}
+	return nil
+}
+
+func (x *TerminationPlan) GetForecast() *Forecast {
+	if x != nil {
+		return x.Forecast
+	}
+	return nil
+}
+
+// One request to the API server or the instance provider.
+type TerminationWrite struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The Node, Pod or NodeClaim to write. Its UID is a precondition.
+	Target *ObjectRef `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
+	// The other precondition. Evictions go without it, since a failed precondition still spends the budget.
+	ResourceVersion string `protobuf:"bytes,2,opt,name=resource_version,json=resourceVersion,proto3" json:"resource_version,omitempty"`
+	// The node that the target is, runs on or stands for.
+	NodeName string `protobuf:"bytes,3,opt,name=node_name,json=nodeName,proto3" json:"node_name,omitempty"`
+	// A stable code in UpperCamelCase for what the write does, such as "Cordon", "Release" or "Withdraw".
+	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The request.
+	//
+	// Types that are valid to be assigned to Action:
+	//
+	//	*TerminationWrite_Patch
+	//	*TerminationWrite_NodeConditions
+	//	*TerminationWrite_ClaimConditions
+	//	*TerminationWrite_Evict
+	//	*TerminationWrite_Delete
+	//	*TerminationWrite_TerminateInstance
+	Action        isTerminationWrite_Action `protobuf_oneof:"action"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TerminationWrite) Reset() {
+	*x = TerminationWrite{}
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TerminationWrite) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TerminationWrite) ProtoMessage() {}
+
+func (x *TerminationWrite) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TerminationWrite.ProtoReflect.Descriptor instead.
+func (*TerminationWrite) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *TerminationWrite) GetTarget() *ObjectRef {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
+func (x *TerminationWrite) GetResourceVersion() string {
+	if x != nil {
+		return x.ResourceVersion
+	}
+	return ""
+}
+
+func (x *TerminationWrite) GetNodeName() string {
+	if x != nil {
+		return x.NodeName
+	}
+	return ""
+}
+
+func (x *TerminationWrite) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *TerminationWrite) GetAction() isTerminationWrite_Action {
+	if x != nil {
+		return x.Action
+	}
+	return nil
+}
+
+func (x *TerminationWrite) GetPatch() *Patch {
+	if x != nil {
+		if x, ok := x.Action.(*TerminationWrite_Patch); ok {
+			return x.Patch
+		}
+	}
+	return nil
+}
+
+func (x *TerminationWrite) GetNodeConditions() *NodeConditions {
+	if x != nil {
+		if x, ok := x.Action.(*TerminationWrite_NodeConditions); ok {
+			return x.NodeConditions
+		}
+	}
+	return nil
+}
+
+func (x *TerminationWrite) GetClaimConditions() *ClaimConditions {
+	if x != nil {
+		if x, ok := x.Action.(*TerminationWrite_ClaimConditions); ok {
+			return x.ClaimConditions
+		}
+	}
+	return nil
+}
+
+func (x *TerminationWrite) GetEvict() *Eviction {
+	if x != nil {
+		if x, ok := x.Action.(*TerminationWrite_Evict); ok {
+			return x.Evict
+		}
+	}
+	return nil
+}
+
+func (x *TerminationWrite) GetDelete() *Deletion {
+	if x != nil {
+		if x, ok := x.Action.(*TerminationWrite_Delete); ok {
+			return x.Delete
+		}
+	}
+	return nil
+}
+
+func (x *TerminationWrite) GetTerminateInstance() *InstanceTermination {
+	if x != nil {
+		if x, ok := x.Action.(*TerminationWrite_TerminateInstance); ok {
+			return x.TerminateInstance
+		}
+	}
+	return nil
+}
+
+type isTerminationWrite_Action interface {
+	isTerminationWrite_Action()
+}
+
+type TerminationWrite_Patch struct {
+	// Patches a Node or a Pod.
+	Patch *Patch `protobuf:"bytes,5,opt,name=patch,proto3,oneof"`
+}
+
+type TerminationWrite_NodeConditions struct {
+	// Patches a Node's conditions.
+	NodeConditions *NodeConditions `protobuf:"bytes,6,opt,name=node_conditions,json=nodeConditions,proto3,oneof"`
+}
+
+type TerminationWrite_ClaimConditions struct {
+	// Replaces a NodeClaim's conditions.
+	ClaimConditions *ClaimConditions `protobuf:"bytes,7,opt,name=claim_conditions,json=claimConditions,proto3,oneof"`
+}
+
+type TerminationWrite_Evict struct {
+	// Evicts a Pod. The answer belongs in its history.
+	Evict *Eviction `protobuf:"bytes,8,opt,name=evict,proto3,oneof"`
+}
+
+type TerminationWrite_Delete struct {
+	// Deletes a Pod or a NodeClaim.
+	Delete *Deletion `protobuf:"bytes,9,opt,name=delete,proto3,oneof"`
+}
+
+type TerminationWrite_TerminateInstance struct {
+	// Asks the provider to end a Node's instance.
+	TerminateInstance *InstanceTermination `protobuf:"bytes,10,opt,name=terminate_instance,json=terminateInstance,proto3,oneof"`
+}
+
+func (*TerminationWrite_Patch) isTerminationWrite_Action() {}
+
+func (*TerminationWrite_NodeConditions) isTerminationWrite_Action() {}
+
+func (*TerminationWrite_ClaimConditions) isTerminationWrite_Action() {}
+
+func (*TerminationWrite_Evict) isTerminationWrite_Action() {}
+
+func (*TerminationWrite_Delete) isTerminationWrite_Action() {}
+
+func (*TerminationWrite_TerminateInstance) isTerminationWrite_Action() {}
+
+// A merge patch. What it does not name is kept.
+type Patch struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Labels to set.
+	SetLabels map[string]string `protobuf:"bytes,1,rep,name=set_labels,json=setLabels,proto3" json:"set_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Keys of labels to remove.
+	RemoveLabels []string `protobuf:"bytes,2,rep,name=remove_labels,json=removeLabels,proto3" json:"remove_labels,omitempty"`
+	// Annotations to set.
+	SetAnnotations map[string]string `protobuf:"bytes,3,rep,name=set_annotations,json=setAnnotations,proto3" json:"set_annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Keys of annotations to remove.
+	RemoveAnnotations []string `protobuf:"bytes,4,rep,name=remove_annotations,json=removeAnnotations,proto3" json:"remove_annotations,omitempty"`
+	// Replaces a Pod's `metadata.ownerReferences`.
+	Owners *OwnerList `protobuf:"bytes,5,opt,name=owners,proto3" json:"owners,omitempty"`
+	// Replaces a Node's `metadata.finalizers`.
+	Finalizers *FinalizerList `protobuf:"bytes,6,opt,name=finalizers,proto3" json:"finalizers,omitempty"`
+	// Replaces a Node's `spec.taints`.
+	Taints *TaintList `protobuf:"bytes,7,opt,name=taints,proto3" json:"taints,omitempty"`
+	// Sets a Node's `spec.unschedulable`.
+	Unschedulable *bool `protobuf:"varint,8,opt,name=unschedulable,proto3,oneof" json:"unschedulable,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Patch) Reset() {
+	*x = Patch{}
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Patch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Patch) ProtoMessage() {}
+
+func (x *Patch) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Patch.ProtoReflect.Descriptor instead.
+func (*Patch) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Patch) GetSetLabels() map[string]string {
+	if x != nil {
+		return x.SetLabels
+	}
+	return nil
+}
+
+func (x *Patch) GetRemoveLabels() []string {
+	if x != nil {
+		return x.RemoveLabels
+	}
+	return nil
+}
+
+func (x *Patch) GetSetAnnotations() map[string]string {
+	if x != nil {
+		return x.SetAnnotations
+	}
+	return nil
+}
+
+func (x *Patch) GetRemoveAnnotations() []string {
+	if x != nil {
+		return x.RemoveAnnotations
+	}
+	return nil
+}
+
+func (x *Patch) GetOwners() *OwnerList {
+	if x != nil {
+		return x.Owners
+	}
+	return nil
+}
+
+func (x *Patch) GetFinalizers() *FinalizerList {
+	if x != nil {
+		return x.Finalizers
+	}
+	return nil
+}
+
+func (x *Patch) GetTaints() *TaintList {
+	if x != nil {
+		return x.Taints
+	}
+	return nil
+}
+
+func (x *Patch) GetUnschedulable() bool {
+	if x != nil && x.Unschedulable != nil {
+		return *x.Unschedulable
+	}
+	return false
+}
+
+// A whole list of owners.
+type OwnerList struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The owners.
+	Items         []*OwnerRef `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OwnerList) Reset() {
+	*x = OwnerList{}
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OwnerList) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OwnerList) ProtoMessage() {}
+
+func (x *OwnerList) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OwnerList.ProtoReflect.Descriptor instead.
+func (*OwnerList) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *OwnerList) GetItems() []*OwnerRef {
+	if x != nil {
+		return x.Items
+	}
+	return nil
+}
+
+// A whole list of finalizers.
+type FinalizerList struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The finalizers.
+	Items         []string `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FinalizerList) Reset() {
+	*x = FinalizerList{}
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FinalizerList) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FinalizerList) ProtoMessage() {}
+
+func (x *FinalizerList) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FinalizerList.ProtoReflect.Descriptor instead.
+func (*FinalizerList) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *FinalizerList) GetItems() []string {
+	if x != nil {
+		return x.Items
+	}
+	return nil
+}
+
+// A whole list of taints.
+type TaintList struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The taints.
+	Items         []*Taint `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TaintList) Reset() {
+	*x = TaintList{}
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TaintList) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TaintList) ProtoMessage() {}
+
+func (x *TaintList) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TaintList.ProtoReflect.Descriptor instead.
+func (*TaintList) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *TaintList) GetItems() []*Taint {
+	if x != nil {
+		return x.Items
+	}
+	return nil
+}
+
+// A change to some of a Node's conditions.
+type NodeConditions struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Conditions to add, or to put in place of those of the same type.
+	Set []*Condition `protobuf:"bytes,1,rep,name=set,proto3" json:"set,omitempty"`
+	// Types of conditions to remove.
+	Remove        []string `protobuf:"bytes,2,rep,name=remove,proto3" json:"remove,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeConditions) Reset() {
+	*x = NodeConditions{}
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeConditions) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeConditions) ProtoMessage() {}
+
+func (x *NodeConditions) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeConditions.ProtoReflect.Descriptor instead.
+func (*NodeConditions) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *NodeConditions) GetSet() []*Condition {
+	if x != nil {
+		return x.Set
+	}
+	return nil
+}
+
+func (x *NodeConditions) GetRemove() []string {
+	if x != nil {
+		return x.Remove
+	}
+	return nil
+}
+
+// A NodeClaim's conditions, other controllers' included.
+type ClaimConditions struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The whole list.
+	Items         []*Condition `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClaimConditions) Reset() {
+	*x = ClaimConditions{}
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClaimConditions) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClaimConditions) ProtoMessage() {}
+
+func (x *ClaimConditions) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClaimConditions.ProtoReflect.Descriptor instead.
+func (*ClaimConditions) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ClaimConditions) GetItems() []*Condition {
+	if x != nil {
+		return x.Items
+	}
+	return nil
+}
+
+// A call to the Eviction API.
+type Eviction struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whether only to ask what the answer would be.
+	DryRun bool `protobuf:"varint,1,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// The grace to ask for, never zero. Unset means the pod's own.
+	GraceSeconds  *int64 `protobuf:"varint,2,opt,name=grace_seconds,json=graceSeconds,proto3,oneof" json:"grace_seconds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Eviction) Reset() {
+	*x = Eviction{}
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Eviction) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Eviction) ProtoMessage() {}
+
+func (x *Eviction) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Eviction.ProtoReflect.Descriptor instead.
+func (*Eviction) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Eviction) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+func (x *Eviction) GetGraceSeconds() int64 {
+	if x != nil && x.GraceSeconds != nil {
+		return *x.GraceSeconds
+	}
+	return 0
+}
+
+// A delete.
+type Deletion struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A Pod's grace, never zero. Unset for a NodeClaim.
+	GraceSeconds  *int64 `protobuf:"varint,1,opt,name=grace_seconds,json=graceSeconds,proto3,oneof" json:"grace_seconds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Deletion) Reset() {
+	*x = Deletion{}
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Deletion) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Deletion) ProtoMessage() {}
+
+func (x *Deletion) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Deletion.ProtoReflect.Descriptor instead.
+func (*Deletion) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Deletion) GetGraceSeconds() int64 {
+	if x != nil && x.GraceSeconds != nil {
+		return *x.GraceSeconds
+	}
+	return 0
+}
+
+// A call to the instance provider.
+type InstanceTermination struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The Node's `spec.providerID`.
+	ProviderId    string `protobuf:"bytes,1,opt,name=provider_id,json=providerId,proto3" json:"provider_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InstanceTermination) Reset() {
+	*x = InstanceTermination{}
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InstanceTermination) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InstanceTermination) ProtoMessage() {}
+
+func (x *InstanceTermination) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InstanceTermination.ProtoReflect.Descriptor instead.
+func (*InstanceTermination) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *InstanceTermination) GetProviderId() string {
+	if x != nil {
+		return x.ProviderId
+	}
+	return ""
+}
+
+// A pod that is being taken out of service. Once no slice of these Services lists it as ready, the caller
+// sets `withdrawal_shown_time` in its history. When a plan no longer names it, the caller clears that time.
+type Withdrawal struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The pod.
+	Pod *ObjectRef `protobuf:"bytes,1,opt,name=pod,proto3" json:"pod,omitempty"`
+	// The names of the Services, which are in the pod's namespace.
+	Services      []string `protobuf:"bytes,2,rep,name=services,proto3" json:"services,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Withdrawal) Reset() {
+	*x = Withdrawal{}
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Withdrawal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Withdrawal) ProtoMessage() {}
+
+func (x *Withdrawal) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Withdrawal.ProtoReflect.Descriptor instead.
+func (*Withdrawal) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Withdrawal) GetPod() *ObjectRef {
+	if x != nil {
+		return x.Pod
+	}
+	return nil
+}
+
+func (x *Withdrawal) GetServices() []string {
+	if x != nil {
+		return x.Services
+	}
+	return nil
+}
+
+// Where one drain stands.
+type NodeProgress struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The Node.
+	Node *ObjectRef `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	// Its stage.
+	Stage Stage `protobuf:"varint,2,opt,name=stage,proto3,enum=sluice.planner.v1.Stage" json:"stage,omitempty"`
+	// Whether the Node is being deleted, and not only drained.
+	Terminating bool `protobuf:"varint,3,opt,name=terminating,proto3" json:"terminating,omitempty"`
+	// When the drain began. Unset until the node is cordoned.
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// The earliest of its deadlines.
+	Deadline *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=deadline,proto3" json:"deadline,omitempty"`
+	// The pods that the drain still waits for, in the order in which they go.
+	Pods []*PodProgress `protobuf:"bytes,6,rep,name=pods,proto3" json:"pods,omitempty"`
+	// What holds the drain.
+	Blockers []*Blocker `protobuf:"bytes,7,rep,name=blockers,proto3" json:"blockers,omitempty"`
+	// What else a person should know.
+	Notes         []*Note `protobuf:"bytes,8,rep,name=notes,proto3" json:"notes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeProgress) Reset() {
+	*x = NodeProgress{}
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeProgress) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeProgress) ProtoMessage() {}
+
+func (x *NodeProgress) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeProgress.ProtoReflect.Descriptor instead.
+func (*NodeProgress) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *NodeProgress) GetNode() *ObjectRef {
+	if x != nil {
+		return x.Node
+	}
+	return nil
+}
+
+func (x *NodeProgress) GetStage() Stage {
+	if x != nil {
+		return x.Stage
+	}
+	return Stage_STAGE_UNSPECIFIED
+}
+
+func (x *NodeProgress) GetTerminating() bool {
+	if x != nil {
+		return x.Terminating
+	}
+	return false
+}
+
+func (x *NodeProgress) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *NodeProgress) GetDeadline() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Deadline
+	}
+	return nil
+}
+
+func (x *NodeProgress) GetPods() []*PodProgress {
+	if x != nil {
+		return x.Pods
+	}
+	return nil
+}
+
+func (x *NodeProgress) GetBlockers() []*Blocker {
+	if x != nil {
+		return x.Blockers
+	}
+	return nil
+}
+
+func (x *NodeProgress) GetNotes() []*Note {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
+}
+
+// Where one pod stands.
+type PodProgress struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The pod.
+	Pod *ObjectRef `protobuf:"bytes,1,opt,name=pod,proto3" json:"pod,omitempty"`
+	// Its step.
+	Step PodStep `protobuf:"varint,2,opt,name=step,proto3,enum=sluice.planner.v1.PodStep" json:"step,omitempty"`
+	// The stage in which it leaves.
+	Stage         Stage `protobuf:"varint,3,opt,name=stage,proto3,enum=sluice.planner.v1.Stage" json:"stage,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PodProgress) Reset() {
+	*x = PodProgress{}
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PodProgress) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PodProgress) ProtoMessage() {}
+
+func (x *PodProgress) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PodProgress.ProtoReflect.Descriptor instead.
+func (*PodProgress) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *PodProgress) GetPod() *ObjectRef {
+	if x != nil {
+		return x.Pod
+	}
+	return nil
+}
+
+func (x *PodProgress) GetStep() PodStep {
+	if x != nil {
+		return x.Step
+	}
+	return PodStep_POD_STEP_UNSPECIFIED
+}
+
+func (x *PodProgress) GetStage() Stage {
+	if x != nil {
+		return x.Stage
+	}
+	return Stage_STAGE_UNSPECIFIED
+}
+
+// Something that holds a drain.
+type Blocker struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A stable code in UpperCamelCase, fit for an Event's reason. New codes may appear.
+	Reason string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	// How much attention it needs. The usual short waits are details.
+	Severity Severity `protobuf:"varint,2,opt,name=severity,proto3,enum=sluice.planner.v1.Severity" json:"severity,omitempty"`
+	// The pod that is held. Unset when it is the node itself that waits.
+	Pod *ObjectRef `protobuf:"bytes,3,opt,name=pod,proto3" json:"pod,omitempty"`
+	// The object responsible.
+	Cause *ObjectRef `protobuf:"bytes,4,opt,name=cause,proto3" json:"cause,omitempty"`
+	// Since when, as far as the snapshot tells.
+	Since *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=since,proto3" json:"since,omitempty"`
+	// Whether it should clear with nobody's help.
+	WaitingHelps bool `protobuf:"varint,6,opt,name=waiting_helps,json=waitingHelps,proto3" json:"waiting_helps,omitempty"`
+	// A sentence for people. It holds no running clock, and it may quote users' text.
+	Message string `protobuf:"bytes,7,opt,name=message,proto3" json:"message,omitempty"`
+	// What a person can do about it.
+	Remedy        string `protobuf:"bytes,8,opt,name=remedy,proto3" json:"remedy,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Blocker) Reset() {
+	*x = Blocker{}
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Blocker) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Blocker) ProtoMessage() {}
+
+func (x *Blocker) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Blocker.ProtoReflect.Descriptor instead.
+func (*Blocker) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Blocker) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Blocker) GetSeverity() Severity {
+	if x != nil {
+		return x.Severity
+	}
+	return Severity_SEVERITY_UNSPECIFIED
+}
+
+func (x *Blocker) GetPod() *ObjectRef {
+	if x != nil {
+		return x.Pod
+	}
+	return nil
+}
+
+func (x *Blocker) GetCause() *ObjectRef {
+	if x != nil {
+		return x.Cause
+	}
+	return nil
+}
+
+func (x *Blocker) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *Blocker) GetWaitingHelps() bool {
+	if x != nil {
+		return x.WaitingHelps
+	}
+	return false
+}
+
+func (x *Blocker) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *Blocker) GetRemedy() string {
+	if x != nil {
+		return x.Remedy
+	}
+	return ""
+}
+
+// What the drains would do if nothing else in the cluster changed.
+type Forecast struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Every pod that must leave, in order, with floors and budgets spent cumulatively.
+	Steps []*ForecastStep `protobuf:"bytes,1,rep,name=steps,proto3" json:"steps,omitempty"`
+	// Services that would be left with no ready endpoint until a new pod starts.
+	ServicesLosingAllEndpoints []*ObjectRef `protobuf:"bytes,2,rep,name=services_losing_all_endpoints,json=servicesLosingAllEndpoints,proto3" json:"services_losing_all_endpoints,omitempty"`
+	// Pods that nothing would recreate.
+	PodsWithoutController []*ObjectRef `protobuf:"bytes,3,rep,name=pods_without_controller,json=podsWithoutController,proto3" json:"pods_without_controller,omitempty"`
+	// Pods whose emptyDir data would be lost.
+	PodsWithEmptyDir []*ObjectRef `protobuf:"bytes,4,rep,name=pods_with_empty_dir,json=podsWithEmptyDir,proto3" json:"pods_with_empty_dir,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *Forecast) Reset() {
+	*x = Forecast{}
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Forecast) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Forecast) ProtoMessage() {}
+
+func (x *Forecast) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Forecast.ProtoReflect.Descriptor instead.
+func (*Forecast) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Forecast) GetSteps() []*ForecastStep {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+func (x *Forecast) GetServicesLosingAllEndpoints() []*ObjectRef {
+	if x != nil {
+		return x.ServicesLosingAllEndpoints
+	}
+	return nil
+}
+
+func (x *Forecast) GetPodsWithoutController() []*ObjectRef {
+	if x != nil {
+		return x.PodsWithoutController
+	}
+	return nil
+}
+
+func (x *Forecast) GetPodsWithEmptyDir() []*ObjectRef {
+	if x != nil {
+		return x.PodsWithEmptyDir
+	}
+	return nil
+}
+
+// What would first happen to one pod when its turn comes.
+type ForecastStep struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The pod.
+	Pod *ObjectRef `protobuf:"bytes,1,opt,name=pod,proto3" json:"pod,omitempty"`
+	// Its node.
+	NodeName string `protobuf:"bytes,2,opt,name=node_name,json=nodeName,proto3" json:"node_name,omitempty"`
+	// The stage in which it leaves.
+	Stage Stage `protobuf:"varint,3,opt,name=stage,proto3,enum=sluice.planner.v1.Stage" json:"stage,omitempty"`
+	// Its first step.
+	Step PodStep `protobuf:"varint,4,opt,name=step,proto3,enum=sluice.planner.v1.PodStep" json:"step,omitempty"`
+	// What it would wait for.
+	Blockers []*Blocker `protobuf:"bytes,5,rep,name=blockers,proto3" json:"blockers,omitempty"`
+	// What else a person should know, such as that requests may be lost.
+	Notes         []*Note `protobuf:"bytes,6,rep,name=notes,proto3" json:"notes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForecastStep) Reset() {
+	*x = ForecastStep{}
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForecastStep) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForecastStep) ProtoMessage() {}
+
+func (x *ForecastStep) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForecastStep.ProtoReflect.Descriptor instead.
+func (*ForecastStep) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *ForecastStep) GetPod() *ObjectRef {
+	if x != nil {
+		return x.Pod
+	}
+	return nil
+}
+
+func (x *ForecastStep) GetNodeName() string {
+	if x != nil {
+		return x.NodeName
+	}
+	return ""
+}
+
+func (x *ForecastStep) GetStage() Stage {
+	if x != nil {
+		return x.Stage
+	}
+	return Stage_STAGE_UNSPECIFIED
+}
+
+func (x *ForecastStep) GetStep() PodStep {
+	if x != nil {
+		return x.Step
+	}
+	return PodStep_POD_STEP_UNSPECIFIED
+}
+
+func (x *ForecastStep) GetBlockers() []*Blocker {
+	if x != nil {
+		return x.Blockers
+	}
+	return nil
+}
+
+func (x *ForecastStep) GetNotes() []*Note {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
 }
 
 var File_sluice_planner_v1_termination_proto protoreflect.FileDescriptor
 
 const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\n" +
-	"#sluice/planner/v1/termination.proto\x12\x11sluice.planner.v1\"\x18\n" +
-	"\x16PlanTerminationRequest\"Q\n" +
+	"#sluice/planner/v1/termination.proto\x12\x11sluice.planner.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!sluice/planner/v1/lifecycle.proto\x1a\x1csluice/planner/v1/meta.proto\x1a\x1fsluice/planner/v1/objects.proto\"\xda\x06\n" +
+	"\x16PlanTerminationRequest\x12,\n" +
+	"\x03now\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12<\n" +
+	"\x06policy\x18\x02 \x01(\v2$.sluice.planner.v1.TerminationPolicyR\x06policy\x12-\n" +
+	"\x05nodes\x18\x03 \x03(\v2\x17.sluice.planner.v1.NodeR\x05nodes\x12*\n" +
+	"\x04pods\x18\x04 \x03(\v2\x16.sluice.planner.v1.PodR\x04pods\x126\n" +
+	"\bservices\x18\x05 \x03(\v2\x1a.sluice.planner.v1.ServiceR\bservices\x124\n" +
+	"\x16published_service_uids\x18\x06 \x03(\tR\x14publishedServiceUids\x123\n" +
+	"\abudgets\x18\a \x03(\v2\x19.sluice.planner.v1.BudgetR\abudgets\x129\n" +
+	"\tworkloads\x18\b \x03(\v2\x1b.sluice.planner.v1.WorkloadR\tworkloads\x12K\n" +
+	"\x10network_policies\x18\t \x03(\v2 .sluice.planner.v1.NetworkPolicyR\x0fnetworkPolicies\x12C\n" +
+	"\rvolume_claims\x18\n" +
+	" \x03(\v2\x1e.sluice.planner.v1.VolumeClaimR\fvolumeClaims\x12R\n" +
+	"\x12volume_attachments\x18\v \x03(\v2#.sluice.planner.v1.VolumeAttachmentR\x11volumeAttachments\x12=\n" +
+	"\vnode_claims\x18\f \x03(\v2\x1c.sluice.planner.v1.NodeClaimR\n" +
+	"nodeClaims\x129\n" +
+	"\tinstances\x18\r \x03(\v2\x1b.sluice.planner.v1.InstanceR\tinstances\x12;\n" +
+	"\thistories\x18\x0e \x03(\v2\x1d.sluice.planner.v1.PodHistoryR\thistories\"\xb5\x04\n" +
+	"\x11TerminationPolicy\x12&\n" +
+	"\fmanage_nodes\x18\x01 \x01(\tH\x00R\vmanageNodes\x88\x01\x01\x12,\n" +
+	"\x12max_draining_nodes\x18\x02 \x01(\rR\x10maxDrainingNodes\x12S\n" +
+	"\x18termination_grace_period\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x16terminationGracePeriod\x12C\n" +
+	"\x10stuck_pod_margin\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x0estuckPodMargin\x12@\n" +
+	"\x0ewithdraw_delay\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\rwithdrawDelay\x12J\n" +
+	"\x13replacement_timeout\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x12replacementTimeout\x12*\n" +
+	"\x11withdraw_by_label\x18\a \x01(\bR\x0fwithdrawByLabel\x12+\n" +
+	"\x11instance_provider\x18\b \x01(\bR\x10instanceProvider\x12\x1c\n" +
+	"\tuninstall\x18\t \x01(\bR\tuninstall\x12\x1a\n" +
+	"\bforecast\x18\n" +
+	" \x01(\bR\bforecastB\x0f\n" +
+	"\r_manage_nodes\"\xf7\x01\n" +
+	"\bInstance\x12\x1f\n" +
+	"\vprovider_id\x18\x01 \x01(\tR\n" +
+	"providerId\x126\n" +
+	"\x05state\x18\x02 \x01(\x0e2 .sluice.planner.v1.InstanceStateR\x05state\x12A\n" +
+	"\x0eterminate_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\rterminateTime\x12\x14\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\x129\n" +
+	"\n" +
+	"error_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\terrorTime\"\xe5\x01\n" +
+	"\n" +
+	"PodHistory\x12\x10\n" +
+	"\x03uid\x18\x01 \x01(\tR\x03uid\x125\n" +
+	"\beviction\x18\x02 \x01(\v2\x19.sluice.planner.v1.AnswerR\beviction\x12>\n" +
+	"\rrefused_write\x18\x03 \x01(\v2\x19.sluice.planner.v1.AnswerR\frefusedWrite\x12N\n" +
+	"\x15withdrawal_shown_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x13withdrawalShownTime\"\xad\x02\n" +
+	"\x06Answer\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
+	"\x04code\x18\x02 \x01(\rR\x04code\x12\x18\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\x12\x16\n" +
+	"\x06causes\x18\x04 \x03(\tR\x06causes\x12.\n" +
+	"\x13retry_after_seconds\x18\x05 \x01(\rR\x11retryAfterSeconds\x12\x17\n" +
+	"\adry_run\x18\x06 \x01(\bR\x06dryRun\x12\x1a\n" +
+	"\brefusals\x18\a \x01(\rR\brefusals\x12H\n" +
+	"\x12first_refusal_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x10firstRefusalTime\"Q\n" +
 	"\x17PlanTerminationResponse\x126\n" +
-	"\x04plan\x18\x01 \x01(\v2\".sluice.planner.v1.TerminationPlanR\x04plan\"\x11\n" +
-	"\x0fTerminationPlanB\xcb\x01\n" +
+	"\x04plan\x18\x01 \x01(\v2\".sluice.planner.v1.TerminationPlanR\x04plan\"\xed\x02\n" +
+	"\x0fTerminationPlan\x12;\n" +
+	"\x06writes\x18\x01 \x03(\v2#.sluice.planner.v1.TerminationWriteR\x06writes\x125\n" +
+	"\x05nodes\x18\x02 \x03(\v2\x1f.sluice.planner.v1.NodeProgressR\x05nodes\x12-\n" +
+	"\x05notes\x18\x03 \x03(\v2\x17.sluice.planner.v1.NoteR\x05notes\x12?\n" +
+	"\vwithdrawals\x18\x04 \x03(\v2\x1d.sluice.planner.v1.WithdrawalR\vwithdrawals\x12=\n" +
+	"\frecheck_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vrecheckTime\x127\n" +
+	"\bforecast\x18\x06 \x01(\v2\x1b.sluice.planner.v1.ForecastR\bforecast\"\xc8\x04\n" +
+	"\x10TerminationWrite\x124\n" +
+	"\x06target\x18\x01 \x01(\v2\x1c.sluice.planner.v1.ObjectRefR\x06target\x12)\n" +
+	"\x10resource_version\x18\x02 \x01(\tR\x0fresourceVersion\x12\x1b\n" +
+	"\tnode_name\x18\x03 \x01(\tR\bnodeName\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\x120\n" +
+	"\x05patch\x18\x05 \x01(\v2\x18.sluice.planner.v1.PatchH\x00R\x05patch\x12L\n" +
+	"\x0fnode_conditions\x18\x06 \x01(\v2!.sluice.planner.v1.NodeConditionsH\x00R\x0enodeConditions\x12O\n" +
+	"\x10claim_conditions\x18\a \x01(\v2\".sluice.planner.v1.ClaimConditionsH\x00R\x0fclaimConditions\x123\n" +
+	"\x05evict\x18\b \x01(\v2\x1b.sluice.planner.v1.EvictionH\x00R\x05evict\x125\n" +
+	"\x06delete\x18\t \x01(\v2\x1b.sluice.planner.v1.DeletionH\x00R\x06delete\x12W\n" +
+	"\x12terminate_instance\x18\n" +
+	" \x01(\v2&.sluice.planner.v1.InstanceTerminationH\x00R\x11terminateInstanceB\b\n" +
+	"\x06action\"\xe6\x04\n" +
+	"\x05Patch\x12F\n" +
+	"\n" +
+	"set_labels\x18\x01 \x03(\v2'.sluice.planner.v1.Patch.SetLabelsEntryR\tsetLabels\x12#\n" +
+	"\rremove_labels\x18\x02 \x03(\tR\fremoveLabels\x12U\n" +
+	"\x0fset_annotations\x18\x03 \x03(\v2,.sluice.planner.v1.Patch.SetAnnotationsEntryR\x0esetAnnotations\x12-\n" +
+	"\x12remove_annotations\x18\x04 \x03(\tR\x11removeAnnotations\x124\n" +
+	"\x06owners\x18\x05 \x01(\v2\x1c.sluice.planner.v1.OwnerListR\x06owners\x12@\n" +
+	"\n" +
+	"finalizers\x18\x06 \x01(\v2 .sluice.planner.v1.FinalizerListR\n" +
+	"finalizers\x124\n" +
+	"\x06taints\x18\a \x01(\v2\x1c.sluice.planner.v1.TaintListR\x06taints\x12)\n" +
+	"\runschedulable\x18\b \x01(\bH\x00R\runschedulable\x88\x01\x01\x1a<\n" +
+	"\x0eSetLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aA\n" +
+	"\x13SetAnnotationsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x10\n" +
+	"\x0e_unschedulable\">\n" +
+	"\tOwnerList\x121\n" +
+	"\x05items\x18\x01 \x03(\v2\x1b.sluice.planner.v1.OwnerRefR\x05items\"%\n" +
+	"\rFinalizerList\x12\x14\n" +
+	"\x05items\x18\x01 \x03(\tR\x05items\";\n" +
+	"\tTaintList\x12.\n" +
+	"\x05items\x18\x01 \x03(\v2\x18.sluice.planner.v1.TaintR\x05items\"X\n" +
+	"\x0eNodeConditions\x12.\n" +
+	"\x03set\x18\x01 \x03(\v2\x1c.sluice.planner.v1.ConditionR\x03set\x12\x16\n" +
+	"\x06remove\x18\x02 \x03(\tR\x06remove\"E\n" +
+	"\x0fClaimConditions\x122\n" +
+	"\x05items\x18\x01 \x03(\v2\x1c.sluice.planner.v1.ConditionR\x05items\"_\n" +
+	"\bEviction\x12\x17\n" +
+	"\adry_run\x18\x01 \x01(\bR\x06dryRun\x12(\n" +
+	"\rgrace_seconds\x18\x02 \x01(\x03H\x00R\fgraceSeconds\x88\x01\x01B\x10\n" +
+	"\x0e_grace_seconds\"F\n" +
+	"\bDeletion\x12(\n" +
+	"\rgrace_seconds\x18\x01 \x01(\x03H\x00R\fgraceSeconds\x88\x01\x01B\x10\n" +
+	"\x0e_grace_seconds\"6\n" +
+	"\x13InstanceTermination\x12\x1f\n" +
+	"\vprovider_id\x18\x01 \x01(\tR\n" +
+	"providerId\"X\n" +
+	"\n" +
+	"Withdrawal\x12.\n" +
+	"\x03pod\x18\x01 \x01(\v2\x1c.sluice.planner.v1.ObjectRefR\x03pod\x12\x1a\n" +
+	"\bservices\x18\x02 \x03(\tR\bservices\"\xa0\x03\n" +
+	"\fNodeProgress\x120\n" +
+	"\x04node\x18\x01 \x01(\v2\x1c.sluice.planner.v1.ObjectRefR\x04node\x12.\n" +
+	"\x05stage\x18\x02 \x01(\x0e2\x18.sluice.planner.v1.StageR\x05stage\x12 \n" +
+	"\vterminating\x18\x03 \x01(\bR\vterminating\x129\n" +
+	"\n" +
+	"start_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x126\n" +
+	"\bdeadline\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\x122\n" +
+	"\x04pods\x18\x06 \x03(\v2\x1e.sluice.planner.v1.PodProgressR\x04pods\x126\n" +
+	"\bblockers\x18\a \x03(\v2\x1a.sluice.planner.v1.BlockerR\bblockers\x12-\n" +
+	"\x05notes\x18\b \x03(\v2\x17.sluice.planner.v1.NoteR\x05notes\"\x9d\x01\n" +
+	"\vPodProgress\x12.\n" +
+	"\x03pod\x18\x01 \x01(\v2\x1c.sluice.planner.v1.ObjectRefR\x03pod\x12.\n" +
+	"\x04step\x18\x02 \x01(\x0e2\x1a.sluice.planner.v1.PodStepR\x04step\x12.\n" +
+	"\x05stage\x18\x03 \x01(\x0e2\x18.sluice.planner.v1.StageR\x05stage\"\xc7\x02\n" +
+	"\aBlocker\x12\x16\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\x127\n" +
+	"\bseverity\x18\x02 \x01(\x0e2\x1b.sluice.planner.v1.SeverityR\bseverity\x12.\n" +
+	"\x03pod\x18\x03 \x01(\v2\x1c.sluice.planner.v1.ObjectRefR\x03pod\x122\n" +
+	"\x05cause\x18\x04 \x01(\v2\x1c.sluice.planner.v1.ObjectRefR\x05cause\x120\n" +
+	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12#\n" +
+	"\rwaiting_helps\x18\x06 \x01(\bR\fwaitingHelps\x12\x18\n" +
+	"\amessage\x18\a \x01(\tR\amessage\x12\x16\n" +
+	"\x06remedy\x18\b \x01(\tR\x06remedy\"\xc5\x02\n" +
+	"\bForecast\x125\n" +
+	"\x05steps\x18\x01 \x03(\v2\x1f.sluice.planner.v1.ForecastStepR\x05steps\x12_\n" +
+	"\x1dservices_losing_all_endpoints\x18\x02 \x03(\v2\x1c.sluice.planner.v1.ObjectRefR\x1aservicesLosingAllEndpoints\x12T\n" +
+	"\x17pods_without_controller\x18\x03 \x03(\v2\x1c.sluice.planner.v1.ObjectRefR\x15podsWithoutController\x12K\n" +
+	"\x13pods_with_empty_dir\x18\x04 \x03(\v2\x1c.sluice.planner.v1.ObjectRefR\x10podsWithEmptyDir\"\xa2\x02\n" +
+	"\fForecastStep\x12.\n" +
+	"\x03pod\x18\x01 \x01(\v2\x1c.sluice.planner.v1.ObjectRefR\x03pod\x12\x1b\n" +
+	"\tnode_name\x18\x02 \x01(\tR\bnodeName\x12.\n" +
+	"\x05stage\x18\x03 \x01(\x0e2\x18.sluice.planner.v1.StageR\x05stage\x12.\n" +
+	"\x04step\x18\x04 \x01(\x0e2\x1a.sluice.planner.v1.PodStepR\x04step\x126\n" +
+	"\bblockers\x18\x05 \x03(\v2\x1a.sluice.planner.v1.BlockerR\bblockers\x12-\n" +
+	"\x05notes\x18\x06 \x03(\v2\x17.sluice.planner.v1.NoteR\x05notes*\x84\x01\n" +
+	"\rInstanceState\x12\x1e\n" +
+	"\x1aINSTANCE_STATE_UNSPECIFIED\x10\x00\x12\x1a\n" +
+	"\x16INSTANCE_STATE_RUNNING\x10\x01\x12\x1e\n" +
+	"\x1aINSTANCE_STATE_TERMINATING\x10\x02\x12\x17\n" +
+	"\x13INSTANCE_STATE_GONE\x10\x03*\xdb\x02\n" +
+	"\x05Stage\x12\x15\n" +
+	"\x11STAGE_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fSTAGE_QUEUED\x10\x01\x12\x13\n" +
+	"\x0fSTAGE_CORDONING\x10\x02\x12\x1c\n" +
+	"\x18STAGE_DRAINING_WORKLOADS\x10\x03\x12\x1a\n" +
+	"\x16STAGE_DRAINING_DAEMONS\x10\x04\x12%\n" +
+	"!STAGE_DRAINING_CRITICAL_WORKLOADS\x10\x05\x12#\n" +
+	"\x1fSTAGE_DRAINING_CRITICAL_DAEMONS\x10\x06\x12\x12\n" +
+	"\x0eSTAGE_SETTLING\x10\a\x12\x1b\n" +
+	"\x17STAGE_DETACHING_VOLUMES\x10\b\x12\x11\n" +
+	"\rSTAGE_DRAINED\x10\t\x12\x1e\n" +
+	"\x1aSTAGE_TERMINATING_INSTANCE\x10\n" +
+	"\x12\x14\n" +
+	"\x10STAGE_FINALIZING\x10\v\x12\x14\n" +
+	"\x10STAGE_CANCELLING\x10\f*\xc8\x01\n" +
+	"\aPodStep\x12\x18\n" +
+	"\x14POD_STEP_UNSPECIFIED\x10\x00\x12\x13\n" +
+	"\x0fPOD_STEP_QUEUED\x10\x01\x12\x14\n" +
+	"\x10POD_STEP_BLOCKED\x10\x02\x12\x16\n" +
+	"\x12POD_STEP_REPLACING\x10\x03\x12\x18\n" +
+	"\x14POD_STEP_WITHDRAWING\x10\x04\x12\x15\n" +
+	"\x11POD_STEP_EVICTING\x10\x05\x12\x15\n" +
+	"\x11POD_STEP_DELETING\x10\x06\x12\x18\n" +
+	"\x14POD_STEP_TERMINATING\x10\aB\xcb\x01\n" +
 	"\x15com.sluice.planner.v1B\x10TerminationProtoP\x01Z:sluice.dev/sluice/proto/go/gen/sluice/planner/v1;plannerv1\xa2\x02\x03SPX\xaa\x02\x11Sluice.Planner.V1\xca\x02\x11Sluice\\Planner\\V1\xe2\x02\x1dSluice\\Planner\\V1\\GPBMetadata\xea\x02\x13Sluice::Planner::V1b\x06proto3"
 
 var (
@@ -164,19 +2332,133 @@ func file_sluice_planner_v1_termination_proto_rawDescGZIP() []byte {
 	return file_sluice_planner_v1_termination_proto_rawDescData
 }
 
-var file_sluice_planner_v1_termination_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_sluice_planner_v1_termination_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_sluice_planner_v1_termination_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_sluice_planner_v1_termination_proto_goTypes = []any{
-	(*PlanTerminationRequest)(nil),  // 0: sluice.planner.v1.PlanTerminationRequest
-	(*PlanTerminationResponse)(nil), // 1: sluice.planner.v1.PlanTerminationResponse
-	(*TerminationPlan)(nil),         // 2: sluice.planner.v1.TerminationPlan
+	(InstanceState)(0),              // 0: sluice.planner.v1.InstanceState
+	(Stage)(0),                      // 1: sluice.planner.v1.Stage
+	(PodStep)(0),                    // 2: sluice.planner.v1.PodStep
+	(*PlanTerminationRequest)(nil),  // 3: sluice.planner.v1.PlanTerminationRequest
+	(*TerminationPolicy)(nil),       // 4: sluice.planner.v1.TerminationPolicy
+	(*Instance)(nil),                // 5: sluice.planner.v1.Instance
+	(*PodHistory)(nil),              // 6: sluice.planner.v1.PodHistory
+	(*Answer)(nil),                  // 7: sluice.planner.v1.Answer
+	(*PlanTerminationResponse)(nil), // 8: sluice.planner.v1.PlanTerminationResponse
+	(*TerminationPlan)(nil),         // 9: sluice.planner.v1.TerminationPlan
+	(*TerminationWrite)(nil),        // 10: sluice.planner.v1.TerminationWrite
+	(*Patch)(nil),                   // 11: sluice.planner.v1.Patch
+	(*OwnerList)(nil),               // 12: sluice.planner.v1.OwnerList
+	(*FinalizerList)(nil),           // 13: sluice.planner.v1.FinalizerList
+	(*TaintList)(nil),               // 14: sluice.planner.v1.TaintList
+	(*NodeConditions)(nil),          // 15: sluice.planner.v1.NodeConditions
+	(*ClaimConditions)(nil),         // 16: sluice.planner.v1.ClaimConditions
+	(*Eviction)(nil),                // 17: sluice.planner.v1.Eviction
+	(*Deletion)(nil),                // 18: sluice.planner.v1.Deletion
+	(*InstanceTermination)(nil),     // 19: sluice.planner.v1.InstanceTermination
+	(*Withdrawal)(nil),              // 20: sluice.planner.v1.Withdrawal
+	(*NodeProgress)(nil),            // 21: sluice.planner.v1.NodeProgress
+	(*PodProgress)(nil),             // 22: sluice.planner.v1.PodProgress
+	(*Blocker)(nil),                 // 23: sluice.planner.v1.Blocker
+	(*Forecast)(nil),                // 24: sluice.planner.v1.Forecast
+	(*ForecastStep)(nil),            // 25: sluice.planner.v1.ForecastStep
+	nil,                             // 26: sluice.planner.v1.Patch.SetLabelsEntry
+	nil,                             // 27: sluice.planner.v1.Patch.SetAnnotationsEntry
+	(*timestamppb.Timestamp)(nil),   // 28: google.protobuf.Timestamp
+	(*Node)(nil),                    // 29: sluice.planner.v1.Node
+	(*Pod)(nil),                     // 30: sluice.planner.v1.Pod
+	(*Service)(nil),                 // 31: sluice.planner.v1.Service
+	(*Budget)(nil),                  // 32: sluice.planner.v1.Budget
+	(*Workload)(nil),                // 33: sluice.planner.v1.Workload
+	(*NetworkPolicy)(nil),           // 34: sluice.planner.v1.NetworkPolicy
+	(*VolumeClaim)(nil),             // 35: sluice.planner.v1.VolumeClaim
+	(*VolumeAttachment)(nil),        // 36: sluice.planner.v1.VolumeAttachment
+	(*NodeClaim)(nil),               // 37: sluice.planner.v1.NodeClaim
+	(*durationpb.Duration)(nil),     // 38: google.protobuf.Duration
+	(*Note)(nil),                    // 39: sluice.planner.v1.Note
+	(*ObjectRef)(nil),               // 40: sluice.planner.v1.ObjectRef
+	(*OwnerRef)(nil),                // 41: sluice.planner.v1.OwnerRef
+	(*Taint)(nil),                   // 42: sluice.planner.v1.Taint
+	(*Condition)(nil),               // 43: sluice.planner.v1.Condition
+	(Severity)(0),                   // 44: sluice.planner.v1.Severity
 }
 var file_sluice_planner_v1_termination_proto_depIdxs = []int32{
-	2, // 0: sluice.planner.v1.PlanTerminationResponse.plan:type_name -> sluice.planner.v1.TerminationPlan
-	1, // [1:1] is the sub-list for method output_type
-	1, // [1:1] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	28, // 0: sluice.planner.v1.PlanTerminationRequest.now:type_name -> google.protobuf.Timestamp
+	4,  // 1: sluice.planner.v1.PlanTerminationRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
+	29, // 2: sluice.planner.v1.PlanTerminationRequest.nodes:type_name -> sluice.planner.v1.Node
+	30, // 3: sluice.planner.v1.PlanTerminationRequest.pods:type_name -> sluice.planner.v1.Pod
+	31, // 4: sluice.planner.v1.PlanTerminationRequest.services:type_name -> sluice.planner.v1.Service
+	32, // 5: sluice.planner.v1.PlanTerminationRequest.budgets:type_name -> sluice.planner.v1.Budget
+	33, // 6: sluice.planner.v1.PlanTerminationRequest.workloads:type_name -> sluice.planner.v1.Workload
+	34, // 7: sluice.planner.v1.PlanTerminationRequest.network_policies:type_name -> sluice.planner.v1.NetworkPolicy
+	35, // 8: sluice.planner.v1.PlanTerminationRequest.volume_claims:type_name -> sluice.planner.v1.VolumeClaim
+	36, // 9: sluice.planner.v1.PlanTerminationRequest.volume_attachments:type_name -> sluice.planner.v1.VolumeAttachment
+	37, // 10: sluice.planner.v1.PlanTerminationRequest.node_claims:type_name -> sluice.planner.v1.NodeClaim
+	5,  // 11: sluice.planner.v1.PlanTerminationRequest.instances:type_name -> sluice.planner.v1.Instance
+	6,  // 12: sluice.planner.v1.PlanTerminationRequest.histories:type_name -> sluice.planner.v1.PodHistory
+	38, // 13: sluice.planner.v1.TerminationPolicy.termination_grace_period:type_name -> google.protobuf.Duration
+	38, // 14: sluice.planner.v1.TerminationPolicy.stuck_pod_margin:type_name -> google.protobuf.Duration
+	38, // 15: sluice.planner.v1.TerminationPolicy.withdraw_delay:type_name -> google.protobuf.Duration
+	38, // 16: sluice.planner.v1.TerminationPolicy.replacement_timeout:type_name -> google.protobuf.Duration
+	0,  // 17: sluice.planner.v1.Instance.state:type_name -> sluice.planner.v1.InstanceState
+	28, // 18: sluice.planner.v1.Instance.terminate_time:type_name -> google.protobuf.Timestamp
+	28, // 19: sluice.planner.v1.Instance.error_time:type_name -> google.protobuf.Timestamp
+	7,  // 20: sluice.planner.v1.PodHistory.eviction:type_name -> sluice.planner.v1.Answer
+	7,  // 21: sluice.planner.v1.PodHistory.refused_write:type_name -> sluice.planner.v1.Answer
+	28, // 22: sluice.planner.v1.PodHistory.withdrawal_shown_time:type_name -> google.protobuf.Timestamp
+	28, // 23: sluice.planner.v1.Answer.time:type_name -> google.protobuf.Timestamp
+	28, // 24: sluice.planner.v1.Answer.first_refusal_time:type_name -> google.protobuf.Timestamp
+	9,  // 25: sluice.planner.v1.PlanTerminationResponse.plan:type_name -> sluice.planner.v1.TerminationPlan
+	10, // 26: sluice.planner.v1.TerminationPlan.writes:type_name -> sluice.planner.v1.TerminationWrite
+	21, // 27: sluice.planner.v1.TerminationPlan.nodes:type_name -> sluice.planner.v1.NodeProgress
+	39, // 28: sluice.planner.v1.TerminationPlan.notes:type_name -> sluice.planner.v1.Note
+	20, // 29: sluice.planner.v1.TerminationPlan.withdrawals:type_name -> sluice.planner.v1.Withdrawal
+	28, // 30: sluice.planner.v1.TerminationPlan.recheck_time:type_name -> google.protobuf.Timestamp
+	24, // 31: sluice.planner.v1.TerminationPlan.forecast:type_name -> sluice.planner.v1.Forecast
+	40, // 32: sluice.planner.v1.TerminationWrite.target:type_name -> sluice.planner.v1.ObjectRef
+	11, // 33: sluice.planner.v1.TerminationWrite.patch:type_name -> sluice.planner.v1.Patch
+	15, // 34: sluice.planner.v1.TerminationWrite.node_conditions:type_name -> sluice.planner.v1.NodeConditions
+	16, // 35: sluice.planner.v1.TerminationWrite.claim_conditions:type_name -> sluice.planner.v1.ClaimConditions
+	17, // 36: sluice.planner.v1.TerminationWrite.evict:type_name -> sluice.planner.v1.Eviction
+	18, // 37: sluice.planner.v1.TerminationWrite.delete:type_name -> sluice.planner.v1.Deletion
+	19, // 38: sluice.planner.v1.TerminationWrite.terminate_instance:type_name -> sluice.planner.v1.InstanceTermination
+	26, // 39: sluice.planner.v1.Patch.set_labels:type_name -> sluice.planner.v1.Patch.SetLabelsEntry
+	27, // 40: sluice.planner.v1.Patch.set_annotations:type_name -> sluice.planner.v1.Patch.SetAnnotationsEntry
+	12, // 41: sluice.planner.v1.Patch.owners:type_name -> sluice.planner.v1.OwnerList
+	13, // 42: sluice.planner.v1.Patch.finalizers:type_name -> sluice.planner.v1.FinalizerList
+	14, // 43: sluice.planner.v1.Patch.taints:type_name -> sluice.planner.v1.TaintList
+	41, // 44: sluice.planner.v1.OwnerList.items:type_name -> sluice.planner.v1.OwnerRef
+	42, // 45: sluice.planner.v1.TaintList.items:type_name -> sluice.planner.v1.Taint
+	43, // 46: sluice.planner.v1.NodeConditions.set:type_name -> sluice.planner.v1.Condition
+	43, // 47: sluice.planner.v1.ClaimConditions.items:type_name -> sluice.planner.v1.Condition
+	40, // 48: sluice.planner.v1.Withdrawal.pod:type_name -> sluice.planner.v1.ObjectRef
+	40, // 49: sluice.planner.v1.NodeProgress.node:type_name -> sluice.planner.v1.ObjectRef
+	1,  // 50: sluice.planner.v1.NodeProgress.stage:type_name -> sluice.planner.v1.Stage
+	28, // 51: sluice.planner.v1.NodeProgress.start_time:type_name -> google.protobuf.Timestamp
+	28, // 52: sluice.planner.v1.NodeProgress.deadline:type_name -> google.protobuf.Timestamp
+	22, // 53: sluice.planner.v1.NodeProgress.pods:type_name -> sluice.planner.v1.PodProgress
+	23, // 54: sluice.planner.v1.NodeProgress.blockers:type_name -> sluice.planner.v1.Blocker
+	39, // 55: sluice.planner.v1.NodeProgress.notes:type_name -> sluice.planner.v1.Note
+	40, // 56: sluice.planner.v1.PodProgress.pod:type_name -> sluice.planner.v1.ObjectRef
+	2,  // 57: sluice.planner.v1.PodProgress.step:type_name -> sluice.planner.v1.PodStep
+	1,  // 58: sluice.planner.v1.PodProgress.stage:type_name -> sluice.planner.v1.Stage
+	44, // 59: sluice.planner.v1.Blocker.severity:type_name -> sluice.planner.v1.Severity
+	40, // 60: sluice.planner.v1.Blocker.pod:type_name -> sluice.planner.v1.ObjectRef
+	40, // 61: sluice.planner.v1.Blocker.cause:type_name -> sluice.planner.v1.ObjectRef
+	28, // 62: sluice.planner.v1.Blocker.since:type_name -> google.protobuf.Timestamp
+	25, // 63: sluice.planner.v1.Forecast.steps:type_name -> sluice.planner.v1.ForecastStep
+	40, // 64: sluice.planner.v1.Forecast.services_losing_all_endpoints:type_name -> sluice.planner.v1.ObjectRef
+	40, // 65: sluice.planner.v1.Forecast.pods_without_controller:type_name -> sluice.planner.v1.ObjectRef
+	40, // 66: sluice.planner.v1.Forecast.pods_with_empty_dir:type_name -> sluice.planner.v1.ObjectRef
+	40, // 67: sluice.planner.v1.ForecastStep.pod:type_name -> sluice.planner.v1.ObjectRef
+	1,  // 68: sluice.planner.v1.ForecastStep.stage:type_name -> sluice.planner.v1.Stage
+	2,  // 69: sluice.planner.v1.ForecastStep.step:type_name -> sluice.planner.v1.PodStep
+	23, // 70: sluice.planner.v1.ForecastStep.blockers:type_name -> sluice.planner.v1.Blocker
+	39, // 71: sluice.planner.v1.ForecastStep.notes:type_name -> sluice.planner.v1.Note
+	72, // [72:72] is the sub-list for method output_type
+	72, // [72:72] is the sub-list for method input_type
+	72, // [72:72] is the sub-list for extension type_name
+	72, // [72:72] is the sub-list for extension extendee
+	0,  // [0:72] is the sub-list for field type_name
 }
 
 func init() { file_sluice_planner_v1_termination_proto_init() }
@@ -184,18 +2466,34 @@ func file_sluice_planner_v1_termination_proto_init() {
 	if File_sluice_planner_v1_termination_proto != nil {
 		return
 	}
+	file_sluice_planner_v1_lifecycle_proto_init()
+	file_sluice_planner_v1_meta_proto_init()
+	file_sluice_planner_v1_objects_proto_init()
+	file_sluice_planner_v1_termination_proto_msgTypes[1].OneofWrappers = []any{}
+	file_sluice_planner_v1_termination_proto_msgTypes[7].OneofWrappers = []any{
+		(*TerminationWrite_Patch)(nil),
+		(*TerminationWrite_NodeConditions)(nil),
+		(*TerminationWrite_ClaimConditions)(nil),
+		(*TerminationWrite_Evict)(nil),
+		(*TerminationWrite_Delete)(nil),
+		(*TerminationWrite_TerminateInstance)(nil),
+	}
+	file_sluice_planner_v1_termination_proto_msgTypes[8].OneofWrappers = []any{}
+	file_sluice_planner_v1_termination_proto_msgTypes[14].OneofWrappers = []any{}
+	file_sluice_planner_v1_termination_proto_msgTypes[15].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sluice_planner_v1_termination_proto_rawDesc), len(file_sluice_planner_v1_termination_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   3,
+			NumEnums:      3,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_sluice_planner_v1_termination_proto_goTypes,
 		DependencyIndexes: file_sluice_planner_v1_termination_proto_depIdxs,
+		EnumInfos:         file_sluice_planner_v1_termination_proto_enumTypes,
 		MessageInfos:      file_sluice_planner_v1_termination_proto_msgTypes,
 	}.Build()
 	File_sluice_planner_v1_termination_proto = out.File
