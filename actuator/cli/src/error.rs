@@ -18,6 +18,31 @@ pub(crate) enum Error {
     Planner { url: String, cause: String },
     #[error("{0} could not be planned")]
     Unplanned(String),
+    #[error("the objects cannot be planned: {0}")]
+    Invalid(#[from] sluice_plan::InvalidRequest),
+    #[error("reading the kubeconfig: {0}")]
+    Kubeconfig(String),
+    /// `code` is the HTTP status, if there was an answer.
+    #[error("{action}: {cause}")]
+    Api { action: String, code: Option<u16>, cause: String },
+    #[error(
+        "timed out; the drain goes on. `kubectl sluice explain {0}` says what holds it, and \
+         `kubectl sluice cancel {0}` stops it"
+    )]
+    TimedOut(String),
+    #[error("interrupted; the drain goes on. `kubectl sluice cancel {0}` stops it")]
+    Interrupted(String),
+    #[error(
+        "no actuator has picked up the drain: is sluice-actuator running, and can it reach its planner? \
+         The request stands until `kubectl sluice cancel {0}`"
+    )]
+    NoActuator(String),
+    #[error("someone cancelled the drain of {0}")]
+    Cancelled(String),
+    #[error("no actuator has undone the drain of {0} yet: is sluice-actuator running? The cancel stands")]
+    NotUndone(String),
+    #[error("node/{0} is being deleted, and Kubernetes cannot take that back")]
+    Terminating(String),
     #[error("writing the output: {0}")]
     Output(io::Error),
 }
@@ -31,6 +56,9 @@ impl Error {
     pub(crate) fn exit_code(&self) -> u8 {
         match self {
             Self::Usage(_) => 2,
+            Self::TimedOut(_) | Self::Cancelled(_) => 3,
+            Self::NoActuator(_) | Self::NotUndone(_) => 4,
+            Self::Interrupted(_) => 130,
             _ => 1,
         }
     }

@@ -1,9 +1,19 @@
 //! kubectl plugin that drains nodes with Sluice, explains drains and plans offline.
+//!
+//! Each command has a module. They read from `cluster` or from files, plan with `sluice-plan`, turn the
+//! result into text with `view`, and print through `output`.
 
 mod args;
+mod cancel;
+mod cluster;
+mod drain;
 mod error;
+mod explain;
+mod flags;
 mod output;
 mod plan;
+mod report;
+mod view;
 
 use std::{io::ErrorKind, process::ExitCode};
 
@@ -28,6 +38,9 @@ async fn main() -> ExitCode {
 
 async fn run(Args { command, common }: Args) -> Result<(), Error> {
     match command {
+        Command::Drain(args) => drain::run(&args, &common).await,
+        Command::Explain(args) => explain::run(&args, &common).await,
+        Command::Cancel(args) => cancel::run(&args, &common).await,
         Command::Plan(args) => plan::run(&args, &common).await,
         Command::Completion { shell } => {
             let mut script = Vec::new();

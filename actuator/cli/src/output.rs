@@ -6,7 +6,7 @@ use std::{
     io::{self, Write},
 };
 
-use console::Style;
+use console::{Style, measure_text_width};
 use serde::Serialize;
 use sluice_proto::planner::v1;
 
@@ -37,6 +37,14 @@ pub(crate) struct Text {
 }
 
 impl Text {
+    pub(crate) fn of(tone: Tone, line: impl AsRef<str>) -> Self {
+        Self { lines: vec![(tone, escape(line.as_ref()))] }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.lines.len()
+    }
+
     pub(crate) fn line(&mut self, tone: Tone, text: impl AsRef<str>) {
         self.lines.push((tone, escape(text.as_ref())));
     }
@@ -60,12 +68,31 @@ impl Text {
         }
     }
 
+    /// Wraps the lines to `width` and cuts them to `height`, so that each takes one row of a screen.
+    pub(crate) fn fit(self, width: usize, height: usize) -> Self {
+        let rows = |(tone, line): &(Tone, String)| {
+            wrap(line, width).into_iter().map(|row| (*tone, row)).collect::<Vec<_>>()
+        };
+        let mut lines: Vec<_> = self.lines.iter().flat_map(rows).collect();
+        if lines.len() > height {
+            let more = format!("({} more lines: see kubectl sluice explain)", lines.len() + 1 - height);
+            lines.truncate(height.saturating_sub(1));
+            lines.push((Tone::Quiet, console::truncate_str(&more, width, "").into()));
+        }
+        Self { lines }
+    }
+
     pub(crate) fn print(&self) -> Result<(), Error> {
+        raw(self.styled().as_bytes())
+    }
+
+    /// With colours, if standard output takes them.
+    pub(crate) fn styled(&self) -> String {
         let mut all = String::new();
         for (tone, text) in &self.lines {
             let _ = writeln!(all, "{}", tone.style().apply_to(text));
         }
-        raw(all.as_bytes())
+        all
     }
 }
 
@@ -98,6 +125,21 @@ impl Format {
         };
         raw(text.as_bytes())
     }
+}
+
+/// Breaks a line between words, keeping its indent. A word that is too long for a row is cut.
+fn wrap(line: &str, width: usize) -> Vec<String> {
+    let words = line.trim_start_matches(' ');
+    let indent = &line[..line.len() - words.len()];
+    let (mut rows, mut row) = (Vec::new(), indent.to_owned());
+    for word in words.split_inclusive(' ') {
+        if row != indent && measure_text_width(&row) + measure_text_width(word.trim_end()) > width {
+            rows.push(std::mem::replace(&mut row, indent.to_owned()));
+        }
+        row += word;
+    }
+    rows.push(row);
+    rows.iter().map(|row| console::truncate_str(row.trim_end(), width, "…").into()).collect()
 }
 
 /// Unlike `print!`, does not panic on a closed pipe.
@@ -146,4 +188,19 @@ fn escape_quoted(text: &str) -> String {
         }
     }
     escaped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_frame_never_takes_more_rows_than_it_counts() {
+        let mut text = Text::of(Tone::Plain, "  one two three");
+        text.line(Tone::Plain, "広い広い広い広い");
+        let rows =
+            |height| text.clone().fit(10, height).lines.into_iter().map(|(_, row)| row).collect::<Vec<_>>();
+        assert_eq!(rows(3), ["  one two", "  three", "広い広い…"]);
+        assert_eq!(rows(2), ["  one two", "(2 more li"]);
+    }
 }

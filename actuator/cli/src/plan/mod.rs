@@ -1,21 +1,20 @@
 //! `kubectl sluice plan`: reads files, builds a snapshot of each Service, plans it, and shows the changes.
 
-mod diff;
 mod files;
 mod payload;
 mod planner;
-mod policy;
 
 use std::path::PathBuf;
 
-pub(crate) use policy::SliceFlags;
 use sluice_convert::input::{Objects, add_service_plan};
 use sluice_proto::planner::v1;
 
 use crate::{
     Error,
     args::Common,
+    flags::SliceFlags,
     output::{self, count},
+    view::diff,
 };
 
 #[derive(clap::Args)]

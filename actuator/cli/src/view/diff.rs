@@ -6,7 +6,7 @@ use sluice_proto::planner::v1::{self, SliceOperation};
 
 use crate::output::{Text, Tone, count};
 
-pub(super) fn render(requests: &[v1::PlanSlicesRequest], services: &[v1::ServicePlan]) -> Text {
+pub(crate) fn render(requests: &[v1::PlanSlicesRequest], services: &[v1::ServicePlan]) -> Text {
     let mut text = Text::default();
     for (request, service) in requests.iter().zip(services) {
         if service.plan.as_ref().is_some_and(|plan| plan.writes.is_empty() && plan.notes.is_empty()) {
@@ -46,7 +46,7 @@ fn summary(services: &[v1::ServicePlan]) -> String {
     )
 }
 
-fn render_write(text: &mut Text, write: &v1::SliceWrite, existing: &[v1::EndpointSlice]) {
+pub(crate) fn render_write(text: &mut Text, write: &v1::SliceWrite, existing: &[v1::EndpointSlice]) {
     let Some(slice) = &write.slice else { return };
     let before = existing.iter().find(|old| old.name == slice.name);
     let (tone, title, after) = match write.operation() {

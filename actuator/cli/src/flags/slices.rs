@@ -1,11 +1,9 @@
-//! The actuator's flags that change a slice plan, so that the plugin can plan as it would.
-
 use sluice_convert::input::Objects;
 use sluice_plan::names::{MANAGED_BY, MANAGED_BY_SLUICE, MANAGED_BY_UPSTREAM};
 use sluice_proto::planner::v1;
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Slice options, as on the actuator")]
+#[command(next_help_heading = "How the actuator was started (slices)")]
 pub(crate) struct SliceFlags {
     /// Whose slices to plan [default: sluice.dev, or kube-controller-manager's where only it has published
     /// the Service]

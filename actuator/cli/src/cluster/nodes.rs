@@ -1,0 +1,93 @@
+//! Finds the nodes that a command names, reads where their drains stand, and starts and cancels drains.
+
+use kube::api::ListParams;
+use serde::Serialize;
+use serde_json::json;
+use sluice_convert::objects::Node;
+use sluice_plan::names;
+use sluice_proto::planner::v1;
+
+use super::Cluster;
+use crate::{Error, args::Common};
+
+/// Where a drain stands, by what the actuator has written on the Node.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub(crate) enum Standing {
+    /// Nobody has asked for a drain.
+    NotDraining,
+    /// Someone has, and no actuator has begun.
+    Requested,
+    Draining,
+    Drained,
+    /// The request was taken back, and the actuator has yet to undo the drain.
+    Cancelling,
+    /// The Node has left the API.
+    Gone,
+}
+
+impl Standing {
+    pub(crate) fn of(node: &Node) -> Self {
+        let lifecycle = v1::Node::from(node.clone()).lifecycle.unwrap_or_default();
+        let condition = |name| lifecycle.conditions.iter().find(|condition| condition.r#type == name);
+        let empty = condition(names::DRAINED).is_some_and(|it| it.status == "True");
+        // Past the deadline, the actuator no longer waits for volumes.
+        let detached = condition(names::VOLUMES_DETACHED)
+            .is_some_and(|it| it.status == "True" || it.reason == "TerminationGracePeriodElapsed");
+        let requested = has_drain_annotation(node) || is_terminating(node);
+        match (requested, node.metadata.annotations.contains_key(names::DRAIN_STATE)) {
+            (false, false) => Self::NotDraining,
+            (false, true) => Self::Cancelling,
+            (true, false) => Self::Requested,
+            (true, true) if empty && detached => Self::Drained,
+            (true, true) => Self::Draining,
+        }
+    }
+}
+
+fn has_drain_annotation(node: &Node) -> bool {
+    node.metadata.annotations.get(names::DRAIN).is_some_and(|value| value == "true")
+}
+
+/// Whether the Node is being deleted and waits for Sluice.
+pub(crate) fn is_terminating(node: &Node) -> bool {
+    node.metadata.deletion_timestamp.is_some()
+        && node.metadata.finalizers.iter().any(|it| it == names::FINALIZER)
+}
+
+impl Cluster {
+    /// The nodes that are named, or that `-l` selects. All must exist before any is touched.
+    pub(crate) async fn choose_nodes(
+        &self,
+        arguments: &[String],
+        common: &Common,
+    ) -> Result<Vec<Node>, Error> {
+        let mut nodes: Vec<Node> = Vec::new();
+        if let Some(selector) = &common.selector {
+            nodes = self.list("", ListParams::default()).await?;
+            nodes.retain(|node| selector.matches(&node.metadata.labels));
+            if nodes.is_empty() {
+                return Err(Error::NotFound("no node matches the selector".into()));
+            }
+        }
+        for name in arguments.iter().map(|argument| crate::args::node_name(argument)) {
+            let node = self.get("", name).await?;
+            nodes.push(node.ok_or_else(|| Error::NotFound(format!("node {name:?} not found")))?);
+        }
+        nodes.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
+        nodes.dedup_by(|a, b| a.metadata.name == b.metadata.name);
+        Ok(nodes)
+    }
+
+    /// The node as it is now, or `None` if it is gone. A new node of the same name is another node.
+    pub(crate) async fn refresh(&self, node: &Node) -> Result<Option<Node>, Error> {
+        let found = self.get::<Node>("", &node.metadata.name).await?;
+        Ok(found.filter(|found| found.metadata.uid == node.metadata.uid))
+    }
+
+    /// Sets or removes the drain annotation. The UID keeps it off a node that has replaced this one.
+    pub(crate) async fn request_drain(&self, node: &Node, wanted: bool) -> Result<Node, Error> {
+        let annotations = json!({names::DRAIN: wanted.then_some("true")});
+        let patch = json!({"metadata": {"uid": node.metadata.uid, "annotations": annotations}});
+        self.patch(&node.metadata.name, patch).await
+    }
+}

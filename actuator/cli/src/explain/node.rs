@@ -1,0 +1,39 @@
+use jiff::Timestamp;
+
+use crate::{
+    Error,
+    args::Common,
+    cluster::{Cluster, Standing},
+    flags::DrainFlags,
+    output::{Text, Tone},
+    report::{self, Report},
+    view::{self, progress::Detail},
+};
+
+pub(super) async fn run(
+    cluster: &Cluster,
+    names: &[String],
+    flags: &DrainFlags,
+    common: &Common,
+) -> Result<(), Error> {
+    let nodes = cluster.choose_nodes(names, common).await?;
+    let objects = cluster.drain_objects(&nodes).await?;
+    let reports = report::present(cluster, &objects, &nodes, flags).await?;
+    let all_idle = reports.iter().all(|report| report.standing == Standing::NotDraining);
+    let forecast = all_idle.then(|| report::forecast(objects, &nodes, flags)).transpose()?;
+    if let Some(format) = common.output {
+        return format.print(&Report { nodes: reports, forecast });
+    }
+
+    let mut text = Text::default();
+    for report in &reports {
+        text.gap();
+        view::progress::render(&mut text, report, Timestamp::now(), Detail::Everything);
+    }
+    if let Some(forecast) = &forecast {
+        text.gap();
+        text.line(Tone::Plain, "A drain would go like this.");
+        view::forecast::render(&mut text, forecast);
+    }
+    text.print()
+}

@@ -1,0 +1,100 @@
+//! Where each drain stands and what holds it: the Node's own word, a plan made here, and the actuator's Events.
+
+use jiff::Timestamp;
+use serde::Serialize;
+use sluice_convert::{input::Objects, objects::Node, time};
+use sluice_plan::names;
+use sluice_proto::planner::v1;
+
+use crate::{
+    Error,
+    cluster::{Cluster, Event, Standing},
+    flags::DrainFlags,
+};
+
+/// What `-o json` prints.
+#[derive(Serialize)]
+pub(crate) struct Report {
+    pub(crate) nodes: Vec<NodeReport>,
+    /// For the nodes that are not draining yet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) forecast: Option<v1::Forecast>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct NodeReport {
+    pub(crate) name: String,
+    pub(crate) standing: Standing,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) progress: Option<v1::NodeProgress>,
+    /// Those of this drain.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) events: Vec<Event>,
+}
+
+impl NodeReport {
+    /// What the Node alone tells.
+    pub(crate) fn brief(node: &Node) -> Self {
+        Self {
+            name: node.metadata.name.clone(),
+            standing: Standing::of(node),
+            progress: None,
+            events: vec![],
+        }
+    }
+
+    /// The actuator's warnings that the plan made here does not repeat, the latest of each.
+    pub(crate) fn further_warnings(&self) -> Vec<&Event> {
+        let blockers = self.progress.iter().flat_map(|progress| &progress.blockers);
+        let shown = |event: &Event| blockers.clone().any(|blocker| event.message.contains(&blocker.message));
+        let mut warnings: Vec<&Event> = Vec::new();
+        for event in self.events.iter().filter(|event| event.r#type == "Warning" && !shown(event)) {
+            warnings.retain(|earlier| earlier.message != event.message);
+            warnings.push(event);
+        }
+        warnings
+    }
+}
+
+/// The drains of `nodes` as they are.
+pub(crate) async fn present(
+    cluster: &Cluster,
+    objects: &Objects,
+    nodes: &[Node],
+    flags: &DrainFlags,
+) -> Result<Vec<NodeReport>, Error> {
+    let mut plan = sluice_plan::plan_termination(&flags.request(objects, Timestamp::now(), false))?;
+    let mut reports = Vec::new();
+    for node in nodes {
+        let mut report = NodeReport::brief(node);
+        let is_this = |progress: &v1::NodeProgress| {
+            progress.node.as_ref().is_some_and(|it| it.uid == node.metadata.uid)
+        };
+        report.progress = plan.nodes.iter().position(is_this).map(|index| plan.nodes.swap_remove(index));
+        let start =
+            report.progress.as_ref().and_then(|progress| time::from_message(progress.start_time.as_ref()?));
+        if let Some(start) = start {
+            report.events = cluster.events(node).await?;
+            // An Event's time is cut to the second.
+            report
+                .events
+                .retain(|event| event.last_timestamp.is_some_and(|at| at.as_second() >= start.as_second()));
+        }
+        reports.push(report);
+    }
+    Ok(reports)
+}
+
+/// What draining `nodes` would do. The request is made only in this process's copy of them.
+pub(crate) fn forecast(
+    mut objects: Objects,
+    nodes: &[Node],
+    flags: &DrainFlags,
+) -> Result<v1::Forecast, Error> {
+    for mut node in nodes.iter().cloned() {
+        node.metadata.annotations.insert(names::DRAIN.into(), "true".into());
+        objects.insert(node);
+    }
+    let plan = sluice_plan::plan_termination(&flags.request(&objects, Timestamp::now(), true))?;
+    Ok(plan.forecast.unwrap_or_default())
+}

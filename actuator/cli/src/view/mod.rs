@@ -1,0 +1,6 @@
+//! Plans and reports as text for people.
+
+pub(crate) mod diff;
+pub(crate) mod forecast;
+pub(crate) mod progress;
+mod words;

@@ -1,0 +1,154 @@
+//! Where a drain stands.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use sluice_proto::planner::v1;
+
+use super::words;
+use crate::{
+    cluster::Standing,
+    output::{Text, Tone, count},
+    report::NodeReport,
+};
+
+/// How many of the actuator's warnings are shown.
+const WARNINGS: usize = 10;
+
+/// How much of a drain's usual short waits to show.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Detail {
+    Everything,
+    /// For a view that must fit a screen.
+    Brief,
+}
+
+pub(crate) fn render(text: &mut Text, report: &NodeReport, now: Timestamp, detail: Detail) {
+    let progress = report.progress.as_ref().filter(|_| !is_over(report));
+    let mut heading = format!("node/{}: {}", report.name, state(report));
+    if let Some(progress) = progress {
+        if !progress.pods.is_empty() {
+            heading += &format!(", {} left", count(progress.pods.len(), "pod"));
+        }
+        if let Some(start) = words::instant(progress.start_time.as_ref()) {
+            heading += &format!(", for {}", words::span(start, now));
+        }
+        match words::instant(progress.deadline.as_ref()) {
+            Some(deadline) if deadline > now => {
+                heading += &format!(", deadline in {}", words::span(now, deadline))
+            }
+            Some(_) => heading += ", past its deadline",
+            None => {}
+        }
+    }
+    text.line(Tone::Heading, heading);
+    if let Some(progress) = progress {
+        pods(text, progress, now, detail);
+    }
+    let warnings = report.further_warnings();
+    for event in &warnings[warnings.len().saturating_sub(WARNINGS)..] {
+        let age = words::span(event.last_timestamp.unwrap_or(now), now);
+        text.line(Tone::Caution, format!("  warning, {age} ago: {}", event.message));
+    }
+}
+
+fn pods(text: &mut Text, progress: &v1::NodeProgress, now: Timestamp, detail: Detail) {
+    let mut blockers = BTreeMap::<_, Vec<_>>::new();
+    for blocker in progress.blockers.iter().filter(|it| detail == Detail::Everything || is_notable(it)) {
+        blockers.entry(words::name(blocker.pod.as_ref())).or_default().push(blocker);
+    }
+    let mut pods: Vec<_> = progress.pods.iter().map(|pod| (words::name(pod.pod.as_ref()), pod)).collect();
+    if detail == Detail::Brief {
+        // The end of a long list is cut off, so what needs a person comes first.
+        pods.sort_by_key(|(name, _)| {
+            !blockers.get(name).is_some_and(|all| all.iter().any(|it| !it.waiting_helps))
+        });
+    }
+    for (name, pod) in pods {
+        let (tone, step) = words::step(pod.step());
+        text.line(tone, format!("  {step:<12}{name}"));
+        blockers.remove(&name).into_iter().flatten().for_each(|it| blocker(text, "      ", it, Some(now)));
+    }
+    blockers.into_values().flatten().for_each(|it| blocker(text, "  ", it, Some(now)));
+    if detail == Detail::Everything {
+        text.notes(&progress.notes);
+    }
+}
+
+/// With no `now`, it does not say since when.
+pub(super) fn blocker(text: &mut Text, indent: &str, blocker: &v1::Blocker, now: Option<Timestamp>) {
+    let (tone, outlook) = words::outlook(blocker);
+    let mut facts = Vec::from_iter(
+        blocker.cause.as_ref().filter(|&it| Some(it) != blocker.pod.as_ref()).map(words::title),
+    );
+    let since = words::instant(blocker.since.as_ref());
+    facts.extend(since.zip(now).map(|(since, now)| format!("for {}", words::span(since, now))));
+    facts.push(outlook.into());
+    text.line(tone, format!("{indent}{} ({})", blocker.reason, facts.join("; ")));
+    text.line(Tone::Plain, format!("{indent}  {}", blocker.message));
+    if !blocker.remedy.is_empty() {
+        text.line(Tone::Plain, format!("{indent}  Remedy: {}", blocker.remedy));
+    }
+}
+
+/// The same as lines that hold no clock, by what each is about. A log prints those that change.
+pub(crate) fn facts(report: &NodeReport) -> Vec<(Subject, String)> {
+    let node = format!("node/{}", report.name);
+    let mut facts = Vec::new();
+    if let Some(progress) = report.progress.as_ref().filter(|_| !is_over(report)) {
+        for pod in &progress.pods {
+            let name = format!("{node}: pod {}", words::name(pod.pod.as_ref()));
+            facts.push((Subject::Pod(name.clone()), format!("{name}: {}", words::step(pod.step()).1)));
+        }
+        for blocker in progress.blockers.iter().filter(|blocker| is_notable(blocker)) {
+            let pod = blocker.pod.as_ref().map(|pod| format!("pod {}: ", words::name(Some(pod))));
+            let mut line =
+                format!("{node}: {}{}: {}", pod.unwrap_or_default(), blocker.reason, blocker.message);
+            if !blocker.waiting_helps {
+                line += &format!(" Waiting will not help. {}", blocker.remedy);
+            }
+            facts.push((Subject::Other, line));
+        }
+    }
+    let warnings = report.further_warnings().into_iter();
+    facts.extend(warnings.map(|event| (Subject::Other, format!("{node}: warning: {}", event.message))));
+    let at = if is_over(report) { facts.len() } else { 0 };
+    facts.insert(at, (Subject::Other, format!("{node}: {}", state(report))));
+    facts
+}
+
+/// What a fact is about.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Subject {
+    /// Holds how the pod's lines start.
+    Pod(String),
+    Other,
+}
+
+fn is_notable(blocker: &v1::Blocker) -> bool {
+    blocker.severity() != v1::Severity::Detail
+}
+
+fn is_over(report: &NodeReport) -> bool {
+    let terminating = report.progress.as_ref().is_some_and(|progress| progress.terminating);
+    match report.standing {
+        Standing::NotDraining | Standing::Gone => true,
+        Standing::Drained => !terminating,
+        _ => false,
+    }
+}
+
+fn state(report: &NodeReport) -> &'static str {
+    let stage = report.progress.as_ref().map(v1::NodeProgress::stage);
+    match (report.standing, stage) {
+        (Standing::NotDraining, _) => "not draining",
+        (Standing::Gone, _) => "deleted",
+        (Standing::Cancelling, _) => "being cancelled",
+        (Standing::Requested, Some(v1::Stage::Queued)) => words::stage(v1::Stage::Queued),
+        (Standing::Requested, _) => "waiting for an actuator",
+        (Standing::Drained, _) if is_over(report) => "drained",
+        // Only the actuator may call it drained.
+        (_, Some(v1::Stage::Drained)) => "finishing",
+        (_, stage) => words::stage(stage.unwrap_or_default()),
+    }
+}
