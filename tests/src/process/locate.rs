@@ -5,14 +5,14 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-/// A third-party program: from `KUBEBUILDER_ASSETS`, `PATH`, or where `make tools` puts it.
+/// A third-party program: from `PATH`, `KUBEBUILDER_ASSETS`, or where `make tools` puts it.
 pub fn tool(name: &str) -> PathBuf {
     let assets = env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from);
     let path = env::var_os("PATH").unwrap_or_default();
     let fetched = Path::new(env!("CARGO_MANIFEST_DIR")).join("../.cache/bin");
-    let folders = assets.into_iter().chain(env::split_paths(&path)).chain([fetched]);
+    let folders = env::split_paths(&path).chain(assets).chain([fetched]);
     let found = folders.map(|folder| folder.join(name)).find(|file| file.is_file());
-    found.unwrap_or_else(|| panic!("{name} is not in KUBEBUILDER_ASSETS or on PATH: run `make tools`"))
+    found.unwrap_or_else(|| panic!("{name} is not on PATH or in KUBEBUILDER_ASSETS: run `make tools`"))
 }
 
 /// One of Sluice's binaries: from `SLUICE_BIN_DIR`, else from the build that made this program.

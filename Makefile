@@ -1,0 +1,63 @@
+# Every target fetches the tools that it needs: see scripts/tools.sh.
+
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+export PATH := $(CURDIR)/.cache/bin:$(PATH)
+
+TOOLS := @scripts/tools.sh
+CONTROL_PLANE := etcd etcdctl kube-apiserver kube-controller-manager kube-scheduler kubectl
+REAL_NODES := $(CONTROL_PLANE) kubelet kube-proxy
+GO_MODULES := proto/go proto/go/example
+
+# Always the whole workspace: another choice of packages changes features and rebuilds the dependencies.
+WORKSPACE := --locked --workspace
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+
+.PHONY: help demo test lint test-rust test-go test-nodes bench-drain tools rust
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: rust ## Show Sluice on a throwaway control plane; STAY=1 keeps it up
+	$(TOOLS) etcd kube-apiserver kube-controller-manager kubectl
+	cargo build $(WORKSPACE) --bins
+	@$(TARGET)/debug/sluice-demo $(if $(STAY),--stay)
+
+test: lint test-rust test-go ## Lint, then run the unit and end-to-end tests
+
+lint: rust ## Check format, lints, licences and the core's dependencies
+	$(TOOLS) buf go gofmt shellcheck cargo-deny
+	cargo fmt --all --check
+	buf lint
+	shellcheck .ci/run $$(git ls-files '*.sh')
+	gofmt -l proto/go | (! grep .)
+	for module in $(GO_MODULES); do go -C $$module vet ./...; done
+	scripts/check-core-is-pure.sh
+	cargo-deny --locked check --hide-inclusion-graph licenses bans sources
+	cargo clippy $(WORKSPACE) --all-targets --test nodes -- -D warnings
+
+test-rust: rust tools ## Run the Rust tests; ARGS go to `cargo test`
+	cargo build $(WORKSPACE) --bins --examples --tests
+	cargo test $(WORKSPACE) --no-fail-fast $(ARGS)
+
+test-go: ## Run the Go tests
+	$(TOOLS) go
+	for module in $(GO_MODULES); do go -C $$module test ./...; done
+
+test-nodes: rust ## Drain real nodes under real traffic (Linux, root)
+	$(TOOLS) $(REAL_NODES) helm
+	cargo build $(WORKSPACE) --bins --test nodes
+	cargo test $(WORKSPACE) --test nodes --config "target.'cfg(unix)'.runner = ['$(CURDIR)/scripts/isolate.sh']" \
+		-- --test-threads 1 $(ARGS)
+
+bench-drain: rust ## Count the requests that `kubectl drain` and Sluice lose (Linux, root)
+	$(TOOLS) $(REAL_NODES)
+	cargo build $(WORKSPACE) --bins
+	scripts/isolate.sh $(TARGET)/debug/sluice-bench-drain
+
+tools: ## Fetch what `cargo test` needs
+	$(TOOLS) $(CONTROL_PLANE) buf grpcurl kustomize helm promtool go python3
+
+rust:
+	@command -v cargo >/dev/null || { echo "Rust is missing: install it from https://rustup.rs" >&2; exit 1; }
+	@command -v cc >/dev/null || { echo "A C compiler (cc) is missing: install gcc or clang" >&2; exit 1; }
