@@ -111,8 +111,11 @@ impl Slices {
 
     /// Records a fresh, consistent list of one Service's slices.
     pub fn listed(&mut self, service: &Key, slices: Vec<Slice>, version: String) {
-        self.by_service.remove(service);
-        for slice in slices {
+        let known = self.by_service.remove(service).unwrap_or_default();
+        for mut slice in slices {
+            slice.is_our_write = known.get(slice.header.name.as_str()).is_some_and(|known| {
+                known.is_our_write && known.header.resource_version == slice.header.resource_version
+            });
             self.insert_if_later(service, slice.into());
         }
         self.listed_at.insert(service.clone(), version);

@@ -33,6 +33,8 @@ pub enum RequestError {
     Lacks(&'static str),
     #[error("the write keeps {planned} omitted endpoints, but the slice has {known}")]
     Omitted { planned: u32, known: usize },
+    #[error("the write deletes endpoints that the snapshot omitted")]
+    DeletesOmitted,
     #[error("encoding the request: {0}")]
     Encode(#[from] serde_json::Error),
 }

@@ -31,6 +31,7 @@ pub fn slice_request(write: &v1::SliceWrite, omitted: &[v1::Endpoint]) -> Result
             let body = body(write, slice, omitted, preconditions()?)?;
             Ok(Request { method: "PATCH", path, content_type: MERGE_PATCH, body })
         }
+        SliceOperation::Delete if !omitted.is_empty() => Err(RequestError::DeletesOmitted),
         SliceOperation::Delete => {
             let body =
                 json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": preconditions()?});
