@@ -1,1 +1,88 @@
-//! The simulation tests.
+//! A deterministic simulation of the actuator's real index and queues with the real core, on virtual time.
+//!
+//! A seed decides a whole history: late and lost watch events, relists, conflicts, writes of unknown outcome,
+//! crashes, and for one seed in three, two leaders at once. `SLUICE_SIM_SEEDS=5000..6000` picks the seeds, and
+//! a range of one also prints the history.
+
+mod actuator;
+mod churn;
+mod published;
+mod run;
+mod server;
+mod store;
+mod world;
+
+use std::ops::Range;
+
+use churn::Churn;
+use world::{Scenario, Violation, World};
+
+/// A mistake planted between the real parts, to show that the judges would notice it.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Bug {
+    WritesInReverse,
+    NoOptimisticLock,
+    RemovalsUnconfirmed,
+    NoRelistAfterLostEvents,
+    FailedWritesForgotten,
+    SurplusSlicesKept,
+}
+
+type Start<S> = fn(&mut store::Store, &mut fastrand::Rng) -> S;
+
+fn simulate<S: Scenario>(start: Start<S>, seed: u64, bug: Option<Bug>) -> (World, Result<(), Violation>) {
+    let mut world = World::new(seed, bug);
+    let mut scenario = start(&mut world.store, &mut world.rng);
+    let result = run::run(&mut world, &mut scenario);
+    (world, result)
+}
+
+fn seeds() -> Range<u64> {
+    let Ok(text) = std::env::var("SLUICE_SIM_SEEDS") else { return 0..1000 };
+    let range = text.split_once("..").and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?));
+    range.filter(|range| !range.is_empty()).expect("SLUICE_SIM_SEEDS is a range, such as 0..1000")
+}
+
+fn holds_for_every_seed<S: Scenario>(start: Start<S>) {
+    let mut writes = 0;
+    for seed in seeds() {
+        let (world, result) = simulate(start, seed, None);
+        if seeds().count() == 1 {
+            world.store.log.iter().for_each(|entry| println!("{entry}"));
+        }
+        if let Err(violation) = result {
+            panic!("{violation}\nrepeat it with SLUICE_SIM_SEEDS={seed}..{}", seed + 1);
+        }
+        writes += world.writes;
+    }
+    println!("{} histories, {writes} writes", seeds().count());
+}
+
+fn is_caught<S: Scenario>(start: Start<S>, bug: Bug, complaint: &str) {
+    let caught =
+        (0..1000).find(|seed| simulate(start, *seed, Some(bug)).1.is_err_and(|v| v.contains(complaint)));
+    println!("{bug:?} is caught by seed {}", caught.unwrap_or_else(|| panic!("no seed caught {bug:?}")));
+}
+
+#[test]
+fn no_endpoint_that_should_stay_is_unpublished_and_slices_end_exact() {
+    holds_for_every_seed(Churn::start);
+}
+
+#[test]
+fn planted_slice_bugs_are_caught() {
+    is_caught(Churn::start, Bug::WritesInReverse, "unpublished pod");
+    is_caught(Churn::start, Bug::NoOptimisticLock, "unpublished pod");
+    is_caught(Churn::start, Bug::RemovalsUnconfirmed, "unpublished pod");
+    is_caught(Churn::start, Bug::NoRelistAfterLostEvents, "ended with");
+    is_caught(Churn::start, Bug::FailedWritesForgotten, "ended with");
+    is_caught(Churn::start, Bug::SurplusSlicesKept, "outlived its Service");
+}
+
+#[test]
+fn a_seed_repeats_its_history() {
+    let history =
+        || simulate(Churn::start, 7, None).0.store.log.iter().map(ToString::to_string).collect::<Vec<_>>();
+    assert!(history().len() > 50);
+    assert_eq!(history(), history());
+}

@@ -1,0 +1,182 @@
+//! A synthetic API server: it lists a workload, takes slice writes, and sends watch events.
+
+use std::{
+    collections::HashMap,
+    convert::Infallible,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
+};
+
+use futures::channel::mpsc;
+use http::{Method, Request, Response};
+use http_body_util::{BodyExt, Either, Full, StreamBody};
+use hyper::{
+    body::{Bytes, Frame, Incoming},
+    server::conn::http1,
+    service::service_fn,
+};
+use hyper_util::rt::TokioIo;
+use serde_json::{Value, json};
+use sluice_tests::scratch_dir;
+use tokio::{net::TcpListener, sync::watch};
+
+use crate::workload::{NAMESPACE, Workload};
+
+const PAGE: usize = 500;
+
+type Chunk = Result<Frame<Bytes>, Infallible>;
+type Body = Either<Full<Bytes>, StreamBody<mpsc::UnboundedReceiver<Chunk>>>;
+
+pub(super) struct Source {
+    kubeconfig: PathBuf,
+    store: Arc<Mutex<Store>>,
+}
+
+struct Store {
+    workload: Workload,
+    /// Each resource's objects as JSON, made beforehand so that the cold start does not wait for us.
+    lists: HashMap<&'static str, Vec<String>>,
+    /// By resource, each with a receiver for the watch to take: no event is lost before it connects.
+    watches: HashMap<&'static str, (mpsc::UnboundedSender<Chunk>, Option<mpsc::UnboundedReceiver<Chunk>>)>,
+    version: u64,
+    ready_by_slice: HashMap<String, usize>,
+    ready: watch::Sender<usize>,
+}
+
+impl Source {
+    pub(super) async fn serve(workload: Workload) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.expect("listen on loopback");
+        let server = format!("http://{}", listener.local_addr().expect("an address"));
+        let kubeconfig = scratch_dir("growth").join("kubeconfig");
+        let config = json!({
+            "clusters": [{"name": "source", "cluster": {"server": server}}],
+            "contexts": [{"name": "source", "context": {"cluster": "source"}}],
+            "current-context": "source",
+        });
+        std::fs::write(&kubeconfig, config.to_string()).expect("write the kubeconfig");
+
+        let store = Arc::new(Mutex::new(Store::new(workload)));
+        let served = store.clone();
+        tokio::spawn(async move {
+            while let Ok((socket, _)) = listener.accept().await {
+                socket.set_nodelay(true).expect("set TCP_NODELAY");
+                let store = served.clone();
+                let service = service_fn(move |request| answer(store.clone(), request));
+                tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
+            }
+        });
+        Self { kubeconfig, store }
+    }
+
+    pub(super) fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
+    }
+
+    pub(super) fn make_unready(&self, pod: usize) {
+        let mut store = lock(&self.store);
+        let unready = json!({"conditions": [{"type": "Ready", "status": "False"}]});
+        let pod = store.workload.pod(pod).status(unready).into_json();
+        store.publish("pods", pod);
+    }
+
+    /// Waits until the slices hold exactly this many ready endpoints.
+    pub(super) async fn shows_ready(&self, count: usize) {
+        let mut ready = lock(&self.store).ready.subscribe();
+        let reached = tokio::time::timeout(Duration::from_secs(600), ready.wait_for(|ready| *ready == count));
+        reached.await.expect("the slices follow the pods").expect("the store lives");
+    }
+}
+
+fn lock(store: &Mutex<Store>) -> MutexGuard<'_, Store> {
+    store.lock().expect("no panic")
+}
+
+async fn answer(store: Arc<Mutex<Store>>, request: Request<Incoming>) -> hyper::Result<Response<Body>> {
+    let (head, body) = request.into_parts();
+    let body = body.collect().await?.to_bytes();
+    let last = head.uri.path().rsplit('/').next().unwrap_or_default();
+    let parameter = |name| head.uri.query()?.split('&').find_map(|pair| pair.strip_prefix(name));
+    let mut store = lock(&store);
+    let text = match head.method {
+        Method::GET if parameter("watch=").is_some() => {
+            let events = store.watches.get_mut(last).and_then(|(_, events)| events.take());
+            return Ok(Response::new(Either::Right(StreamBody::new(events.expect("one watch a resource")))));
+        }
+        Method::GET => {
+            store.page(last, parameter("continue=").map_or(0, |at| at.parse().expect("our token")))
+        }
+        // Sluice's patch of a slice holds all of it but the name.
+        Method::PATCH => store.write_slice(&body, Some(last)),
+        Method::POST if last == "endpointslices" => store.write_slice(&body, None),
+        _ => panic!("unexpected {} {}", head.method, head.uri),
+    };
+    Ok(Response::new(Either::Left(Full::from(text))))
+}
+
+impl Store {
+    fn new(workload: Workload) -> Self {
+        let list = |count, make: &dyn Fn(usize) -> Value| (0..count).map(|n| stored(make(n), 1)).collect();
+        let service = |n| workload.service(n).spec(json!({"clusterIP": "10.96.0.2", "ipFamilies": ["IPv4"]}));
+        let lists = HashMap::from([
+            ("pods", list(workload.pods, &|n| workload.pod(n).into_json())),
+            ("nodes", list(workload.nodes(), &|n| workload.node(n).into_json())),
+            ("services", list(workload.services(), &|n| service(n).into_json())),
+            ("endpointslices", Vec::new()),
+        ]);
+        let watch = |resource| {
+            let (sender, receiver) = mpsc::unbounded();
+            (resource, (sender, Some(receiver)))
+        };
+        let watches = lists.keys().copied().map(watch).collect();
+        Self {
+            workload,
+            lists,
+            watches,
+            version: 1,
+            ready_by_slice: HashMap::new(),
+            ready: watch::Sender::new(0),
+        }
+    }
+
+    fn page(&self, resource: &str, from: usize) -> String {
+        let objects = &self.lists[resource];
+        let to = objects.len().min(from + PAGE);
+        let metadata =
+            json!({"resourceVersion": "1", "continue": (to < objects.len()).then(|| to.to_string())});
+        format!(r#"{{"metadata":{metadata},"items":[{}]}}"#, objects[from..to].join(","))
+    }
+
+    fn write_slice(&mut self, body: &[u8], name: Option<&str>) -> String {
+        let mut slice: Value = serde_json::from_slice(body).expect("a slice");
+        let name = name.or(slice["metadata"]["name"].as_str()).expect("a name").to_owned();
+        slice["metadata"]["name"] = name.as_str().into();
+        if let Some(annotations) = slice["metadata"]["annotations"].as_object_mut() {
+            annotations.retain(|_, value| !value.is_null());
+        }
+        let endpoints = slice["endpoints"].as_array().into_iter().flatten();
+        let ready = endpoints.filter(|endpoint| endpoint["conditions"]["ready"] == true).count();
+        let before = self.ready_by_slice.insert(name, ready).unwrap_or(0);
+        self.ready.send_modify(|total| *total = *total + ready - before);
+        self.publish("endpointslices", slice)
+    }
+
+    fn publish(&mut self, resource: &str, object: Value) -> String {
+        self.version += 1;
+        let object = stored(object, self.version);
+        let event = format!("{{\"type\":\"MODIFIED\",\"object\":{object}}}\n");
+        self.watches[resource].0.unbounded_send(Ok(Frame::data(event.into()))).expect("the watch is open");
+        object
+    }
+}
+
+/// The object with what an API server would add.
+fn stored(mut object: Value, version: u64) -> String {
+    let metadata = &mut object["metadata"];
+    let name = metadata["name"].as_str().expect("a name");
+    let uid = format!("{:0>36}", &name[name.len().saturating_sub(36)..]);
+    metadata["uid"] = uid.into();
+    metadata["namespace"] = NAMESPACE.into();
+    metadata["resourceVersion"] = version.to_string().into();
+    object.to_string()
+}
