@@ -13,6 +13,8 @@ mod pods;
 mod ports;
 mod ready_made;
 mod template;
+#[cfg(test)]
+mod tests;
 mod validate;
 mod wanted;
 mod writes;

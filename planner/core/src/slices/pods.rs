@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use sluice_proto::planner::v1::{AddressType, MissingNode, Pod, PodPhase, Service, Severity};
 
 use super::{
-    Map, Set, address,
+    Map, Set,
+    address::{self, Unusable},
     network::Network,
     notes::Notes,
     ports::Ports,
@@ -192,6 +193,8 @@ impl<'a> Rules<'a, '_> {
                     chosen[usize::from(address.ip.is_ipv6())].get_or_insert(address.text);
                     continue;
                 }
+                // Every IPv6 interface has one, and Multus may list it.
+                Err(Unusable::LinkLocal) if self.network.is_some() => continue,
                 Ok(_) => ("AddressNotAllowed", "is outside the network's allowed ranges".into()),
                 Err(unusable) => ("InvalidAddress", unusable.to_string()),
             };
