@@ -33,12 +33,14 @@
 //! ```
 
 mod background;
+pub mod checker;
 mod cluster;
 mod kubelet;
 mod metrics;
 mod objects;
 mod process;
 mod proxy;
+mod seeds;
 mod sluice;
 mod wait;
 
@@ -49,6 +51,7 @@ pub use metrics::Metrics;
 pub use objects::*;
 pub use process::{Launch, Output, Process, binary, free_address, scratch_dir, tool};
 pub use proxy::{Held, Hold, Proxy, Request, Verdict};
+pub use seeds::seeds;
 pub use sluice::{Server, ServerLaunch, Sluice, actuator, kubectl_sluice, planner};
 pub use tokio::sync::OnceCell as Shared;
 pub use wait::{consistently, eventually, eventually_within};
