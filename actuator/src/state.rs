@@ -63,6 +63,9 @@ impl State {
                 }
             }
             Event::Slice(change) => {
+                if let Change::Put(slice) = &change {
+                    slices.slice_seen(index, slice, now);
+                }
                 for service in index.slices.apply(change) {
                     slices.slices_changed(index, &service);
                 }
@@ -102,7 +105,7 @@ impl Shared {
         if state.index.is_synced() {
             let _ = self.0.synced.set(());
         }
-        if state.slices.depth() > 0 {
+        if state.slices.depth() > 0 || state.slices.settings().mode == slices::Mode::Shadow {
             self.0.slice_work.notify_one();
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use prost::Message;
 use sluice_convert::objects;
 use sluice_plan::names;
@@ -16,6 +17,8 @@ pub struct Slice {
     pub header: v1::EndpointSlice,
     /// Whether this version is the answer to a write by this process.
     pub is_our_write: bool,
+    /// When kube-controller-manager last wrote it.
+    pub upstream_write: Option<Timestamp>,
     endpoints: Box<[Endpoint]>,
 }
 
@@ -94,12 +97,13 @@ impl From<v1::EndpointSlice> for Slice {
         };
         let mut endpoints: Box<[_]> = std::mem::take(&mut header.endpoints).into_iter().map(encode).collect();
         endpoints.sort_by(|a, b| a.pod.cmp(&b.pod));
-        Self { header, is_our_write: false, endpoints }
+        Self { header, is_our_write: false, upstream_write: None, endpoints }
     }
 }
 
 impl From<objects::EndpointSlice> for Slice {
     fn from(slice: objects::EndpointSlice) -> Self {
-        v1::EndpointSlice::from(slice).into()
+        let upstream_write = slice.metadata.upstream_write.map(|time| time.0);
+        Self { upstream_write, ..v1::EndpointSlice::from(slice).into() }
     }
 }

@@ -54,7 +54,13 @@ impl Snapshot {
                 "lacks the snapshot's preconditions",
             )?;
         }
-        if operation != SliceOperation::Delete {
+        let held = known.filter(|known| known.header.deleting && operation == SliceOperation::Update);
+        if let Some(held) = held.map(|held| &held.header) {
+            let same_metadata = (&slice.labels, &slice.owners) == (&held.labels, &held.owners)
+                && slice.annotations.is_empty()
+                && write.remove_labels.is_empty();
+            require(same_metadata && slice.endpoints.is_empty(), "does more than empty a deleted slice")?;
+        } else if operation != SliceOperation::Delete {
             let label = |key| slice.labels.get(key).map(String::as_str);
             let service_uid = self.service.as_ref().map(|service| &service.message.uid);
             require(self.claim.publish, "publishes a Service that is not ours")?;

@@ -18,6 +18,8 @@ pub(super) struct Metrics {
     refused: IntCounter,
     audits_with_work: IntCounter,
     latency: Histogram,
+    standing_back: IntGauge,
+    differing: IntGauge,
 
     syncs: IntCounterVec,
     changes: IntCounterVec,
@@ -59,6 +61,14 @@ impl Metrics {
                 "sluice_slice_latency_seconds",
                 "From a pod's change reaching the actuator to its slices being written.",
                 SECONDS,
+            ),
+            standing_back: gauge(
+                "sluice_slice_upstream_writing",
+                "1 while kube-controller-manager still writes the slices that Sluice has adopted.",
+            ),
+            differing: gauge(
+                "sluice_shadow_differing_services",
+                "In shadow mode, Services whose slices a takeover would change.",
             ),
             syncs: counters(&upstream("syncs"), "Syncs, by result.", &["result"]),
             changes: counters(&upstream("changes"), "Slice writes, by operation.", &["operation"]),
@@ -104,6 +114,17 @@ impl Metrics {
         self.queue_depth.set(depth as i64);
     }
 
+    /// Returns whether that is a change.
+    pub(super) fn standing_back(&self, stands_back: bool) -> bool {
+        let changed = self.standing_back.get() != i64::from(stands_back);
+        self.standing_back.set(stands_back.into());
+        changed
+    }
+
+    pub(super) fn differing(&self, services: usize) {
+        self.differing.set(services as i64);
+    }
+
     pub(super) fn planned(&self, snapshot: &Snapshot, plan: &v1::SlicePlan) {
         let scope = if snapshot.scope == Scope::Partial { "partial" } else { "complete" };
         self.snapshots.with_label_values(&[scope]).inc();
@@ -143,6 +164,10 @@ impl Metrics {
 
     pub(super) fn synced(&self, key: &Key, snapshot: Option<&Snapshot>, index: &Index, settings: &Settings) {
         self.syncs.with_label_values(&["success"]).inc();
+        // A sync finds nothing to do when the one before it took its changes along.
+        if snapshot.is_none() && index.services.get(key).is_some_and(|s| settings.publishes(&s.message)) {
+            return;
+        }
         let share = snapshot.filter(|snapshot| snapshot.claim.publish).map(|snapshot| {
             let ours = index.slices.of(key).filter(|slice| snapshot.claim.covers(slice));
             let mut groups = BTreeMap::<_, usize>::new();

@@ -8,19 +8,26 @@
 //! 4. `guard` checks the plan against the snapshot and turns it into requests.
 //! 5. `confirm` has a removal checked against the API server if it undoes somebody else's write.
 //! 6. `sync` calls the planner, sends the writes, and tells `tracker` how they went.
+//!
+//! Two things stop the writes: `shadow` mode, which only reports, and a `rival` that still writes.
 
 mod confirm;
 mod guard;
 mod metrics;
 mod ownership;
+mod rival;
 mod settings;
+mod shadow;
 mod snapshot;
 mod sync;
+#[cfg(test)]
+mod tests;
 mod tracker;
 
 pub use confirm::Removals;
 pub use guard::Refusal;
 pub use settings::{Mode, Settings};
+pub use shadow::Shadow;
 pub use snapshot::Snapshot;
 pub(crate) use sync::Publisher;
 pub use tracker::{Outcome, Tracker};

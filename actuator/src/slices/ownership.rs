@@ -52,7 +52,8 @@ impl Settings {
         service: Option<&v1::Service>,
         slices: impl Iterator<Item = &'a Arc<Slice>> + Clone,
     ) -> Option<Claim> {
-        let live = slices.filter(|slice| !slice.header.deleting);
+        // A deleted slice that a finalizer holds gets traffic until it is emptied.
+        let live = slices.filter(|slice| !slice.header.deleting || slice.endpoint_count() > 0);
         let annotated_by = if self.mode == Mode::Annotated { &self.managed_by } else { MANAGED_BY_SLUICE };
         let was_annotated = live.clone().any(|slice| {
             slice.managed_by() == annotated_by && slice.header.annotations.contains_key(names::SELECTOR)

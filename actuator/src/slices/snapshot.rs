@@ -10,7 +10,11 @@ use sluice_convert::time;
 use sluice_plan::names;
 use sluice_proto::planner::v1::{self, Scope, service_port::Target};
 
-use super::{Settings, ownership::Claim, tracker::Pending};
+use super::{
+    Mode, Settings,
+    ownership::Claim,
+    tracker::{Pending, Refusals},
+};
 use crate::index::{Index, Key, Pod, Service, Slice};
 
 /// What a request was made from: enough to check its plan and to turn that into writes.
@@ -33,11 +37,11 @@ impl Snapshot {
         index: &Index,
         key: &Key,
         mut pending: Pending,
-        taken_names: Vec<String>,
+        refusals: Option<&Refusals>,
     ) -> Option<(Self, v1::PlanSlicesRequest)> {
         let service = index.services.get(key).cloned();
         let claim = settings.claim(service.as_ref().map(|service| &service.message), index.slices.of(key))?;
-        let message = service.as_ref().map_or_else(
+        let mut message = service.as_ref().map_or_else(
             || v1::Service {
                 namespace: key.namespace.to_string(),
                 name: key.name.to_string(),
@@ -45,6 +49,8 @@ impl Snapshot {
             },
             |service| service.message.clone(),
         );
+        // Its Services are as good as deleted, and the planner creates nothing for such a Service.
+        message.deleting |= refusals.is_some_and(|refusals| refusals.namespace_terminating);
         let ours = index.slices.of(key).filter(|slice| claim.covers(slice));
         let slices: BTreeMap<_, _> = ours.map(|slice| (slice.header.name.clone(), slice.clone())).collect();
         let is_owned = |slice: &Arc<Slice>| slice.header.owners.iter().any(|owner| owner.uid == message.uid);
@@ -53,7 +59,9 @@ impl Snapshot {
         }
 
         let hinted = wants_zone_hints(&message);
-        let complete = pending.complete || pending.audit || hinted || !claim.publish;
+        // A partial snapshot takes for granted that the last plan left every other pod published.
+        let may_lag = settings.mode == Mode::Shadow || message.deleting;
+        let complete = pending.complete || pending.audit || hinted || may_lag || !claim.publish;
         let scope = if complete { Scope::Complete } else { Scope::Partial };
         let mut snapshot =
             Self { key: key.clone(), service, scope, claim, slices, pods: Vec::new(), pending };
@@ -82,7 +90,7 @@ impl Snapshot {
             nodes,
             departed_nodes: departed.map(|name| name.to_string()).collect(),
             slices: index.slices.of(key).map(|slice| snapshot.shown(slice)).collect(),
-            taken_names,
+            taken_names: refusals.iter().flat_map(|refusals| &refusals.taken_names).cloned().collect(),
             trigger_time: snapshot.pending.trigger_time.map(time::to_message),
             unpublish: !snapshot.claim.publish,
             policy: Some(v1::SlicePolicy {

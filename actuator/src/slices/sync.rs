@@ -11,9 +11,9 @@ use sluice_plan::names;
 use sluice_proto::planner::v1::{self, SliceOperation};
 use tokio::{task::JoinSet, time::MissedTickBehavior};
 use tokio_util::sync::CancellationToken;
-use tracing::{Instrument, debug, info_span, warn};
+use tracing::{Instrument, debug, error, info, info_span, warn};
 
-use super::{Mode, Outcome, Refusal, Removals, Snapshot, metrics::Metrics};
+use super::{Mode, Outcome, Refusal, Removals, Snapshot, Tracker, metrics::Metrics, rival};
 use crate::{
     api::{Api, ApiError},
     events::Events,
@@ -22,8 +22,8 @@ use crate::{
     state::{Shared, State},
 };
 
-/// Nothing can be created in a namespace that is being deleted. Its Services will soon go too.
-const TERMINATING_NAMESPACE_RETRY: Duration = Duration::from_secs(10);
+/// How many of a Service's differences one line of shadow mode's log names.
+const NAMED_DIFFERENCES: usize = 20;
 const CONFIRMATIONS_AT_ONCE: usize = 8;
 
 pub(crate) struct Publisher {
@@ -68,7 +68,7 @@ impl Publisher {
                     let span = info_span!("sync_service", service = %key);
                     syncs.spawn(this.clone().sync(key).instrument(span));
                 }
-                this.metrics.queued(slices.depth());
+                this.report(slices);
                 slices.next_due().unwrap_or_else(|| Instant::now() + audit_interval)
             };
             tokio::select! {
@@ -85,6 +85,25 @@ impl Publisher {
             }
         }
         syncs.join_all().await;
+    }
+
+    /// Shows what the tracker has noticed.
+    fn report(&self, tracker: &mut Tracker) {
+        self.metrics.queued(tracker.depth());
+        match (self.metrics.standing_back(tracker.stands_back()), tracker.stands_back()) {
+            (true, true) => error!(
+                "kube-controller-manager still writes EndpointSlices, so Sluice leaves them alone until it has \
+                 been silent for {:?}; start it with --controllers=*,-endpointslice-controller",
+                rival::SILENCE
+            ),
+            (true, false) => info!("kube-controller-manager has gone silent; writing its slices again"),
+            (false, _) => {}
+        }
+        for (service, differences) in tracker.shadow().come_of_age(Instant::now()) {
+            let would = differences[..differences.len().min(NAMED_DIFFERENCES)].join("; ");
+            warn!(%service, differences = differences.len(), would, "a takeover would change the slices");
+        }
+        self.metrics.differing(tracker.shadow().differing_services());
     }
 
     async fn sync(self: Arc<Self>, key: Key) {
@@ -134,6 +153,7 @@ impl Publisher {
         let plan = self.planner.plan_slices(request).await?;
         let requests = snapshot.requests(&plan)?;
         if self.state.lock().slices.settings().mode == Mode::Shadow {
+            self.state.lock().slices.shadow().compare(snapshot, &plan, Instant::now());
             return Ok(Outcome::Applied);
         }
         if let Some(removals) = snapshot.removals_to_confirm(&plan) {
@@ -193,7 +213,7 @@ impl Publisher {
             return Outcome::NotPlanned;
         };
         if error.has_cause("NamespaceTerminating") {
-            return Outcome::WriteFailed { retry_after: TERMINATING_NAMESPACE_RETRY };
+            return Outcome::NamespaceTerminating;
         }
         if error.is_conflict() {
             debug!(error = %failure, "conflict; planning again");

@@ -9,14 +9,16 @@ use std::{
 };
 
 use jiff::Timestamp;
+use sluice_plan::names::MANAGED_BY_UPSTREAM;
 use sluice_proto::planner::v1;
 
 use super::{
-    Settings, Snapshot,
+    Mode, Settings, Shadow, Snapshot,
+    rival::Rival,
     snapshot::{node_facts, wants_zone_hints, zone},
 };
 use crate::{
-    index::{Diff, Index, Key, Name, Pod, Service},
+    index::{Diff, Index, Key, Name, Pod, Service, Slice},
     queue::{Priority, Queue},
 };
 
@@ -30,8 +32,17 @@ pub struct Tracker {
     pending: BTreeMap<Key, Pending>,
     /// Services whose hints depend on every Node.
     hinted: BTreeSet<Key>,
-    /// Names that a create found taken by a slice of no Service, or of another.
-    taken_names: BTreeMap<Key, BTreeSet<String>>,
+    refusals: BTreeMap<Key, Refusals>,
+    rival: Rival,
+    shadow: Shadow,
+}
+
+/// What the API server has said against creating one Service's slices.
+#[derive(Debug, Default)]
+pub(super) struct Refusals {
+    /// Names that belong to a slice of no Service, or of another.
+    pub(super) taken_names: BTreeSet<String>,
+    pub(super) namespace_terminating: bool,
 }
 
 /// The changes to one Service that are not yet published.
@@ -60,6 +71,8 @@ pub enum Outcome {
     WriteFailed { retry_after: Duration },
     /// A create found its name in use.
     NameTaken(String),
+    /// A create was refused because the namespace is being deleted. Updates and deletes still work there.
+    NamespaceTerminating,
 }
 
 impl Tracker {
@@ -69,12 +82,24 @@ impl Tracker {
             settings,
             pending: BTreeMap::new(),
             hinted: BTreeSet::new(),
-            taken_names: BTreeMap::new(),
+            refusals: BTreeMap::new(),
+            rival: Rival::default(),
+            shadow: Shadow::default(),
         }
     }
 
     pub fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    /// What shadow mode has found.
+    pub fn shadow(&mut self) -> &mut Shadow {
+        &mut self.shadow
+    }
+
+    /// Whether upstream's slices are left alone for now, because it still writes them.
+    pub fn stands_back(&self) -> bool {
+        self.rival.standing_back_until().is_some()
     }
 
     pub fn pod_changed(&mut self, index: &Index, diff: &Diff<Pod>, now: Instant) {
@@ -114,7 +139,7 @@ impl Tracker {
         };
         if diff.differs(|service| &service.message.uid) {
             self.pending.remove(key);
-            self.taken_names.remove(key);
+            self.refusals.remove(key);
         }
         let routes =
             diff.differs(|service| (&service.message.uid, &service.selector, &service.message.ports));
@@ -137,6 +162,16 @@ impl Tracker {
             for key in self.hinted.clone() {
                 self.mark_complete(index, &key, Priority::Housekeeping);
             }
+        }
+    }
+
+    /// The watch showed a slice, whoever wrote it.
+    pub fn slice_seen(&mut self, index: &Index, slice: &Slice, now: Instant) {
+        let adopted = self.settings.mode == Mode::All
+            && self.settings.managed_by == MANAGED_BY_UPSTREAM
+            && slice.managed_by() == MANAGED_BY_UPSTREAM;
+        if let Some(time) = slice.upstream_write.filter(|_| adopted) {
+            self.rival.saw_write(time, index.slices.is_synced(), now);
         }
     }
 
@@ -163,7 +198,18 @@ impl Tracker {
 
     /// The next Service to sync, if one is due and there is room. [`Self::finish`] must follow.
     pub fn next(&mut self, index: &mut Index, now: Instant) -> Option<Key> {
-        self.queue.pop(now).inspect(|key| index.slices.hold(key))
+        for key in self.rival.resume(now) {
+            self.queue.add(&key, Priority::Normal);
+        }
+        loop {
+            let key = self.queue.pop(now)?;
+            if !self.is_left_to_upstream(index, &key) {
+                index.slices.hold(&key);
+                return Some(key);
+            }
+            self.queue.done(&key);
+            self.rival.postpone(key);
+        }
     }
 
     /// Takes the Service's pending changes into a snapshot. `None` when there is nothing to plan.
@@ -171,8 +217,11 @@ impl Tracker {
     /// If the index doubts the Service's slices, they must be listed first.
     pub fn snapshot(&mut self, index: &Index, key: &Key) -> Option<(Snapshot, v1::PlanSlicesRequest)> {
         let pending = self.pending.remove(key)?;
-        let taken_names = self.taken_names.get(key).into_iter().flatten().cloned().collect();
-        Snapshot::take(&self.settings, index, key, pending, taken_names)
+        let taken = Snapshot::take(&self.settings, index, key, pending, self.refusals.get(key));
+        if taken.is_none() {
+            self.shadow.clear(key);
+        }
+        taken
     }
 
     /// Whether to drop the rest of a long plan, because a pod has left service since it was made.
@@ -196,7 +245,11 @@ impl Tracker {
         }
         match outcome {
             Outcome::Applied => {
-                self.taken_names.remove(key);
+                let lasts =
+                    |refusals: &Refusals| refusals.namespace_terminating && index.services.get(key).is_some();
+                if !self.refusals.get(key).is_some_and(lasts) {
+                    self.refusals.remove(key);
+                }
                 self.queue.done(key);
             }
             Outcome::Unfinished => {
@@ -209,8 +262,12 @@ impl Tracker {
                 self.queue.retry(key, retry_after, now);
             }
             Outcome::NameTaken(name) => {
-                self.taken_names.entry(key.clone()).or_default().insert(name);
+                self.refusals.entry(key.clone()).or_default().taken_names.insert(name);
                 index.slices.doubt(key);
+                self.queue.retry(key, Duration::ZERO, now);
+            }
+            Outcome::NamespaceTerminating => {
+                self.refusals.entry(key.clone()).or_default().namespace_terminating = true;
                 self.queue.retry(key, Duration::ZERO, now);
             }
         }
@@ -219,9 +276,12 @@ impl Tracker {
         }
     }
 
-    /// When the first back-off ends.
+    /// When there is next something to do without any event.
     pub fn next_due(&self) -> Option<Instant> {
-        self.queue.next_due()
+        [self.queue.next_due(), self.rival.standing_back_until(), self.shadow.next_due()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// How many Services wait for a sync.
@@ -231,7 +291,14 @@ impl Tracker {
 
     /// Whether everything is published and nothing is remembered.
     pub fn is_idle(&self) -> bool {
-        self.queue.is_idle() && self.pending.is_empty() && self.taken_names.is_empty()
+        self.queue.is_idle() && self.pending.is_empty() && self.refusals.is_empty()
+    }
+
+    fn is_left_to_upstream(&self, index: &Index, key: &Key) -> bool {
+        let service = || index.services.get(key).map(|service| &service.message);
+        self.stands_back()
+            && (self.settings.claim(service(), index.slices.of(key)))
+                .is_some_and(|claim| claim.managed_by == MANAGED_BY_UPSTREAM)
     }
 
     fn mark(&mut self, key: &Key, priority: Priority) -> &mut Pending {
@@ -253,7 +320,7 @@ impl Tracker {
             None if self.queue.priority(key).is_some() || index.slices.is_in_doubt(key) => {
                 self.mark(key, priority).complete = true;
             }
-            None => {}
+            None => self.shadow.clear(key),
         }
     }
 }

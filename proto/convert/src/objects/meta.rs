@@ -30,6 +30,9 @@ pub struct Metadata {
     pub finalizers: Vec<String>,
     #[serde(deserialize_with = "read_owners")]
     pub owner_references: Vec<v1::OwnerRef>,
+    /// When kube-controller-manager last wrote the object: all that is kept of `managedFields`.
+    #[serde(rename = "managedFields", deserialize_with = "read_upstream_write")]
+    pub upstream_write: Option<Time>,
 }
 
 impl Metadata {
@@ -75,6 +78,17 @@ fn read_owners<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<v1::OwnerRef>, 
         block_owner_deletion,
     };
     Ok(Vec::deserialize(from)?.into_iter().map(convert).collect())
+}
+
+fn read_upstream_write<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Time>, D::Error> {
+    #[derive(Deserialize)]
+    struct Entry {
+        manager: Option<String>,
+        time: Option<String>,
+    }
+    let entries = Option::<Vec<Entry>>::deserialize(from)?.into_iter().flatten();
+    let upstream = entries.filter(|entry| entry.manager.as_deref() == Some("kube-controller-manager"));
+    Ok(upstream.filter_map(|entry| entry.time?.parse().ok()).max().map(Time))
 }
 
 /// An RFC 3339 time.
