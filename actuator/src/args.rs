@@ -2,13 +2,13 @@
 
 use std::{net::SocketAddr, time::Duration};
 
-use clap::{ArgAction, Parser, value_parser};
+use clap::{Parser, value_parser};
 use sluice_plan::names;
 use sluice_proto::planner::v1;
 use sluice_runtime::{duration, telemetry};
 
 use crate::{
-    planner,
+    leader, planner,
     slices::{self, Mode},
 };
 
@@ -22,10 +22,8 @@ pub struct Args {
     #[arg(long, env = "SLUICE_ADMIN_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:9091")]
     pub(crate) admin_listen: SocketAddr,
 
-    /// Write only while holding a Lease
-    #[arg(long, env = "SLUICE_LEADER_ELECT", value_name = "BOOL", action = ArgAction::Set)]
-    #[arg(num_args = 0..=1, default_value_t = true, default_missing_value = "true")]
-    pub(crate) leader_elect: bool,
+    #[command(flatten, next_help_heading = "Leader election")]
+    pub(crate) election: leader::Args,
 
     #[command(flatten, next_help_heading = "Planner")]
     pub(crate) planner: planner::Args,

@@ -10,8 +10,8 @@ use crate::{
     Args,
     api::{self, Api},
     events::Events,
-    leader::Leadership,
-    planner::Planner,
+    leader::{Deposed, Election},
+    planner::{self, Planner},
     slices::Publisher,
     state::{Shared, State},
     watch,
@@ -35,6 +35,10 @@ pub enum Error {
     InCluster(#[from] kube::config::InClusterError),
     #[error("cannot make a client for the API server")]
     Client(#[from] kube::Error),
+    #[error(transparent)]
+    Planner(#[from] planner::SetupError),
+    #[error(transparent)]
+    Deposed(#[from] Deposed),
 }
 
 /// Runs until SIGTERM or SIGINT.
@@ -46,8 +50,9 @@ pub async fn run(args: Args) -> Result<(), Error> {
     info!(cluster = %config.cluster_url, services = ?settings.mode, settings.managed_by, "starting");
 
     let client = api::connect(config)?;
-    let api = Api::new(client.clone(), Leadership);
-    let planner = Planner::new(&args.planner);
+    let election = Election::new(&client, &args.election);
+    let api = Api::new(client.clone(), election.leadership());
+    let planner = Planner::new(&args.planner, &client)?;
     let state = Shared::new(State::new(settings));
     let (events, send_events) = Events::new(api.clone());
     let publisher = Publisher::new(state.clone(), api, planner, events);
@@ -56,24 +61,29 @@ pub async fn run(args: Args) -> Result<(), Error> {
     admin::spawn(args.admin_listen, readiness.clone()).await?;
 
     let work = async {
-        if stop.run_until_cancelled(state.synced()).await.is_some() {
-            info!("every watch has synced");
-            readiness.set(true);
-            tokio::join!(publisher.run(args.slices.audit_interval, stop.clone()), send_events);
+        tokio::join!(publisher.run(args.slices.audit_interval, stop.clone()), send_events);
+    };
+    let lead = async {
+        if stop.run_until_cancelled(state.synced()).await.is_none() {
+            return Ok(());
         }
+        info!("every watch has synced");
+        // A standby is ready too, or a rolling update would wait for ever.
+        readiness.set(true);
+        election.lead(&stop, || (), work).await
     };
     let out_of_time = async {
         stop.cancelled().await;
         tokio::time::sleep(SHUTDOWN_GRACE).await;
     };
-    tokio::select! {
-        () = watch::feed(client, state.clone()) => {}
-        () = work => {}
-        () = out_of_time => {}
-    }
+    let result = tokio::select! {
+        () = watch::feed(client, state.clone()) => Ok(()),
+        result = lead => result,
+        () = out_of_time => Ok(()),
+    };
     info!("stopped");
     telemetry.flush().await;
-    Ok(())
+    Ok(result?)
 }
 
 /// Never `~/.kube/config` by default: a controller must not wander into whichever cluster its user last used.

@@ -1,68 +1,136 @@
 //! Gets plans from the planner.
+//!
+//! `target` reads `--planner`, `discover` finds planner pods, `replicas` picks one for each call and
+//! `connect` dials it. Planning has no side effects, so a call that fails is simply sent again.
 
-use std::time::Duration;
+mod args;
+mod call;
+mod connect;
+mod discover;
+mod metrics;
+mod replicas;
+mod target;
 
-use sluice_plan::InvalidRequest;
-use sluice_proto::planner::v1::{self, planner_service_client::PlannerServiceClient};
-use tonic::{
-    Code, Status,
-    transport::{Channel, Endpoint},
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
 };
-use tracing::warn;
 
-const CALL_TIMEOUT: Duration = Duration::from_secs(30);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-const LARGEST_PLAN: usize = 256 << 20;
+pub(crate) use args::Args;
+use bytes::Bytes;
+pub(crate) use connect::SetupError;
+use sluice_plan::InvalidRequest;
+use sluice_proto::planner::v1;
+use tokio::time::{sleep, timeout};
+use tonic::{Code, Status};
+use tracing::debug;
 
-/// The flags that say where plans come from.
-#[derive(Debug, Clone, clap::Args)]
-#[group(id = "planning")]
-pub(crate) struct Args {
-    /// The planner's URL
-    #[arg(long, env = "SLUICE_PLANNER", value_name = "URL", default_value = "http://127.0.0.1:50051")]
-    planner: Endpoint,
+use self::{call::Method, connect::Dialer, metrics::Metrics, replicas::Replicas, target::Target};
 
-    /// Plan in process, loudly, while no planner answers
-    #[arg(long, env = "SLUICE_PLANNER_FALLBACK", value_name = "BOOL", action = clap::ArgAction::Set)]
-    #[arg(num_args = 0..=1, default_value_t = false, default_missing_value = "true")]
-    planner_fallback: bool,
-}
+/// How long a call is retried. Short, since its snapshot ages meanwhile; the queue will take a new one.
+const PATIENCE: Duration = Duration::from_secs(3);
+const FIRST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
 pub(crate) struct Planner {
-    client: PlannerServiceClient<Channel>,
+    replicas: Arc<Replicas>,
+    metrics: Arc<Metrics>,
+    timeout: Duration,
     fallback: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum PlannerError {
-    #[error("the planner answered {:?}: {}", .0.code(), .0.message())]
+    #[error("{}", call::describe(.0))]
     Call(#[from] Status),
     #[error("invalid snapshot: {0}")]
     Invalid(#[from] InvalidRequest),
     #[error("the planner's answer holds no plan")]
     NoPlan,
+    #[error("planning in process panicked")]
+    Panicked,
 }
 
 impl Planner {
-    pub(crate) fn new(args: &Args) -> Self {
-        let channel =
-            args.planner.clone().connect_timeout(CONNECT_TIMEOUT).timeout(CALL_TIMEOUT).connect_lazy();
-        let client = PlannerServiceClient::new(channel).max_decoding_message_size(LARGEST_PLAN);
-        Self { client, fallback: args.planner_fallback }
+    pub(crate) fn new(args: &Args, cluster: &kube::Client) -> Result<Self, SetupError> {
+        let metrics = Arc::new(Metrics::register());
+        let replicas = Arc::new(Replicas::new(Dialer::new(args)?, metrics.replicas.clone()));
+        match &args.planner {
+            Target::Url { authority, .. } => replicas.set([authority.clone()].into()),
+            Target::Pods(pods) => {
+                drop(tokio::spawn(discover::follow(cluster.clone(), pods.clone(), replicas.clone())))
+            }
+        }
+        Ok(Self { replicas, metrics, timeout: args.planner_timeout, fallback: args.planner_fallback })
     }
 
     pub(crate) async fn plan_slices(
         &self,
         request: v1::PlanSlicesRequest,
     ) -> Result<v1::SlicePlan, PlannerError> {
-        let spare = self.fallback.then(|| request.clone());
-        match (self.client.clone().plan_slices(request).await, spare) {
-            (Err(status), Some(request)) if status.code() != Code::InvalidArgument => {
-                warn!(error = status.message(), "no planner answers; planning in process");
-                Ok(sluice_plan::plan_slices(&request)?)
+        self.plan(request).await
+    }
+
+    async fn plan<M: Method>(&self, request: M) -> Result<M::Plan, PlannerError> {
+        let _timer = self.metrics.duration.with_label_values(&[M::NAME]).start_timer();
+        let encoded = Bytes::from(request.encode_to_vec());
+        // Only the fallback needs a large snapshot to outlive its encoding.
+        let spare = self.fallback.then_some(request);
+        match (self.ask::<M>(encoded).await, spare) {
+            (Ok(response), _) => {
+                self.metrics.planned_remotely();
+                M::plan_of(response).ok_or(PlannerError::NoPlan)
             }
-            (answer, _) => answer?.into_inner().plan.ok_or(PlannerError::NoPlan),
+            (Err(status), Some(request)) if !call::is_about_the_snapshot(&status) => {
+                self.metrics.fell_back(&call::describe(&status));
+                let plan = tokio::task::spawn_blocking(move || request.plan_in_process()).await;
+                Ok(plan.map_err(|_| PlannerError::Panicked)??)
+            }
+            (Err(status), _) => Err(status.into()),
         }
+    }
+
+    /// Tries each replica in turn, and then goes on trying with pauses unless there is a fallback.
+    async fn ask<M: Method>(&self, request: Bytes) -> Result<M::Response, Status> {
+        let started = Instant::now();
+        let _ = timeout(PATIENCE, self.replicas.listed()).await;
+        if self.fallback && self.replicas.are_down() {
+            return Err(Status::unavailable("no planner is ready and answering"));
+        }
+        let (mut attempts, mut pause) = (0, FIRST_PAUSE);
+        loop {
+            let failure = match self.attempt::<M>(request.clone()).await {
+                Err(status) if call::is_transient(&status) => status,
+                answer => return answer,
+            };
+            debug!(error = call::describe(&failure), "a planner call failed");
+            attempts += 1;
+            // One more than there are replicas: a connection may have been closing as the call began.
+            if attempts > self.replicas.len() {
+                if self.fallback || started.elapsed() >= PATIENCE {
+                    return Err(failure);
+                }
+                sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+                pause = LONGEST_PAUSE.min(pause * 2);
+            }
+        }
+    }
+
+    async fn attempt<M: Method>(&self, request: Bytes) -> Result<M::Response, Status> {
+        let replica = self.replicas.pick().ok_or_else(|| Status::unavailable("no planner pod is ready"))?;
+        let started = Instant::now();
+        let answer = call::send::<M>(&replica, request, self.timeout).await;
+        let code = match &answer {
+            Ok(_) => Code::Ok,
+            Err(status) if call::is_transient(status) => Code::Unavailable,
+            Err(status) => status.code(),
+        };
+        match code {
+            Code::Unavailable | Code::DeadlineExceeded => replica.failed(started.elapsed()),
+            _ => replica.answered(),
+        }
+        self.metrics.called(M::NAME, code);
+        answer
     }
 }

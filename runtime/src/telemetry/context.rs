@@ -1,21 +1,43 @@
-//! Carries a trace across a gRPC call, in W3C `traceparent` headers.
+//! Carries a trace across a queue, and across a gRPC call in W3C `traceparent` headers.
+
+use std::{
+    sync::OnceLock,
+    time::{Instant, SystemTime},
+};
 
 use http::HeaderMap;
-use opentelemetry::propagation::{Extractor, Injector, TextMapPropagator};
-use opentelemetry_sdk::propagation::TraceContextPropagator;
+use opentelemetry::{
+    propagation::{Extractor, Injector, TextMapPropagator},
+    trace::Tracer,
+};
+use opentelemetry_sdk::{propagation::TraceContextPropagator, trace::SdkTracer};
 use tonic::metadata::{MetadataKey, MetadataMap};
 use tracing::Span;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
+/// Set only while traces are on.
+pub(super) static TRACER: OnceLock<SdkTracer> = OnceLock::new();
+
+/// Adds a span from `since` until now to the current trace: the time that an event spent in a queue.
+/// It is made afterwards, so that events which lead to no work cost nothing.
+pub fn record_wait(name: &'static str, since: Instant) {
+    if let Some(tracer) = TRACER.get() {
+        let span = tracer.span_builder(name).with_start_time(SystemTime::now() - since.elapsed());
+        drop(span.start_with_context(tracer, &Span::current().context()));
+    }
+}
+
 /// Adds the current span's trace to an outgoing call. Adds nothing while traces are off.
 pub fn inject(metadata: &mut MetadataMap) {
-    TraceContextPropagator::new().inject_context(&Span::current().context(), &mut Outgoing(metadata));
+    if TRACER.get().is_some() {
+        TraceContextPropagator::new().inject_context(&Span::current().context(), &mut Outgoing(metadata));
+    }
 }
 
 /// Makes `span`, which must not have been entered yet, a child of the caller's span.
 pub fn continue_trace(span: &Span, headers: &HeaderMap) {
-    if headers.contains_key("traceparent") {
-        // This fails only while traces are off.
+    if TRACER.get().is_some() {
+        // This fails only for a span that is not traced.
         let _ = span.set_parent(TraceContextPropagator::new().extract(&Incoming(headers)));
     }
 }

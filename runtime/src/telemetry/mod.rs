@@ -4,7 +4,7 @@ mod context;
 mod export;
 mod log;
 
-pub use context::{continue_trace, inject};
+pub use context::{continue_trace, inject, record_wait};
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing::{Level, Metadata, level_filters::LevelFilter};
@@ -53,7 +53,7 @@ pub fn init(service: &'static str, args: &Args) -> Result<Telemetry, Error> {
     let provider = export::provider(service)?;
     let traces = provider.as_ref().map(|provider| {
         tracing_opentelemetry::layer()
-            .with_tracer(provider.tracer(service))
+            .with_tracer(context::TRACER.get_or_init(|| provider.tracer(service)).clone())
             .with_location(false)
             .with_threads(false)
             .with_tracked_inactivity(false)
