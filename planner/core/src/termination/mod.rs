@@ -1,8 +1,53 @@
+//! Plans drains and terminations.
+//!
+//! Progress is stored on the Nodes and Pods themselves, so each plan starts from nothing but its snapshot
+//! and takes one step. Every write is safe whether or not the plan's other writes succeed.
+
+mod blocker;
+mod budgets;
+mod clock;
+mod conditions;
+mod deadline;
+mod departure;
+mod drain;
+mod eviction;
+mod fence;
+mod floor;
+mod forecast;
+mod groups;
+mod instance;
+mod marks;
+mod node;
+mod outcome;
+mod pod;
+mod policy;
+mod release;
+mod selection;
+mod snapshot;
+mod stages;
+mod volumes;
+mod withdrawal;
+
 use sluice_proto::planner::v1::{PlanTerminationRequest, TerminationPlan};
 
+use self::{outcome::Plan, snapshot::Snapshot};
 use crate::InvalidRequest;
 
 /// Plans the next step of every drain and termination.
-pub fn plan_termination(_: &PlanTerminationRequest) -> Result<TerminationPlan, InvalidRequest> {
-    Err(InvalidRequest::new("now", "is required"))
+pub fn plan_termination(request: &PlanTerminationRequest) -> Result<TerminationPlan, InvalidRequest> {
+    let snapshot = Snapshot::read(request)?;
+    let drains = drain::find(&snapshot);
+    let mut plan = Plan::new(&snapshot, &drains);
+
+    // Pods are planned across all nodes at once, since floors and budgets span them.
+    for (pod, outcome) in departure::plan_pods(&snapshot, &drains) {
+        plan.add_pod(pod, outcome);
+    }
+    for drain in &drains {
+        stages::advance(&snapshot, drain, &mut plan);
+    }
+    fence::add_finalizers(&snapshot, &drains, &mut plan);
+
+    let forecast = snapshot.policy.forecast.then(|| forecast::make(&snapshot, &drains));
+    Ok(plan.finish(forecast))
 }
