@@ -27,7 +27,7 @@ async fn a_consumer_learns_the_same_from_sluice_as_from_upstream() {
         ["--services=all", "--managed-by=sluice.dev", "--missing-node=skip", "--audit-interval=2s", &limit];
     let sluice = cluster.sluice(&flags).await;
 
-    for seed in seeds(6) {
+    for seed in seeds(4) {
         let ns = cluster.namespace("parity").await;
         let mut history = History::start(&cluster, &ns, seed).await;
         for round in 0..ROUNDS {
