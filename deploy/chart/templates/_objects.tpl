@@ -1,0 +1,97 @@
+{{/* The metadata that every namespaced object has, but for its name. */}}
+{{- define "sluice.metadata" -}}
+namespace: {{ .Release.Namespace }}
+labels:
+  app.kubernetes.io/name: sluice
+{{- end }}
+
+{{/* Selects one component's pods. */}}
+{{- define "sluice.pods" -}}
+app.kubernetes.io/name: sluice
+app.kubernetes.io/component: {{ . }}
+{{- end }}
+
+{{/* A container's image and privileges. Takes the root and a component. */}}
+{{- define "sluice.container" -}}
+{{- $root := index . 0 -}}
+image: {{ $root.Values.image.registry }}/sluice-{{ index . 1 }}:{{ $root.Values.image.tag | default $root.Chart.AppVersion }}
+imagePullPolicy: {{ $root.Values.image.pullPolicy }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+{{- end }}
+
+{{/* What all pod specs share. Takes the root and a component. */}}
+{{- define "sluice.podSpec" -}}
+{{- $values := (index . 0).Values -}}
+enableServiceLinks: false
+nodeSelector: {{ toJson (get $values (index . 1)).nodeSelector }}
+securityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+{{- with $values.image.pullSecrets }}
+imagePullSecrets: {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{/* Flags as environment variables. Takes a dictionary. */}}
+{{- define "sluice.env" -}}
+{{- range $flag, $value := . }}
+- name: SLUICE_{{ $flag | replace "-" "_" | upper }}
+  {{- if kindIs "slice" $value }}
+  value: {{ join "," $value | quote }}
+  {{- else if kindIs "string" $value }}
+  value: {{ quote $value }}
+  {{- else }}
+  value: {{ toJson $value | quote }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* The actuator's rights, but for writing slices and its Lease. */}}
+{{- define "sluice.rules" -}}
+- apiGroups: [""]
+  resources: [services]
+  verbs: [get, list, watch]
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+# Drains.
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get, list, watch, patch]
+- apiGroups: [""]
+  resources: [nodes/status]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, list, watch, patch, delete]
+- apiGroups: [""]
+  resources: [pods/eviction]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [persistentvolumeclaims]
+  verbs: [list, watch]
+- apiGroups: [apps]
+  resources: [deployments, replicasets, statefulsets]
+  verbs: [list, watch]
+# Where owner references are policed, moving a pod between its ReplicaSet and its Deployment needs this.
+- apiGroups: [apps]
+  resources: [deployments/finalizers, replicasets/finalizers]
+  verbs: [update]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list, watch]
+- apiGroups: [networking.k8s.io]
+  resources: [networkpolicies]
+  verbs: [list, watch]
+- apiGroups: [storage.k8s.io]
+  resources: [volumeattachments]
+  verbs: [list, watch]
+{{- end }}

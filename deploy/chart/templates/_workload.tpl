@@ -1,0 +1,85 @@
+{{/* A component's Deployment and budget. Takes `root`, `name`, `ports` and default `flags`. */}}
+{{- define "sluice.workload" -}}
+{{- $values := .root.Values -}}
+{{- $own := get $values .name -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: sluice-{{ .name }}
+  {{- include "sluice.metadata" .root | nindent 2 }}
+spec:
+  {{- if not ($own.autoscaling).enabled }}
+  replicas: {{ $own.replicas }}
+  {{- end }}
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  selector:
+    matchLabels: {{- include "sluice.pods" .name | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "sluice.pods" .name | nindent 8 }}
+      {{- with $own.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
+    spec:
+      {{- if eq .name "actuator" }}
+      serviceAccountName: sluice-actuator
+      {{- else }}
+      automountServiceAccountToken: false
+      {{- end }}
+      priorityClassName: {{ quote $values.priorityClassName }}
+      {{- include "sluice.podSpec" (list .root .name) | nindent 6 }}
+      {{- with $own.tolerations }}
+      tolerations: {{ toJson . }}
+      {{- end }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {{- include "sluice.pods" .name | nindent 20 }}
+      containers:
+        - name: {{ .name }}
+          {{- include "sluice.container" (list .root .name) | nindent 10 }}
+          env:
+            {{- $flags := merge (dict "log-format" "json") .flags }}
+            {{- range $flag, $value := $own.flags }}
+            {{- $_ := set $flags $flag $value }}
+            {{- end }}
+            {{- include "sluice.env" $flags | trim | nindent 12 }}
+            {{- with $own.env }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports: {{ toJson .ports }}
+          resources: {{ toJson $own.resources }}
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: admin}
+            timeoutSeconds: 5
+            failureThreshold: 6
+      {{- if $values.certManager }}
+          volumeMounts:
+            - {name: tls, mountPath: /tls, readOnly: true}
+      volumes:
+        - name: tls
+          secret: {secretName: sluice-{{ .name }}-tls}
+      {{- end }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: sluice-{{ .name }}
+  {{- include "sluice.metadata" .root | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "sluice.pods" .name | nindent 6 }}
+{{- end }}

@@ -1,0 +1,16 @@
+{{- if eq .Values.priorityClassName "system-cluster-critical" }}
+# Some clusters admit critical pods outside kube-system only under a quota that names their class.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: sluice-critical-pods
+  {{- include "sluice.metadata" . | nindent 2 }}
+spec:
+  hard:
+    pods: "100"
+  scopeSelector:
+    matchExpressions:
+      - scopeName: PriorityClass
+        operator: In
+        values: [system-cluster-critical]
+{{- end }}

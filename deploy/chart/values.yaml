@@ -1,0 +1,54 @@
+image:
+  # Holds sluice-planner and sluice-actuator, built from deploy/Dockerfile.
+  registry: localhost
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Which Services get slices: annotated, all, shadow or none. `all` also turns on --planner-fallback.
+services: annotated
+# Delete a Node's Karpenter NodeClaim with it.
+nodeClaims: false
+# Use "[::]" where pods have IPv6 addresses first.
+listenAddress: 0.0.0.0
+priorityClassName: system-cluster-critical
+# Admit to the planner only the actuator, and namespaces labelled sluice.dev/planner-client=true.
+networkPolicy: true
+# Mutual TLS between the actuator and the planner, with certificates from cert-manager.
+certManager: false
+# Undo drains and release finalizers after `helm uninstall`.
+uninstallHook: true
+
+actuator:
+  replicas: 1
+  # Any flag by its name, such as `max-draining-nodes: 2`.
+  flags: {}
+  # More environment variables, such as OTEL_EXPORTER_OTLP_ENDPOINT, as in a container's `env`.
+  env: []
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 1Gi}
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations: []
+  podAnnotations: {}
+
+planner:
+  # Ignored while autoscaling is enabled.
+  replicas: 1
+  autoscaling:
+    enabled: false
+    minReplicas: 2
+    maxReplicas: 6
+    cpuPerReplica: 500m
+  flags: {}
+  env: []
+  resources:
+    requests: {cpu: 100m, memory: 64Mi}
+    # Keep it a quarter above --memory-budget.
+    limits: {memory: 1280Mi}
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations: []
+  podAnnotations: {}
