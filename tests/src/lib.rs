@@ -37,6 +37,7 @@ pub mod checker;
 mod cluster;
 mod kubelet;
 mod metrics;
+pub mod nodes;
 mod objects;
 mod process;
 mod proxy;

@@ -1,5 +1,7 @@
 //! The harness itself: other suites are only as true as it is.
 
+mod tools;
+
 use std::process::Command;
 
 use anyhow::Context;

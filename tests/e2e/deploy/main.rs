@@ -1,0 +1,145 @@
+//! The manifests in `deploy/`. The `nodes` suite runs them as real pods.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+use sluice_tests::{Cluster, Launch, binary, scratch_dir, tool};
+
+/// By kind and name.
+type Objects = BTreeMap<String, Value>;
+
+const HA: &str = "actuator.replicas=2,planner.autoscaling.enabled=true";
+
+/// Each kustomization, with the Helm values that must give the same objects.
+const OVERLAYS: [(&str, &str); 5] = [
+    ("base", ""),
+    ("overlays/all", "services=all"),
+    ("overlays/shadow", "services=shadow"),
+    ("overlays/ha", HA),
+    ("overlays/cert-manager", "certManager=true"),
+];
+
+fn deploy(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../deploy").join(path)
+}
+
+fn parse(yaml: &str) -> Objects {
+    let objects: Vec<Value> = serde_saphyr::from_multiple(yaml).expect("the output is YAML");
+    let keyed = objects.into_iter().filter(Value::is_object).map(|mut object| {
+        if let Some(Value::Array(env)) = object.pointer_mut("/spec/template/spec/containers/0/env") {
+            env.sort_by_key(|variable| variable["name"].to_string());
+        }
+        (format!("{}/{}", object["kind"], object["metadata"]["name"]).replace('"', ""), object)
+    });
+    keyed.collect()
+}
+
+async fn kustomize(folder: &Path) -> String {
+    Launch::new(tool("kustomize")).arg("build").arg(folder).stdout().await
+}
+
+fn helm(values: &str) -> Launch {
+    Launch::new(tool("helm"))
+        .args(["template", "sluice", "--namespace=sluice-system", "--kube-version=1.33.0"])
+        .arg(deploy("chart"))
+        .flag("set", values)
+}
+
+/// A user's own kustomization, with every component that can go together.
+async fn everything() -> Objects {
+    let dir = scratch_dir("kustomization");
+    std::os::unix::fs::symlink(deploy(""), dir.join("sluice")).expect("link the manifests");
+    let components =
+        ["all", "ha", "cert-manager", "node-claims"].map(|name| format!("sluice/components/{name}"));
+    let kustomization = json!({"resources": ["sluice/base"], "components": components});
+    std::fs::write(dir.join("kustomization.yaml"), kustomization.to_string()).expect("write a file");
+    parse(&kustomize(&dir).await)
+}
+
+async fn assert_chart_gives(mut expected: Objects, values: &str) {
+    // Helm installs into a namespace, and does not own it.
+    expected.remove("Namespace/sluice-system").expect("the kustomization has a namespace");
+    let chart = parse(&helm(values).arg("--no-hooks").stdout().await);
+    assert_eq!(Vec::from_iter(chart.keys()), Vec::from_iter(expected.keys()), "with {values:?}");
+    for (name, object) in &chart {
+        assert_eq!(object.to_string(), expected[name].to_string(), "{name} with {values:?}");
+    }
+}
+
+#[tokio::test]
+async fn the_chart_and_the_kustomizations_give_the_same_objects() {
+    for (overlay, values) in OVERLAYS {
+        assert_chart_gives(parse(&kustomize(&deploy(overlay)).await), values).await;
+    }
+    assert_chart_gives(everything().await, &format!("services=all,{HA},certManager=true,nodeClaims=true"))
+        .await;
+}
+
+#[tokio::test]
+async fn the_uninstall_hook_is_the_uninstall_job_with_an_account_of_its_own() {
+    let mut job = parse(&kustomize(&deploy("uninstall")).await)["Job/sluice-uninstall"]["spec"].clone();
+    job["template"]["spec"]["serviceAccountName"] = "sluice-uninstall".into();
+    assert_eq!(parse(&helm("").stdout().await)["Job/sluice-uninstall"]["spec"], job);
+}
+
+#[tokio::test]
+async fn every_setting_is_one_that_its_binary_reads_and_images_have_its_version() {
+    let objects = everything().await;
+    for name in ["sluice-planner", "sluice-actuator"] {
+        let help = Launch::new(binary(name)).arg("--help").stdout().await;
+        let container = &objects[&format!("Deployment/{name}")]["spec"]["template"]["spec"]["containers"][0];
+        assert_eq!(container["image"], format!("localhost/{name}:{}", env!("CARGO_PKG_VERSION")));
+        for variable in container["env"].as_array().unwrap() {
+            let variable = variable["name"].as_str().unwrap();
+            assert!(help.contains(&format!("{variable}=")), "{name} does not read {variable}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn chart_flags_replace_defaults_and_keep_their_form() {
+    let flags = r#"actuator.flags={"planner-fallback": false, "concurrent-syncs": 1000000, "network": ["a=10.1.0.0/16", "b=10.2.0.0/16"]}"#;
+    let objects = parse(&helm("services=all").flag("set-json", flags).stdout().await);
+    let env = objects["Deployment/sluice-actuator"].pointer("/spec/template/spec/containers/0/env").unwrap();
+    let values = |name: &str| {
+        let matching = env.as_array().unwrap().iter().filter(|variable| variable["name"] == name);
+        matching.map(|variable| variable["value"].as_str().unwrap()).collect::<Vec<_>>()
+    };
+    assert_eq!(values("SLUICE_PLANNER_FALLBACK"), ["false"]);
+    assert_eq!(values("SLUICE_CONCURRENT_SYNCS"), ["1000000"]);
+    assert_eq!(values("SLUICE_NETWORK"), ["a=10.1.0.0/16,b=10.2.0.0/16"]);
+}
+
+#[tokio::test]
+async fn the_chart_refuses_an_unknown_mode() {
+    let output = helm("services=everything").run().await;
+    assert!(!output.status.success() && output.stderr.contains("services must be"), "{output:?}");
+}
+
+#[tokio::test]
+async fn the_api_server_accepts_the_manifests_as_restricted_and_grants_no_more_than_they_need() {
+    let cluster = Cluster::start().await;
+    // Pod Security warns about a workload whose pods it would refuse.
+    let apply = async |folder| {
+        let apply = cluster.kubectl(&["apply", "--warnings-as-errors", "--validate=strict", "--filename=-"]);
+        apply.stdin(kustomize(&deploy(folder)).await).stdout().await
+    };
+    let may = async |verb, resource| {
+        let account = "--as=system:serviceaccount:sluice-system:sluice-actuator";
+        cluster.kubectl(&["auth", "can-i", account, verb, resource]).run().await.stdout.trim() == "yes"
+    };
+
+    apply("overlays/shadow").await;
+    assert!(may("watch", "endpointslices").await && !may("create", "endpointslices").await);
+
+    for folder in ["overlays/ha", "overlays/all", "uninstall"] {
+        apply(folder).await;
+    }
+    assert!(may("create", "endpointslices").await);
+    for (verb, resource) in
+        [("get", "secrets"), ("create", "pods"), ("delete", "nodes"), ("create", "leases")]
+    {
+        assert!(!may(verb, resource).await, "the actuator may {verb} {resource}");
+    }
+}
