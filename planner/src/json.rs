@@ -1,6 +1,5 @@
 //! `JsonService`: reads Kubernetes objects, builds snapshots from them and calls the same core.
 
-use serde_json::Value;
 use sluice_convert::{
     input::{Objects, add_service_plan, termination_answer},
     time,
@@ -76,10 +75,8 @@ impl JsonService for Json {
 fn read(input: Option<SlicesInput>, namespace: &str) -> Result<Objects, Status> {
     let (field, content) = match input {
         Some(SlicesInput::Objects(objects)) => {
-            let mut json =
-                serde_json::to_value(objects).map_err(|it| status::invalid("objects", &it.to_string()))?;
-            restore_integers(&mut json);
-            ("objects", json.to_string().into_bytes())
+            let json = serde_json::to_vec(&objects);
+            ("objects", json.map_err(|error| status::invalid("objects", &error.to_string()))?)
         }
         Some(SlicesInput::Text(text)) => ("text", text.into_bytes()),
         Some(SlicesInput::File(file)) => ("file", file),
@@ -89,17 +86,4 @@ fn read(input: Option<SlicesInput>, namespace: &str) -> Result<Objects, Status> 
     let namespace = if namespace.is_empty() { "default" } else { namespace };
     objects.read(field, &content, namespace).map_err(|error| status::invalid(field, error.problem()))?;
     Ok(objects)
-}
-
-/// `google.protobuf.Value` holds every number as a double, so port 80 arrives as 80.0.
-fn restore_integers(json: &mut Value) {
-    match json {
-        Value::Object(fields) => fields.values_mut().for_each(restore_integers),
-        Value::Array(items) => items.iter_mut().for_each(restore_integers),
-        _ => {
-            if let Some(whole) = json.as_f64().filter(|number| number.fract() == 0.0) {
-                *json = (whole as i64).into();
-            }
-        }
-    }
 }

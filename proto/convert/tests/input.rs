@@ -81,6 +81,13 @@ fn every_encoding_reads_the_same() {
 }
 
 #[test]
+fn text_that_passed_through_other_tools_reads_the_same() {
+    let clean = list(&[service(), pod("one", "10.0.0.1")]);
+    assert_reads_as_clean(format!("```yaml\n{}```\n", yaml(&clean).replace(' ', "\u{a0}")));
+    assert_reads_as_clean(format!("// from staging\n{}", clean.to_string().replace(":80", ":80.0")));
+}
+
+#[test]
 fn nulls_unknown_fields_and_other_kinds_change_nothing() {
     let noisy = with(service(), "metadata.managedFields", json!([{"fieldsV1": {"f:spec": {".": {}}}}]));
     let noisy = with(with(noisy, "metadata.labels", Value::Null), "spec.future", json!({"x": [1]}));
@@ -155,7 +162,9 @@ fn a_bad_object_is_named_with_its_file_and_field() {
         ("spec.ports", json!([{"port": 80, "targetPort": "8080"}]), "write 8080 without quotes"),
         ("spec.ports", json!([{"port": 80, "protocol": "tcp"}]), "expected one of `TCP`"),
         ("spec", json!("none"), "spec: invalid type"),
-        ("metadata.name", Value::Null, "item 2: metadata.name is missing"),
+        ("metadata.name", Value::Null, "Service (document 1, item 2): metadata.name is missing"),
+        ("metadata.namespace", json!("Shop"), "metadata.namespace: \"Shop\" may hold only"),
+        ("kind", json!("Service."), "is not the name of a kind"),
         ("metadata", json!("web"), "`metadata` is missing, or is not a mapping"),
         ("kind", Value::Null, "item 2: `kind` is missing"),
         ("kind", json!("service"), "write \"Service\""),

@@ -1,6 +1,6 @@
 //! The bag of objects, and which kinds go into it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 
@@ -19,6 +19,8 @@ macro_rules! kinds {
             $(pub $field: ByName<objects::$kind>,)*
             /// How many objects of each other kind were passed over.
             pub ignored: BTreeMap<String, usize>,
+            /// The file that each object of the kinds above came from, by kind, namespace and name.
+            files: BTreeMap<(&'static str, String, String), Arc<str>>,
         }
 
         impl Objects {
@@ -29,9 +31,10 @@ macro_rules! kinds {
             }
 
             /// Returns false for a kind that no rule reads.
-            fn add_known(&mut self, object: &Mapping, namespace: &str) -> Result<bool, String> {
+            fn add_known(&mut self, object: &Mapping, file: &Arc<str>, namespace: &str) -> Result<bool, String> {
                 $(if is::<objects::$kind>(object)? {
-                    add(&mut self.$field, object, Scope::$scope.namespace(namespace))?;
+                    let key = add(&mut self.$field, object, Scope::$scope.namespace(namespace))?;
+                    self.files.insert((objects::$kind::KIND, key.0, key.1), file.clone());
                     return Ok(true);
                 })*
                 Ok(false)
@@ -79,15 +82,23 @@ impl Scope {
 }
 
 impl Objects {
-    pub(super) fn add(&mut self, object: &Mapping, namespace: &str) -> Result<(), String> {
+    /// The file that an object was read from.
+    pub fn file_of<T: Kind>(&self, namespace: &str, name: &str) -> Option<&str> {
+        self.files.get(&(T::KIND, namespace.into(), name.into())).map(|file| &**file)
+    }
+
+    pub(super) fn add(&mut self, object: &Mapping, file: &Arc<str>, namespace: &str) -> Result<(), String> {
         if object.kind.is_empty() {
             return Err("`kind` is missing".into());
+        }
+        if !object.kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
+            return Err(format!("kind: {:?} is not the name of a kind", object.kind));
         }
         if object.kind == "Status" {
             let message = &object.fields()?["message"];
             return Err(format!("an error from the API server, in place of objects: {message}"));
         }
-        if !self.add_known(object, namespace)? {
+        if !self.add_known(object, file, namespace)? {
             let kind = match object.api_version.rsplit_once('/') {
                 Some((group, _)) => format!("{}.{group}", object.kind),
                 None => object.kind.clone(),
@@ -100,7 +111,7 @@ impl Objects {
 
 /// The group counts: Knative has a kind named Service too. A near miss is refused, so that it is not lost.
 fn is<T: Object>(object: &Mapping) -> Result<bool, String> {
-    if !object.kind.trim().eq_ignore_ascii_case(T::KIND) {
+    if !object.kind.eq_ignore_ascii_case(T::KIND) {
         return Ok(false);
     }
     let (group, version) = object.api_version.rsplit_once('/').unwrap_or(("", &object.api_version));
@@ -119,15 +130,24 @@ fn is<T: Object>(object: &Mapping) -> Result<bool, String> {
     Ok(true)
 }
 
-fn add<T: Object>(objects: &mut ByName<T>, object: &Mapping, namespace: Option<&str>) -> Result<(), String> {
+fn add<T: Object>(
+    objects: &mut ByName<T>,
+    object: &Mapping,
+    namespace: Option<&str>,
+) -> Result<(String, String), String> {
     let mut fields = object.fields()?;
     let key = defaults::name(&mut fields, namespace)?;
+    defaults::check_name("namespace", &key.0)?;
+    // The API server lets a budget have almost any name.
+    if T::KIND != objects::PodDisruptionBudget::KIND {
+        defaults::check_name("name", &key.1)?;
+    }
     defaults::identity(&mut fields, T::KIND, &key, objects.get(&key).map(T::metadata));
     if T::KIND == objects::Service::KIND {
         defaults::service(&mut fields)?;
     }
-    objects.insert(key, decode(fields)?);
-    Ok(())
+    objects.insert(key.clone(), decode(fields)?);
+    Ok(key)
 }
 
 fn decode<T: Object>(fields: Value) -> Result<T, String> {

@@ -36,6 +36,14 @@ pub(super) fn name(object: &mut Value, namespace: Option<&str>) -> Result<(Strin
     if key.1.is_empty() { Err("metadata.name is missing".into()) } else { Ok(key) }
 }
 
+/// Nothing could refer to an object with such a name, so it would silently go unused.
+pub(super) fn check_name(field: &str, name: &str) -> Result<(), String> {
+    if name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.')) {
+        return Ok(());
+    }
+    Err(format!("metadata.{field}: {name:?} may hold only lower-case letters, digits, '-' and '.'"))
+}
+
 /// A manifest that replaces a dumped object is an edit of it, and keeps its identity.
 pub(super) fn identity(
     object: &mut Value,

@@ -38,7 +38,7 @@ pub(super) fn parse(text: &str) -> Result<Vec<Document>, String> {
         return parse_yaml(text);
     }
     let json: Result<_, _> = serde_json::Deserializer::from_str(text).into_iter().collect();
-    // YAML's flow style starts as JSON does, and covers JSON with comments or trailing commas.
+    // YAML's flow style starts as JSON does, and covers JSON with `---` lines or trailing commas.
     json.or_else(|error| parse_yaml(text).map_err(|_| format!("not valid JSON: {error}")))
 }
 
@@ -100,7 +100,7 @@ impl Mapping {
             metadata.remove("managedFields");
         }
         let mut fields = Value::Object(fields);
-        drop_nulls(&mut fields);
+        normalize(&mut fields);
         Self { api_version, kind, items, packed: fields.to_string() }
     }
 
@@ -109,10 +109,12 @@ impl Mapping {
         serde_json::from_str(&self.packed).map_err(|error| error.to_string())
     }
 
-    /// The kind and the name, where it has both.
+    /// The kind and the name, as far as it has them.
     pub(super) fn title(&self) -> Option<String> {
         let fields = self.fields().ok().filter(|_| !self.kind.is_empty())?;
-        let name = fields["metadata"]["name"].as_str()?;
+        let Some(name) = fields["metadata"]["name"].as_str().filter(|name| !name.is_empty()) else {
+            return Some(self.kind.clone());
+        };
         Some(match fields["metadata"]["namespace"].as_str() {
             Some(namespace) => format!("{} {namespace}/{name}", self.kind),
             None => format!("{} {name}", self.kind),
@@ -141,16 +143,21 @@ impl Mapping {
     }
 }
 
-/// To the API server a null is a field that is not there.
-fn drop_nulls(value: &mut Value) {
+/// A null is a field that is not there, and 80.0 is 80: `google.protobuf.Value` has only doubles.
+fn normalize(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
+            fields.values_mut().for_each(normalize);
         }
         Value::Array(items) => {
             items.retain(|item| !item.is_null());
-            items.iter_mut().for_each(drop_nulls);
+            items.iter_mut().for_each(normalize);
+        }
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().filter(|number| number.fract() == 0.0) {
+                *value = (whole as i64).into();
+            }
         }
         _ => {}
     }

@@ -15,6 +15,8 @@ mod slices;
 mod termination;
 mod text;
 
+use std::sync::Arc;
+
 pub use answer::{add_service_plan, termination_answer};
 pub use bag::{ByName, Kind, Objects};
 pub use defaults::is_placeholder;
@@ -27,7 +29,7 @@ impl Objects {
     pub fn read(&mut self, file: &str, content: &[u8], namespace: &str) -> Result<(), InputError> {
         let in_file = |cause| InputError::new(file, "", cause);
         let documents = document::parse(&text::decode(content).map_err(in_file)?).map_err(in_file)?;
-        let mut reader = Reader { objects: self, file, namespace };
+        let mut reader = Reader { objects: self, file: file.into(), namespace };
         for (number, document) in (1..).zip(documents) {
             reader.document(document, &format!("document {number}"), None)?;
         }
@@ -37,7 +39,7 @@ impl Objects {
 
 struct Reader<'a> {
     objects: &'a mut Objects,
-    file: &'a str,
+    file: Arc<str>,
     namespace: &'a str,
 }
 
@@ -72,13 +74,13 @@ impl Reader<'_> {
     }
 
     fn object(&mut self, object: &Mapping, place: &str) -> Result<(), InputError> {
-        self.objects.add(object, self.namespace).map_err(|cause| match object.title() {
+        self.objects.add(object, &self.file, self.namespace).map_err(|cause| match object.title() {
             Some(title) => self.error(&format!("{title} ({place})"), cause),
             None => self.error(place, cause),
         })
     }
 
     fn error(&self, object: &str, cause: impl Into<String>) -> InputError {
-        InputError::new(self.file, object, cause.into())
+        InputError::new(&self.file, object, cause.into())
     }
 }

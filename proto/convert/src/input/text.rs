@@ -18,8 +18,20 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
     if text.contains('\0') {
         return Err("not text: expected JSON or YAML".into());
     }
-    // Files that were joined keep each one's byte-order mark.
-    Ok(if text.contains('\u{feff}') { text.replace('\u{feff}', "").into() } else { text })
+    Ok(tidy(text))
+}
+
+/// Undoes what copying and joining do to a file. Line numbers stay as they were.
+fn tidy(mut text: Cow<'_, str>) -> Cow<'_, str> {
+    // Joined files keep each one's byte-order mark, and web pages indent with no-break spaces.
+    if text.contains(['\u{feff}', '\u{a0}']) {
+        text = text.replace('\u{feff}', "").replace('\u{a0}', " ").into();
+    }
+    let is_foreign = |line: &str| line.starts_with("```") || line.starts_with("//");
+    if text.lines().any(is_foreign) {
+        text = text.lines().flat_map(|line| [if is_foreign(line) { "" } else { line }, "\n"]).collect();
+    }
+    text
 }
 
 fn strictly<'a>(encoding: &'static Encoding, bytes: &'a [u8]) -> Result<Cow<'a, str>, String> {
