@@ -21,18 +21,25 @@ fn decode<T: DeserializeOwned>(value: &Value) -> T {
     T::deserialize(value).unwrap()
 }
 
-fn check<T: DeserializeOwned, M: DeserializeOwned + PartialEq + Debug>(case: &Value, convert: fn(T) -> M) {
-    assert_eq!(convert(decode(&case["object"])), decode(&case["message"]));
+fn check<T: DeserializeOwned + Into<M>, M: DeserializeOwned + PartialEq + Debug>(case: &Value) {
+    assert_eq!(decode::<T>(&case["object"]).into(), decode::<M>(&case["message"]));
 }
 
 #[test]
 fn objects_convert_to_the_golden_messages() {
     for case in cases("objects") {
         match case["object"]["kind"].as_str().unwrap() {
-            "Service" => check::<objects::Service, v1::Service>(&case, Into::into),
-            "EndpointSlice" => check::<objects::EndpointSlice, v1::EndpointSlice>(&case, Into::into),
-            "Pod" => check(&case, |pod: objects::Pod| v1::Pod { lifecycle: None, ..pod.into() }),
-            "Node" => check(&case, |node: objects::Node| v1::Node { lifecycle: None, ..node.into() }),
+            "Service" => check::<objects::Service, v1::Service>(&case),
+            "EndpointSlice" => check::<objects::EndpointSlice, v1::EndpointSlice>(&case),
+            "Pod" => check::<objects::Pod, v1::Pod>(&case),
+            "Node" => check::<objects::Node, v1::Node>(&case),
+            "Deployment" => check::<objects::Deployment, v1::Workload>(&case),
+            "ReplicaSet" => check::<objects::ReplicaSet, v1::Workload>(&case),
+            "StatefulSet" => check::<objects::StatefulSet, v1::Workload>(&case),
+            "PodDisruptionBudget" => check::<objects::PodDisruptionBudget, v1::Budget>(&case),
+            "NetworkPolicy" => check::<objects::NetworkPolicy, v1::NetworkPolicy>(&case),
+            "PersistentVolumeClaim" => check::<objects::PersistentVolumeClaim, v1::VolumeClaim>(&case),
+            "VolumeAttachment" => check::<objects::VolumeAttachment, v1::VolumeAttachment>(&case),
             kind => panic!("no converter for {kind}"),
         }
     }

@@ -27,6 +27,20 @@ func TestObjectsConvertToTheGoldenMessages(t *testing.T) {
 			got = convert(t, object, kube.FromNode)
 		case "EndpointSlice":
 			got = convert(t, object, kube.FromEndpointSlice)
+		case "Deployment":
+			got = convert(t, object, kube.FromDeployment)
+		case "ReplicaSet":
+			got = convert(t, object, kube.FromReplicaSet)
+		case "StatefulSet":
+			got = convert(t, object, kube.FromStatefulSet)
+		case "PodDisruptionBudget":
+			got = convert(t, object, kube.FromPodDisruptionBudget)
+		case "NetworkPolicy":
+			got = convert(t, object, kube.FromNetworkPolicy)
+		case "PersistentVolumeClaim":
+			got = convert(t, object, kube.FromPersistentVolumeClaim)
+		case "VolumeAttachment":
+			got = convert(t, object, kube.FromVolumeAttachment)
 		default:
 			t.Fatal("no converter for this kind")
 		}

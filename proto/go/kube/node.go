@@ -9,7 +9,7 @@ import (
 	plannerv1 "sluice.dev/sluice/proto/go/gen/sluice/planner/v1"
 )
 
-// FromNode converts a Node for PlanSlices. It leaves Lifecycle unset.
+// FromNode converts a Node. PlanSlices does not read Lifecycle, so clear it to save space.
 func FromNode(node *corev1.Node) *plannerv1.Node {
 	return &plannerv1.Node{
 		Name:   node.Name,
@@ -18,5 +18,6 @@ func FromNode(node *corev1.Node) *plannerv1.Node {
 			return condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue
 		}),
 		AllocatableCpuMillis: node.Status.Allocatable.Cpu().MilliValue(),
+		Lifecycle:            nodeLifecycle(node),
 	}
 }

@@ -16,7 +16,7 @@ var podPhases = map[corev1.PodPhase]plannerv1.PodPhase{
 	corev1.PodFailed:    plannerv1.PodPhase_POD_PHASE_FAILED,
 }
 
-// FromPod converts a Pod for PlanSlices. It leaves Lifecycle unset.
+// FromPod converts a Pod. PlanSlices does not read Lifecycle, so clear it to save space.
 func FromPod(pod *corev1.Pod) *plannerv1.Pod {
 	message := &plannerv1.Pod{
 		Namespace:    pod.Namespace,
@@ -33,7 +33,8 @@ func FromPod(pod *corev1.Pod) *plannerv1.Pod {
 		Ready: slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
 			return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
 		}),
-		Ips: All(pod.Status.PodIPs, func(entry *corev1.PodIP) string { return entry.IP }),
+		Ips:       All(pod.Status.PodIPs, func(entry *corev1.PodIP) string { return entry.IP }),
+		Lifecycle: podLifecycle(pod),
 	}
 	if len(message.Ips) == 0 {
 		message.Ip = pod.Status.PodIP

@@ -138,7 +138,7 @@ const (
 	SliceOperation_SLICE_OPERATION_UNSPECIFIED SliceOperation = 0
 	// Create it under the given name. Names are deterministic, so a repeated create fails.
 	SliceOperation_SLICE_OPERATION_CREATE SliceOperation = 1
-	// Change it.
+	// Change it. A deleted slice that a finalizer holds is emptied this way, since proxies still read it.
 	SliceOperation_SLICE_OPERATION_UPDATE SliceOperation = 2
 	// Delete it.
 	SliceOperation_SLICE_OPERATION_DELETE SliceOperation = 3
@@ -187,7 +187,11 @@ func (SliceOperation) EnumDescriptor() ([]byte, []int) {
 	return file_sluice_planner_v1_slices_proto_rawDescGZIP(), []int{2}
 }
 
-// A snapshot of one Service. The order of its lists does not matter.
+// A snapshot of one Service. The order of its lists does not matter. An object may be given twice, but not
+// in two versions.
+//
+// A request holds at most 500,000 pods, 100,000 nodes, 500,000 slices and 1,000,000 endpoints, and a plan
+// at most 512 MiB.
 type PlanSlicesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The Service. Required, with its namespace, name and, unless `unpublish` is set, UID.
@@ -337,7 +341,7 @@ type SlicePolicy struct {
 	MissingNode MissingNode `protobuf:"varint,4,opt,name=missing_node,json=missingNode,proto3,enum=sluice.planner.v1.MissingNode" json:"missing_node,omitempty"`
 	// The Multus networks that a Service may publish. Default none.
 	Networks []*Network `protobuf:"bytes,5,rep,name=networks,proto3" json:"networks,omitempty"`
-	// Adds a note for every pod that says why it is or is not an endpoint.
+	// Adds a note for every pod that says why it is or is not an endpoint. Its object is the pod.
 	Explain       bool `protobuf:"varint,6,opt,name=explain,proto3" json:"explain,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -418,7 +422,8 @@ func (x *SlicePolicy) GetExplain() bool {
 // An address range that may be published from a Multus network. A network may have several.
 type Network struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The network's name, as in the pods' network-status annotation: "NAMESPACE/NAME".
+	// The network's name, as in the pods' network-status annotation: "NAMESPACE/NAME". A bare name is read
+	// in each Service's own namespace.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// The range in CIDR notation. Pod authors can forge the annotation, so other addresses are left out.
 	Cidr          string `protobuf:"bytes,2,opt,name=cidr,proto3" json:"cidr,omitempty"`
@@ -517,6 +522,8 @@ func (x *PlanSlicesResponse) GetPlan() *SlicePlan {
 }
 
 // Ready-made endpoints of any origin, to be packed into slices. The order of its lists does not matter.
+// Endpoints are the same one when their first address and their target's name are. The limits are those of
+// PlanSlicesRequest.
 type PlanEndpointsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The slices' namespace. Required.
@@ -768,7 +775,7 @@ type SlicePlan struct {
 	// To be applied one at a time, in order, stopping at the first that fails. After each of them, every
 	// endpoint that should stay is in some slice. Empty when the slices are already right.
 	Writes []*SliceWrite `protobuf:"bytes,1,rep,name=writes,proto3" json:"writes,omitempty"`
-	// What a person should know.
+	// What a person should know. A fault that many endpoints share is one note, on the Service or the owner.
 	Notes []*Note `protobuf:"bytes,2,rep,name=notes,proto3" json:"notes,omitempty"`
 	// Set when a partial snapshot was not enough. Apply the writes, then send a complete one.
 	NeedsCompleteSnapshot bool `protobuf:"varint,3,opt,name=needs_complete_snapshot,json=needsCompleteSnapshot,proto3" json:"needs_complete_snapshot,omitempty"`

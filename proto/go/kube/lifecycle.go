@@ -1,0 +1,86 @@
+package kube
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	plannerv1 "sluice.dev/sluice/proto/go/gen/sluice/planner/v1"
+)
+
+func podLifecycle(pod *corev1.Pod) *plannerv1.PodLifecycle {
+	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	lifecycle := &plannerv1.PodLifecycle{
+		ResourceVersion:      pod.ResourceVersion,
+		CreationTime:         fromTime(&pod.CreationTimestamp),
+		StartTime:            fromTime(pod.Status.StartTime),
+		Owners:               All(pod.OwnerReferences, FromOwnerReference),
+		Finalizers:           slices.Clone(pod.Finalizers),
+		GraceSeconds:         clone(pod.Spec.TerminationGracePeriodSeconds),
+		DeletionGraceSeconds: clone(pod.DeletionGracePeriodSeconds),
+		PriorityClass:        pod.Spec.PriorityClassName,
+		Mirror:               mirror,
+	}
+	for _, toleration := range pod.Spec.Tolerations {
+		if toleration.Key == "" || toleration.Key == "sluice.dev/draining" {
+			lifecycle.Tolerations = append(lifecycle.Tolerations, &plannerv1.Toleration{
+				Key:      toleration.Key,
+				Operator: string(toleration.Operator),
+				Value:    toleration.Value,
+				Effect:   string(toleration.Effect),
+			})
+		}
+	}
+	for _, volume := range pod.Spec.Volumes {
+		switch {
+		case volume.PersistentVolumeClaim != nil:
+			lifecycle.Claims = append(lifecycle.Claims, volume.PersistentVolumeClaim.ClaimName)
+		case volume.Ephemeral != nil:
+			lifecycle.EphemeralVolumes = append(lifecycle.EphemeralVolumes, volume.Name)
+		case volume.EmptyDir != nil:
+			lifecycle.EmptyDir = true
+		case isDisk(&volume.VolumeSource):
+			lifecycle.InlineDisk = true
+		}
+	}
+	return lifecycle
+}
+
+func isDisk(source *corev1.VolumeSource) bool {
+	return source.ISCSI != nil || source.FC != nil || source.RBD != nil || source.Cinder != nil ||
+		source.AzureDisk != nil || source.AWSElasticBlockStore != nil || source.GCEPersistentDisk != nil ||
+		source.VsphereVolume != nil || source.PortworxVolume != nil
+}
+
+func nodeLifecycle(node *corev1.Node) *plannerv1.NodeLifecycle {
+	lifecycle := &plannerv1.NodeLifecycle{
+		ResourceVersion: node.ResourceVersion,
+		Uid:             string(node.UID),
+		Annotations:     fromAnnotations(node.Annotations),
+		Finalizers:      slices.Clone(node.Finalizers),
+		DeletionTime:    fromTime(node.DeletionTimestamp),
+		Unschedulable:   node.Spec.Unschedulable,
+		ProviderId:      node.Spec.ProviderID,
+		Taints: All(node.Spec.Taints, func(taint *corev1.Taint) *plannerv1.Taint {
+			return &plannerv1.Taint{
+				Key:       taint.Key,
+				Value:     taint.Value,
+				Effect:    string(taint.Effect),
+				AddedTime: fromTime(taint.TimeAdded),
+			}
+		}),
+	}
+	for _, condition := range node.Status.Conditions {
+		switch condition.Type {
+		case "Drained", "VolumesDetached", "InstanceTerminating":
+			lifecycle.Conditions = append(lifecycle.Conditions, &plannerv1.Condition{
+				Type:           string(condition.Type),
+				Status:         string(condition.Status),
+				Reason:         condition.Reason,
+				Message:        condition.Message,
+				TransitionTime: fromTime(&condition.LastTransitionTime),
+			})
+		}
+	}
+	return lifecycle
+}
