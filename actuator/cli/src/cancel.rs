@@ -87,7 +87,7 @@ fn render(before: &[Standing], reports: &[NodeReport]) -> Text {
             (_, Standing::NotDraining) => "drain cancelled",
             (_, Standing::Cancelling) => "cancel requested",
             (_, Standing::Gone) => "deleted",
-            (_, Standing::Requested | Standing::Draining | Standing::Drained) => {
+            (_, Standing::Requested | Standing::Queued | Standing::Draining | Standing::Drained) => {
                 "someone asked for a drain again"
             }
         };

@@ -6,6 +6,7 @@
 mod args;
 mod cancel;
 mod cluster;
+mod complete;
 mod drain;
 mod error;
 mod explain;
@@ -18,7 +19,7 @@ mod view;
 use std::{io::ErrorKind, process::ExitCode};
 
 use args::{Args, Command};
-use clap::{CommandFactory, Parser};
+use clap::Parser;
 use error::Error;
 
 /// What a shell reports for a program that SIGPIPE ended.
@@ -26,7 +27,11 @@ const CLOSED_PIPE: u8 = 141;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    match run(Args::parse()).await {
+    let outcome = match complete::asked_by_kubectl() {
+        Some(words) => complete::answer(&words).await,
+        None => run(Args::parse()).await,
+    };
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(Error::Output(error)) if error.kind() == ErrorKind::BrokenPipe => CLOSED_PIPE.into(),
         Err(error) => {
@@ -42,10 +47,6 @@ async fn run(Args { command, common }: Args) -> Result<(), Error> {
         Command::Explain(args) => explain::run(&args, &common).await,
         Command::Cancel(args) => cancel::run(&args, &common).await,
         Command::Plan(args) => plan::run(&args, &common).await,
-        Command::Completion { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Args::command(), "kubectl-sluice", &mut script);
-            output::raw(&script)
-        }
+        Command::Completion { shell } => complete::script(shell),
     }
 }

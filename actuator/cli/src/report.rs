@@ -71,6 +71,7 @@ pub(crate) async fn present(
             progress.node.as_ref().is_some_and(|it| it.uid == node.metadata.uid)
         };
         report.progress = plan.nodes.iter().position(is_this).map(|index| plan.nodes.swap_remove(index));
+        report.standing = Standing::checked_against(node, report.progress.as_ref());
         let start =
             report.progress.as_ref().and_then(|progress| time::from_message(progress.start_time.as_ref()?));
         if let Some(start) = start {

@@ -2,7 +2,7 @@
 
 use kube::api::ListParams;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use sluice_convert::objects::Node;
 use sluice_plan::names;
 use sluice_proto::planner::v1;
@@ -17,6 +17,8 @@ pub(crate) enum Standing {
     NotDraining,
     /// Someone has, and no actuator has begun.
     Requested,
+    /// The actuator holds it back until other drains finish.
+    Queued,
     Draining,
     Drained,
     /// The request was taken back, and the actuator has yet to undo the drain.
@@ -27,25 +29,41 @@ pub(crate) enum Standing {
 
 impl Standing {
     pub(crate) fn of(node: &Node) -> Self {
-        let lifecycle = v1::Node::from(node.clone()).lifecycle.unwrap_or_default();
-        let condition = |name| lifecycle.conditions.iter().find(|condition| condition.r#type == name);
-        let empty = condition(names::DRAINED).is_some_and(|it| it.status == "True");
-        // Past the deadline, the actuator no longer waits for volumes.
-        let detached = condition(names::VOLUMES_DETACHED)
-            .is_some_and(|it| it.status == "True" || it.reason == "TerminationGracePeriodElapsed");
-        let requested = has_drain_annotation(node) || is_terminating(node);
-        match (requested, node.metadata.annotations.contains_key(names::DRAIN_STATE)) {
-            (false, false) => Self::NotDraining,
-            (false, true) => Self::Cancelling,
-            (true, false) => Self::Requested,
-            (true, true) if empty && detached => Self::Drained,
-            (true, true) => Self::Draining,
+        Self::checked_against(node, None)
+    }
+
+    /// As [`Self::of`], where a plan made here may show that the conditions do not tell all.
+    pub(crate) fn checked_against(node: &Node, plan: Option<&v1::NodeProgress>) -> Self {
+        let annotations = &node.metadata.annotations;
+        let asked = annotations.get(names::DRAIN).is_some_and(|value| value.eq_ignore_ascii_case("true"));
+        match (asked || is_terminating(node), annotations.get(names::DRAIN_STATE)) {
+            (false, None) => Self::NotDraining,
+            (false, Some(_)) => Self::Cancelling,
+            (true, None) => Self::Requested,
+            (true, Some(state)) if is_queued(state) => Self::Queued,
+            (true, Some(_)) if is_drained(node, plan) => Self::Drained,
+            (true, Some(_)) => Self::Draining,
         }
     }
 }
 
-fn has_drain_annotation(node: &Node) -> bool {
-    node.metadata.annotations.get(names::DRAIN).is_some_and(|value| value == "true")
+fn is_queued(state: &str) -> bool {
+    serde_json::from_str::<Value>(state).is_ok_and(|state| state.get("queued").is_some())
+}
+
+fn is_drained(node: &Node, plan: Option<&v1::NodeProgress>) -> bool {
+    let lifecycle = v1::Node::from(node.clone()).lifecycle.unwrap_or_default();
+    let condition = |name| lifecycle.conditions.iter().find(|condition| condition.r#type == name);
+    // The condition may be old: a node that was opened again can have gained pods since.
+    let empty = condition(names::DRAINED).is_some_and(|it| it.status == "True")
+        && plan.is_none_or(|plan| plan.pods.is_empty() && plan.stage() != v1::Stage::Cordoning);
+    // Volumes are not waited for past the deadline, nor those of a stuck pod.
+    let detached = condition(names::VOLUMES_DETACHED).is_some_and(|it| {
+        it.status == "True"
+            || it.reason == "TerminationGracePeriodElapsed"
+            || plan.is_some_and(|plan| plan.stage() == v1::Stage::Drained)
+    });
+    empty && detached
 }
 
 /// Whether the Node is being deleted and waits for Sluice.
@@ -55,6 +73,10 @@ pub(crate) fn is_terminating(node: &Node) -> bool {
 }
 
 impl Cluster {
+    pub(crate) async fn nodes(&self) -> Result<Vec<Node>, Error> {
+        self.list("", ListParams::default()).await
+    }
+
     /// The nodes that are named, or that `-l` selects. All must exist before any is touched.
     pub(crate) async fn choose_nodes(
         &self,
@@ -63,7 +85,7 @@ impl Cluster {
     ) -> Result<Vec<Node>, Error> {
         let mut nodes: Vec<Node> = Vec::new();
         if let Some(selector) = &common.selector {
-            nodes = self.list("", ListParams::default()).await?;
+            nodes = self.nodes().await?;
             nodes.retain(|node| selector.matches(&node.metadata.labels));
             if nodes.is_empty() {
                 return Err(Error::NotFound("no node matches the selector".into()));

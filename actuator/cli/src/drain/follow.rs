@@ -26,8 +26,6 @@ struct Follower<'a> {
     /// One for each node.
     reports: Vec<NodeReport>,
     next_listing: Instant,
-    /// Whether the last listing showed another drain that these may be queued behind.
-    may_be_queued: bool,
 }
 
 /// Returns the last that was seen of each drain, however it ends.
@@ -38,15 +36,7 @@ pub(super) async fn run(
     display: Display,
 ) -> (Vec<NodeReport>, Result<(), Error>) {
     let reports = nodes.iter().map(NodeReport::brief).collect();
-    let mut follower = Follower {
-        cluster,
-        args,
-        display,
-        nodes,
-        reports,
-        next_listing: Instant::now(),
-        may_be_queued: false,
-    };
+    let mut follower = Follower { cluster, args, display, nodes, reports, next_listing: Instant::now() };
     let outcome = tokio::select! {
         outcome = follower.follow() => outcome,
         () = sleep(args.timeout), if !args.timeout.is_zero() => Err(follower.out_of_time()),
@@ -67,7 +57,8 @@ impl Follower<'_> {
                 Ok(()) => self.read_details().await.err(),
             };
             self.display.show(&self.reports, trouble.as_ref())?;
-            if self.named(|it| matches!(it, Standing::Requested | Standing::Draining)).is_empty() {
+            let goes_on = |it| matches!(it, Standing::Requested | Standing::Queued | Standing::Draining);
+            if self.named(goes_on).is_empty() {
                 let cancelled = self.unfinished();
                 return if cancelled.is_empty() { Ok(()) } else { Err(Error::Cancelled(cancelled)) };
             }
@@ -77,13 +68,14 @@ impl Follower<'_> {
 
     async fn read_nodes(&mut self) -> Result<(), Error> {
         for (node, report) in self.nodes.iter_mut().zip(&mut self.reports) {
-            let fresh = self.cluster.refresh(node).await?;
-            let standing = fresh.as_ref().map_or(Standing::Gone, Standing::of);
-            if std::mem::replace(&mut report.standing, standing) != standing {
-                self.next_listing = Instant::now();
-            }
-            if let Some(fresh) = fresh {
-                *node = fresh;
+            match self.cluster.refresh(node).await? {
+                None => report.standing = Standing::Gone,
+                Some(fresh) if fresh.metadata.resource_version == node.metadata.resource_version => {}
+                Some(fresh) => {
+                    report.standing = Standing::of(&fresh);
+                    *node = fresh;
+                    self.next_listing = Instant::now();
+                }
             }
         }
         Ok(())
@@ -95,20 +87,18 @@ impl Follower<'_> {
             return Ok(());
         }
         let objects = self.cluster.drain_objects(&self.nodes).await?;
-        self.may_be_queued = objects.nodes.values().any(|node| Standing::of(node) == Standing::Draining);
         let fresh = report::present(self.cluster, &objects, &self.nodes, &self.args.flags).await?;
         for (report, fresh) in self.reports.iter_mut().zip(fresh) {
-            *report = NodeReport { standing: report.standing, ..fresh };
+            if report.standing != Standing::Gone {
+                *report = fresh;
+            }
         }
         self.next_listing = Instant::now() + REST * began.elapsed();
         Ok(())
     }
 
-    /// Whether some node waits for an actuator, with nothing to say that one is at work.
     fn is_ignored(&self) -> bool {
-        !self.may_be_queued
-            && self.named(|it| it == Standing::Draining).is_empty()
-            && !self.named(|it| it == Standing::Requested).is_empty()
+        self.reports.iter().any(|report| report.standing == Standing::Requested)
     }
 
     fn out_of_time(&self) -> Error {

@@ -1,4 +1,5 @@
-//! `kubectl sluice plan`: reads files, builds a snapshot of each Service, plans it, and shows the changes.
+//! `kubectl sluice plan`: reads files, builds a snapshot of each Service, and of any drains, plans
+//! them, and shows the changes.
 
 mod files;
 mod payload;
@@ -6,15 +7,21 @@ mod planner;
 
 use std::path::PathBuf;
 
-use sluice_convert::input::{Objects, add_service_plan};
+use jiff::Timestamp;
+use serde::Serialize;
+use sluice_convert::{
+    input::{Objects, add_service_plan, termination_answer},
+    objects::Service,
+};
 use sluice_proto::planner::v1;
 
 use crate::{
     Error,
     args::Common,
-    flags::SliceFlags,
+    cluster::Standing,
+    flags::{DrainFlags, SliceFlags},
     output::{self, count},
-    view::diff,
+    view,
 };
 
 #[derive(clap::Args)]
@@ -24,7 +31,7 @@ use crate::{
 pub(crate) struct Args {
     /// Plan only these Services
     #[arg(value_name = "SERVICE")]
-    services: Vec<String>,
+    names: Vec<String>,
     /// A JSON or YAML file, a folder of them, or - for standard input. A later object replaces an earlier one
     #[arg(short = 'f', long = "filename", value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
@@ -37,35 +44,71 @@ pub(crate) struct Args {
     /// Also write the PlanSlices requests for ghz: JSON for --data-file, or for --binary-file if FILE ends in .bin
     #[arg(long, value_name = "FILE")]
     ghz_payload: Option<PathBuf>,
+    /// The present, in RFC 3339, for the drains in the input [default: the clock]
+    #[arg(long, value_name = "TIME")]
+    now: Option<Timestamp>,
     #[command(flatten)]
     slices: SliceFlags,
     #[command(flatten)]
+    drains: DrainFlags,
+    #[command(flatten)]
     planner: planner::Flags,
+}
+
+/// What `-o json` prints: the JSON service's answers.
+#[derive(Default, Serialize)]
+struct Answer {
+    #[serde(flatten)]
+    slices: v1::JsonServicePlanSlicesResponse,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    termination: Option<v1::JsonServicePlanTerminationResponse>,
 }
 
 pub(crate) async fn run(args: &Args, common: &Common) -> Result<(), Error> {
     let namespace = common.namespace.as_deref().unwrap_or("default");
     let mut objects = files::read(&args.files, args.recursive, namespace)?;
-    choose_services(&mut objects, &args.services, common)?;
+    let has_drain = objects.nodes.values().any(|node| Standing::of(node) != Standing::NotDraining);
+    // This comes before the choice of Services, since a drain answers to all of them.
+    let drains =
+        has_drain.then(|| args.drains.request(&objects, args.now.unwrap_or_else(Timestamp::now), false));
+    if !(has_drain && objects.services.is_empty()) {
+        choose_services(&mut objects, &args.names, common)?;
+    }
     let requests = args.slices.requests(&objects, args.explain);
     if let Some(path) = &args.ghz_payload {
         payload::write(path, &requests)?;
     }
 
     let mut planner = args.planner.connect().await?;
-    let mut answer = v1::JsonServicePlanSlicesResponse::default();
+    let mut answer = Answer::default();
     for request in &requests {
-        add_service_plan(&mut answer, request, planner.plan_slices(request).await?);
+        add_service_plan(&mut answer.slices, request, planner.plan_slices(request).await?);
+    }
+    if let Some(request) = drains {
+        answer.termination = Some(termination_answer(planner.plan_termination(request).await?));
     }
 
     if let Some(format) = common.output {
-        answer.warnings.extend(objects.slice_warnings());
+        answer.slices.warnings.extend(objects.slice_warnings());
         format.print(&answer)?;
     } else {
         objects.slice_warnings().iter().for_each(|warning| output::complain("warning", warning));
-        diff::render(&requests, &answer.services).print()?;
+        let mut text = view::diff::render(&requests, &answer.slices.services);
+        if let Some(plan) = answer.termination.as_ref().and_then(|it| it.plan.as_ref()) {
+            view::writes::render(&mut text, plan);
+        }
+        text.print()?;
     }
-    match answer.services.iter().filter(|service| !service.error.is_empty()).count() {
+    check_all_planned(&objects, &answer.slices.services)
+}
+
+fn check_all_planned(objects: &Objects, services: &[v1::ServicePlan]) -> Result<(), Error> {
+    let failed = services.iter().filter(|service| !service.error.is_empty());
+    for v1::ServicePlan { namespace, name, error, .. } in failed.clone() {
+        let file = objects.file_of::<Service>(namespace, name).unwrap_or_default();
+        output::complain("error", &format!("{file}: Service {namespace}/{name}: {error}"));
+    }
+    match failed.count() {
         0 => Ok(()),
         failed => Err(Error::Unplanned(count(failed, "Service"))),
     }

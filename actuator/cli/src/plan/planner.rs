@@ -97,6 +97,20 @@ impl Planner {
             }
         }
     }
+
+    pub(super) async fn plan_termination(
+        &mut self,
+        request: v1::PlanTerminationRequest,
+    ) -> Result<v1::TerminationPlan, Error> {
+        match self {
+            Self::InProcess => Ok(sluice_plan::plan_termination(&request)?),
+            Self::Remote { url, client } => {
+                let answer = client.plan_termination(request).await;
+                sort_faults(url, answer.map(|answer| answer.into_inner().plan.unwrap_or_default()))?
+                    .map_err(|cause| Error::Planner { url: url.clone(), cause })
+            }
+        }
+    }
 }
 
 fn sort_faults<T>(url: &str, answer: Result<T, Status>) -> Result<Result<T, String>, Error> {

@@ -4,3 +4,4 @@ pub(crate) mod diff;
 pub(crate) mod forecast;
 pub(crate) mod progress;
 mod words;
+pub(crate) mod writes;

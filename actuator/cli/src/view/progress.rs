@@ -144,7 +144,7 @@ fn state(report: &NodeReport) -> &'static str {
         (Standing::NotDraining, _) => "not draining",
         (Standing::Gone, _) => "deleted",
         (Standing::Cancelling, _) => "being cancelled",
-        (Standing::Requested, Some(v1::Stage::Queued)) => words::stage(v1::Stage::Queued),
+        (Standing::Queued, _) => words::stage(v1::Stage::Queued),
         (Standing::Requested, _) => "waiting for an actuator",
         (Standing::Drained, _) if is_over(report) => "drained",
         // Only the actuator may call it drained.

@@ -1,0 +1,90 @@
+//! `drain`, `explain` and `cancel` on drains that an actuator carries out, or that none does.
+
+use k8s_openapi::api::core::v1::{Node, Pod};
+use serde_json::json;
+use sluice_tests::{Cluster, Namespace, Shared, Sluice, node, pod};
+
+use crate::{assert_fails, assert_says, parse, stock_cluster};
+
+const HOLD: &str = "sluice.dev/do-not-disrupt";
+
+/// A node with one pod that holds its drain, in a cluster with an actuator.
+async fn held_node(name: &str) -> (&'static Cluster, Namespace) {
+    static SHARED: Shared<(Cluster, Sluice)> = Shared::const_new();
+    let start = || async {
+        let cluster = Cluster::start().await;
+        let sluice = cluster.sluice(&[]).await;
+        (cluster, sluice)
+    };
+    let (cluster, _) = SHARED.get_or_init(start).await;
+    cluster.create(node(name)).await;
+    let ns = cluster.namespace(name).await;
+    ns.create(pod("job").annotation(HOLD, "true").on(name).ready_at("10.1.0.1")).await;
+    (cluster, ns)
+}
+
+#[tokio::test]
+async fn a_drain_is_followed_to_its_end_in_plain_lines() {
+    let (cluster, ns) = held_node("whole").await;
+    let drain = cluster.kubectl_sluice(&["drain", "whole"]).spawn();
+    drain.logged("node/whole: draining workloads").await;
+    drain.logged("Waiting will not help").await;
+
+    ns.annotate::<Pod>("job", HOLD, None).await;
+    drain.logged("job: terminating").await;
+    ns.delete_now::<Pod>("job").await;
+    assert!(drain.exit().await.success(), "{}", drain.log());
+    let log = drain.log();
+    assert_says(&log, &["job: done", "node/whole: drained\n"]);
+    assert!(!log.contains('\x1b') && log.matches("Waiting will not help").count() == 1, "{log}");
+
+    let again = parse(&cluster.kubectl_sluice(&["drain", "whole", "-o", "json"]).stdout().await);
+    assert_eq!(again["nodes"][0]["standing"], "Drained");
+}
+
+#[tokio::test]
+async fn a_held_drain_times_out_is_explained_and_is_cancelled() {
+    let (cluster, _ns) = held_node("held").await;
+    let follower = cluster.kubectl_sluice(&["drain", "held"]).spawn();
+    follower.logged("node/held: draining workloads").await;
+    let impatient = cluster.kubectl_sluice(&["drain", "held", "--timeout=1s"]).run().await;
+    assert_fails(&impatient, 3, "the drain goes on");
+
+    let text = cluster.kubectl_sluice(&["explain", "held"]).stdout().await;
+    assert_says(
+        &text,
+        &["node/held: draining workloads, 1 pod left", "/job", "for ", "will not help", "Remedy:"],
+    );
+
+    let cancel = cluster.kubectl_sluice(&["cancel", "held", "--timeout=0"]);
+    assert_eq!(cancel.clone().stdout().await, "node/held: drain cancelled\n");
+    assert_ne!(json!(cluster.get::<Node>("held").await)["spec"]["unschedulable"], true);
+    assert_eq!(follower.exit().await.code(), Some(3), "{}", follower.log());
+    assert_eq!(cancel.stdout().await, "node/held: was not draining\n");
+}
+
+#[tokio::test]
+async fn a_deletion_cannot_be_cancelled() {
+    let cluster = stock_cluster().await;
+    cluster.create(node("doomed").finalizer("sluice.dev/termination")).await;
+    cluster.delete::<Node>("doomed").await;
+    assert_fails(&cluster.kubectl_sluice(&["cancel", "doomed"]).run().await, 1, "is being deleted");
+}
+
+#[tokio::test]
+async fn it_says_so_when_no_actuator_picks_the_drain_up() {
+    let cluster = stock_cluster().await;
+    cluster.create(node("alone")).await;
+    let output = cluster.kubectl_sluice(&["drain", "alone", "--timeout=1s"]).run().await;
+    assert_fails(&output, 4, "no actuator has picked up the drain");
+    assert_eq!(cluster.kubectl_sluice(&["cancel", "alone"]).stdout().await, "node/alone: drain cancelled\n");
+}
+
+#[tokio::test]
+async fn one_unknown_node_keeps_all_from_being_drained() {
+    let cluster = stock_cluster().await;
+    cluster.create(node("known")).await;
+    let output = cluster.kubectl_sluice(&["drain", "known", "typo", "--no-wait"]).run().await;
+    assert_fails(&output, 1, "node \"typo\" not found");
+    assert_eq!(cluster.get::<Node>("known").await.metadata.annotations, None);
+}
