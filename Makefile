@@ -13,7 +13,7 @@ GO_MODULES := proto/go proto/go/example
 WORKSPACE := --locked --workspace
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: help demo test lint test-rust test-go test-nodes bench-drain tools rust
+.PHONY: help demo test lint generate test-rust test-go test-nodes bench-drain tools rust
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -26,15 +26,21 @@ demo: rust ## Show Sluice on a throwaway control plane; STAY=1 keeps it up
 test: lint test-rust test-go ## Lint, then run the unit and end-to-end tests
 
 lint: rust ## Check format, lints, licences and the core's dependencies
-	$(TOOLS) buf go gofmt shellcheck cargo-deny
+	$(TOOLS) buf go gofmt shellcheck cargo-deny python3
 	cargo fmt --all --check
 	buf lint
 	shellcheck .ci/run $$(git ls-files '*.sh')
 	gofmt -l proto/go | (! grep .)
 	for module in $(GO_MODULES); do go -C $$module vet ./...; done
+	proto/go/check-stubs.sh
+	proto/python/run.sh -m mypy --strict proto/python/example.py
 	scripts/check-core-is-pure.sh
 	cargo-deny --locked check --hide-inclusion-graph licenses bans sources
 	cargo clippy $(WORKSPACE) --all-targets --test nodes -- -D warnings
+
+generate: ## Regenerate the Go stubs after a change to the schema
+	$(TOOLS) buf go
+	cd proto/go && buf generate
 
 test-rust: rust tools ## Run the Rust tests; ARGS go to `cargo test`
 	cargo build $(WORKSPACE) --bins --examples --tests

@@ -1,0 +1,145 @@
+//! The JSON service, through grpcurl. Its requests go to a real API server as they are.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use k8s_openapi::api::{
+    core::v1::{Node, Pod, Service},
+    discovery::v1::EndpointSlice,
+};
+use serde_json::{Value, json};
+use sluice_tests::{Launch, Namespace, Server, node, pod, service, tool};
+
+use crate::{cluster, planner};
+
+fn grpcurl(planner: &Server, method: &str, request: &Value) -> Launch {
+    let method = format!("sluice.planner.v1.JsonService/{method}");
+    let arguments = ["-plaintext", "-d", "@", &planner.address().to_string(), &method];
+    Launch::new(tool("grpcurl")).args(arguments).stdin(request.to_string())
+}
+
+async fn call(method: &str, request: Value) -> Value {
+    serde_json::from_str(&grpcurl(planner().await, method, &request).stdout().await).unwrap()
+}
+
+async fn dump(ns: &Namespace, format: &str) -> String {
+    let kinds = "services,pods,endpointslices,nodes";
+    cluster()
+        .await
+        .kubectl(&["get", kinds, "-n", ns.name(), "--show-managed-fields", "-o", format])
+        .stdout()
+        .await
+}
+
+async fn objects(ns: &Namespace) -> Value {
+    serde_json::from_str(&dump(ns, "json").await).unwrap()
+}
+
+async fn slice_requests(ns: &Namespace) -> Value {
+    call("PlanSlices", json!({"objects": objects(ns).await})).await["services"][0]["requests"].take()
+}
+
+/// Each request's method with the API server's answer.
+async fn send(requests: &Value) -> Vec<String> {
+    let mut answers = Vec::new();
+    for request in requests.as_array().into_iter().flatten() {
+        let text = |key: &str| request[key].as_str().unwrap();
+        let head = http::Request::builder().method(text("method")).uri(text("path"));
+        let body = text("body").as_bytes().to_vec().into();
+        let http = head.header("content-type", text("contentType")).body(body).unwrap();
+        let status = cluster().await.client().send(http).await.unwrap().status();
+        answers.push(format!("{} {}", text("method"), status.as_u16()));
+    }
+    answers
+}
+
+async fn web(prefix: &str) -> Namespace {
+    let ns = cluster().await.namespace(prefix).await;
+    ns.create(service("web").selects("app", "web")).await;
+    ns.create(pod("web-1").label("app", "web").ready_at("10.1.0.1")).await;
+    ns
+}
+
+#[tokio::test]
+async fn its_requests_create_update_and_delete_a_slice() {
+    let ns = web("json").await;
+    assert_eq!(send(&slice_requests(&ns).await).await, ["POST 201"]);
+
+    ns.set_ready("web-1", false).await;
+    let update = slice_requests(&ns).await;
+    assert_eq!(send(&update).await, ["PATCH 200"]);
+    assert_eq!(send(&update).await, ["PATCH 409"], "a stale request must not apply");
+    assert_eq!(json!(ns.list::<EndpointSlice>("").await)[0]["endpoints"][0]["conditions"]["ready"], false);
+    assert_eq!(slice_requests(&ns).await, Value::Null);
+
+    ns.patch::<Service>("web", json!({"spec": {"selector": null}})).await;
+    assert_eq!(send(&slice_requests(&ns).await).await, ["DELETE 200"]);
+    assert_eq!(ns.list::<EndpointSlice>("").await, []);
+}
+
+#[tokio::test]
+async fn its_requests_cordon_a_node_and_evict_its_pod() {
+    let cluster = cluster().await;
+    let ns = cluster.namespace("json-drain").await;
+    cluster.create(node("leaving").annotation("sluice.dev/drain", "true")).await;
+    ns.create(pod("job").on("leaving").ready_at("10.1.0.9")).await;
+    for _ in 0..3 {
+        let request = json!({"objects": objects(&ns).await, "now": jiff::Timestamp::now()});
+        let answers = send(&call("PlanTermination", request).await["requests"]).await;
+        assert!(answers.iter().all(|it| ["PATCH 200", "POST 201"].contains(&it.as_str())), "{answers:?}");
+    }
+    assert_eq!(json!(cluster.get::<Node>("leaving").await)["spec"]["unschedulable"], true);
+    assert!(ns.get::<Pod>("job").await.metadata.deletion_timestamp.is_some());
+}
+
+#[tokio::test]
+async fn every_form_of_input_gives_the_same_plan() {
+    let ns = web("json-forms").await;
+    let yaml = dump(&ns, "yaml").await;
+    let powershell = format!("\u{feff}{}", yaml.replace('\n', "\r\n"));
+    let powershell: Vec<_> = powershell.encode_utf16().flat_map(u16::to_le_bytes).collect();
+
+    let clean = call("PlanSlices", json!({"objects": objects(&ns).await})).await;
+    assert_eq!(clean["services"][0]["plan"]["endpointsAdded"], 1);
+    for request in [json!({"text": yaml}), json!({"file": BASE64_STANDARD.encode(powershell)})] {
+        assert_eq!(call("PlanSlices", request).await["services"], clean["services"]);
+    }
+}
+
+#[tokio::test]
+async fn a_made_up_uid_never_reaches_a_request() {
+    let text = "{kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: [{port: 80}]}}";
+    let answer = call("PlanSlices", json!({"text": text})).await;
+    assert_eq!(answer["services"][0]["plan"]["writes"][0]["operation"], "SLICE_OPERATION_CREATE");
+    assert_eq!(answer["services"][0]["requests"], Value::Null);
+    assert!(answer["warnings"].to_string().contains("Service web has no metadata.uid"), "{answer}");
+}
+
+#[tokio::test]
+async fn a_bad_request_names_its_cause() {
+    let bad_port =
+        json!({"kind": "Service", "metadata": {"name": "web"}, "spec": {"ports": [{"port": "x"}]}});
+    let bomb = (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect::<String>();
+    let cases = [
+        ("PlanSlices", json!({}), "input: one of objects, text and file is required"),
+        ("PlanSlices", json!({"objects": bad_port}), "objects: Service web (document 1): spec.ports[0].port"),
+        ("PlanSlices", json!({"text": format!("a0: &a0 x\n{bomb}")}), "text: not valid YAML"),
+        ("PlanSlices", json!({"text": format!("a:\n{}x", "- ".repeat(999))}), "text: not valid YAML"),
+        ("PlanTermination", json!({"objects": []}), "now: is required"),
+    ];
+    for (method, request, expected) in cases {
+        let refusal = grpcurl(planner().await, method, &request).run().await.stderr;
+        assert!(refusal.contains("InvalidArgument") && refusal.contains(expected), "{refusal}");
+    }
+}
+
+#[tokio::test]
+async fn it_can_be_switched_off() {
+    use sluice_proto::planner::v1::{self, json_service_client::JsonServiceClient};
+
+    let planner = sluice_tests::planner().arg("--json-service=false").start().await;
+    let mut client = JsonServiceClient::connect(planner.url()).await.unwrap();
+    let refusal = client.plan_slices(v1::JsonServicePlanSlicesRequest::default()).await.unwrap_err();
+    assert_eq!(refusal.code(), tonic::Code::Unimplemented);
+    let list = Launch::new(tool("grpcurl")).args(["-plaintext", &planner.address().to_string(), "list"]);
+    let services = list.stdout().await;
+    assert!(services.contains("PlannerService") && !services.contains("JsonService"), "{services}");
+}
