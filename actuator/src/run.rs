@@ -70,7 +70,7 @@ pub async fn run(args: Args) -> Result<(), Error> {
         info!("every watch has synced");
         // A standby is ready too, or a rolling update would wait for ever.
         readiness.set(true);
-        election.lead(&stop, || (), work).await
+        election.lead(&stop, || state.lock().slices.stand_by(), work).await
     };
     let out_of_time = async {
         stop.cancelled().await;

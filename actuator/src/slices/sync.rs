@@ -9,6 +9,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use sluice_convert::{objects, requests::Request};
 use sluice_plan::names;
 use sluice_proto::planner::v1::{self, SliceOperation};
+use sluice_runtime::telemetry;
 use tokio::{task::JoinSet, time::MissedTickBehavior};
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, debug, error, info, info_span, warn};
@@ -150,6 +151,9 @@ impl Publisher {
         request: v1::PlanSlicesRequest,
     ) -> Result<Outcome, SyncError> {
         let key = &snapshot.key;
+        if let Some(since) = snapshot.changed_since() {
+            telemetry::record_wait("watch_event", since);
+        }
         let plan = self.planner.plan_slices(request).await?;
         let requests = snapshot.requests(&plan)?;
         if self.state.lock().slices.settings().mode == Mode::Shadow {

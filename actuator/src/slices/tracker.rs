@@ -196,6 +196,14 @@ impl Tracker {
         }
     }
 
+    /// Forgets which pods changed, while another actuator publishes them. A standby would otherwise
+    /// remember every pod that ever was, and date its first writes by changes long since published.
+    pub fn stand_by(&mut self) {
+        for pending in self.pending.values_mut() {
+            *pending = Pending { complete: true, ..Pending::default() };
+        }
+    }
+
     /// The next Service to sync, if one is due and there is room. [`Self::finish`] must follow.
     pub fn next(&mut self, index: &mut Index, now: Instant) -> Option<Key> {
         for key in self.rival.resume(now) {
