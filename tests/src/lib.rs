@@ -33,12 +33,14 @@
 //! ```
 
 mod background;
+mod certificates;
 pub mod checker;
 mod cluster;
 mod kubelet;
 mod metrics;
 pub mod nodes;
 mod objects;
+pub mod payloads;
 mod process;
 mod proxy;
 mod seeds;
@@ -46,6 +48,7 @@ mod sluice;
 mod wait;
 
 pub use anyhow::ensure as check;
+pub use certificates::{Authority, Credentials};
 pub use cluster::{Call, Cluster, ClusterOptions, Namespace, Scope};
 pub use kubelet::FakeKubelet;
 pub use metrics::Metrics;

@@ -4,6 +4,8 @@ mod context;
 mod export;
 mod log;
 
+use std::backtrace::{Backtrace, BacktraceStatus};
+
 pub use context::{continue_trace, inject, record_wait};
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
@@ -65,6 +67,10 @@ pub fn init(service: &'static str, args: &Args) -> Result<Telemetry, Error> {
         (site.is_span() && is_traced(site)) || is_logged(&wanted, site.target(), site.level())
     }));
     tracing::subscriber::set_global_default(tracing_subscriber::registry().with(traces).with(logs))?;
+    std::panic::set_hook(Box::new(|panic| {
+        let backtrace = Some(Backtrace::capture()).filter(|it| it.status() == BacktraceStatus::Captured);
+        tracing::error!(backtrace = backtrace.map(tracing::field::display), "{panic}");
+    }));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), traces = provider.is_some(), "starting {service}");
     Ok(Telemetry { provider })
 }

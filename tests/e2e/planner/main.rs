@@ -1,1 +1,7 @@
-//! The planner tests.
+//! The planner's binary, over real gRPC. No cluster is needed.
+
+mod calls;
+mod client;
+mod limits;
+mod shutdown;
+mod tls;

@@ -1,0 +1,118 @@
+//! Traces, received over real OTLP.
+
+use std::sync::{Arc, Mutex};
+
+use http_body_util::{BodyExt, Empty};
+use hyper::{
+    body::{Bytes, Incoming},
+    server::conn::http1,
+    service::service_fn,
+};
+use hyper_util::rt::TokioIo;
+use opentelemetry_proto::tonic::{
+    collector::trace::v1::{
+        ExportTraceServiceRequest, ExportTraceServiceResponse,
+        trace_service_server::{TraceService, TraceServiceServer},
+    },
+    trace::v1::Span,
+};
+use prost::Message;
+use sluice_tests::{ServerLaunch, planner};
+use tokio::net::TcpListener;
+use tonic::{Request, Response, Status, transport::server::TcpIncoming};
+
+use crate::site::Site;
+
+/// The spans received so far, each with its resource as text.
+#[derive(Clone, Default)]
+struct Collector(Arc<Mutex<Vec<(String, Span)>>>);
+
+#[tonic::async_trait]
+impl TraceService for Collector {
+    async fn export(
+        &self,
+        request: Request<ExportTraceServiceRequest>,
+    ) -> Result<Response<ExportTraceServiceResponse>, Status> {
+        self.keep(request.into_inner());
+        Ok(Response::new(ExportTraceServiceResponse::default()))
+    }
+}
+
+impl Collector {
+    fn keep(&self, request: ExportTraceServiceRequest) {
+        for batch in request.resource_spans {
+            let spans = batch.scope_spans.into_iter().flat_map(|scope| scope.spans);
+            self.0.lock().expect("spans").extend(spans.map(|span| (format!("{:?}", batch.resource), span)));
+        }
+    }
+
+    async fn receive(&self, launch: ServerLaunch, protocol: &str) -> ServerLaunch {
+        let listener = TcpListener::bind("127.0.0.1:0").await.expect("a port");
+        let endpoint = format!("http://{}", listener.local_addr().expect("an address"));
+        if protocol == "grpc" {
+            let service = TraceServiceServer::new(self.clone());
+            tokio::spawn(
+                tonic::transport::Server::builder().serve_with_incoming(service, TcpIncoming::from(listener)),
+            );
+        } else {
+            tokio::spawn(self.clone().serve_http(listener));
+        }
+        launch.env("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint).env("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)
+    }
+
+    async fn serve_http(self, listener: TcpListener) {
+        while let Ok((stream, _)) = listener.accept().await {
+            let service = service_fn(async |request: http::Request<Incoming>| {
+                assert_eq!(request.uri().path(), "/v1/traces");
+                self.keep(ExportTraceServiceRequest::decode(request.collect().await?.to_bytes())?);
+                anyhow::Ok(http::Response::new(Empty::<Bytes>::new()))
+            });
+            let _ =
+                http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service).await;
+        }
+    }
+
+    /// The child of `parent` that `service` named `name`.
+    fn child(&self, parent: &[u8], service: &str, name: &str) -> Span {
+        let spans = self.0.lock().expect("spans");
+        let fits = |(from, span): &&(String, Span)| {
+            span.parent_span_id == parent && span.name == name && from.contains(&format!("{service:?}"))
+        };
+        spans.iter().find(fits).unwrap_or_else(|| panic!("no {name} from {service} in {spans:#?}")).1.clone()
+    }
+}
+
+#[tokio::test]
+async fn one_trace_runs_from_the_watch_event_through_the_planner_to_the_write() {
+    let (site, collector) = (Site::new("traces").await, Collector::default());
+    let planner = collector.receive(planner(), "grpc").await.start().await;
+    let actuator =
+        site.actuator().planner(&planner).args(["--log-format=json", "--log-level=info,sluice=debug"]);
+    let actuator = collector.receive(actuator, "http/protobuf").await.start().await;
+    site.published().await;
+    site.flip_and_see().await;
+    // Both send what they still hold as they exit.
+    assert!(actuator.terminate().await.success() && planner.terminate().await.success());
+
+    let event = collector
+        .0
+        .lock()
+        .unwrap()
+        .iter()
+        .map(|(_, span)| span.clone())
+        .rfind(|span| span.name == "watch_event");
+    let event = event.expect("a span for the watch event");
+    let sync = &event.parent_span_id;
+    let call = collector.child(sync, "sluice-actuator", "PlanSlices");
+    let plan =
+        collector.child(&call.span_id, "sluice-planner", "sluice.planner.v1.PlannerService/PlanSlices");
+    let write = collector.child(sync, "sluice-actuator", "write");
+    let steps = [&event, &call, &plan, &write];
+    assert!(steps.iter().all(|span| span.trace_id == event.trace_id));
+    assert!(steps.is_sorted_by_key(|span| span.start_time_unix_nano));
+
+    let trace_id: String = event.trace_id.iter().map(|byte| format!("{byte:02x}")).collect();
+    let log = actuator.log();
+    let mut lines = log.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+    assert!(lines.any(|line| line["message"] == "wrote" && line["trace_id"] == trace_id), "{log}");
+}

@@ -1,0 +1,68 @@
+//! Throwaway certificate authorities.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, SanType};
+
+use crate::{ServerLaunch, scratch_dir};
+
+pub struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+/// A folder laid out as cert-manager's Secrets are: `ca.crt`, `tls.crt` and `tls.key`.
+pub struct Credentials {
+    pub ca: PathBuf,
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+impl Authority {
+    pub fn named(name: &str) -> Self {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, name);
+        let key = KeyPair::generate().expect("make a key");
+        Self(CertifiedIssuer::self_signed(params, key).expect("sign the authority"))
+    }
+
+    /// Credentials for a DNS name, an IP address or a URI.
+    pub fn issue(&self, name: &str) -> Credentials {
+        let folder = scratch_dir("tls");
+        let [ca, certificate, key] = ["ca.crt", "tls.crt", "tls.key"].map(|file| folder.join(file));
+        let credentials = Credentials { ca, certificate, key };
+        self.reissue(name, &credentials);
+        credentials
+    }
+
+    /// Replaces all three files.
+    pub fn reissue(&self, name: &str, credentials: &Credentials) {
+        let mut params = CertificateParams::new([name.to_owned()]).expect("a valid name");
+        if name.contains("://") {
+            params.subject_alt_names = vec![SanType::URI(name.try_into().expect("an ASCII name"))];
+        }
+        let key = KeyPair::generate().expect("make a key");
+        let certificate = params.signed_by(&key, &self.0).expect("sign the certificate");
+        replace(&credentials.key, &key.serialize_pem());
+        replace(&credentials.certificate, &certificate.pem());
+        replace(&credentials.ca, &self.0.pem());
+    }
+}
+
+impl ServerLaunch {
+    /// Makes a planner serve mutual TLS.
+    pub fn serving_tls(self, with: &Credentials) -> Self {
+        self.flag("tls-cert", &with.certificate).flag("tls-key", &with.key).flag("tls-client-ca", &with.ca)
+    }
+
+    /// Makes an actuator call its planner over mutual TLS.
+    pub fn calling_tls(self, with: &Credentials) -> Self {
+        self.flag("planner-cert", &with.certificate)
+            .flag("planner-key", &with.key)
+            .flag("planner-ca", &with.ca)
+    }
+}
+
+fn replace(file: &Path, text: &str) {
+    let draft = file.with_extension("new");
+    fs::write(&draft, text).and_then(|()| fs::rename(&draft, file)).expect("write a PEM file");
+}
