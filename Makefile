@@ -8,12 +8,13 @@ TOOLS := @scripts/tools.sh
 CONTROL_PLANE := etcd etcdctl kube-apiserver kube-controller-manager kube-scheduler kubectl
 REAL_NODES := $(CONTROL_PLANE) kubelet kube-proxy
 GO_MODULES := proto/go proto/go/example
+GHZ := github.com/bojand/ghz/cmd/ghz@v0.121.0
 
 # Always the whole workspace: another choice of packages changes features and rebuilds the dependencies.
 WORKSPACE := --locked --workspace
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: help demo test lint generate test-rust test-go test-nodes bench-drain tools rust
+.PHONY: help demo test lint generate test-rust test-go test-nodes bench-drain load tools rust
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -30,7 +31,7 @@ lint: rust ## Check format, lints, licences and the core's dependencies
 	cargo fmt --all --check
 	buf lint
 	shellcheck .ci/run $$(git ls-files '*.sh')
-	gofmt -l proto/go | (! grep .)
+	gofmt -l proto/go tests/load | (! grep .)
 	for module in $(GO_MODULES); do go -C $$module vet ./...; done
 	proto/go/check-stubs.sh
 	proto/python/run.sh -m mypy --strict proto/python/example.py
@@ -60,6 +61,12 @@ bench-drain: rust ## Count the requests that `kubectl drain` and Sluice lose (Li
 	$(TOOLS) $(REAL_NODES)
 	cargo build $(WORKSPACE) --bins
 	scripts/isolate.sh $(TARGET)/debug/sluice-bench-drain
+
+load: rust ## Load the planner with ghz, and compare it with upstream's Go library (Linux)
+	$(TOOLS) go
+	command -v ghz >/dev/null || GOBIN=$(CURDIR)/.cache/bin go install $(GHZ)
+	cargo build --release $(WORKSPACE) --bins --bench load
+	cargo bench $(WORKSPACE) --bench load -- $(ARGS)
 
 tools: ## Fetch what `cargo test` needs
 	$(TOOLS) $(CONTROL_PLANE) buf grpcurl kustomize helm promtool go python3
