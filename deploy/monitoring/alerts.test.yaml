@@ -1,0 +1,208 @@
+# For `promtool test rules`. In each case the install in `bad` must alert, and the one in `good` must not.
+rule_files: [alerts.yaml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'sluice_leader{namespace="bad",pod="a"}', values: 1 0x40}
+      - {series: 'sluice_leader{namespace="good",pod="a"}', values: 0x40}
+      - {series: 'sluice_leader{namespace="good",pod="b"}', values: 1x40}
+    alert_rule_test:
+      - alertname: SluiceHasNoLeader
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: critical}
+            exp_annotations:
+              summary: No actuator holds the Lease, so slices are going stale.
+  - interval: 1m
+    input_series:
+      - {series: 'sluice_leader{namespace="bad"}', values: 1x10 stale}
+    alert_rule_test:
+      - {alertname: SluiceActuatorIsAbsent, eval_time: 12m, exp_alerts: []}
+      - alertname: SluiceActuatorIsAbsent
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No actuator is being scraped.
+  - interval: 1m
+    input_series:
+      - {series: 'sluice_leader{namespace="bad",pod="a"}', values: 1x40}
+      - {series: 'sluice_leader{namespace="bad",pod="b"}', values: 1x40}
+      - {series: 'sluice_leader{namespace="good",pod="a"}', values: 0x40}
+      - {series: 'sluice_leader{namespace="good",pod="b"}', values: 1x40}
+    alert_rule_test:
+      - alertname: SluiceHasSeveralLeaders
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: critical}
+            exp_annotations:
+              summary: More than one actuator is writing.
+  - interval: 1m
+    input_series:
+      - {series: 'endpoint_slice_controller_syncs{namespace="bad",result="error"}', values: 0+5x40}
+      - {series: 'endpoint_slice_controller_syncs{namespace="bad",result="success"}', values: 0+20x40}
+      - {series: 'endpoint_slice_controller_syncs{namespace="good",result="error"}', values: 0+1x40}
+      - {series: 'endpoint_slice_controller_syncs{namespace="good",result="success"}', values: 0+20x40}
+      - {series: 'endpoint_slice_controller_syncs{namespace="kube-system",result="error"}', values: 0+5x40}
+      - {series: 'sluice_leader{namespace="bad"}', values: 1x40}
+      - {series: 'sluice_leader{namespace="good"}', values: 1x40}
+    alert_rule_test:
+      - alertname: SluiceSyncsAreFailing
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: critical}
+            exp_annotations:
+              summary: Over a tenth of slice syncs fail.
+  - interval: 1m
+    input_series:
+      - {series: 'sluice_slice_latency_seconds_bucket{namespace="bad",le="5"}', values: 0+90x40}
+      - {series: 'sluice_slice_latency_seconds_bucket{namespace="bad",le="10"}', values: 0+100x40}
+      - {series: 'sluice_slice_latency_seconds_bucket{namespace="bad",le="+Inf"}', values: 0+100x40}
+      - {series: 'sluice_slice_latency_seconds_bucket{namespace="good",le="5"}', values: 0+100x40}
+      - {series: 'sluice_slice_latency_seconds_bucket{namespace="good",le="10"}', values: 0+100x40}
+      - {series: 'sluice_slice_latency_seconds_bucket{namespace="good",le="+Inf"}', values: 0+100x40}
+    alert_rule_test:
+      - alertname: SluiceSlicesAreSlow
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: warning}
+            exp_annotations:
+              summary: Pod changes take over 5 s to reach their slices.
+  - interval: 1m
+    input_series:
+      - {series: 'sluice_slice_queue_depth{namespace="bad"}', values: 500x40}
+      - {series: 'sluice_leader{namespace="bad"}', values: 1x40}
+      - {series: 'sluice_slice_queue_depth{namespace="good"}', values: 500x40}
+      - {series: 'sluice_leader{namespace="good"}', values: 0x40}
+    alert_rule_test:
+      - alertname: SluiceQueueIsNotEmptying
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: warning}
+            exp_annotations:
+              summary: Over 100 Services have been waiting for a sync for 15 minutes.
+  - interval: 1m
+    input_series:
+      - {series: 'sluice_slice_upstream_writing{namespace="bad"}', values: 1x40}
+      - {series: 'sluice_slice_upstream_writing{namespace="good"}', values: 1 1 0x40}
+    alert_rule_test:
+      - alertname: SluiceUpstreamIsStillWriting
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: warning}
+            exp_annotations:
+              summary: kube-controller-manager still writes the slices that Sluice should own.
+  - interval: 1m
+    input_series:
+      - {series: 'sluice_slice_audit_repairs_total{namespace="bad"}', values: 0 0 1x40}
+      - {series: 'sluice_slice_audit_repairs_total{namespace="good"}', values: 3x40}
+    alert_rule_test:
+      - alertname: SluiceAuditFoundWrongSlices
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: warning}
+            exp_annotations:
+              summary: An audit repaired slices that should have been right.
+  - interval: 1m
+    input_series:
+      - {series: 'sluice_slice_plans_refused_total{namespace="bad"}', values: 0x40}
+      - {series: 'sluice_drain_plan_failures_total{namespace="bad",cause="guard"}', values: 0x30 1x10}
+      - {series: 'sluice_slice_plans_refused_total{namespace="good"}', values: 0x40}
+      - {series: 'sluice_drain_plan_failures_total{namespace="good",cause="planner"}', values: 0+1x40}
+    alert_rule_test:
+      - alertname: SluiceRefusedAPlan
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: critical}
+            exp_annotations:
+              summary: The actuator refused a plan that reached outside its snapshot.
+  - interval: 1m
+    input_series:
+      - {series: 'sluice_plan_fallbacks_total{namespace="bad"}', values: 0+1x40}
+      - {series: 'sluice_plan_fallbacks_total{namespace="good"}', values: 0x30 9x10}
+    alert_rule_test:
+      - alertname: SluiceIsPlanningInProcess
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: warning}
+            exp_annotations:
+              summary: No planner answers, and the actuator is planning for itself.
+  - interval: 1m
+    input_series:
+      - {series: 'sluice_plan_replicas{namespace="bad"}', values: 2 0x40}
+      - {series: 'sluice_plan_replicas{namespace="good"}', values: 1x40}
+    alert_rule_test:
+      - alertname: SluiceHasNoPlanner
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: warning}
+            exp_annotations:
+              summary: No planner pod is ready.
+  - interval: 1m
+    input_series:
+      - {series: 'sluice_planner_shed_total{namespace="bad"}', values: 0+10x40}
+      - {series: 'sluice_planner_requests_total{namespace="bad"}', values: 0+100x40}
+      - {series: 'sluice_planner_shed_total{namespace="good"}', values: 0+1x40}
+      - {series: 'sluice_planner_requests_total{namespace="good"}', values: 0+100x40}
+    alert_rule_test:
+      - alertname: SluicePlannerIsShedding
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: warning}
+            exp_annotations:
+              summary: The planner refuses over 5% of calls as overload.
+  - interval: 1m
+    input_series:
+      - {series: 'sluice_planner_requests_total{namespace="bad",code="Internal"}', values: 0x30 1x10}
+      - {series: 'sluice_planner_requests_total{namespace="good",code="InvalidArgument"}', values: 0+1x40}
+    alert_rule_test:
+      - alertname: SluicePlannerCannotPlan
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: warning}
+            exp_annotations:
+              summary: A request was too large for the planner, or made it fail.
+  - interval: 1m
+    input_series:
+      - {series: 'sluice_tls_certificate_expiry_timestamp_seconds{namespace="bad"}', values: 500000x40}
+      - {series: 'sluice_tls_certificate_expiry_timestamp_seconds{namespace="good"}', values: 5000000x40}
+    alert_rule_test:
+      - alertname: SluiceCertificateExpiresSoon
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: warning}
+            exp_annotations:
+              summary: A TLS certificate in use expires within a week.
+  - interval: 1m
+    input_series:
+      - {series: 'sluice_drain_blockers{namespace="bad",waiting_helps="false"}', values: 1x40}
+      - {series: 'sluice_drain_blockers{namespace="good",waiting_helps="true"}', values: 1x40}
+    alert_rule_test:
+      - alertname: SluiceDrainIsBlocked
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: warning}
+            exp_annotations:
+              summary: A drain is held by something that waiting will not cure.
+  - interval: 1m
+    input_series:
+      - {series: 'sluice_drain_plan_failures_total{namespace="bad",cause="planner"}', values: 0+1x40}
+      - {series: 'sluice_drain_plan_failures_total{namespace="good",cause="planner"}', values: 0x30 9x10}
+    alert_rule_test:
+      - alertname: SluiceDrainsCannotBePlanned
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: warning}
+            exp_annotations:
+              summary: Drains stand still for want of a plan.
+  - interval: 1m
+    input_series:
+      - {series: 'sluice_provider_errors_total{namespace="bad"}', values: 0+1x40}
+      - {series: 'sluice_provider_errors_total{namespace="good"}', values: 0x30 9x10}
+    alert_rule_test:
+      - alertname: SluiceProviderIsFailing
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: warning}
+            exp_annotations:
+              summary: The instance provider keeps failing, so terminations cannot end.
