@@ -49,6 +49,7 @@ async fn a_standby_writes_nothing_and_takes_over_with_warm_caches_after_a_clean_
     let lists =
         || site.cluster.calls().iter().filter(|call| call.verb == "list" && call.resource == "pods").count();
     let lists_before = lists();
+    assert!(lists_before >= 2);
     assert!(first.terminate().await.success());
     site.flip_and_see().await;
     assert!(site.holder().await.starts_with("second_"));
