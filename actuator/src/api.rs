@@ -84,6 +84,11 @@ impl Api {
         Self { client, leadership }
     }
 
+    /// For the one write that does not go to the API server: ending an instance.
+    pub(crate) fn is_leading(&self) -> bool {
+        self.leadership.is_held()
+    }
+
     /// Sends a write. Every write goes through here, so none leaves once the lease is lost.
     pub(crate) async fn write(&self, request: Request) -> Result<Answer, ApiError> {
         if !self.leadership.is_held() {

@@ -10,6 +10,7 @@ use sluice_runtime::{duration, telemetry};
 use crate::{
     leader, planner,
     slices::{self, Mode},
+    termination,
 };
 
 /// Watches a Kubernetes cluster, publishes its EndpointSlices and drains its nodes.
@@ -30,6 +31,9 @@ pub struct Args {
 
     #[command(flatten, next_help_heading = "EndpointSlices")]
     pub(crate) slices: SliceArgs,
+
+    #[command(flatten, next_help_heading = "Drains")]
+    pub(crate) drains: termination::Args,
 
     #[command(flatten, next_help_heading = "Logs")]
     pub(crate) telemetry: telemetry::Args,

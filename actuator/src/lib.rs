@@ -1,7 +1,8 @@
 //! Watches a Kubernetes cluster and applies the Sluice planner's plans.
 //!
 //! `watch` feeds the [`index`] through [`state`]. [`slices`] turns what changed into snapshots, gets plans
-//! from `planner`, and writes through `api`. The public modules are the ones free of I/O, which the
+//! from `planner`, and writes through `api`; [`termination`] does the same for drains.
+//! The public modules are the ones free of I/O, which the
 //! simulation drives. They are not part of the compatibility promise.
 
 mod api;
@@ -15,6 +16,8 @@ pub mod queue;
 mod run;
 pub mod slices;
 pub mod state;
+pub mod termination;
+mod uninstall;
 mod watch;
 
 pub use args::Args;

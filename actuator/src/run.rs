@@ -14,7 +14,8 @@ use crate::{
     planner::{self, Planner},
     slices::Publisher,
     state::{Shared, State},
-    watch,
+    termination::Drainer,
+    uninstall, watch,
 };
 
 /// How long writes in flight get to finish after SIGTERM.
@@ -39,6 +40,8 @@ pub enum Error {
     Planner(#[from] planner::SetupError),
     #[error(transparent)]
     Deposed(#[from] Deposed),
+    #[error("some drains or finalizers are left; mend the failures above and run --uninstall again")]
+    NotUninstalled,
 }
 
 /// Runs until SIGTERM or SIGINT.
@@ -50,18 +53,33 @@ pub async fn run(args: Args) -> Result<(), Error> {
     info!(cluster = %config.cluster_url, services = ?settings.mode, settings.managed_by, "starting");
 
     let client = api::connect(config)?;
+    if args.drains.uninstall {
+        return uninstall::run(&args, client, stop).await;
+    }
     let election = Election::new(&client, &args.election);
     let api = Api::new(client.clone(), election.leadership());
     let planner = Planner::new(&args.planner, &client)?;
-    let state = Shared::new(State::new(settings));
+    let state = Shared::new(State::new(settings).with_drains(args.drains.settings()));
     let (events, send_events) = Events::new(api.clone());
+    let drainer = Drainer::new(
+        state.clone(),
+        client.clone(),
+        api.clone(),
+        Some(planner.clone()),
+        events.clone(),
+        &args.drains,
+    );
     let publisher = Publisher::new(state.clone(), api, planner, events);
 
     let readiness = admin::Readiness::default();
     admin::spawn(args.admin_listen, readiness.clone()).await?;
 
     let work = async {
-        tokio::join!(publisher.run(args.slices.audit_interval, stop.clone()), send_events);
+        tokio::join!(
+            publisher.run(args.slices.audit_interval, stop.clone()),
+            drainer.run(stop.clone()),
+            send_events
+        );
     };
     let lead = async {
         if stop.run_until_cancelled(state.synced()).await.is_none() {

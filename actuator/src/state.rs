@@ -11,6 +11,7 @@ use tokio::sync::{Notify, SetOnce};
 use crate::{
     index::{Change, Index, Pod, Slice},
     slices,
+    termination::{self, RelatedEvent},
 };
 
 /// One step of one watch.
@@ -20,22 +21,32 @@ pub enum Event {
     Service(Change<v1::Service>),
     Node(Change<v1::Node>),
     Slice(Change<Slice>),
+    Related(RelatedEvent),
 }
 
 #[derive(Debug)]
 pub struct State {
     pub index: Index,
     pub slices: slices::Tracker,
+    pub drains: termination::Tracker,
 }
 
 impl State {
     pub fn new(settings: slices::Settings) -> Self {
-        Self { index: Index::default(), slices: slices::Tracker::new(settings) }
+        Self {
+            index: Index::default(),
+            slices: slices::Tracker::new(settings),
+            drains: termination::Tracker::default(),
+        }
+    }
+
+    pub fn with_drains(self, settings: termination::Settings) -> Self {
+        Self { drains: termination::Tracker::new(settings), ..self }
     }
 
     /// Updates the index, and queues whatever the event affects.
     pub fn apply(&mut self, event: Event, now: Instant) {
-        let Self { index, slices } = self;
+        let Self { index, slices, drains } = self;
         let list_done = matches!(
             event,
             Event::Pod(Change::ListDone)
@@ -47,21 +58,25 @@ impl State {
             Event::Pod(change) => {
                 for diff in index.pods.apply(change) {
                     slices.pod_changed(index, &diff, now);
+                    drains.pod_changed(index, &diff);
                 }
             }
             Event::Service(change) => {
                 for diff in index.services.apply(change) {
                     slices.service_changed(index, &diff);
+                    drains.service_changed(&diff);
                 }
             }
             Event::Node(change) => {
                 for diff in index.nodes.apply(change, now) {
                     slices.node_changed(index, &diff);
+                    drains.node_changed(&diff);
                     if diff.new.is_none() {
                         index.nodes.forget_departures(&index.pods, now);
                     }
                 }
             }
+            Event::Related(event) => drains.related_changed(event),
             Event::Slice(change) => {
                 if let Change::Put(slice) = &change {
                     slices.slice_seen(index, slice, now);
@@ -86,11 +101,17 @@ struct Inner {
     state: Mutex<State>,
     synced: SetOnce<()>,
     slice_work: Notify,
+    drain_work: Notify,
 }
 
 impl Shared {
     pub fn new(state: State) -> Self {
-        Self(Arc::new(Inner { state: Mutex::new(state), synced: SetOnce::new(), slice_work: Notify::new() }))
+        Self(Arc::new(Inner {
+            state: Mutex::new(state),
+            synced: SetOnce::new(),
+            slice_work: Notify::new(),
+            drain_work: Notify::new(),
+        }))
     }
 
     /// The guard is not `Send`, so it cannot be held across an await.
@@ -108,6 +129,9 @@ impl Shared {
         if state.slices.depth() > 0 || state.slices.settings().mode == slices::Mode::Shadow {
             self.0.slice_work.notify_one();
         }
+        if state.drains.may_have_work() {
+            self.wake_drains();
+        }
     }
 
     /// Returns once every watch has synced.
@@ -118,5 +142,14 @@ impl Shared {
     /// Returns once a Service may be waiting for a sync.
     pub async fn slice_work(&self) {
         self.0.slice_work.notified().await;
+    }
+
+    pub fn wake_drains(&self) {
+        self.0.drain_work.notify_one();
+    }
+
+    /// Returns once the drains may need another pass.
+    pub async fn drain_work(&self) {
+        self.0.drain_work.notified().await;
     }
 }

@@ -25,6 +25,8 @@ pub struct Pod {
     pub node: Name,
     /// Whether it looks fit for traffic. It only orders work; the planner has the real rule.
     pub in_service: bool,
+    /// Whether it has an annotation that a drain wrote.
+    pub marked: bool,
     /// When the Ready condition last changed.
     pub ready_transition: Option<Timestamp>,
     facts: Box<[u8]>,
@@ -42,6 +44,7 @@ impl Pod {
                 && pod.deletion_time.is_none()
                 && !matches!(pod.phase(), PodPhase::Succeeded | PodPhase::Failed)
                 && !pod.annotations.contains_key(names::WITHDRAWN),
+            marked: names::POD_MARKS.iter().any(|key| pod.annotations.contains_key(*key)),
             ready_transition,
             lifecycle: pod.lifecycle.take().unwrap_or_default().encode_to_vec().into(),
             facts: pod.encode_to_vec().into(),

@@ -59,6 +59,8 @@ pub(crate) struct Args {
 pub(crate) struct Leadership(Option<watch::Receiver<Instant>>);
 
 impl Leadership {
+    pub(crate) const ALWAYS: Self = Self(None);
+
     /// Reads the clock itself, so it is right even when the process has just been frozen for a while.
     pub(crate) fn is_held(&self) -> bool {
         self.0.as_ref().is_none_or(|until| Instant::now() < *until.borrow())

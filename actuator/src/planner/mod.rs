@@ -72,6 +72,13 @@ impl Planner {
         self.plan(request).await
     }
 
+    pub(crate) async fn plan_termination(
+        &self,
+        request: v1::PlanTerminationRequest,
+    ) -> Result<v1::TerminationPlan, PlannerError> {
+        self.plan(request).await
+    }
+
     async fn plan<M: Method>(&self, request: M) -> Result<M::Plan, PlannerError> {
         let _timer = self.metrics.duration.with_label_values(&[M::NAME]).start_timer();
         let encoded = Bytes::from(request.encode_to_vec());

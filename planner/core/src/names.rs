@@ -59,6 +59,8 @@ pub const KARPENTER_DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub const REPLACE_FIRST: &str = "sluice.dev/replace-first";
 /// Pod annotation, written by Sluice: the labels removed to withdraw it, as a JSON object.
 pub const REMOVED_LABELS: &str = "sluice.dev/removed-labels";
+/// Every Pod annotation that a drain writes.
+pub const POD_MARKS: [&str; 3] = [DRAIN_STATE, WITHDRAWN, REMOVED_LABELS];
 /// Service annotation: the fewest ready endpoints that a drain leaves it.
 pub const MIN_READY_ENDPOINTS: &str = "sluice.dev/min-ready-endpoints";
 /// Service annotation: the time from a withdrawal to the eviction.

@@ -42,11 +42,9 @@ pub(super) struct Release {
 }
 
 impl Marks {
-    pub(super) const KEYS: [&str; 3] = [names::DRAIN_STATE, names::WITHDRAWN, names::REMOVED_LABELS];
-
     /// What cannot be read counts as absent, and the next patch removes it.
     pub(super) fn read(pod: &v1::Pod, now: Timestamp) -> Self {
-        let [state, withdrawn, removed_labels] = Self::KEYS.map(|key| pod.annotations.get(key));
+        let [state, withdrawn, removed_labels] = names::POD_MARKS.map(|key| pod.annotations.get(key));
         let mut marks: Self = state.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
         marks.release.take_if(|release| release.pod_uid != pod.uid);
         // The slices go by the annotation's presence alone.
@@ -64,7 +62,7 @@ impl Marks {
     /// The one patch that gives the pod these marks, and its reason. `None` if the pod has them.
     pub(super) fn patch(&self, pod: &Pod) -> Option<(&'static str, v1::Patch)> {
         let mut patch = v1::Patch::default();
-        for (key, wanted) in Self::KEYS.into_iter().zip(self.annotations()) {
+        for (key, wanted) in names::POD_MARKS.into_iter().zip(self.annotations()) {
             match wanted {
                 wanted if wanted.as_deref() == pod.annotation(key) => {}
                 Some(text) => drop(patch.set_annotations.insert(key.into(), text)),
@@ -107,7 +105,7 @@ impl Marks {
         Some((reason, patch))
     }
 
-    /// The values of [`Self::KEYS`].
+    /// The values of [`names::POD_MARKS`].
     fn annotations(&self) -> [Option<String>; 3] {
         let unless_empty = |json: serde_json::Result<String>| json.ok().filter(|json| json != "{}");
         [

@@ -95,7 +95,7 @@ impl<'a> Pod<'a> {
 
     /// Whether it has an annotation that a drain wrote, readable or not.
     pub(super) fn is_marked(&self) -> bool {
-        Marks::KEYS.iter().any(|key| self.annotation(key).is_some())
+        names::POD_MARKS.iter().any(|key| self.annotation(key).is_some())
     }
 
     pub(super) fn is_withdrawn(&self) -> bool {

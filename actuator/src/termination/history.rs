@@ -1,0 +1,129 @@
+//! What is remembered of pods between plans: the API server's answers, and when the slices showed a
+//! withdrawal.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use sluice_convert::time::to_message;
+use sluice_proto::planner::v1;
+
+use crate::index::{Index, Key};
+
+/// The API server's answer to a write.
+#[derive(Debug, Clone, Default)]
+pub struct Reply {
+    /// Zero if there was no answer.
+    pub code: u16,
+    pub message: String,
+    pub causes: Vec<String>,
+    pub retry_after_seconds: u32,
+}
+
+impl Reply {
+    pub fn succeeded(&self) -> bool {
+        (200..300).contains(&self.code)
+    }
+
+    /// Whether the object was changed or removed after the snapshot.
+    pub fn is_conflict(&self) -> bool {
+        matches!(self.code, 404 | 409)
+    }
+
+    /// Whether the write may have been carried out all the same.
+    pub fn is_inconclusive(&self) -> bool {
+        self.code == 0 || self.code >= 500
+    }
+
+    fn after(&self, last: Option<v1::Answer>, dry_run: bool, now: Timestamp) -> v1::Answer {
+        let (last, refused) = (last.unwrap_or_default(), !self.succeeded());
+        v1::Answer {
+            time: Some(to_message(now)),
+            code: self.code.into(),
+            message: self.message.clone(),
+            causes: self.causes.clone(),
+            retry_after_seconds: self.retry_after_seconds,
+            dry_run,
+            refusals: last.refusals.saturating_add(refused.into()),
+            first_refusal_time: last.first_refusal_time.or(refused.then(|| to_message(now))),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Histories {
+    pods: BTreeMap<Key, v1::PodHistory>,
+    withdrawals: Vec<v1::Withdrawal>,
+}
+
+impl Histories {
+    /// The history of a pod, and never of an earlier pod of its name.
+    pub(super) fn get(&self, key: &Key, uid: &str) -> Option<&v1::PodHistory> {
+        self.pods.get(key).filter(|history| history.uid == uid)
+    }
+
+    pub(super) fn evicted(&mut self, pod: &v1::ObjectRef, dry_run: bool, reply: &Reply, now: Timestamp) {
+        let history = entry(&mut self.pods, pod);
+        history.eviction = Some(reply.after(history.eviction.take(), dry_run, now));
+    }
+
+    pub(super) fn wrote(&mut self, pod: &v1::ObjectRef, reply: &Reply, now: Timestamp) {
+        let history = entry(&mut self.pods, pod);
+        let last = history.refused_write.take();
+        history.refused_write = match reply {
+            _ if reply.succeeded() => None,
+            _ if reply.is_conflict() => last,
+            _ => Some(reply.after(last, false, now)),
+        };
+    }
+
+    /// Takes the withdrawals of a new plan.
+    pub(super) fn expect(&mut self, withdrawals: &[v1::Withdrawal]) {
+        let named: BTreeMap<_, _> =
+            withdrawals.iter().filter_map(|it| Some((&it.pod.as_ref()?.uid, it))).collect();
+        for history in self.pods.values_mut().filter(|history| !named.contains_key(&history.uid)) {
+            history.withdrawal_shown_time = None;
+        }
+        self.withdrawals = withdrawals.to_vec();
+    }
+
+    pub(super) fn expects_any(&self) -> bool {
+        !self.withdrawals.is_empty()
+    }
+
+    /// Looks for the withdrawals in the slices. Returns whether anything is new.
+    pub(super) fn look_at_slices(&mut self, index: &Index, now: Timestamp) -> bool {
+        let mut changed = false;
+        for v1::Withdrawal { pod, services } in &self.withdrawals {
+            let Some(pod) = pod else { continue };
+            let gets_traffic = services.iter().any(|service| {
+                let service = Key::new(&pod.namespace, service);
+                let mut endpoints = index.slices.of(&service).flat_map(|slice| slice.endpoints_of(&pod.name));
+                endpoints.any(|endpoint| endpoint.ready != Some(false))
+            });
+            let shown = &mut entry(&mut self.pods, pod).withdrawal_shown_time;
+            if gets_traffic == shown.is_some() {
+                *shown = (!gets_traffic).then(|| to_message(now));
+                changed = true;
+            }
+        }
+        changed
+    }
+
+    /// Forgets the pods that no drain concerns. An accepted eviction is kept for as long as its pod, since
+    /// a late watch may still show that pod as serving.
+    pub(super) fn retain(&mut self, index: &Index, concerns: impl Fn(&Key) -> bool) {
+        self.pods.retain(|key, history| {
+            let evicted =
+                history.eviction.as_ref().is_some_and(|it| (200..300).contains(&it.code) && !it.dry_run);
+            concerns(key) || (evicted && index.pods.get(&key.namespace, &key.name).is_some())
+        });
+    }
+}
+
+fn entry<'h>(pods: &'h mut BTreeMap<Key, v1::PodHistory>, pod: &v1::ObjectRef) -> &'h mut v1::PodHistory {
+    let history = pods.entry(Key::new(&pod.namespace, &pod.name)).or_default();
+    if history.uid != pod.uid {
+        *history = v1::PodHistory { uid: pod.uid.clone(), ..Default::default() };
+    }
+    history
+}

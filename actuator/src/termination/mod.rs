@@ -1,0 +1,31 @@
+//! Drains and terminates nodes.
+//!
+//! Every drain in the cluster is planned at once, in passes. Only `sync` and `provider` do I/O.
+//!
+//! 1. `tracker` notices the changes that bear on a drain, and says when a pass is due.
+//! 2. `related` holds the kinds that are watched only during a drain.
+//! 3. `snapshot` builds the planner's request, with what `history` and `instances` remember.
+//! 4. `guard` checks the plan against the snapshot and turns it into requests.
+//! 5. `sync` calls the planner, sends the writes, and tells `tracker` how they went.
+//! 6. `unseen` holds the next pass back until the watches show those writes.
+//! 7. `report` turns plans into Events and metrics.
+
+mod args;
+mod guard;
+mod history;
+mod instances;
+mod provider;
+mod related;
+mod report;
+mod snapshot;
+mod sync;
+mod tracker;
+mod unseen;
+
+pub(crate) use args::Args;
+pub use guard::Refusal;
+pub use history::Reply;
+pub use related::RelatedEvent;
+pub use snapshot::Snapshot;
+pub(crate) use sync::Drainer;
+pub use tracker::{Settings, Tracker};

@@ -1,0 +1,45 @@
+//! Calls the instance provider.
+
+use std::time::Duration;
+
+use sluice_proto::{
+    planner::v1::InstanceState,
+    provider::v1::{
+        GetInstanceRequest, State, TerminateInstanceRequest, provider_service_client::ProviderServiceClient,
+    },
+};
+use tonic::{
+    Status,
+    transport::{Channel, Endpoint},
+};
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(super) struct Provider(ProviderServiceClient<Channel>);
+
+impl Provider {
+    pub(super) fn new(endpoint: Endpoint) -> Self {
+        Self(ProviderServiceClient::new(endpoint.connect_timeout(TIMEOUT).timeout(TIMEOUT).connect_lazy()))
+    }
+
+    pub(super) async fn get(&self, provider_id: String) -> Result<InstanceState, String> {
+        let answer = self.0.clone().get_instance(GetInstanceRequest { provider_id }).await;
+        read(answer.map(|response| response.get_ref().state()))
+    }
+
+    pub(super) async fn terminate(&self, provider_id: String) -> Result<InstanceState, String> {
+        let answer = self.0.clone().terminate_instance(TerminateInstanceRequest { provider_id }).await;
+        read(answer.map(|response| response.get_ref().state()))
+    }
+}
+
+/// Not even NOT_FOUND counts as gone: a proxy, or a provider in the wrong account, says that too.
+fn read(answer: Result<State, Status>) -> Result<InstanceState, String> {
+    match answer {
+        Ok(State::Running) => Ok(InstanceState::Running),
+        Ok(State::Terminating) => Ok(InstanceState::Terminating),
+        Ok(State::Gone) => Ok(InstanceState::Gone),
+        Ok(State::Unspecified) => Err("its answer names no state".into()),
+        Err(status) => Err(format!("{:?}: {}", status.code(), status.message())),
+    }
+}

@@ -1,0 +1,268 @@
+//! Runs the passes: snapshot, plan, write.
+
+use std::time::{Duration, Instant};
+
+use futures::{StreamExt, TryStreamExt, future::OptionFuture, stream};
+use jiff::Timestamp;
+use serde::Deserialize;
+use sluice_convert::{
+    objects::{self, Metadata, Object},
+    requests::Request,
+};
+use sluice_proto::planner::v1::{self, termination_write::Action};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, debug, info_span, warn};
+
+use super::{Args, Refusal, RelatedEvent, Reply, Snapshot, provider::Provider, report::Reporter};
+use crate::{
+    api::{Answer, Api, ApiError},
+    events::Events,
+    index::Change,
+    planner::{Planner, PlannerError},
+    state::{Event, Shared, State},
+    watch::{self, Watchable},
+};
+
+const CALLS_AT_ONCE: usize = 16;
+/// Writes that have not started by then are planned afresh, so that none acts on old news.
+const PLAN_LIFETIME: Duration = Duration::from_secs(2);
+const SHORTEST_REST: Duration = Duration::from_millis(10);
+/// Bounds the harm of a wall clock that jumps.
+const LONGEST_SLEEP: Duration = Duration::from_secs(10);
+/// Our own slice writes reach the index without a watch event to wake us.
+const SLICE_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+const INSTANCE_CHECK_INTERVAL: Duration = Duration::from_secs(2);
+/// Drains come in runs, so their watches outlast each one.
+const WATCH_LINGER: Duration = Duration::from_secs(300);
+
+pub(crate) struct Drainer {
+    state: Shared,
+    client: kube::Client,
+    api: Api,
+    /// `None` plans in process.
+    planner: Option<Planner>,
+    provider: Option<Provider>,
+    reporter: Reporter,
+    related_wanted: tokio::sync::watch::Sender<bool>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum PassError {
+    #[error("planning: {0}")]
+    Plan(#[from] PlannerError),
+    #[error("refused the plan: {0}")]
+    Refused(#[from] Refusal),
+}
+
+impl Drainer {
+    pub(crate) fn new(
+        state: Shared,
+        client: kube::Client,
+        api: Api,
+        planner: Option<Planner>,
+        events: Events,
+        args: &Args,
+    ) -> Self {
+        let provider = args.instance_provider.clone().map(Provider::new);
+        Self {
+            state,
+            client,
+            api,
+            planner,
+            provider,
+            reporter: Reporter::new(events),
+            related_wanted: Default::default(),
+        }
+    }
+
+    /// Drains until `stop`, or, when uninstalling, until nothing is left to undo.
+    pub(crate) async fn run(self, stop: CancellationToken) {
+        tokio::select! {
+            () = self.make_passes(stop) => {}
+            () = self.watch_related() => {}
+            () = self.check_instances() => {}
+        }
+    }
+
+    async fn make_passes(&self, stop: CancellationToken) {
+        while !stop.is_cancelled() {
+            let started = Instant::now();
+            let (snapshot, doubts, due, longest) = {
+                let State { index, slices, drains, .. } = &mut *self.state.lock();
+                if drains.settings().policy.uninstall && drains.is_at_rest() {
+                    return;
+                }
+                self.related_wanted
+                    .send_if_modified(|it| std::mem::replace(it, drains.needs_related()) != *it);
+                let snapshot = drains.next(index, slices, Timestamp::now());
+                let longest = if drains.may_have_work() { SLICE_CHECK_INTERVAL } else { LONGEST_SLEEP };
+                (snapshot, drains.doubts(), drains.next_due(), longest)
+            };
+            if let Some(snapshot) = snapshot {
+                // The snapshot was built under the lock, which slices need too: leave them most of the time.
+                let rest = SHORTEST_REST.max(started.elapsed() * 10);
+                self.pass(snapshot).instrument(info_span!("sync_drains")).await;
+                stop.run_until_cancelled(sleep(rest)).await;
+            } else if !doubts.is_empty() {
+                self.look_up(doubts).await;
+            } else {
+                let wait = due.map(|due| due.duration_since(Timestamp::now()).try_into().unwrap_or_default());
+                let wait = wait.unwrap_or(longest).min(longest);
+                stop.run_until_cancelled(tokio::time::timeout(wait, self.state.drain_work())).await;
+            }
+        }
+    }
+
+    async fn pass(&self, snapshot: Snapshot) {
+        if let Err(error) = self.plan_and_write(&snapshot).await {
+            warn!(%error, "drains were not planned; retrying");
+            let cause = if matches!(error, PassError::Refused(_)) { "guard" } else { "planner" };
+            self.reporter.plan_failures.with_label_values(&[cause]).inc();
+            self.state.lock().drains.failed(Timestamp::now());
+        }
+    }
+
+    async fn plan_and_write(&self, snapshot: &Snapshot) -> Result<(), PassError> {
+        let plan = match &self.planner {
+            Some(planner) => planner.plan_termination(snapshot.request.clone()).await?,
+            None => sluice_plan::plan_termination(&snapshot.request).map_err(PlannerError::from)?,
+        };
+        let writes = self.state.lock().drains.accept(snapshot, &plan, Timestamp::now())?;
+        self.reporter.planned(&plan);
+        let planned = Instant::now();
+        let fresh = writes.into_iter().take_while(|_| planned.elapsed() < PLAN_LIFETIME);
+        stream::iter(fresh)
+            .for_each_concurrent(CALLS_AT_ONCE, |(write, request)| self.write(write, request))
+            .await;
+        Ok(())
+    }
+
+    async fn write(&self, write: &v1::TerminationWrite, request: Option<Request>) {
+        let Some(request) = request else { return self.terminate_instance(write).await };
+        let reply = reply(write, self.api.write(request).await);
+        self.reporter.wrote(write, &reply);
+        self.state.lock().drains.wrote(write, &reply, Timestamp::now());
+    }
+
+    async fn terminate_instance(&self, write: &v1::TerminationWrite) {
+        if let (Some(provider), Some(node), Some(Action::TerminateInstance(call))) =
+            (&self.provider, &write.target, &write.action)
+            && self.api.is_leading()
+        {
+            let answer = provider.terminate(call.provider_id.clone()).await;
+            self.note_provider(&call.provider_id, &answer);
+            self.state.lock().drains.instance_terminated(&node.uid, answer, Timestamp::now());
+        }
+    }
+
+    async fn look_up(&self, doubts: Vec<v1::ObjectRef>) {
+        async fn version<T: Object>(api: &Api, target: &v1::ObjectRef) -> Result<Option<String>, ApiError> {
+            let object = api.get::<T>(&target.namespace, &target.name).await?;
+            Ok(object.map(|object| object.metadata().resource_version.clone()))
+        }
+        let all = stream::iter(doubts).map(Ok).try_for_each_concurrent(CALLS_AT_ONCE, |target| async move {
+            let version = match target.kind.as_str() {
+                "Pod" => version::<objects::Pod>(&self.api, &target).await,
+                "Node" => version::<objects::Node>(&self.api, &target).await,
+                _ => version::<objects::NodeClaim>(&self.api, &target).await,
+            };
+            version.map(|version| self.state.lock().drains.looked_up(&target, version.as_deref()))
+        });
+        if let Err(error) = all.await {
+            warn!(%error, "cannot learn what became of a write; drains wait");
+            self.state.lock().drains.failed(Timestamp::now());
+        }
+    }
+
+    async fn check_instances(&self) {
+        let Some(provider) = &self.provider else { return std::future::pending().await };
+        loop {
+            let instances = {
+                let State { index, drains, .. } = &*self.state.lock();
+                drains.instances_to_check(index)
+            };
+            let check = |(node_uid, provider_id): (String, String)| async move {
+                let answer = provider.get(provider_id.clone()).await;
+                self.note_provider(&provider_id, &answer);
+                self.state.lock().drains.instance_checked(&node_uid, answer);
+                self.state.wake_drains();
+            };
+            stream::iter(instances).for_each_concurrent(CALLS_AT_ONCE, check).await;
+            sleep(INSTANCE_CHECK_INTERVAL).await;
+        }
+    }
+
+    fn note_provider(&self, provider_id: &str, answer: &Result<v1::InstanceState, String>) {
+        if let Err(error) = answer {
+            warn!(provider_id, error, "the instance provider failed; retrying");
+            self.reporter.provider_errors.inc();
+        }
+    }
+
+    async fn watch_related(&self) {
+        use RelatedEvent as To;
+        let mut wanted = self.related_wanted.subscribe();
+        let node_claims = self.state.lock().drains.settings().node_claims;
+        while wanted.wait_for(|wanted| *wanted).await.is_ok() {
+            debug!("starting the watches for drains");
+            let feed = async {
+                tokio::join!(
+                    self.feed::<objects::PodDisruptionBudget, _>(To::Budget),
+                    self.feed::<objects::Deployment, _>(To::Deployment),
+                    self.feed::<objects::ReplicaSet, _>(To::ReplicaSet),
+                    self.feed::<objects::StatefulSet, _>(To::StatefulSet),
+                    self.feed::<objects::NetworkPolicy, _>(To::NetworkPolicy),
+                    self.feed::<objects::PersistentVolumeClaim, _>(To::VolumeClaim),
+                    self.feed::<objects::VolumeAttachment, _>(To::VolumeAttachment),
+                    OptionFuture::from(
+                        node_claims.then(|| self.feed::<objects::NodeClaim, _>(To::NodeClaim))
+                    ),
+                );
+            };
+            let idle = async {
+                while tokio::time::timeout(WATCH_LINGER, wanted.changed()).await.is_ok() || *wanted.borrow() {
+                }
+            };
+            tokio::select! {
+                () = feed => {}
+                () = idle => {}
+            }
+            self.state.apply(Event::Related(To::Stopped));
+        }
+    }
+
+    async fn feed<T: Watchable, M: From<T>>(&self, event: fn(Change<M>) -> RelatedEvent) {
+        let changes = watch::changes::<T>(kube::Api::all(self.client.clone()), Default::default());
+        changes.for_each(async |change| self.state.apply(Event::Related(event(change.map(M::from))))).await;
+    }
+}
+
+fn reply(write: &v1::TerminationWrite, result: Result<Answer, ApiError>) -> Reply {
+    #[derive(Deserialize)]
+    struct Written {
+        metadata: Metadata,
+    }
+    let version = |answer: &Answer| answer.decode::<Written>().ok().map(|it| it.metadata.resource_version);
+    match result {
+        Ok(_) if matches!(write.action, Some(Action::Evict(_))) => Reply { code: 201, ..Reply::default() },
+        // No watch event would follow. Deleting an object that goes at once also returns its old version.
+        Ok(answer) if version(&answer).as_ref() == Some(&write.resource_version) => match write.action {
+            Some(Action::Delete(_)) => Reply { code: 409, ..Reply::default() },
+            _ => Reply {
+                code: 422,
+                message: "the change was dropped, perhaps by a webhook".into(),
+                ..Reply::default()
+            },
+        },
+        Ok(_) => Reply { code: 200, ..Reply::default() },
+        Err(error) => Reply {
+            code: error.code().unwrap_or(0),
+            message: error.status().map_or_else(|| error.to_string(), |status| status.message.clone()),
+            causes: (error.status().and_then(|status| status.details.as_ref()).into_iter())
+                .flat_map(|details| details.causes.iter().map(|cause| cause.reason.clone()))
+                .collect(),
+            retry_after_seconds: error.retry_after().as_secs().try_into().unwrap_or(u32::MAX),
+        },
+    }
+}
