@@ -15,6 +15,7 @@ mod confirm;
 mod guard;
 mod metrics;
 mod ownership;
+mod refusals;
 mod rival;
 mod settings;
 mod shadow;

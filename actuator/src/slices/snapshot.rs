@@ -10,11 +10,7 @@ use sluice_convert::time;
 use sluice_plan::names;
 use sluice_proto::planner::v1::{self, Scope, service_port::Target};
 
-use super::{
-    Mode, Settings,
-    ownership::Claim,
-    tracker::{Pending, Refusals},
-};
+use super::{Mode, Settings, ownership::Claim, refusals::Refusals, tracker::Pending};
 use crate::index::{Index, Key, Pod, Service, Slice};
 
 /// What a request was made from: enough to check its plan and to turn that into writes.
@@ -37,7 +33,7 @@ impl Snapshot {
         index: &Index,
         key: &Key,
         mut pending: Pending,
-        refusals: Option<&Refusals>,
+        refusals: &Refusals,
     ) -> Option<(Self, v1::PlanSlicesRequest)> {
         let service = index.services.get(key).cloned();
         let claim = settings.claim(service.as_ref().map(|service| &service.message), index.slices.of(key))?;
@@ -49,8 +45,8 @@ impl Snapshot {
             },
             |service| service.message.clone(),
         );
-        // Its Services are as good as deleted, and the planner creates nothing for such a Service.
-        message.deleting |= refusals.is_some_and(|refusals| refusals.namespace_terminating);
+        // The planner creates nothing for a Service that is being deleted, and keeps its slices current.
+        message.deleting |= refusals.bars_creates(key);
         let ours = index.slices.of(key).filter(|slice| claim.covers(slice));
         let slices: BTreeMap<_, _> = ours.map(|slice| (slice.header.name.clone(), slice.clone())).collect();
         let is_owned = |slice: &Arc<Slice>| slice.header.owners.iter().any(|owner| owner.uid == message.uid);
@@ -90,7 +86,7 @@ impl Snapshot {
             nodes,
             departed_nodes: departed.map(|name| name.to_string()).collect(),
             slices: index.slices.of(key).map(|slice| snapshot.shown(slice)).collect(),
-            taken_names: refusals.iter().flat_map(|refusals| &refusals.taken_names).cloned().collect(),
+            taken_names: refusals.taken_names(key),
             trigger_time: snapshot.pending.trigger_time.map(time::to_message),
             unpublish: !snapshot.claim.publish,
             policy: Some(v1::SlicePolicy {

@@ -48,7 +48,7 @@ enum SyncError {
     #[error("refused the plan: {0}")]
     Refused(#[from] Refusal),
     #[error("writing slice {slice}: {error}")]
-    Write { slice: String, error: ApiError },
+    Write { slice: String, operation: SliceOperation, error: ApiError },
 }
 
 impl Publisher {
@@ -196,7 +196,7 @@ impl Publisher {
 
     async fn write(&self, key: &Key, write: &v1::SliceWrite, request: Request) -> Result<(), SyncError> {
         let (name, uid) = write.slice.as_ref().map_or(("", ""), |slice| (&slice.name, &slice.uid));
-        let failed = |error| SyncError::Write { slice: name.into(), error };
+        let failed = |error| SyncError::Write { slice: name.into(), operation: write.operation(), error };
         let answer = self.api.write(request).await.map_err(failed)?;
         if write.operation() == SliceOperation::Delete {
             self.state.lock().index.slices.deleted(key, name, uid);
@@ -211,15 +211,14 @@ impl Publisher {
 
     /// Reports a failure as loudly as it deserves, and says what follows from it.
     fn failed(&self, snapshot: Option<&Snapshot>, failure: SyncError) -> Outcome {
-        let SyncError::Write { slice, error } = &failure else {
+        let SyncError::Write { slice, operation, error } = &failure else {
             warn!(error = %failure, "sync failed; it will be retried");
             self.metrics.failed(matches!(failure, SyncError::Refused(_)));
             return Outcome::NotPlanned;
         };
         if error.has_cause("NamespaceTerminating") {
-            return Outcome::NamespaceTerminating;
-        }
-        if error.is_conflict() {
+            debug!(error = %failure, "the namespace is being deleted");
+        } else if error.is_conflict() {
             debug!(error = %failure, "conflict; planning again");
             self.metrics.conflicted();
         } else {
@@ -235,6 +234,9 @@ impl Publisher {
         }
         match error.has_reason("AlreadyExists") {
             true => Outcome::NameTaken(slice.clone()),
+            false if *operation == SliceOperation::Create && error.code() == Some(403) => {
+                Outcome::CreateForbidden
+            }
             false => Outcome::WriteFailed { retry_after: error.retry_after() },
         }
     }

@@ -14,6 +14,7 @@ use sluice_proto::planner::v1;
 
 use super::{
     Mode, Settings, Shadow, Snapshot,
+    refusals::Refusals,
     rival::Rival,
     snapshot::{node_facts, wants_zone_hints, zone},
 };
@@ -32,17 +33,9 @@ pub struct Tracker {
     pending: BTreeMap<Key, Pending>,
     /// Services whose hints depend on every Node.
     hinted: BTreeSet<Key>,
-    refusals: BTreeMap<Key, Refusals>,
+    refusals: Refusals,
     rival: Rival,
     shadow: Shadow,
-}
-
-/// What the API server has said against creating one Service's slices.
-#[derive(Debug, Default)]
-pub(super) struct Refusals {
-    /// Names that belong to a slice of no Service, or of another.
-    pub(super) taken_names: BTreeSet<String>,
-    pub(super) namespace_terminating: bool,
 }
 
 /// The changes to one Service that are not yet published.
@@ -71,8 +64,8 @@ pub enum Outcome {
     WriteFailed { retry_after: Duration },
     /// A create found its name in use.
     NameTaken(String),
-    /// A create was refused because the namespace is being deleted. Updates and deletes still work there.
-    NamespaceTerminating,
+    /// A create was forbidden, as by a quota or in a namespace that is being deleted.
+    CreateForbidden,
 }
 
 impl Tracker {
@@ -82,7 +75,7 @@ impl Tracker {
             settings,
             pending: BTreeMap::new(),
             hinted: BTreeSet::new(),
-            refusals: BTreeMap::new(),
+            refusals: Refusals::default(),
             rival: Rival::default(),
             shadow: Shadow::default(),
         }
@@ -139,7 +132,7 @@ impl Tracker {
         };
         if diff.differs(|service| &service.message.uid) {
             self.pending.remove(key);
-            self.refusals.remove(key);
+            self.refusals.forget(key);
         }
         let routes =
             diff.differs(|service| (&service.message.uid, &service.selector, &service.message.ports));
@@ -206,6 +199,9 @@ impl Tracker {
 
     /// The next Service to sync, if one is due and there is room. [`Self::finish`] must follow.
     pub fn next(&mut self, index: &mut Index, now: Instant) -> Option<Key> {
+        while let Some(key) = self.refusals.lift_bar(now) {
+            self.mark_complete(index, &key, Priority::Normal);
+        }
         for key in self.rival.resume(now) {
             self.queue.add(&key, Priority::Normal);
         }
@@ -225,7 +221,7 @@ impl Tracker {
     /// If the index doubts the Service's slices, they must be listed first.
     pub fn snapshot(&mut self, index: &Index, key: &Key) -> Option<(Snapshot, v1::PlanSlicesRequest)> {
         let pending = self.pending.remove(key)?;
-        let taken = Snapshot::take(&self.settings, index, key, pending, self.refusals.get(key));
+        let taken = Snapshot::take(&self.settings, index, key, pending, &self.refusals);
         if taken.is_none() {
             self.shadow.clear(key);
         }
@@ -253,11 +249,7 @@ impl Tracker {
         }
         match outcome {
             Outcome::Applied => {
-                let lasts =
-                    |refusals: &Refusals| refusals.namespace_terminating && index.services.get(key).is_some();
-                if !self.refusals.get(key).is_some_and(lasts) {
-                    self.refusals.remove(key);
-                }
+                self.refusals.forget_names(key);
                 self.queue.done(key);
             }
             Outcome::Unfinished => {
@@ -270,12 +262,12 @@ impl Tracker {
                 self.queue.retry(key, retry_after, now);
             }
             Outcome::NameTaken(name) => {
-                self.refusals.entry(key.clone()).or_default().taken_names.insert(name);
+                self.refusals.name_is_taken(key, name);
                 index.slices.doubt(key);
                 self.queue.retry(key, Duration::ZERO, now);
             }
-            Outcome::NamespaceTerminating => {
-                self.refusals.entry(key.clone()).or_default().namespace_terminating = true;
+            Outcome::CreateForbidden => {
+                self.refusals.bar_creates(key, now);
                 self.queue.retry(key, Duration::ZERO, now);
             }
         }
@@ -286,10 +278,15 @@ impl Tracker {
 
     /// When there is next something to do without any event.
     pub fn next_due(&self) -> Option<Instant> {
-        [self.queue.next_due(), self.rival.standing_back_until(), self.shadow.next_due()]
-            .into_iter()
-            .flatten()
-            .min()
+        [
+            self.queue.next_due(),
+            self.refusals.next_due(),
+            self.rival.standing_back_until(),
+            self.shadow.next_due(),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     /// How many Services wait for a sync.

@@ -1,15 +1,15 @@
 //! Services that end, return, or stop selecting.
 
 use k8s_openapi::api::{
-    core::v1::{Namespace, Service},
+    core::v1::{Namespace, ResourceQuota, Service},
     discovery::v1::EndpointSlice,
 };
-use kube::ResourceExt;
+use kube::{ResourceExt, api::PostParams};
 use serde_json::json;
-use sluice_tests::{check, eventually, service};
+use sluice_tests::{Scope, check, eventually, object, service};
 
 use crate::{
-    fixture::{published, shared, web, web_pod},
+    fixture::{published, shared, slice, web, web_pod},
     observe::{Observe, endpoints},
 };
 
@@ -81,21 +81,48 @@ async fn in_a_terminating_namespace_a_refused_create_does_not_hold_up_updates() 
     let slices = ns.shows(&["10.1.0.1 ready", "fd00::1 ready"]).await;
 
     cluster.delete::<Namespace>(ns.name()).await;
-    eventually("the API server refuses creates", async || {
-        let options = kube::api::PostParams { dry_run: true, ..Default::default() };
-        check!(ns.api().create(&options, &service("probe").build()).await.is_err());
-        Ok(())
-    })
-    .await;
+    refuses(&ns, slice("probe", "other", "somebody.else").build()).await;
     let v6 = slices.iter().find(|slice| slice.address_type == "IPv6").unwrap();
     ns.delete::<EndpointSlice>(&v6.name_any()).await;
-    let refused = || ns.slice_writes().iter().filter(|call| call.code == 403).count();
     eventually("a create is refused", async || {
-        check!(refused() > 0);
+        check!(ns.slice_writes().iter().any(|call| call.code == 403));
         Ok(())
     })
     .await;
     ns.set_ready("web-1", false).await;
     ns.shows(&["10.1.0.1 unready"]).await;
-    assert_eq!(refused(), 1);
+}
+
+#[tokio::test]
+async fn a_quota_on_slices_holds_up_only_the_new_slice() {
+    let ns = shared().await.namespace("quota").await;
+    ns.create(web_pod(1).port("serve", 8001)).await;
+    ns.create(web().target_port("serve")).await;
+    ns.shows(&["10.1.0.1 ready"]).await;
+    let one = json!({"count/endpointslices.discovery.k8s.io": "1"});
+    ns.create(
+        object::<ResourceQuota>("slices")
+            .spec(json!({"hard": one}))
+            .status(json!({"hard": one, "used": one})),
+    )
+    .await;
+    refuses(&ns, slice("probe", "other", "somebody.else").build()).await;
+
+    ns.create(web_pod(2).port("serve", 8002)).await;
+    assert!(ns.event("FailedToUpdateEndpointSlices").await.message.unwrap().contains("quota"));
+    ns.set_ready("web-1", false).await;
+    ns.shows(&["10.1.0.1 unready"]).await;
+    ns.delete::<ResourceQuota>("slices").await;
+    ns.shows(&["10.1.0.1 unready", "10.1.0.2 ready"]).await;
+}
+
+/// Admission reads from a cache of its own, so a new rule takes a moment to hold.
+async fn refuses(ns: &Scope, slice: EndpointSlice) {
+    eventually("the API server refuses new slices", async || {
+        check!(
+            ns.api().create(&PostParams { dry_run: true, ..PostParams::default() }, &slice).await.is_err()
+        );
+        Ok(())
+    })
+    .await;
 }
