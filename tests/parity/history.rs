@@ -130,9 +130,11 @@ impl<'a> History<'a> {
             }
             5 => json!({"spec": {"trafficDistribution": self.distribution()}}),
             6 => {
-                let key =
-                    self.pick(&[names::TOPOLOGY_MODE, names::TOPOLOGY_MODE, names::TOPOLOGY_AWARE_HINTS]);
-                json!({"metadata": {"annotations": {key: self.pick(&[None, Some("Auto"), Some("auto"), Some("Disabled")])}}})
+                // The API server refuses the two annotations if they differ.
+                let mode = self.pick(&[None, Some("Auto"), Some("auto"), Some("Disabled")]);
+                let (new, old) = self.pick(&[(mode, None), (None, mode), (mode, mode)]);
+                let annotations = json!({names::TOPOLOGY_MODE: new, names::TOPOLOGY_AWARE_HINTS: old});
+                json!({"metadata": {"annotations": annotations}})
             }
             7 if self.one_in(4) => json!({"spec": {"selector": null}}),
             7 => json!({"spec": {"selector": {"app": "web", "track": self.pick(&[None, Some("canary")])}}}),
