@@ -14,7 +14,7 @@ GHZ := github.com/bojand/ghz/cmd/ghz@v0.121.0
 WORKSPACE := --locked --workspace
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: help demo test lint generate test-rust test-go test-nodes bench-drain load tools rust
+.PHONY: help demo test lint generate test-rust test-go test-nodes parity bench-drain load tools rust
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -56,6 +56,11 @@ test-nodes: rust ## Drain real nodes under real traffic (Linux, root)
 	cargo build $(WORKSPACE) --bins --test nodes
 	cargo test $(WORKSPACE) --test nodes --config "target.'cfg(unix)'.runner = ['$(CURDIR)/scripts/isolate.sh']" \
 		-- --test-threads 1 $(ARGS)
+
+parity: rust ## Compare with kube-controller-manager over many random histories; SEEDS sets how many
+	$(TOOLS) $(CONTROL_PLANE)
+	cargo build $(WORKSPACE) --bins --test parity
+	SLUICE_SEEDS=$(or $(SEEDS),100) cargo test $(WORKSPACE) --test parity
 
 bench-drain: rust ## Count the requests that `kubectl drain` and Sluice lose (Linux, root)
 	$(TOOLS) $(REAL_NODES)
