@@ -2,13 +2,13 @@
 
 use jiff::Timestamp;
 use serde::Serialize;
-use sluice_convert::{input::Objects, objects::Node, time};
+use sluice_convert::{objects::Node, time};
 use sluice_plan::names;
 use sluice_proto::planner::v1;
 
 use crate::{
     Error,
-    cluster::{Cluster, Event, Standing},
+    cluster::{Cluster, DrainSnapshot, Event, Standing},
     flags::DrainFlags,
 };
 
@@ -59,11 +59,11 @@ impl NodeReport {
 /// The drains of `nodes` as they are.
 pub(crate) async fn present(
     cluster: &Cluster,
-    objects: &Objects,
+    snapshot: &DrainSnapshot,
     nodes: &[Node],
     flags: &DrainFlags,
 ) -> Result<Vec<NodeReport>, Error> {
-    let mut plan = sluice_plan::plan_termination(&flags.request(objects, Timestamp::now(), false))?;
+    let mut plan = sluice_plan::plan_termination(&flags.request(snapshot, Timestamp::now(), false))?;
     let mut reports = Vec::new();
     for node in nodes {
         let mut report = NodeReport::brief(node);
@@ -88,14 +88,14 @@ pub(crate) async fn present(
 
 /// What draining `nodes` would do. The request is made only in this process's copy of them.
 pub(crate) fn forecast(
-    mut objects: Objects,
+    mut snapshot: DrainSnapshot,
     nodes: &[Node],
     flags: &DrainFlags,
 ) -> Result<v1::Forecast, Error> {
     for mut node in nodes.iter().cloned() {
         node.metadata.annotations.insert(names::DRAIN.into(), "true".into());
-        objects.insert(node);
+        snapshot.objects.insert(node);
     }
-    let plan = sluice_plan::plan_termination(&flags.request(&objects, Timestamp::now(), true))?;
+    let plan = sluice_plan::plan_termination(&flags.request(&snapshot, Timestamp::now(), true))?;
     Ok(plan.forecast.unwrap_or_default())
 }

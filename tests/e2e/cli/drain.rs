@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::{Node, Pod};
 use serde_json::json;
-use sluice_tests::{Cluster, Namespace, Shared, Sluice, node, pod};
+use sluice_tests::{Cluster, Namespace, Shared, Sluice, check, eventually, node, pod, service};
 
 use crate::{assert_fails, assert_says, parse, stock_cluster};
 
@@ -13,7 +13,7 @@ async fn held_node(name: &str) -> (&'static Cluster, Namespace) {
     static SHARED: Shared<(Cluster, Sluice)> = Shared::const_new();
     let start = || async {
         let cluster = Cluster::start().await;
-        let sluice = cluster.sluice(&[]).await;
+        let sluice = cluster.sluice(&["--services=all"]).await;
         (cluster, sluice)
     };
     let (cluster, _) = SHARED.get_or_init(start).await;
@@ -61,6 +61,21 @@ async fn a_held_drain_times_out_is_explained_and_is_cancelled() {
     assert_ne!(json!(cluster.get::<Node>("held").await)["spec"]["unschedulable"], true);
     assert_eq!(follower.exit().await.code(), Some(3), "{}", follower.log());
     assert_eq!(cancel.stdout().await, "node/held: was not draining\n");
+}
+
+#[tokio::test]
+async fn a_dry_run_sees_that_sluice_has_taken_over_the_slices() {
+    let (cluster, ns) = held_node("taken").await;
+    ns.create(service("web").selects("app", "web")).await;
+    ns.create(pod("web").label("app", "web").on("taken").ready_at("10.1.0.2")).await;
+    let dry_run = cluster.kubectl_sluice(&["drain", "--dry-run", "taken"]);
+    eventually("the pod would be withdrawn", async || {
+        let text = dry_run.clone().stdout().await;
+        check!(text.contains("withdraw, evict"), "{text}");
+        Ok(())
+    })
+    .await;
+    assert!(!dry_run.arg("--services=annotated").stdout().await.contains("withdraw, evict"));
 }
 
 #[tokio::test]

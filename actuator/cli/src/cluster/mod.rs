@@ -3,6 +3,7 @@
 mod events;
 mod nodes;
 mod snapshot;
+mod takeover;
 
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ pub(crate) use nodes::{Standing, is_terminating};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use sluice_convert::objects::Object;
+pub(crate) use snapshot::DrainSnapshot;
 
 use crate::{Error, args::Common, error::with_causes};
 
@@ -77,6 +79,15 @@ impl Cluster {
 
     /// An empty `namespace` lists them all.
     async fn list<T: Object>(&self, namespace: &str, params: ListParams) -> Result<Vec<T>, Error> {
+        self.list_as::<T, T>(namespace, params).await
+    }
+
+    /// Lists the kind `T`, and decodes each item as an `Item`.
+    async fn list_as<T: Object, Item: DeserializeOwned>(
+        &self,
+        namespace: &str,
+        params: ListParams,
+    ) -> Result<Vec<Item>, Error> {
         #[derive(Deserialize)]
         struct Page<T> {
             metadata: kube::core::ListMeta,
@@ -85,7 +96,7 @@ impl Cluster {
         let (mut items, mut params) = (Vec::new(), params.limit(PAGE));
         loop {
             let request = url::<T>(namespace).list(&params);
-            let page: Page<T> = self.send(format!("listing {}", T::PLURAL), request).await?;
+            let page: Page<Item> = self.send(format!("listing {}", T::PLURAL), request).await?;
             items.extend(page.items.into_iter().flatten());
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {

@@ -20,10 +20,16 @@ const CONCURRENCY: usize = 8;
 /// Past this many namespaces, one list of the whole cluster is cheaper than one of each.
 const MOST_NAMESPACES: usize = 20;
 
+pub(crate) struct DrainSnapshot {
+    pub(crate) objects: Objects,
+    /// Whether the actuator seems to run with `--services=all`.
+    pub(crate) taken_over: bool,
+}
+
 impl Cluster {
     /// What bears on the drains of `nodes`. Other draining nodes count, since floors and budgets hold
     /// across all of them.
-    pub(crate) async fn drain_objects(&self, nodes: &[Node]) -> Result<Objects, Error> {
+    pub(crate) async fn drain_snapshot(&self, nodes: &[Node]) -> Result<DrainSnapshot, Error> {
         let mut objects = Objects::default();
         self.add::<Node>(&mut objects, &[""]).await?;
         let chosen: BTreeSet<_> = nodes.iter().map(|node| &node.metadata.name).collect();
@@ -53,7 +59,7 @@ impl Cluster {
         // A policy in any namespace may select these pods.
         self.add::<NetworkPolicy>(&mut objects, &[""]).await?;
         self.add::<VolumeAttachment>(&mut objects, &[""]).await?;
-        Ok(objects)
+        Ok(DrainSnapshot { objects, taken_over: self.is_taken_over(&namespaces).await? })
     }
 
     /// One Service, with its namespace's pods and slices. Nodes are left out if the user may not list them.

@@ -86,8 +86,8 @@ impl Follower<'_> {
         if began < self.next_listing {
             return Ok(());
         }
-        let objects = self.cluster.drain_objects(&self.nodes).await?;
-        let fresh = report::present(self.cluster, &objects, &self.nodes, &self.args.flags).await?;
+        let snapshot = self.cluster.drain_snapshot(&self.nodes).await?;
+        let fresh = report::present(self.cluster, &snapshot, &self.nodes, &self.args.flags).await?;
         for (report, fresh) in self.reports.iter_mut().zip(fresh) {
             if report.standing != Standing::Gone {
                 *report = fresh;

@@ -63,7 +63,7 @@ pub(crate) async fn run(args: &Args, common: &Common) -> Result<(), Error> {
 }
 
 async fn dry_run(cluster: &Cluster, nodes: &[Node], args: &Args, common: &Common) -> Result<(), Error> {
-    let forecast = report::forecast(cluster.drain_objects(nodes).await?, nodes, &args.flags)?;
+    let forecast = report::forecast(cluster.drain_snapshot(nodes).await?, nodes, &args.flags)?;
     if let Some(format) = common.output {
         let nodes = nodes.iter().map(NodeReport::brief).collect();
         return format.print(&Report { nodes, forecast: Some(forecast) });

@@ -17,10 +17,10 @@ pub(super) async fn run(
     common: &Common,
 ) -> Result<(), Error> {
     let nodes = cluster.choose_nodes(names, common).await?;
-    let objects = cluster.drain_objects(&nodes).await?;
-    let reports = report::present(cluster, &objects, &nodes, flags).await?;
+    let snapshot = cluster.drain_snapshot(&nodes).await?;
+    let reports = report::present(cluster, &snapshot, &nodes, flags).await?;
     let all_idle = reports.iter().all(|report| report.standing == Standing::NotDraining);
-    let forecast = all_idle.then(|| report::forecast(objects, &nodes, flags)).transpose()?;
+    let forecast = all_idle.then(|| report::forecast(snapshot, &nodes, flags)).transpose()?;
     if let Some(format) = common.output {
         return format.print(&Report { nodes: reports, forecast });
     }

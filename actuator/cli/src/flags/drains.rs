@@ -1,16 +1,17 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use sluice_convert::input::Objects;
 use sluice_plan::names::{MANAGED_BY_SLUICE, MANAGED_BY_UPSTREAM};
 use sluice_proto::planner::v1;
 use sluice_runtime::duration;
+
+use crate::cluster::DrainSnapshot;
 
 #[derive(clap::Args)]
 #[group(id = "drain_flags")]
 #[command(next_help_heading = "How the actuator was started (drains)")]
 pub(crate) struct DrainFlags {
-    /// Whose slices Sluice publishes [default: annotated]
+    /// Whose slices Sluice publishes [default: all if it last wrote kube-controller-manager's, else annotated]
     #[arg(long = "services", value_name = "MODE")]
     mode: Option<Mode>,
     /// Released pods are withdrawn from others' slices by removing a label
@@ -42,7 +43,7 @@ impl DrainFlags {
     /// A snapshot of every drain.
     pub(crate) fn request(
         &self,
-        objects: &Objects,
+        snapshot: &DrainSnapshot,
         now: Timestamp,
         forecast: bool,
     ) -> v1::PlanTerminationRequest {
@@ -55,11 +56,12 @@ impl DrainFlags {
             forecast,
             ..Default::default()
         };
-        let managed_by: &[_] = match self.mode.unwrap_or(Mode::Annotated) {
+        let seen = if snapshot.taken_over { Mode::All } else { Mode::Annotated };
+        let managed_by: &[_] = match self.mode.unwrap_or(seen) {
             Mode::Annotated => &[MANAGED_BY_SLUICE],
             Mode::All => &[MANAGED_BY_SLUICE, MANAGED_BY_UPSTREAM],
             Mode::Shadow | Mode::None => &[],
         };
-        objects.termination_request(now, policy, managed_by)
+        snapshot.objects.termination_request(now, policy, managed_by)
     }
 }

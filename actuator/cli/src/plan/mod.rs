@@ -18,7 +18,7 @@ use sluice_proto::planner::v1;
 use crate::{
     Error,
     args::Common,
-    cluster::Standing,
+    cluster::{DrainSnapshot, Standing},
     flags::{DrainFlags, SliceFlags},
     output::{self, count},
     view,
@@ -66,11 +66,13 @@ struct Answer {
 
 pub(crate) async fn run(args: &Args, common: &Common) -> Result<(), Error> {
     let namespace = common.namespace.as_deref().unwrap_or("default");
-    let mut objects = files::read(&args.files, args.recursive, namespace)?;
-    let has_drain = objects.nodes.values().any(|node| Standing::of(node) != Standing::NotDraining);
+    let input =
+        DrainSnapshot { objects: files::read(&args.files, args.recursive, namespace)?, taken_over: false };
+    let has_drain = input.objects.nodes.values().any(|node| Standing::of(node) != Standing::NotDraining);
     // This comes before the choice of Services, since a drain answers to all of them.
     let drains =
-        has_drain.then(|| args.drains.request(&objects, args.now.unwrap_or_else(Timestamp::now), false));
+        has_drain.then(|| args.drains.request(&input, args.now.unwrap_or_else(Timestamp::now), false));
+    let mut objects = input.objects;
     if !(has_drain && objects.services.is_empty()) {
         choose_services(&mut objects, &args.names, common)?;
     }
