@@ -1,6 +1,6 @@
 //! The cluster under test: one namespace with one large Service and many Services of ten pods.
 
-use std::{net::Ipv4Addr, ops::Range};
+use std::ops::Range;
 
 use k8s_openapi::api::core::v1::{Node, Pod, Service};
 use serde_json::{Value, json};
@@ -34,7 +34,7 @@ impl Workload {
     }
 
     pub(crate) fn node(self, index: usize) -> Builder<Node> {
-        node(&format!("node-{index}")).zone(["zone-a", "zone-b", "zone-c"][index % 3])
+        node(&node_name(index)).zone(["zone-a", "zone-b", "zone-c"][index % 3])
     }
 
     pub(crate) fn service(self, index: usize) -> Builder<Service> {
@@ -42,17 +42,25 @@ impl Workload {
     }
 
     pub(crate) fn pod_name(self, index: usize) -> String {
-        format!("{}-6d4cf56db6-{index:06}", self.app_of(index))
+        format!("pod-6d4cf56db6-{index:06}")
+    }
+
+    /// What tells pods apart: name, app, node and address. Each is of the same length for every pod.
+    pub(crate) fn particulars(self, index: usize) -> [String; 4] {
+        let service = index.checked_sub(self.large).map_or(0, |small| 1 + small / SMALL_SERVICE);
+        let [a, b, c] = [index / 10_000, index / 100 % 100, index % 100].map(|octet| 100 + octet);
+        [self.pod_name(index), app(service), node_name(index % self.nodes()), format!("10.{a}.{b}.{c}")]
     }
 
     /// A ready pod of ordinary weight: twelve variables, resources, a probe and a volume.
     pub(crate) fn pod(self, index: usize) -> Builder<Pod> {
         let variable = |n| json!({"name": format!("SETTING_{n}"), "value": format!("value-of-setting-{n}")});
         let resources = json!({"cpu": "100m", "memory": "128Mi"});
-        pod(&self.pod_name(index))
-            .label("app", &self.app_of(index))
+        let [name, app, node, address] = self.particulars(index);
+        pod(&name)
+            .label("app", &app)
             .label("pod-template-hash", "6d4cf56db6")
-            .on(&format!("node-{}", index % self.nodes()))
+            .on(&node)
             .port("http", 8080)
             .container(json!({
                 "env": (0..12).map(variable).collect::<Value>(),
@@ -61,16 +69,16 @@ impl Workload {
                 "volumeMounts": [{"name": "scratch", "mountPath": "/scratch"}],
             }))
             .spec(json!({"volumes": [{"name": "scratch", "emptyDir": {}}]}))
-            .ready_at(&Ipv4Addr::from_bits(0x0a40_0001 + index as u32).to_string())
-    }
-
-    fn app_of(self, pod: usize) -> String {
-        app(pod.checked_sub(self.large).map_or(0, |small| 1 + small / SMALL_SERVICE))
+            .ready_at(&address)
     }
 }
 
 fn app(service: usize) -> String {
-    if service == 0 { "large".into() } else { format!("small-{service}") }
+    format!("app-{service:05}")
+}
+
+fn node_name(index: usize) -> String {
+    format!("node-{index:04}")
 }
 
 /// Some of the pods, the same ones on every run.

@@ -1,5 +1,6 @@
 //! Runs the real binaries at sizes that no API server here could hold.
 
+mod pods;
 mod source;
 
 use std::{ops::Range, time::Instant};
@@ -26,7 +27,7 @@ pub(crate) async fn run() {
 async fn measure(pods: usize) -> [(&'static str, f64); 6] {
     let workload = Workload { pods, large: pods / 3 };
     eprintln!("{pods} pods, {} nodes, {} Services", workload.nodes(), workload.services());
-    let source = Source::serve(workload).await;
+    let source = Source::serve(workload, pods::Pods::sample(workload).await).await;
     let planner = planner().start().await;
     let started = Instant::now();
     let actuator = actuator(source.kubeconfig()).planner(&planner).arg("--services=all").start().await;

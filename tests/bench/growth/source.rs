@@ -21,9 +21,10 @@ use serde_json::{Value, json};
 use sluice_tests::scratch_dir;
 use tokio::{net::TcpListener, sync::watch};
 
+use super::pods::Pods;
 use crate::workload::{NAMESPACE, Workload};
 
-const PAGE: usize = 500;
+pub(super) const PAGE: usize = 500;
 
 type Chunk = Result<Frame<Bytes>, Infallible>;
 type Body = Either<Full<Bytes>, StreamBody<mpsc::UnboundedReceiver<Chunk>>>;
@@ -34,8 +35,8 @@ pub(super) struct Source {
 }
 
 struct Store {
-    workload: Workload,
-    /// Each resource's objects as JSON, made beforehand so that the cold start does not wait for us.
+    pods: Pods,
+    /// The other resources' objects as JSON, made beforehand so that the cold start does not wait for us.
     lists: HashMap<&'static str, Vec<String>>,
     /// By resource, each with a receiver for the watch to take: no event is lost before it connects.
     watches: HashMap<&'static str, (mpsc::UnboundedSender<Chunk>, Option<mpsc::UnboundedReceiver<Chunk>>)>,
@@ -45,7 +46,7 @@ struct Store {
 }
 
 impl Source {
-    pub(super) async fn serve(workload: Workload) -> Self {
+    pub(super) async fn serve(workload: Workload, pods: Pods) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("listen on loopback");
         let server = format!("http://{}", listener.local_addr().expect("an address"));
         let kubeconfig = scratch_dir("growth").join("kubeconfig");
@@ -56,7 +57,7 @@ impl Source {
         });
         std::fs::write(&kubeconfig, config.to_string()).expect("write the kubeconfig");
 
-        let store = Arc::new(Mutex::new(Store::new(workload)));
+        let store = Arc::new(Mutex::new(Store::new(workload, pods)));
         let served = store.clone();
         tokio::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
@@ -74,10 +75,8 @@ impl Source {
     }
 
     pub(super) fn make_unready(&self, pod: usize) {
-        let mut store = lock(&self.store);
-        let unready = json!({"conditions": [{"type": "Ready", "status": "False"}]});
-        let pod = store.workload.pod(pod).status(unready).into_json();
-        store.publish("pods", pod);
+        let store = lock(&self.store);
+        store.send("pods", store.pods.unready_event(pod));
     }
 
     /// Waits until the slices hold exactly this many ready endpoints.
@@ -98,14 +97,16 @@ async fn answer(store: Arc<Mutex<Store>>, request: Request<Incoming>) -> hyper::
     let last = head.uri.path().rsplit('/').next().unwrap_or_default();
     let parameter = |name| head.uri.query()?.split('&').find_map(|pair| pair.strip_prefix(name));
     let mut store = lock(&store);
+    let from = parameter("continue=").map_or(0, |at| at.parse().expect("our token"));
     let text = match head.method {
         Method::GET if parameter("watch=").is_some() => {
             let events = store.watches.get_mut(last).and_then(|(_, events)| events.take());
             return Ok(Response::new(Either::Right(StreamBody::new(events.expect("one watch a resource")))));
         }
-        Method::GET => {
-            store.page(last, parameter("continue=").map_or(0, |at| at.parse().expect("our token")))
+        Method::GET if last == "pods" => {
+            return Ok(Response::new(Either::Left(store.pods.page(from).into())));
         }
+        Method::GET => store.page(last, from),
         // Sluice's patch of a slice holds all of it but the name.
         Method::PATCH => store.write_slice(&body, Some(last)),
         Method::POST if last == "endpointslices" => store.write_slice(&body, None),
@@ -115,11 +116,10 @@ async fn answer(store: Arc<Mutex<Store>>, request: Request<Incoming>) -> hyper::
 }
 
 impl Store {
-    fn new(workload: Workload) -> Self {
+    fn new(workload: Workload, pods: Pods) -> Self {
         let list = |count, make: &dyn Fn(usize) -> Value| (0..count).map(|n| stored(make(n), 1)).collect();
         let service = |n| workload.service(n).spec(json!({"clusterIP": "10.96.0.2", "ipFamilies": ["IPv4"]}));
         let lists = HashMap::from([
-            ("pods", list(workload.pods, &|n| workload.pod(n).into_json())),
             ("nodes", list(workload.nodes(), &|n| workload.node(n).into_json())),
             ("services", list(workload.services(), &|n| service(n).into_json())),
             ("endpointslices", Vec::new()),
@@ -128,9 +128,9 @@ impl Store {
             let (sender, receiver) = mpsc::unbounded();
             (resource, (sender, Some(receiver)))
         };
-        let watches = lists.keys().copied().map(watch).collect();
+        let watches = lists.keys().copied().chain(["pods"]).map(watch).collect();
         Self {
-            workload,
+            pods,
             lists,
             watches,
             version: 1,
@@ -165,8 +165,12 @@ impl Store {
         self.version += 1;
         let object = stored(object, self.version);
         let event = format!("{{\"type\":\"MODIFIED\",\"object\":{object}}}\n");
-        self.watches[resource].0.unbounded_send(Ok(Frame::data(event.into()))).expect("the watch is open");
+        self.send(resource, event.into());
         object
+    }
+
+    fn send(&self, resource: &str, event: Vec<u8>) {
+        self.watches[resource].0.unbounded_send(Ok(Frame::data(event.into()))).expect("the watch is open");
     }
 }
 

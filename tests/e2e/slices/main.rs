@@ -8,6 +8,7 @@ mod hints;
 mod lifecycle;
 mod nodes;
 mod observe;
+mod protobuf;
 mod publishing;
 mod repair;
 mod shadow;

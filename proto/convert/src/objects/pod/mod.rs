@@ -1,3 +1,5 @@
+mod protobuf;
+
 use serde::{Deserialize, de::IgnoredAny};
 use sluice_plan::names;
 use sluice_proto::planner::v1;

@@ -1,5 +1,7 @@
 //! Watches that never end, as streams of [`Change`]s to slim objects.
 
+mod pods;
+
 use std::{borrow::Cow, fmt::Debug, time::Duration};
 
 use futures::{Stream, StreamExt, stream};
@@ -33,7 +35,7 @@ pub(crate) async fn feed(client: Client, state: Shared) {
         changes.for_each(async |change| state.apply(event(change.map(R::from)))).await;
     }
     tokio::join!(
-        one::<objects::Pod, _>(&client, &state, state::Event::Pod),
+        pods::follow(&client, |change| state.apply(state::Event::Pod(change.map(Into::into)))),
         one::<objects::Service, _>(&client, &state, state::Event::Service),
         one::<objects::Node, _>(&client, &state, state::Event::Node),
         one::<objects::EndpointSlice, _>(&client, &state, state::Event::Slice),
@@ -49,34 +51,49 @@ pub(crate) fn changes<T: Watchable>(
     config: watcher::Config,
 ) -> impl Stream<Item = Change<T>> {
     let start = move || watcher(api.clone(), config.clone()).boxed();
-    stream::unfold((start(), start, FIRST_RETRY), |(mut events, start, mut retry)| async move {
-        loop {
-            let change = match events.next().await {
-                // Sent before every attempt to list, so it is no sign of recovery.
-                Some(Ok(Event::Init)) => return Some((Change::ListStarted, (events, start, retry))),
-                Some(Ok(Event::InitApply(slim))) => {
-                    return Some((Change::Put(slim.object), (events, start, retry)));
-                }
-                Some(Ok(Event::Apply(slim))) => Change::Put(slim.object),
-                Some(Ok(Event::Delete(slim))) => Change::Deleted(slim.object),
-                Some(Ok(Event::InitDone)) => Change::ListDone,
+    stream::unfold((start(), start, BackOff::default()), |(mut events, start, mut back_off)| async move {
+        let event = loop {
+            match events.next().await {
+                Some(Ok(event)) => break event,
                 Some(Err(error)) => {
                     report(T::PLURAL, &error);
                     if cannot_resume(&error) {
                         events = start();
                     }
-                    tokio::time::sleep(retry.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-                    retry = (retry * 2).min(LONGEST_RETRY);
-                    continue;
+                    back_off.wait().await;
                 }
-                None => {
-                    events = start();
-                    continue;
-                }
-            };
-            return Some((change, (events, start, FIRST_RETRY)));
+                None => events = start(),
+            }
+        };
+        if matches!(event, Event::Apply(_) | Event::Delete(_)) {
+            back_off.reset();
         }
+        let change = match event {
+            Event::Init => Change::ListStarted,
+            Event::InitApply(slim) | Event::Apply(slim) => Change::Put(slim.object),
+            Event::Delete(slim) => Change::Deleted(slim.object),
+            Event::InitDone => Change::ListDone,
+        };
+        Some((change, (events, start, back_off)))
     })
+}
+
+/// Reset it on an event, not on a list: a list that is always followed by a failed watch must slow down.
+#[derive(Default)]
+struct BackOff {
+    failures: u32,
+}
+
+impl BackOff {
+    async fn wait(&mut self) {
+        let longest = FIRST_RETRY.saturating_mul(2u32.saturating_pow(self.failures)).min(LONGEST_RETRY);
+        self.failures = self.failures.saturating_add(1);
+        tokio::time::sleep(longest.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+    }
+
+    fn reset(&mut self) {
+        self.failures = 0;
+    }
 }
 
 /// kube lists again only after a 410 inside the stream. It would skip an event that it cannot decode, and
@@ -96,7 +113,7 @@ fn report(resource: &str, error: &Error) {
         Error::WatchError(status) if status.code == 410 => {
             debug!(resource, "the watch expired; listing again")
         }
-        // serde quotes the value that it could not read, and that may be a pod's.
+        // serde quotes the value that it could not read, and that may be a secret.
         Error::InitialListFailed(kube::Error::SerdeError(_))
         | Error::WatchFailed(kube::Error::SerdeError(_)) => {
             warn!(resource, "the API server sent an unreadable object; listing again");

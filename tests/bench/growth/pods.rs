@@ -1,0 +1,80 @@
+//! Any number of pods in protobuf, stamped from one that a real API server encoded.
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use sluice_tests::Cluster;
+
+use super::source::PAGE;
+use crate::workload::{NAMESPACE, Workload};
+
+pub(super) struct Pods {
+    workload: Workload,
+    ready: Stamp,
+    unready: Stamp,
+}
+
+struct Stamp {
+    encoded: Vec<u8>,
+    /// Where each of a pod's [`fields`] stands.
+    places: Vec<Vec<usize>>,
+}
+
+impl Pods {
+    pub(super) async fn sample(workload: Workload) -> Self {
+        let cluster = Cluster::start().await;
+        let namespace = cluster.within(NAMESPACE);
+        let pod: Pod = namespace.create(workload.pod(0)).await;
+        let mut fields = fields(workload, 0);
+        fields[0] = pod.uid().expect("a UID");
+        let stamp = async || {
+            let encoded = namespace.pod_protobuf(&pod.name_any()).await;
+            let places = |field: &String| {
+                (0..encoded.len()).filter(|at| encoded[*at..].starts_with(field.as_bytes())).collect()
+            };
+            Stamp { places: fields.iter().map(places).collect(), encoded }
+        };
+        let ready = stamp().await;
+        namespace.set_ready(&pod.name_any(), false).await;
+        Self { workload, ready, unready: stamp().await }
+    }
+
+    /// One page of a PodList.
+    pub(super) fn page(&self, from: usize) -> Vec<u8> {
+        let to = self.workload.pods.min(from + PAGE);
+        let token = if to < self.workload.pods { to.to_string() } else { String::new() };
+        let metadata = field(1, &[field(2, b"1"), field(3, token.as_bytes())].concat());
+        let items = (from..to).map(|pod| field(2, &self.stamp(&self.ready, pod)));
+        envelope(&[metadata].into_iter().chain(items).collect::<Vec<_>>().concat())
+    }
+
+    /// One frame of a watch.
+    pub(super) fn unready_event(&self, pod: usize) -> Vec<u8> {
+        let object = field(1, &envelope(&self.stamp(&self.unready, pod)));
+        let event = [field(1, b"MODIFIED"), field(2, &object)].concat();
+        [&(event.len() as u32).to_be_bytes()[..], &event].concat()
+    }
+
+    fn stamp(&self, stamp: &Stamp, pod: usize) -> Vec<u8> {
+        let mut encoded = stamp.encoded.clone();
+        for (field, places) in fields(self.workload, pod).iter().zip(&stamp.places) {
+            places.iter().for_each(|at| encoded[*at..][..field.len()].copy_from_slice(field.as_bytes()));
+        }
+        encoded
+    }
+}
+
+/// A pod's UID, then its particulars.
+fn fields(workload: Workload, pod: usize) -> Vec<String> {
+    [format!("{pod:036}")].into_iter().chain(workload.particulars(pod)).collect()
+}
+
+fn field(number: u8, content: &[u8]) -> Vec<u8> {
+    let mut encoded = vec![number << 3 | 2];
+    prost::encode_length_delimiter(content.len(), &mut encoded).expect("a Vec grows");
+    encoded.extend(content);
+    encoded
+}
+
+fn envelope(object: &[u8]) -> Vec<u8> {
+    [b"k8s\0", &field(2, object)[..]].concat()
+}
