@@ -43,17 +43,30 @@ impl NodeReport {
         }
     }
 
-    /// The actuator's warnings that the plan made here does not repeat, the latest of each.
+    /// The actuator's warnings that still hold and that the plan made here does not repeat, the latest of each.
     pub(crate) fn further_warnings(&self) -> Vec<&Event> {
-        let blockers = self.progress.iter().flat_map(|progress| &progress.blockers);
-        let shown = |event: &Event| blockers.clone().any(|blocker| event.message.contains(&blocker.message));
+        let Some(progress) = &self.progress else { return Vec::new() };
         let mut warnings: Vec<&Event> = Vec::new();
-        for event in self.events.iter().filter(|event| event.r#type == "Warning" && !shown(event)) {
-            warnings.retain(|earlier| earlier.message != event.message);
-            warnings.push(event);
+        for event in self.events.iter().filter(|event| event.r#type == "Warning") {
+            let repeats = progress.blockers.iter().any(|blocker| event.message.contains(&blocker.message));
+            if !repeats && !is_cleared(event, progress) {
+                warnings.retain(|earlier| earlier.message != event.message);
+                warnings.push(event);
+            }
         }
         warnings
     }
+}
+
+/// Whether the Event told of a blocker of a pod that has since been evicted.
+fn is_cleared(event: &Event, progress: &v1::NodeProgress) -> bool {
+    let mut words = event.message.split(' ').skip_while(|word| *word != "Pod");
+    let Some(named) = words.nth(1).filter(|_| event.message.contains("(blocking since ")) else {
+        return false;
+    };
+    let named = named.trim_end_matches([':', ',', '.']).split_once('/');
+    let mut held = progress.pods.iter().filter(|pod| pod.step() != v1::PodStep::Terminating);
+    !held.any(|pod| pod.pod.as_ref().is_some_and(|pod| named == Some((&pod.namespace, &pod.name))))
 }
 
 /// The drains of `nodes` as they are.

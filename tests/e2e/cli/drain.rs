@@ -1,8 +1,11 @@
 //! `drain`, `explain` and `cancel` on drains that an actuator carries out, or that none does.
 
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::{
+    admissionregistration::v1::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding},
+    core::v1::{Node, Pod},
+};
 use serde_json::json;
-use sluice_tests::{Cluster, Namespace, Shared, Sluice, check, eventually, node, pod, service};
+use sluice_tests::{Cluster, Namespace, Shared, Sluice, check, eventually, node, object, pod, service};
 
 use crate::{assert_fails, assert_says, parse, stock_cluster};
 
@@ -38,6 +41,8 @@ async fn a_drain_is_followed_to_its_end_in_plain_lines() {
     assert_says(&log, &["job: done", "node/whole: drained\n"]);
     assert!(!log.contains('\x1b') && log.matches("Waiting will not help").count() == 1, "{log}");
 
+    let explained = cluster.kubectl_sluice(&["explain", "whole"]).stdout().await;
+    assert!(explained.starts_with("node/whole: drained\n") && !explained.contains(HOLD), "{explained}");
     let again = parse(&cluster.kubectl_sluice(&["drain", "whole", "-o", "json"]).stdout().await);
     assert_eq!(again["nodes"][0]["standing"], "Drained");
 }
@@ -76,6 +81,34 @@ async fn a_dry_run_sees_that_sluice_has_taken_over_the_slices() {
     })
     .await;
     assert!(!dry_run.arg("--services=annotated").stdout().await.contains("withdraw, evict"));
+}
+
+#[tokio::test]
+async fn a_refusal_that_only_the_actuator_sees_is_shown() {
+    let (cluster, ns) = held_node("refused").await;
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/eviction"]});
+    let check =
+        json!({"expression": format!("request.namespace != '{}'", ns.name()), "message": "ask the owner"});
+    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [check]});
+    cluster.create(object::<ValidatingAdmissionPolicy>("refuse").spec(policy)).await;
+    let binding = json!({"policyName": "refuse", "validationActions": ["Deny"]});
+    cluster.create(object::<ValidatingAdmissionPolicyBinding>("refuse").spec(binding)).await;
+    let probe = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "job"}});
+    let path = format!("/api/v1/namespaces/{}/pods/job/eviction?dryRun=All", ns.name());
+    eventually("the policy is in force", async || {
+        let answer =
+            cluster.kubectl(&["create", "--raw", &path, "-f", "-"]).stdin(probe.to_string()).run().await;
+        check!(answer.stderr.contains("ask the owner"), "{answer:?}");
+        Ok(())
+    })
+    .await;
+
+    ns.annotate::<Pod>("job", HOLD, None).await;
+    cluster.kubectl_sluice(&["drain", "refused"]).spawn().logged("ask the owner").await;
+    assert_says(
+        &cluster.kubectl_sluice(&["explain", "refused"]).stdout().await,
+        &["warning", "ask the owner"],
+    );
 }
 
 #[tokio::test]

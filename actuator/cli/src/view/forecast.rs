@@ -16,8 +16,7 @@ pub(crate) fn render(text: &mut Text, forecast: &v1::Forecast) {
         let name = words::name(pod.pod.as_ref());
         text.line(tone, format!("{number:>4}. {action:<16}{name} on {}", pod.node_name));
         // The action already tells of the usual short waits.
-        let notable =
-            |it: &&v1::Blocker| pod.step() == PodStep::Blocked || it.severity() != v1::Severity::Detail;
+        let notable = |it: &&v1::Blocker| pod.step() == PodStep::Blocked || !it.waiting_helps;
         pod.blockers.iter().filter(notable).for_each(|it| progress::blocker(text, "        ", it, None));
         for note in pod.notes.iter().filter(|note| note.severity() == v1::Severity::Warning) {
             text.line(Tone::Caution, format!("        warning: {}", note.message));

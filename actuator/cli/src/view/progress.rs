@@ -42,10 +42,15 @@ pub(crate) fn render(text: &mut Text, report: &NodeReport, now: Timestamp, detai
         }
     }
     text.line(Tone::Heading, heading);
+    let warnings = report.further_warnings();
     if let Some(progress) = progress {
         pods(text, progress, now, detail);
+        if detail == Detail::Everything {
+            let is_told =
+                |note: &v1::Note| warnings.iter().any(|event| event.message.contains(&note.message));
+            text.notes(progress.notes.iter().filter(|note| !is_told(note)));
+        }
     }
-    let warnings = report.further_warnings();
     for event in &warnings[warnings.len().saturating_sub(WARNINGS)..] {
         let age = words::span(event.last_timestamp.unwrap_or(now), now);
         text.line(Tone::Caution, format!("  warning, {age} ago: {}", event.message));
@@ -70,9 +75,6 @@ fn pods(text: &mut Text, progress: &v1::NodeProgress, now: Timestamp, detail: De
         blockers.remove(&name).into_iter().flatten().for_each(|it| blocker(text, "      ", it, Some(now)));
     }
     blockers.into_values().flatten().for_each(|it| blocker(text, "  ", it, Some(now)));
-    if detail == Detail::Everything {
-        text.notes(&progress.notes);
-    }
 }
 
 /// With no `now`, it does not say since when.
@@ -105,7 +107,7 @@ pub(crate) fn facts(report: &NodeReport) -> Vec<(Subject, String)> {
             let mut line =
                 format!("{node}: {}{}: {}", pod.unwrap_or_default(), blocker.reason, blocker.message);
             if !blocker.waiting_helps {
-                line += &format!(" Waiting will not help. {}", blocker.remedy);
+                line += &format!(". Waiting will not help. {}", blocker.remedy);
             }
             facts.push((Subject::Other, line));
         }
