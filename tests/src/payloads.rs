@@ -3,7 +3,7 @@
 use sluice_proto::planner::v1::{
     AddressType, Budget, EndpointSlice, LabelSelector, Node, NodeLifecycle, OwnerRef, PlanSlicesRequest,
     PlanTerminationRequest, Pod, PodLifecycle, PodPhase, Scope, Service, ServicePort, Workload,
-    service_port::Target,
+    service_port::Target, termination_write::Action,
 };
 
 const NAMESPACE: &str = "load";
@@ -48,7 +48,8 @@ pub fn one_change_partial(pods: usize) -> PlanSlicesRequest {
     request
 }
 
-/// A deleted node with `pods` pods. Each ten are half of a Deployment with a Service and a budget.
+/// A deleted node with `pods` pods, just cordoned.
+/// Each ten are half of a Deployment with a Service and a budget.
 pub fn termination(pods: usize) -> PlanTerminationRequest {
     let lifecycle =
         |index| NodeLifecycle { uid: uid(2, index), resource_version: "1".into(), ..Default::default() };
@@ -61,7 +62,20 @@ pub fn termination(pods: usize) -> PlanTerminationRequest {
     let nodes = nodes.map(|(lifecycle, index)| Node { lifecycle: Some(lifecycle.into()), ..node(index) });
     let mut request = PlanTerminationRequest { now: Some(NOW), nodes: nodes.collect(), ..Default::default() };
     (0..pods / 10).for_each(|index| add_deployment(&mut request, index));
+    cordon(&mut request);
     request
+}
+
+/// Applies the first plan, which deals with the Node only and would be too easy a case.
+fn cordon(request: &mut PlanTerminationRequest) {
+    let first = sluice_plan::plan_termination(request).expect("a valid snapshot").writes.remove(0);
+    let Some(Action::Patch(patch)) = first.action else { panic!("expected a patch, not {first:?}") };
+    let node = &mut request.nodes[0];
+    node.labels.extend(patch.set_labels);
+    let lifecycle = node.lifecycle.get_or_insert_default();
+    lifecycle.annotations.extend(patch.set_annotations);
+    lifecycle.taints = patch.taints.unwrap_or_default().items;
+    lifecycle.unschedulable = true;
 }
 
 fn add_deployment(request: &mut PlanTerminationRequest, index: usize) {

@@ -43,6 +43,10 @@ struct Drain {
 impl Reporter {
     pub(super) fn new(events: Events) -> Self {
         use metrics::{counter, counters, gauges, histograms};
+        let plan_failures =
+            counters("sluice_drain_plan_failures_total", "Passes that got no usable plan", &["cause"]);
+        // A series that starts at zero lets an alert see its first step.
+        ["planner", "guard"].iter().for_each(|cause| plan_failures.with_label_values(&[cause]).reset());
         Self {
             events,
             drains: Mutex::default(),
@@ -66,11 +70,7 @@ impl Reporter {
             writes: counters("sluice_drain_writes_total", "Writes made for drains", &["reason", "result"]),
             drained: counter("sluice_nodes_drained_total", "Nodes whose Drained condition became True"),
             terminated: counter("sluice_nodes_terminated_total", "Deleted Nodes whose finalizer was removed"),
-            plan_failures: counters(
-                "sluice_drain_plan_failures_total",
-                "Passes that got no usable plan",
-                &["cause"],
-            ),
+            plan_failures,
             provider_errors: counter("sluice_provider_errors_total", "Failed calls to the instance provider"),
         }
     }

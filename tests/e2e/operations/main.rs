@@ -1,6 +1,7 @@
 //! Running Sluice in production: planner replicas, failover, telemetry, and the promised names.
 
 mod failover;
+mod names;
 mod replicas;
 mod site;
 mod traces;

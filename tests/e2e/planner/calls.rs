@@ -30,6 +30,16 @@ async fn small_and_large_snapshots_get_the_cores_plan() {
 }
 
 #[tokio::test]
+async fn a_termination_gets_the_cores_plan() {
+    let planner = planner().start().await;
+    let request = payloads::termination(110);
+    let expected = sluice_plan::plan_termination(&request).unwrap();
+    assert!(expected.writes.len() >= 11, "every Deployment loses a pod: {:?}", expected.writes);
+    let answer = PlannerServiceClient::new(connect(&planner)).plan_termination(request).await.unwrap();
+    assert_eq!(answer.into_inner().plan, Some(expected));
+}
+
+#[tokio::test]
 async fn an_empty_request_is_refused_with_the_missing_fields_name() {
     let planner = planner().start().await;
     let mut client = PlannerServiceClient::new(connect(&planner));
