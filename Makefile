@@ -14,7 +14,8 @@ GHZ := github.com/bojand/ghz/cmd/ghz@v0.121.0
 WORKSPACE := --locked --workspace
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: help demo test lint generate test-rust test-go test-nodes parity bench-drain load tools rust
+.PHONY: help demo test lint generate test-rust test-go test-nodes parity simulate
+.PHONY: bench bench-growth bench-core bench-drain load tools release rust
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -62,19 +63,36 @@ parity: rust ## Compare with kube-controller-manager over many random histories;
 	cargo build $(WORKSPACE) --bins --test parity
 	SLUICE_SEEDS=$(or $(SEEDS),100) cargo test $(WORKSPACE) --test parity
 
+simulate: rust ## Run the simulation over many more histories; SEEDS is a range
+	SLUICE_SIM_SEEDS=$(or $(SEEDS),1000..20000) cargo test $(WORKSPACE) --test simulation
+
+bench: release ## Measure Sluice beside kube-controller-manager at 10,000 pods (Linux)
+	$(TOOLS) etcd kube-apiserver kube-controller-manager
+	cargo bench $(WORKSPACE) --bench cost -- compare $(ARGS)
+
+bench-growth: release ## Measure Sluice at 15,000 and 150,000 pods (Linux)
+	$(TOOLS) etcd kube-apiserver
+	cargo bench $(WORKSPACE) --bench cost -- growth
+
+bench-core: rust ## Time the planning rules alone
+	cargo bench $(WORKSPACE) --bench slices --bench termination
+
 bench-drain: rust ## Count the requests that `kubectl drain` and Sluice lose (Linux, root)
 	$(TOOLS) $(REAL_NODES)
 	cargo build $(WORKSPACE) --bins
 	scripts/isolate.sh $(TARGET)/debug/sluice-bench-drain
 
-load: rust ## Load the planner with ghz, and compare it with upstream's Go library (Linux)
+load: release ## Load the planner with ghz, and compare it with upstream's Go library (Linux)
 	$(TOOLS) go
 	command -v ghz >/dev/null || GOBIN=$(CURDIR)/.cache/bin go install $(GHZ)
-	cargo build --release $(WORKSPACE) --bins --bench load
 	cargo bench $(WORKSPACE) --bench load -- $(ARGS)
 
 tools: ## Fetch what `cargo test` needs
 	$(TOOLS) $(CONTROL_PLANE) buf grpcurl kustomize helm promtool go python3
+
+# Naming a benchmark gives the binaries the benchmarks' features, so the dependencies are built once.
+release: rust
+	cargo build --release $(WORKSPACE) --bin sluice-planner --bin sluice-actuator --bench cost
 
 rust:
 	@command -v cargo >/dev/null || { echo "Rust is missing: install it from https://rustup.rs" >&2; exit 1; }
