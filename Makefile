@@ -12,6 +12,8 @@ GHZ := github.com/bojand/ghz/cmd/ghz@v0.121.0
 
 # Always the whole workspace: another choice of packages changes features and rebuilds the dependencies.
 WORKSPACE := --locked --workspace
+# Naming a test gives the dependencies the features that they have in `make test`, for the same reason.
+BUILD := cargo build $(WORKSPACE) --bins --test nodes
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
 .PHONY: help demo test lint generate test-rust test-go test-nodes parity simulate
@@ -22,7 +24,7 @@ help: ## List the targets
 
 demo: rust ## Show Sluice on a throwaway control plane; STAY=1 keeps it up
 	$(TOOLS) etcd kube-apiserver kube-controller-manager kubectl
-	cargo build $(WORKSPACE) --bins
+	$(BUILD)
 	@$(TARGET)/debug/sluice-demo $(if $(STAY),--stay)
 
 test: lint test-rust test-go ## Lint, then run the unit and end-to-end tests
@@ -54,7 +56,7 @@ test-go: ## Run the Go tests
 
 test-nodes: rust ## Drain real nodes under real traffic (Linux, root)
 	$(TOOLS) $(REAL_NODES) helm
-	cargo build $(WORKSPACE) --bins --test nodes
+	$(BUILD)
 	cargo test $(WORKSPACE) --test nodes --config "target.'cfg(unix)'.runner = ['$(CURDIR)/scripts/isolate.sh']" \
 		-- --test-threads 1 $(ARGS)
 
@@ -79,7 +81,7 @@ bench-core: rust ## Time the planning rules alone
 
 bench-drain: rust ## Count the requests that `kubectl drain` and Sluice lose (Linux, root)
 	$(TOOLS) $(REAL_NODES)
-	cargo build $(WORKSPACE) --bins
+	$(BUILD)
 	scripts/isolate.sh $(TARGET)/debug/sluice-bench-drain
 
 load: release ## Load the planner with ghz, and compare it with upstream's Go library (Linux)

@@ -31,7 +31,7 @@ pub(crate) fn say(text: &str) {
 /// Shows something read from the cluster.
 pub(crate) async fn show(text: &str) {
     for line in text.lines() {
-        println!("    {}", line.trim_end());
+        println!("{}", format!("    {line}").trim_end());
     }
     if is_watched() {
         tokio::time::sleep(BEAT).await;

@@ -33,6 +33,11 @@ pub(crate) async fn stage_by_stage(Stage { cluster, ns, kubelet }: &Stage) {
     }
     // Each pod stays terminating until its stage has been shown.
     kubelet.stop("n3");
+    eventually("Sluice manages the node", async || {
+        check!(!cluster.get::<Node>("n3").await.finalizers().is_empty());
+        Ok(())
+    })
+    .await;
     screen::kubectl(cluster, "delete node n3 --wait=false").await;
     screen::say("Sluice's finalizer holds the Node. Each group starts when the one before it is gone.\n");
 

@@ -8,6 +8,22 @@ use sluice_tests::{check, eventually};
 
 use crate::{assert_lossless, nodes};
 
+async fn released(app: &App, pod: &str) {
+    eventually("the pod is released", async || {
+        check!(!app.ns.get::<Pod>(pod).await.labels().contains_key("pod-template-hash"));
+        Ok(())
+    })
+    .await;
+}
+
+async fn withdrawn(app: &App, pod: &str) {
+    eventually("the pod is withdrawn", async || {
+        check!(app.ns.get::<Pod>(pod).await.annotations().contains_key("sluice.dev/withdrawn"));
+        Ok(())
+    })
+    .await;
+}
+
 async fn drains_without_loss(workload: Workload) {
     let nodes = nodes().await;
     let _sluice = nodes.sluice(&["--services=all"]).await;
@@ -37,6 +53,11 @@ async fn one_replica() {
 }
 
 #[tokio::test]
+async fn one_replica_behind_an_annotated_service() {
+    drains_without_loss(Workload::OneReplicaAnnotated).await;
+}
+
+#[tokio::test]
 async fn one_replica_whose_budget_allows_no_eviction() {
     drains_without_loss(Workload::OneReplicaMinAvailable).await;
 }
@@ -55,19 +76,26 @@ async fn the_actuator_is_killed_after_the_release_and_after_the_withdrawal() {
 
     assert_lossless(&app, async {
         nodes.start_drain("n1").await;
-        eventually("the pod is released", async || {
-            check!(!app.ns.get::<Pod>(&old).await.labels().contains_key("pod-template-hash"));
-            Ok(())
-        })
-        .await;
+        released(&app, &old).await;
         sluice.actuator.restart().await;
-        eventually("the pod is withdrawn", async || {
-            check!(app.ns.get::<Pod>(&old).await.annotations().contains_key("sluice.dev/withdrawn"));
-            Ok(())
-        })
-        .await;
+        withdrawn(&app, &old).await;
         sluice.actuator.restart().await;
         nodes.drained("n1").await;
+    })
+    .await;
+}
+
+/// Handing the old pod back now would make the ReplicaSet delete one that serves.
+#[tokio::test]
+async fn the_drain_is_cancelled_once_the_replacement_is_ready() {
+    let nodes = nodes().await;
+    let _sluice = nodes.sluice(&["--services=all"]).await;
+    let app = App::deploy(&nodes, Workload::OneReplica).await;
+    let old = app.ns.list::<Pod>("app=web").await[0].name_any();
+    assert_lossless(&app, async {
+        nodes.start_drain("n1").await;
+        withdrawn(&app, &old).await;
+        nodes.kubectl_sluice(&["cancel", "n1"]).stdout().await;
     })
     .await;
 }

@@ -23,6 +23,8 @@ const SERVE: &str = "trap 'exit 0' TERM
 #[derive(Clone, Copy, Debug)]
 pub enum Workload {
     OneReplica,
+    /// Its Service has `sluice.dev/selector` in place of `spec.selector`.
+    OneReplicaAnnotated,
     OneReplicaMinAvailable,
     ThreeReplicasMaxUnavailable,
 }
@@ -48,15 +50,19 @@ impl App {
     pub async fn deploy(nodes: &RealNodes, workload: Workload) -> Self {
         let ns = nodes.namespace("app").await;
         let (replicas, budget) = match workload {
-            Workload::OneReplica => (1, None),
+            Workload::OneReplica | Workload::OneReplicaAnnotated => (1, None),
             Workload::OneReplicaMinAvailable => (1, Some(budget("web").min_available(1))),
             Workload::ThreeReplicasMaxUnavailable => (3, Some(budget("web").max_unavailable(1))),
         };
         if let Some(budget) = budget {
             ns.create(budget).await;
         }
-        // The second label is one that no budget selects on, which withdrawal by label needs.
-        let service = ns.create(service("web").selects("app", "web").selects("serving", "true")).await;
+        let service = match workload {
+            Workload::OneReplicaAnnotated => service("web").sluice_selector("app in (web)"),
+            // The second label is one that no budget selects on, which withdrawal by label needs.
+            _ => service("web").selects("app", "web").selects("serving", "true"),
+        };
+        let service = ns.create(service).await;
         let ip = service.spec.and_then(|spec| spec.cluster_ip).expect("the Service has a ClusterIP");
         let app = Self { ns, address: SocketAddr::new(ip.parse().expect("an address"), 80), replicas };
         nodes
@@ -104,6 +110,7 @@ impl fmt::Display for Workload {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.pad(match self {
             Self::OneReplica => "1 replica",
+            Self::OneReplicaAnnotated => "1 replica, annotated Service",
             Self::OneReplicaMinAvailable => "1 replica, minAvailable: 1",
             Self::ThreeReplicasMaxUnavailable => "3 replicas, maxUnavailable: 1",
         })

@@ -45,6 +45,7 @@ impl Machine {
             .flag("root-dir", dir.join("kubelet"))
             .flag("cert-dir", dir.join("pki"))
             .spawn();
+        cluster.logs().add(&kubelet);
         Self { name, kubelet, _containerd: containerd, socket }
     }
 

@@ -15,6 +15,7 @@ pub use image::Image;
 use k8s_openapi::api::core::v1::{Node, Pod, ServiceAccount};
 use machine::{Machine, POD_RANGE};
 use serde_json::json;
+use sluice_plan::names::CONDITIONS;
 pub use traffic::{Tally, Traffic, fetch};
 
 use crate::{Cluster, ClusterOptions, Launch, Namespace, Process, check, eventually, tool};
@@ -99,7 +100,7 @@ impl RealNodes {
         if !self.kubelet_of("n1").is_running() {
             self.kubelet_of("n1").respawn();
         }
-        let workloads = "deployments,statefulsets,poddisruptionbudgets";
+        let workloads = "deployments,statefulsets,jobs,poddisruptionbudgets";
         self.kubectl(&["delete", workloads, "--all", "--all-namespaces", "--wait=false"]).stdout().await;
         for machine in &self.machines {
             let clean = json!({
@@ -110,7 +111,8 @@ impl RealNodes {
             // The kubelet writes its own conditions again, but would keep Sluice's.
             let status = self.get::<Node>(machine.name).await.status.unwrap_or_default();
             let conditions = status.conditions.into_iter().flatten();
-            let kubelets: Vec<_> = conditions.filter(|condition| condition.type_ != "Drained").collect();
+            let kubelets: Vec<_> =
+                conditions.filter(|condition| !CONDITIONS.contains(&&*condition.type_)).collect();
             self.patch_status::<Node>(machine.name, json!({"conditions": kubelets})).await;
         }
         eventually("earlier pods are gone", async || {
