@@ -28,6 +28,7 @@ const CALLS_AT_ONCE: usize = 16;
 /// Writes that have not started by then are planned afresh, so that none acts on old news.
 const PLAN_LIFETIME: Duration = Duration::from_secs(2);
 const SHORTEST_REST: Duration = Duration::from_millis(10);
+const LONGEST_REST: Duration = Duration::from_secs(2);
 /// Bounds the harm of a wall clock that jumps.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 /// Our own slice writes reach the index without a watch event to wake us.
@@ -101,7 +102,7 @@ impl Drainer {
             };
             if let Some(snapshot) = snapshot {
                 // The snapshot was built under the lock, which slices need too: leave them most of the time.
-                let rest = SHORTEST_REST.max(started.elapsed() * 10);
+                let rest = (started.elapsed() * 10).clamp(SHORTEST_REST, LONGEST_REST);
                 self.pass(snapshot).instrument(info_span!("sync_drains")).await;
                 stop.run_until_cancelled(sleep(rest)).await;
             } else if !doubts.is_empty() {
@@ -243,11 +244,18 @@ fn reply(write: &v1::TerminationWrite, result: Result<Answer, ApiError>) -> Repl
     struct Written {
         metadata: Metadata,
     }
-    let version = |answer: &Answer| answer.decode::<Written>().ok().map(|it| it.metadata.resource_version);
+    // A write that removes the object is answered with its old version too.
+    let changed_nothing = |answer: &Answer| {
+        answer.decode().is_ok_and(|Written { metadata }| {
+            let released = metadata.deletion_timestamp.is_some() && metadata.finalizers.is_empty();
+            let removed = released && write.target.as_ref().is_some_and(|target| target.kind == "Node");
+            metadata.resource_version == write.resource_version && !removed
+        })
+    };
     match result {
         Ok(_) if matches!(write.action, Some(Action::Evict(_))) => Reply { code: 201, ..Reply::default() },
-        // No watch event would follow. Deleting an object that goes at once also returns its old version.
-        Ok(answer) if version(&answer).as_ref() == Some(&write.resource_version) => match write.action {
+        // No watch event may follow, so this must not count as a success. A conflict is looked up.
+        Ok(answer) if changed_nothing(&answer) => match write.action {
             Some(Action::Delete(_)) => Reply { code: 409, ..Reply::default() },
             _ => Reply {
                 code: 422,

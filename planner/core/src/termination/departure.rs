@@ -180,7 +180,7 @@ impl<'s, 'a> Departures<'s, 'a> {
         }
 
         // The timeout is for one replacement, so each that gets ready starts it afresh.
-        let since = pod.marks.held_since.or(eviction::first_refused_write(pod)).unwrap_or(now);
+        let since = pod.marks.held_since.unwrap_or(now);
         let progress = self.floors.last_progress(pod).max(self.replicas.last_progress(pod));
         let timeout = clock::after(since.max(progress.unwrap_or(since)), snapshot.policy.replacement_timeout);
         // With no drain behind it, a pod that is not replaced is in no hurry.

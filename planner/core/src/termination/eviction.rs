@@ -6,6 +6,8 @@ use sluice_proto::planner::v1::{self, termination_write::Action};
 use super::{clock, pod::Pod, snapshot::Snapshot};
 
 const MAX_BACK_OFF_SECONDS: i64 = 30;
+/// A timeout or two, however far apart, must not cost a pod its withdrawal.
+const REFUSALS_TO_GIVE_UP: u32 = 5;
 /// A webhook's own Retry-After is honoured up to this.
 const MAX_RETRY_AFTER_SECONDS: i64 = 300;
 
@@ -44,14 +46,14 @@ pub(super) fn retry_time(answer: &v1::Answer) -> Option<Timestamp> {
     Some(clock::after_seconds(clock::read(answer.time)?, back_off.max(asked)))
 }
 
-/// Whether patches have been refused for so long that the pod must go without them.
+/// Whether patches have been refused so often, and for so long, that the pod must go without them.
 pub(super) fn is_unpatchable(snapshot: &Snapshot, pod: &Pod) -> bool {
-    first_refused_write(pod)
-        .is_some_and(|first| clock::after(first, snapshot.policy.replacement_timeout) <= snapshot.now)
-}
-
-pub(super) fn first_refused_write(pod: &Pod) -> Option<Timestamp> {
-    clock::read(pod.history.refused_write.as_ref()?.first_refusal_time)
+    pod.history.refused_write.as_ref().is_some_and(|answer| {
+        let span = clock::read(answer.first_refusal_time).zip(clock::read(answer.time));
+        answer.refusals >= REFUSALS_TO_GIVE_UP
+            && span
+                .is_some_and(|(first, last)| clock::after(first, snapshot.policy.replacement_timeout) <= last)
+    })
 }
 
 pub(super) fn request(pod: &Pod, dry_run: bool) -> (&'static str, Action) {

@@ -92,7 +92,9 @@ impl Marks {
                 "Release"
             }
             (Some(release), None) => {
-                patch.set_labels.insert(TEMPLATE_HASH.into(), release.template_hash.clone());
+                if !pod.message.labels.contains_key(TEMPLATE_HASH) {
+                    patch.set_labels.insert(TEMPLATE_HASH.into(), release.template_hash.clone());
+                }
                 patch.owners = with_controller(release.replica_set());
                 "UndoRelease"
             }

@@ -25,6 +25,8 @@ mod release;
 mod selection;
 mod snapshot;
 mod stages;
+#[cfg(test)]
+mod tests;
 mod volumes;
 mod withdrawal;
 

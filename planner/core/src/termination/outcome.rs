@@ -20,7 +20,7 @@ pub(super) struct Outcome {
     pub step: PodStep,
     /// The marks that the pod should have.
     pub marks: Marks,
-    /// An eviction or a delete. It waits if the marks must change first.
+    /// An eviction or a delete. A change of marks waits for the next plan if there is one of these.
     pub request: Option<(&'static str, Action)>,
     pub blockers: Vec<v1::Blocker>,
     pub notes: Vec<v1::Note>,
@@ -117,9 +117,8 @@ impl<'a> Plan<'a> {
 
     /// The pod's one write, unless it must wait out a refusal.
     fn request(&self, pod: &Pod, outcome: &mut Outcome) -> Option<(&'static str, Action)> {
-        let patch = (pod.is_live() && outcome.step != PodStep::Deleting).then(|| outcome.marks.patch(pod));
-        let patch = patch.flatten().map(|(reason, patch)| (reason, Action::Patch(patch)));
-        let request = patch.or(outcome.request.take())?;
+        let patch = || outcome.marks.patch(pod).filter(|_| pod.is_live());
+        let request = outcome.request.take().or_else(|| patch().map(|(why, it)| (why, Action::Patch(it))))?;
         if !pod.is_writable() {
             outcome.hold(PodStep::Blocked, blocker::incomplete_pod(pod));
             return None;

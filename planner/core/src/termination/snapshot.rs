@@ -74,6 +74,12 @@ impl<'a> Snapshot<'a> {
 
         let attachments = by_key("volume_attachments", &request.volume_attachments, |it| &it.name)?;
         let node_claims = by_key("node_claims", &request.node_claims, |claim| &claim.name)?;
+        let mut claims_by_provider_id =
+            grouped(node_claims.into_values().map(|it| (it.provider_id.as_str(), it)));
+        // A claim cannot follow two Nodes.
+        let nodes_by_provider_id = grouped(nodes.iter().filter_map(|node| Some((node.provider_id()?, ()))));
+        claims_by_provider_id
+            .retain(|id, _| nodes_by_provider_id.get(id).is_some_and(|nodes| nodes.len() == 1));
         let volume_claims =
             by_key("volume_claims", &request.volume_claims, |it| (it.namespace.as_str(), it.name.as_str()))?;
         Ok(Self {
@@ -81,7 +87,7 @@ impl<'a> Snapshot<'a> {
                 pods.iter().enumerate().map(|(n, pod)| (pod.message.node_name.as_str(), n)),
             ),
             attachments_by_node: grouped(attachments.into_values().map(|it| (it.node_name.as_str(), it))),
-            claims_by_provider_id: grouped(node_claims.into_values().map(|it| (it.provider_id.as_str(), it))),
+            claims_by_provider_id,
             instances: by_key("instances", &request.instances, |instance| instance.provider_id.as_str())?,
             workloads: by_key("workloads", &request.workloads, |it| it.uid.as_str())?.into_iter().collect(),
             volume_claims: volume_claims.into_iter().collect(),

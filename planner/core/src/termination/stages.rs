@@ -8,7 +8,7 @@ use super::{
     conditions::{self, Conditions},
     deadline,
     drain::{Drain, Goal},
-    fence, instance,
+    fence, groups, instance,
     outcome::Plan,
     snapshot::Snapshot,
 };
@@ -87,8 +87,12 @@ fn wait_for_pods<'a>(
         if drain.daemons_wait_for_volumes(snapshot.now) {
             name_attachments(drain, plan);
         }
-        for (start, (_, pod)) in record.started.iter().cycle().zip(&drain.groups.waiting) {
-            plan.recheck_at(super::groups::earliest_eviction(pod, *start));
+        if let Some(start) = record.started {
+            drain
+                .groups
+                .waiting
+                .iter()
+                .for_each(|(_, pod)| plan.recheck_at(groups::earliest_eviction(pod, start)));
         }
         return Some(group.stage());
     }

@@ -1,0 +1,294 @@
+//! A node's way from the trigger to the end.
+
+use sluice_proto::{
+    Duration,
+    planner::v1::{self, InstanceState, Stage, termination_write::Action},
+};
+
+use super::world::{World, at};
+use crate::names::{self, DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED};
+
+fn delete_grace(world: &World) -> Option<i64> {
+    world.plan().writes.into_iter().find_map(|write| match write.action {
+        Some(Action::Delete(deletion)) => deletion.grace_seconds,
+        _ => None,
+    })
+}
+
+#[test]
+fn nothing_is_evicted_until_the_node_is_closed() {
+    let mut world = World::new();
+    world.pod("a");
+    assert_eq!(world.settle(), "");
+    assert_eq!(world.drain("n1").settle(), "Cordon n1; Evict a");
+    assert!(world.node("n1").unschedulable);
+    assert_eq!(world.node("n1").taints[0].key, names::DRAINING_TAINT);
+    assert!(world.request.nodes[0].labels.contains_key(names::EXCLUDE_FROM_LOAD_BALANCERS));
+}
+
+#[test]
+fn an_empty_node_is_never_undrained_and_is_drained_after_five_seconds() {
+    let mut world = World::draining();
+    world.wait(4).settle();
+    assert_eq!((world.condition(DRAINED).as_str(), world.plan().recheck_time), ("", at(5)));
+    world.wait(1).settle();
+    assert_eq!(world.condition(DRAINED), "True/Drained");
+    assert_eq!((world.progress().stage(), world.plan().recheck_time), (Stage::Drained, None));
+}
+
+#[test]
+fn a_pod_bound_just_after_the_taint_is_drained_too() {
+    let mut world = World::terminating();
+    world.wait(2).pod("late").created(2);
+    assert_eq!(world.wait(3).settle(), "Evict late");
+}
+
+#[test]
+fn each_group_starts_when_the_one_before_is_gone() {
+    let mut world = World::terminating();
+    world.pod("d").critical().daemon();
+    world.pod("c").critical();
+    world.pod("b").daemon();
+    world.pod("a0").label("app.kubernetes.io/name", "sluice");
+    world.pod("a1");
+    let order = [
+        ("a1", "Workloads"),
+        ("a0", "Workloads"),
+        ("b", "Daemons"),
+        ("c", "CriticalWorkloads"),
+        ("d", "CriticalDaemons"),
+    ];
+    for (pod, group) in order {
+        assert_eq!(world.settle(), format!("Evict {pod}"));
+        assert_eq!(world.condition(DRAINED), format!("False/Draining{group}"));
+        world.remove(pod).wait(1);
+    }
+    assert_eq!(world.step(), "", "the conditions come before the finalizer goes");
+    assert_eq!(world.condition(VOLUMES_DETACHED), "True/VolumesDetached");
+    assert_eq!(world.settle(), "RemoveFinalizer n1");
+}
+
+#[test]
+fn some_pods_are_never_waited_for() {
+    let mut world = World::terminating();
+    world.pod("done").0.set_phase(v1::PodPhase::Succeeded);
+    world.pod("mirror").life().mirror = true;
+    world.pod("daemon").daemon().tolerant();
+    assert_eq!(world.wait(5).settle(), "RemoveFinalizer n1");
+}
+
+#[test]
+fn a_drain_leaves_daemons() {
+    let mut world = World::draining();
+    world.pod("daemon").daemon();
+    assert_eq!((world.wait(5).settle().as_str(), world.progress().stage()), ("", Stage::Drained));
+}
+
+#[test]
+fn a_pod_that_tolerates_every_taint_is_evicted_once() {
+    let mut world = World::terminating();
+    world.pod("a").tolerant();
+    assert_eq!((world.settle().as_str(), world.plan().recheck_time), ("", at(1)));
+    assert_eq!(world.wait(1).settle(), "Evict a");
+    world.remove("a").pod("b").tolerant().created(1);
+    assert_eq!(world.wait(5).settle(), "RemoveFinalizer n1");
+}
+
+#[test]
+fn a_pod_whose_finalizer_stays_is_named_and_left() {
+    let mut world = World::terminating();
+    world
+        .pod("db-0")
+        .owned_by("StatefulSet", "db")
+        .deleted(0, 30)
+        .life()
+        .finalizers
+        .push("example.com/x".into());
+    assert_eq!(world.wait(89).settle(), "");
+    assert!(world.progress().blockers[0].message.contains("example.com/x"));
+    assert_eq!(world.wait(1).notes(), ["StuckPod", "UnconfirmedShutdown"]);
+    assert_eq!(world.settle(), "RemoveFinalizer n1");
+}
+
+#[test]
+fn a_csi_daemon_outlives_the_volumes() {
+    let mut world = World::terminating();
+    world.pod("csi").daemon();
+    world.volume("db").pod("db").critical();
+    assert_eq!(world.settle(), "Evict db");
+    assert_eq!(world.remove("db").settle(), "");
+    assert_eq!(world.blockers(), ["AwaitingVolumeDetachment"]);
+    world.request.volume_attachments.clear();
+    assert_eq!(world.settle(), "Evict csi");
+}
+
+#[test]
+fn a_deadline_ends_the_wait_for_volumes_but_does_not_call_them_detached() {
+    let mut world = World::terminating();
+    assert_eq!(world.volume("db").remove("db").deadline(60).wait(59).settle(), "");
+    assert_eq!(world.condition(VOLUMES_DETACHED), "False/AwaitingVolumeDetachment");
+    assert_eq!(world.wait(1).settle(), "RemoveFinalizer n1");
+    assert_eq!(world.condition(VOLUMES_DETACHED), "False/TerminationGracePeriodElapsed");
+}
+
+#[test]
+fn a_stuck_pods_volume_is_neither_waited_for_nor_called_detached() {
+    let mut world = World::terminating();
+    world.volume("db").pod("db").deleted(-600, 30);
+    assert_eq!(world.wait(5).settle(), "RemoveFinalizer n1");
+    assert_eq!(world.condition(VOLUMES_DETACHED), "False/AwaitingVolumeDetachment");
+}
+
+#[test]
+fn the_deadline_overrides_budget_group_and_annotation() {
+    let mut world = World::terminating();
+    world.pod("a").annotate(names::DO_NOT_DISRUPT, "true");
+    world.pod("web-1").critical().daemon();
+    world.budget("web", 1, 1, 1);
+    assert_eq!((world.deadline(100).settle().as_str(), world.plan().recheck_time), ("", at(70)));
+    assert_eq!(delete_grace(world.wait(75)), Some(25));
+    assert_eq!(world.settle(), "Delete a, Delete web-1");
+}
+
+#[test]
+fn a_passed_deadline_gives_grace_one() {
+    let mut world = World::draining();
+    world.pod("a");
+    assert_eq!(delete_grace(world.deadline(-60)), Some(1));
+    assert_eq!(world.settle(), "Delete a");
+}
+
+#[test]
+fn a_long_grace_is_cut_counting_from_the_first_delete() {
+    let mut world = World::draining();
+    world.pod("a").deleted(-100, 7 * 86_400);
+    assert_eq!(delete_grace(world.deadline(3600)), Some(3700));
+    world.pod("a").deleted(-100, 3700);
+    assert_eq!(delete_grace(&world), None);
+}
+
+#[test]
+fn the_earliest_readable_deadline_holds() {
+    let mut world = World::draining();
+    world.policy().termination_grace_period = Some(Duration { seconds: 50, nanos: 0 });
+    assert_eq!(world.deadline(40).progress().deadline, at(40));
+    world.node("n1").annotations.insert(names::DEADLINE.into(), "tomorrow".into());
+    assert_eq!((world.progress().deadline, world.notes()), (at(50), vec!["InvalidDeadline".into()]));
+}
+
+#[test]
+fn cancelling_undoes_only_what_sluice_did() {
+    for cordoned_before in [false, true] {
+        let mut world = World::new();
+        world.node("n1").unschedulable = cordoned_before;
+        world.node("n1").taints.push(v1::Taint { key: "theirs".into(), ..Default::default() });
+        let before = world.request.nodes.clone();
+        world.drain("n1").step();
+        world.wait(5).settle();
+        assert_eq!(world.cancel().settle(), "Cancel n1");
+        assert_eq!(world.request.nodes, before);
+    }
+}
+
+#[test]
+fn nodes_over_the_limit_wait_their_turn_unless_a_deadline_comes() {
+    let mut world = World::new();
+    world.policy().max_draining_nodes = 1;
+    assert_eq!(world.drain("n3").settle(), "Cordon n3");
+    assert_eq!(world.drain("n2").settle(), "Queue n2");
+    assert_eq!(world.wait(1).drain("n1").settle(), "Queue n1");
+    assert_eq!(world.blockers(), ["DrainQueued"]);
+    assert_eq!(world.wait(4).settle(), "Cordon n2");
+    assert_eq!(world.deadline(0).settle(), "Cordon n1");
+}
+
+#[test]
+fn managed_nodes_get_the_finalizer_and_uninstalling_takes_it_back() {
+    let mut world = World::new();
+    world.node("n1").finalizers.push("theirs".into());
+    world.node("n2");
+    world.request.nodes[0].labels.insert("pool".into(), "a".into());
+    let before = world.request.nodes.clone();
+    world.policy().manage_nodes = Some("pool=a".into());
+    assert_eq!(world.drain("n2").settle(), "Cordon n2, AddFinalizer n1");
+    world.policy().uninstall = true;
+    world.settle();
+    assert_eq!(world.request.nodes, before);
+}
+
+#[test]
+fn the_finalizer_stays_until_the_provider_says_gone() {
+    let mut world = World::terminating();
+    let instance = world.wait(5).instance(InstanceState::Unspecified);
+    (instance.error, instance.error_time) = ("throttled".into(), at(5));
+    assert_eq!((world.settle().as_str(), world.blockers()), ("", vec!["ProviderError".into()]));
+    assert_eq!(world.condition(INSTANCE_TERMINATING), "");
+    assert_eq!(world.wait(2).settle(), "TerminateInstance n1");
+    assert_eq!(world.condition(INSTANCE_TERMINATING), "True/InstanceTerminating");
+    world.instance(InstanceState::Gone);
+    assert_eq!(world.settle(), "RemoveFinalizer n1");
+}
+
+#[test]
+fn a_gone_instance_skips_the_drain_only_if_its_node_is_not_ready() {
+    let mut world = World::new();
+    world.delete_node().pod("a");
+    world.instance(InstanceState::Gone);
+    assert_eq!(world.clone().step(), "Cordon n1");
+    world.request.nodes[0].ready = false;
+    assert_eq!(world.settle(), "RemoveFinalizer n1");
+}
+
+#[test]
+fn a_node_without_a_provider_id_is_not_taken_for_gone() {
+    let mut world = World::terminating();
+    world.policy().instance_provider = true;
+    world.node("n1").provider_id.clear();
+    assert_eq!((world.wait(5).settle().as_str(), world.blockers()), ("", vec!["NoProviderID".into()]));
+}
+
+fn claim(name: &str) -> v1::NodeClaim {
+    v1::NodeClaim {
+        name: name.into(),
+        uid: name.into(),
+        resource_version: "1".into(),
+        provider_id: "cloud://n1".into(),
+        termination_grace_period: "1h30m".into(),
+        conditions: vec![v1::Condition { r#type: "Launched".into(), ..Default::default() }],
+        ..Default::default()
+    }
+}
+
+#[test]
+fn a_node_claim_is_deleted_and_gets_the_conditions() {
+    let mut world = World::terminating();
+    world.request.node_claims.push(claim("c"));
+    assert!(world.wait(5).settle().ends_with("DeleteNodeClaim c; RemoveFinalizer n1"));
+    let types: Vec<_> = world.request.node_claims[0].conditions.iter().map(|it| it.r#type.as_str()).collect();
+    assert_eq!(types, ["Launched", DRAINED, VOLUMES_DETACHED]);
+}
+
+#[test]
+fn a_node_claims_deadline_outlives_it() {
+    let mut world = World::new();
+    world.request.node_claims.push(claim("c"));
+    world.delete_node().settle();
+    world.request.node_claims.clear();
+    assert_eq!(world.progress().deadline, at(5400));
+}
+
+#[test]
+fn several_node_claims_count_as_none() {
+    let mut world = World::terminating();
+    world.request.node_claims = vec![claim("c"), claim("d")];
+    assert_eq!(world.progress().deadline, None);
+    assert_eq!(world.wait(5).settle(), "RemoveFinalizer n1");
+}
+
+#[test]
+fn a_node_claim_that_two_nodes_share_counts_as_none() {
+    let mut world = World::terminating();
+    world.request.node_claims.push(claim("c"));
+    world.node("twin").provider_id = "cloud://n1".into();
+    assert_eq!(world.wait(5).settle(), "RemoveFinalizer n1");
+}
