@@ -15,7 +15,7 @@ pub type Removals = BTreeSet<(String, String)>;
 
 impl Snapshot {
     /// `None` if the plan can be applied as it is. Otherwise the Service, and each of these pods, must be
-    /// read afresh and found [current](Self::has_current_service).
+    /// read afresh and pass [`Self::has_current_service`] and [`Self::confirm_removal`].
     pub fn removals_to_confirm(&self, plan: &v1::SlicePlan) -> Option<Removals> {
         // A partial snapshot follows a complete one, which had its removals confirmed.
         if self.scope == Scope::Partial {
@@ -30,7 +30,9 @@ impl Snapshot {
             kept.extend(pods(slice));
         }
         removals.retain(|pod| !kept.contains(pod));
-        (deletes || !removals.is_empty()).then_some(removals)
+        let undoes = deletes || !removals.is_empty();
+        removals.retain(|pod| !self.pending.confirmed.contains(pod));
+        undoes.then_some(removals)
     }
 
     /// Whether the snapshot showed the Service as the API server has it.
@@ -39,13 +41,15 @@ impl Snapshot {
     }
 
     /// Whether the snapshot showed a removed pod as the API server has it, as far as that matters.
-    pub fn has_current_pod(&self, uid: &str, live: Option<Pod>) -> bool {
+    pub fn confirm_removal(&mut self, (name, uid): (String, String), live: Option<Pod>) -> bool {
         let is_member = |pod: &Pod| self.service.as_ref().is_some_and(|service| service.selects(pod));
-        let Some(live) = live.filter(|pod| is_member(pod) && pod.endpoint_facts().uid == uid) else {
-            return true;
-        };
-        let shown = self.pods.iter().find(|pod| pod.key == live.key).cloned();
-        !Diff { old: shown, new: Some(live.into()) }.changes_endpoint()
+        let live = live.filter(|pod| is_member(pod) && pod.endpoint_facts().uid == uid);
+        let is_current = live.is_none_or(|live| {
+            let shown = self.pods.iter().find(|pod| pod.key == live.key).cloned();
+            !Diff { old: shown, new: Some(live.into()) }.changes_endpoint()
+        });
+        self.pending.confirmed.extend(is_current.then_some((name, uid)));
+        is_current
     }
 }
 

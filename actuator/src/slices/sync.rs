@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use sluice_convert::{objects, requests::Request};
 use sluice_plan::names;
 use sluice_proto::planner::v1::{self, SliceOperation};
@@ -109,8 +109,8 @@ impl Publisher {
 
     async fn sync(self: Arc<Self>, key: Key) {
         let (snapshot, result) = match self.snapshot(&key).await {
-            Ok(Some((snapshot, request))) => {
-                let result = self.plan_and_write(&snapshot, request).await;
+            Ok(Some((mut snapshot, request))) => {
+                let result = self.plan_and_write(&mut snapshot, request).await;
                 (Some(snapshot), result)
             }
             Ok(None) => (None, Ok(Outcome::Applied)),
@@ -147,10 +147,10 @@ impl Publisher {
 
     async fn plan_and_write(
         &self,
-        snapshot: &Snapshot,
+        snapshot: &mut Snapshot,
         request: v1::PlanSlicesRequest,
     ) -> Result<Outcome, SyncError> {
-        let key = &snapshot.key;
+        let key = &snapshot.key.clone();
         if let Some(since) = snapshot.changed_since() {
             telemetry::record_wait("watch_event", since);
         }
@@ -181,17 +181,23 @@ impl Publisher {
         Ok(if plan.needs_complete_snapshot { Outcome::Unfinished } else { Outcome::Applied })
     }
 
-    async fn confirm(&self, snapshot: &Snapshot, removals: Removals) -> Result<(), SyncError> {
-        let Key { namespace, name } = &snapshot.key;
+    async fn confirm(&self, snapshot: &mut Snapshot, removals: Removals) -> Result<(), SyncError> {
+        let Key { namespace, name } = &snapshot.key.clone();
         let require = |current: bool| if current { Ok(()) } else { Err(SyncError::Behind) };
         let service = self.api.get::<objects::Service>(namespace, name).await.map_err(SyncError::Confirm)?;
         require(snapshot.has_current_service(service.map(Into::into).as_ref()))?;
-        let pods = stream::iter(removals).map(Ok);
-        pods.try_for_each_concurrent(CONFIRMATIONS_AT_ONCE, |(name, uid)| async move {
-            let pod = self.api.get::<objects::Pod>(namespace, &name).await.map_err(SyncError::Confirm)?;
-            require(snapshot.has_current_pod(&uid, pod.map(Into::into)))
-        })
-        .await
+
+        let read = |pod: (String, String)| async move {
+            (self.api.get::<objects::Pod>(namespace, &pod.0).await, pod)
+        };
+        let mut reads = stream::iter(removals).map(read).buffer_unordered(CONFIRMATIONS_AT_ONCE);
+        // One failure does not end the reading: what is confirmed now need not be read again.
+        let mut result = Ok(());
+        while let Some((live, pod)) = reads.next().await {
+            let confirmed = live.map(|live| snapshot.confirm_removal(pod, live.map(Into::into)));
+            result = result.and(confirmed.map_err(SyncError::Confirm).and_then(require));
+        }
+        result
     }
 
     async fn write(&self, key: &Key, write: &v1::SliceWrite, request: Request) -> Result<(), SyncError> {

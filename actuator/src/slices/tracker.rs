@@ -13,7 +13,7 @@ use sluice_plan::names::MANAGED_BY_UPSTREAM;
 use sluice_proto::planner::v1;
 
 use super::{
-    Mode, Settings, Shadow, Snapshot,
+    Mode, Removals, Settings, Shadow, Snapshot,
     refusals::Refusals,
     rival::Rival,
     snapshot::{node_facts, wants_zone_hints, zone},
@@ -49,6 +49,8 @@ pub(super) struct Pending {
     pub(super) trigger_time: Option<Timestamp>,
     /// When the earliest pod change reached us.
     pub(super) since: Option<Instant>,
+    /// Removals that need not be confirmed again, so that even a throttled sync gets through them all.
+    pub(super) confirmed: Removals,
 }
 
 /// How a sync ended.
@@ -336,6 +338,7 @@ impl Pending {
             a.into_iter().chain(b).min()
         }
         self.pods.extend(other.pods);
+        self.confirmed.extend(other.confirmed);
         self.complete |= other.complete;
         self.audit |= other.audit;
         self.trigger_time = earliest(self.trigger_time, other.trigger_time);

@@ -87,8 +87,8 @@ impl Sync {
         Ok(Step::Planned(plan))
     }
 
-    fn check(&self, mut plan: v1::SlicePlan, world: &World) -> Result<Step, Violation> {
-        let snapshot = self.snapshot.as_ref().expect("planned");
+    fn check(&mut self, mut plan: v1::SlicePlan, world: &World) -> Result<Step, Violation> {
+        let snapshot = self.snapshot.as_mut().expect("planned");
         if world.has(Bug::WritesInReverse) {
             plan.writes.reverse();
         }
@@ -101,9 +101,11 @@ impl Sync {
         {
             let service =
                 world.store.get("services", &self.key.name).map(|s| decode::<objects::Service, _>(&s));
-            let pod = |name| world.store.get("pods", name).map(|pod| decode::<objects::Pod, Pod>(&pod));
+            let pod = |name: &str| world.store.get("pods", name).map(|pod| decode::<objects::Pod, Pod>(&pod));
             if !snapshot.has_current_service(service.as_ref())
-                || !removals.iter().all(|(name, uid)| snapshot.has_current_pod(uid, pod(name)))
+                || !removals
+                    .into_iter()
+                    .all(|removal| snapshot.confirm_removal(removal.clone(), pod(&removal.0)))
             {
                 return Ok(Step::Ended(Outcome::NotPlanned));
             }
