@@ -208,6 +208,12 @@ fn nesting_and_alias_expansion_are_bounded() {
 }
 
 #[test]
+fn an_object_larger_than_any_real_one_is_refused() {
+    let text = format!(r#"{{"kind": "Pod", "spec": [{}1]}}"#, "1,".repeat(300_000));
+    assert!(refusal(text).contains("an object has over 300000 values"));
+}
+
+#[test]
 fn a_dump_past_the_yaml_parsers_default_limits_loads() {
     let pods = (0..1100).map(|n| format!("---\nkind: Pod\nmetadata: {{name: p{n}, labels: {{app: web}}}}\n"));
     let wide = format!("---\nkind: X\nspec: [{}]\n", "1,".repeat(260_000));

@@ -9,6 +9,8 @@ use serde::{
 use serde_json::{Map, Value};
 use serde_saphyr::{NonFiniteFloatPolicy, UserMessageFormatter};
 
+use super::tree::Tree;
+
 /// How deep YAML may nest, which the parser pays for in stack. serde_json has a limit of its own, 128.
 const MAX_DEPTH: usize = 50;
 /// How many nodes aliases may add to a file, on top of one for each of its bytes.
@@ -21,7 +23,7 @@ pub(super) enum Document {
     Null,
     Scalar,
     Sequence(Vec<Document>),
-    Mapping(Mapping),
+    Mapping(Box<Mapping>),
 }
 
 /// An object or a list.
@@ -99,9 +101,7 @@ impl Mapping {
         if let Some(Value::Object(metadata)) = fields.get_mut("metadata") {
             metadata.remove("managedFields");
         }
-        let mut fields = Value::Object(fields);
-        normalize(&mut fields);
-        Self { api_version, kind, items, packed: fields.to_string() }
+        Self { api_version, kind, items, packed: Value::Object(fields).to_string() }
     }
 
     /// Every field but `apiVersion`, `kind` and `items`.
@@ -143,26 +143,6 @@ impl Mapping {
     }
 }
 
-/// A null is a field that is not there, and 80.0 is 80: `google.protobuf.Value` has only doubles.
-fn normalize(value: &mut Value) {
-    match value {
-        Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(normalize);
-        }
-        Value::Array(items) => {
-            items.retain(|item| !item.is_null());
-            items.iter_mut().for_each(normalize);
-        }
-        Value::Number(number) if number.is_f64() => {
-            if let Some(whole) = number.as_f64().filter(|number| number.fract() == 0.0) {
-                *value = (whole as i64).into();
-            }
-        }
-        _ => {}
-    }
-}
-
 impl<'de> Deserialize<'de> for Document {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         from.deserialize_any(DocumentVisitor)
@@ -180,10 +160,11 @@ impl<'de> Visitor<'de> for DocumentVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Document, A::Error> {
-        let (mut fields, mut items) = (Map::new(), None);
+        let (mut fields, mut items, mut values) = (Map::new(), None, 0);
         while let Some(key) = map.next_key::<String>()? {
             if key != "items" {
-                fields.insert(key, map.next_value()?);
+                let value = map.next_value_seed(Tree(&mut values))?;
+                fields.extend((!value.is_null()).then_some((key, value)));
                 continue;
             }
             let more = match map.next_value()? {
@@ -193,7 +174,7 @@ impl<'de> Visitor<'de> for DocumentVisitor {
             };
             items.get_or_insert_with(Vec::new).extend(more);
         }
-        Ok(Document::Mapping(Mapping::new(fields, items)))
+        Ok(Document::Mapping(Box::new(Mapping::new(fields, items))))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Document, A::Error> {

@@ -14,6 +14,7 @@ mod error;
 mod slices;
 mod termination;
 mod text;
+mod tree;
 
 use std::sync::Arc;
 
