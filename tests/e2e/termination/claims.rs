@@ -64,7 +64,7 @@ async fn a_claim_that_changes_or_vanishes_during_a_write_is_planned_again() {
         .actuator()
         .planner(&planner)
         .kubeconfig(proxy.kubeconfig())
-        .arg("--node-claims")
+        .args(["--node-claims", "--stuck-pod-margin=1s"])
         .start()
         .await;
     let scene = Scene::on(&cluster, "racing").await;
