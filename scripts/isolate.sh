@@ -27,7 +27,7 @@ enter() {
   TMPDIR=$(mktemp -d "${TMPDIR:-/tmp}/sluice-nodes-XXXXXX")
   export TMPDIR
   trap clean_up EXIT
-  trap 'kill -s KILL $! 2>/dev/null; wait; exit 130' INT TERM HUP
+  trap 'kill -s KILL $! 2>/dev/null; wait 2>/dev/null; exit 130' INT TERM HUP
   setpriv --pdeathsig KILL unshare --net --mount --pid --fork --kill-child --mount-proc "$0" "$@" &
   wait $!
 }
