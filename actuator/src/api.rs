@@ -109,18 +109,18 @@ impl Api {
         }
     }
 
-    /// A consistent list by label selector, and its resourceVersion.
+    /// A consistent list, and its resourceVersion.
     pub(crate) async fn list<T: Object>(
         &self,
         namespace: &str,
-        labels: &str,
+        which: ListParams,
     ) -> Result<(Vec<T>, String), ApiError> {
         #[derive(Deserialize)]
         struct List<T> {
             metadata: kube::core::ListMeta,
             items: Option<Vec<T>>,
         }
-        let request = url::<T>(namespace).list(&ListParams::default().labels(labels)).map_err(unanswered)?;
+        let request = url::<T>(namespace).list(&which).map_err(unanswered)?;
         let list: List<T> = self.send(request).await?.decode()?;
         Ok((list.items.unwrap_or_default(), list.metadata.resource_version.unwrap_or_default()))
     }

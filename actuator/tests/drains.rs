@@ -138,14 +138,25 @@ fn no_pass_starts_until_the_watch_shows_the_last_ones_writes() {
 }
 
 #[test]
-fn a_write_with_no_answer_is_looked_up_before_the_next_pass() {
+fn a_write_that_failed_in_the_server_is_looked_up_before_the_next_pass() {
     for (version, may_plan) in [("1", true), ("2", false)] {
         let mut actuator = Actuator::draining();
-        actuator.withdraw(0);
+        actuator.withdraw(500);
         assert!(actuator.next().is_none());
         let doubt = actuator.0.drains.doubts().remove(0);
         actuator.0.drains.looked_up(&doubt, Some(version));
         assert_eq!(actuator.next().is_some(), may_plan);
+    }
+}
+
+#[test]
+fn a_withdrawal_with_no_answer_holds_the_drains_while_it_may_still_land() {
+    let mut actuator = Actuator::draining();
+    actuator.withdraw(0);
+    let State { index, slices, drains } = &mut actuator.0;
+    for (seconds, doubts) in [(59, 0), (60, 1)] {
+        assert!(drains.next(index, slices, NOW + jiff::SignedDuration::from_secs(seconds)).is_none());
+        assert_eq!(drains.doubts().len(), doubts);
     }
 }
 

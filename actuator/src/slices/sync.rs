@@ -6,6 +6,7 @@ use std::{
 };
 
 use futures::{StreamExt, stream};
+use kube::api::ListParams;
 use sluice_convert::{objects, requests::Request};
 use sluice_plan::names;
 use sluice_proto::planner::v1::{self, SliceOperation};
@@ -135,7 +136,10 @@ impl Publisher {
                 }
             }
             let selector = format!("{}={}", names::SERVICE_NAME, key.name);
-            let list = self.api.list::<objects::EndpointSlice>(&key.namespace, &selector).await;
+            let list = self
+                .api
+                .list::<objects::EndpointSlice>(&key.namespace, ListParams::default().labels(&selector))
+                .await;
             let (slices, version) = list.map_err(SyncError::List)?;
             self.state.lock().index.slices.listed(
                 key,

@@ -6,11 +6,13 @@
 //! 2. `related` holds the kinds that are watched only during a drain.
 //! 3. `snapshot` builds the planner's request, with what `history` and `instances` remember.
 //! 4. `guard` checks the plan against the snapshot and turns it into requests.
-//! 5. `sync` calls the planner, sends the writes, and tells `tracker` how they went.
-//! 6. `unseen` holds the next pass back until the watches show those writes.
-//! 7. `report` turns plans into Events and metrics.
+//! 5. `confirm` has a node checked against the API server before it is called empty.
+//! 6. `sync` calls the planner, sends the writes, and tells `tracker` how they went.
+//! 7. `unseen` holds the next pass back until the watches show those writes.
+//! 8. `report` turns plans into Events and metrics.
 
 mod args;
+mod confirm;
 mod guard;
 mod history;
 mod instances;

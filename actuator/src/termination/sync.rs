@@ -4,13 +4,14 @@ use std::time::{Duration, Instant};
 
 use futures::{StreamExt, TryStreamExt, future::OptionFuture, stream};
 use jiff::Timestamp;
+use kube::api::ListParams;
 use serde::Deserialize;
 use sluice_convert::{
     objects::{self, Metadata, Object},
     requests::Request,
 };
 use sluice_proto::planner::v1::{self, termination_write::Action};
-use tokio::time::sleep;
+use tokio::{sync::OnceCell, time::sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, debug, info_span, warn};
 
@@ -133,10 +134,41 @@ impl Drainer {
         self.reporter.planned(&plan);
         let planned = Instant::now();
         let fresh = writes.into_iter().take_while(|_| planned.elapsed() < PLAN_LIFETIME);
-        stream::iter(fresh)
-            .for_each_concurrent(CALLS_AT_ONCE, |(write, request)| self.write(write, request))
-            .await;
+        let attachments = &OnceCell::new();
+        let send = |(write, request)| async move {
+            if !snapshot.must_confirm(write) || self.confirm(snapshot, write, attachments).await {
+                self.write(write, request).await;
+            } else {
+                self.state.lock().drains.unconfirmed(write, Timestamp::now());
+            }
+        };
+        stream::iter(fresh).for_each_concurrent(CALLS_AT_ONCE, send).await;
         Ok(())
+    }
+
+    /// Attachments cannot be listed by node, so a pass lists them once.
+    async fn confirm(
+        &self,
+        snapshot: &Snapshot,
+        write: &v1::TerminationWrite,
+        attachments: &OnceCell<Vec<v1::VolumeAttachment>>,
+    ) -> bool {
+        async fn list<T: Object, M: From<T>>(api: &Api, which: ListParams) -> Result<Vec<M>, ApiError> {
+            Ok(api.list::<T>("", which).await?.0.into_iter().map(M::from).collect())
+        }
+        let node = write.target.as_ref().map_or("", |node| &node.name);
+        let pods = list::<objects::Pod, _>(
+            &self.api,
+            ListParams::default().fields(&format!("spec.nodeName={node}")),
+        );
+        let attachments = attachments
+            .get_or_try_init(|| list::<objects::VolumeAttachment, _>(&self.api, ListParams::default()));
+        match tokio::try_join!(pods, attachments) {
+            Ok((pods, attachments)) if snapshot.shows_all_on(node, &pods, attachments) => return true,
+            Ok(_) => warn!(node, "the watches have not shown everything on the node; its drain waits"),
+            Err(error) => warn!(node, %error, "cannot confirm that the node is empty; its drain waits"),
+        }
+        false
     }
 
     async fn write(&self, write: &v1::TerminationWrite, request: Option<Request>) {

@@ -143,7 +143,7 @@ impl Tracker {
         if !(self.dirty
             && self.failures.until.is_none()
             && synced
-            && self.unseen.catch_up(index, &self.related))
+            && self.unseen.catch_up(index, &self.related, now))
         {
             return None;
         }
@@ -215,12 +215,25 @@ impl Tracker {
         if reply.succeeded() || reply.is_conflict() || reply.is_inconclusive() {
             self.unseen.add(target, &write.resource_version, reply.succeeded());
         }
+        let withdraws = |patch: &v1::Patch| patch.set_annotations.contains_key(names::WITHDRAWN);
+        if matches!(reply.code, 0 | 504)
+            && matches!(&write.action, Some(Action::Patch(patch)) if withdraws(patch))
+        {
+            self.unseen.may_land_late(&target.uid, now);
+        }
         if target.kind == "Pod" {
             self.histories.wrote(target, reply, now);
         } else if reply.succeeded() {
             self.back_offs.remove(&target.uid);
         } else if !reply.is_conflict() {
             self.back_offs.entry(target.uid.clone()).or_default().fail(now);
+        }
+    }
+
+    /// Puts off a write to a Node that could not be confirmed, as if it had failed.
+    pub fn unconfirmed(&mut self, write: &v1::TerminationWrite, now: Timestamp) {
+        if let Some(node) = &write.target {
+            self.back_offs.entry(node.uid.clone()).or_default().fail(now);
         }
     }
 
