@@ -6,6 +6,8 @@
 
 mod actuator;
 mod churn;
+mod controllers;
+mod drains;
 mod published;
 mod run;
 mod server;
@@ -15,6 +17,7 @@ mod world;
 use std::ops::Range;
 
 use churn::Churn;
+use drains::Drains;
 use world::{Scenario, Violation, World};
 
 /// A mistake planted between the real parts, to show that the judges would notice it.
@@ -26,6 +29,9 @@ enum Bug {
     NoRelistAfterLostEvents,
     FailedWritesForgotten,
     SurplusSlicesKept,
+    FloorsIgnored,
+    GraceZero,
+    DaemonsForgotten,
 }
 
 type Start<S> = fn(&mut store::Store, &mut fastrand::Rng) -> S;
@@ -43,9 +49,13 @@ fn seeds() -> Range<u64> {
     range.filter(|range| !range.is_empty()).expect("SLUICE_SIM_SEEDS is a range, such as 0..1000")
 }
 
-fn holds_for_every_seed<S: Scenario>(start: Start<S>) {
-    let mut writes = 0;
-    for seed in seeds() {
+/// A history of drains takes about four times as long as one of slices alone.
+fn is_for_drains(seed: u64) -> bool {
+    seed.is_multiple_of(4)
+}
+
+fn holds_for_every_seed<S: Scenario>(start: Start<S>, is_its_seed: fn(u64) -> bool) {
+    for seed in seeds().filter(|seed| is_its_seed(*seed)) {
         let (world, result) = simulate(start, seed, None);
         if seeds().count() == 1 {
             world.store.log.iter().for_each(|entry| println!("{entry}"));
@@ -53,9 +63,7 @@ fn holds_for_every_seed<S: Scenario>(start: Start<S>) {
         if let Err(violation) = result {
             panic!("{violation}\nrepeat it with SLUICE_SIM_SEEDS={seed}..{}", seed + 1);
         }
-        writes += world.writes;
     }
-    println!("{} histories, {writes} writes", seeds().count());
 }
 
 fn is_caught<S: Scenario>(start: Start<S>, bug: Bug, complaint: &str) {
@@ -66,7 +74,7 @@ fn is_caught<S: Scenario>(start: Start<S>, bug: Bug, complaint: &str) {
 
 #[test]
 fn no_endpoint_that_should_stay_is_unpublished_and_slices_end_exact() {
-    holds_for_every_seed(Churn::start);
+    holds_for_every_seed(Churn::start, |seed| !is_for_drains(seed));
 }
 
 #[test]
@@ -80,9 +88,21 @@ fn planted_slice_bugs_are_caught() {
 }
 
 #[test]
+fn drains_keep_floors_graces_and_finalizers_and_finish() {
+    holds_for_every_seed(Drains::start, is_for_drains);
+}
+
+#[test]
+fn planted_drain_bugs_are_caught() {
+    is_caught(Drains::start, Bug::FloorsIgnored, "the floor");
+    is_caught(Drains::start, Bug::GraceZero, "grace 0");
+    is_caught(Drains::start, Bug::DaemonsForgotten, "went early");
+}
+
+#[test]
 fn a_seed_repeats_its_history() {
     let history =
-        || simulate(Churn::start, 7, None).0.store.log.iter().map(ToString::to_string).collect::<Vec<_>>();
+        || simulate(Drains::start, 7, None).0.store.log.iter().map(ToString::to_string).collect::<Vec<_>>();
     assert!(history().len() > 50);
     assert_eq!(history(), history());
 }

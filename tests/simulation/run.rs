@@ -46,7 +46,10 @@ pub(crate) fn run(world: &mut World, scenario: &mut dyn Scenario) -> Result<(), 
 }
 
 /// If it was the leader, the standby takes over with whatever its watches have shown it.
-fn crash(actuators: &mut [Actuator; 2], one: usize, world: &World) {
+fn crash(actuators: &mut [Actuator; 2], one: usize, world: &mut World) {
+    if one == 0 {
+        world.leader_died();
+    }
     actuators[one] = Actuator::start(world.two_leaders, world);
     actuators.swap(one, 1);
     actuators[0].leads = true;

@@ -34,8 +34,11 @@ pub(crate) struct World {
     pub(crate) bug: Option<Bug>,
     pub(crate) writes: usize,
     /// Writes whose sender has given up on them, and which may still arrive.
-    strays: Vec<Write>,
+    strays: Vec<(Write, Instant)>,
 }
+
+/// How long the API server works on a request.
+const REQUEST_LIFETIME: Duration = Duration::from_secs(60);
 
 /// The status of a write that got no answer.
 pub(crate) const UNKNOWN: u16 = 0;
@@ -70,7 +73,7 @@ impl World {
         if self.fault(20) {
             // An eviction carries no resourceVersion, so nothing but the server's own deadline bounds its delay.
             if !write.is_eviction() {
-                self.strays.push(write);
+                self.strays.push((write, self.now + REQUEST_LIFETIME));
             }
             return Ok(Err(UNKNOWN));
         }
@@ -78,10 +81,17 @@ impl World {
         Ok(if self.fault(20) { Err(UNKNOWN) } else { answer })
     }
 
+    /// A dead leader's write that lands under its successor makes two leaders for a moment.
+    pub(crate) fn leader_died(&mut self) {
+        if !self.two_leaders {
+            self.strays.retain(|(write, _)| write.resource != "pods");
+        }
+    }
+
     pub(crate) fn deliver_stray(&mut self, scenario: &dyn Scenario) -> Result<(), Violation> {
         match self.strays.pop() {
-            Some(write) => self.deliver(&write, scenario).map(drop),
-            None => Ok(()),
+            Some((write, until)) if self.now < until => self.deliver(&write, scenario).map(drop),
+            _ => Ok(()),
         }
     }
 

@@ -1,34 +1,53 @@
 //! The actuator's real state and the real core, with the I/O between them done one step at a time.
 
+mod pass;
 mod sync;
 mod watch;
 
+use pass::Pass;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sluice_actuator::{
+    index::Change,
     slices::{self, Mode},
     state::{Event, State},
+    termination::{self, RelatedEvent as Related},
 };
 use sluice_convert::objects;
 use sluice_proto::planner::v1;
 use sync::Sync;
 use watch::Watch;
 
-use crate::world::{Scenario, Violation, World};
+use crate::{
+    store::Object,
+    world::{Scenario, Violation, World},
+};
 
 /// Small, so that a few pods make several slices.
 pub(crate) const ENDPOINTS_PER_SLICE: usize = 3;
+
+const ALWAYS_WATCHED: [&str; 4] = ["pods", "services", "nodes", "endpointslices"];
+const WATCHED_FOR_DRAINS: [&str; 7] = [
+    "poddisruptionbudgets",
+    "deployments",
+    "replicasets",
+    "statefulsets",
+    "networkpolicies",
+    "persistentvolumeclaims",
+    "volumeattachments",
+];
 
 pub(crate) struct Actuator {
     pub(crate) leads: bool,
     state: State,
     watches: Vec<Watch>,
     syncs: Vec<Sync>,
+    pass: Pass,
 }
 
 impl Actuator {
     pub(crate) fn start(leads: bool, world: &World) -> Self {
-        let settings = slices::Settings {
+        let slices = slices::Settings {
             mode: Mode::All,
             managed_by: "sluice.dev".into(),
             policy: v1::SlicePolicy {
@@ -37,42 +56,40 @@ impl Actuator {
             },
             concurrency: 2,
         };
-        let watches =
-            ["pods", "services", "nodes", "endpointslices"].map(|resource| Watch::start(resource, world));
-        Self { leads, state: State::new(settings), watches: watches.into(), syncs: Vec::new() }
+        // Longer than any history, so that a floor may never be given up.
+        let replacement_timeout = Some(sluice_proto::Duration { seconds: 86_400, nanos: 0 });
+        let policy = v1::TerminationPolicy { replacement_timeout, ..Default::default() };
+        let state = State::new(slices).with_drains(termination::Settings { policy, node_claims: false });
+        let watches = ALWAYS_WATCHED.map(|resource| Watch::start(resource, world)).into();
+        Self { leads, state, watches, syncs: Vec::new(), pass: Pass::Resting }
     }
 
     /// Takes in up to a few events of each watch. True if there were any.
     pub(crate) fn watch(&mut self, world: &mut World) -> bool {
+        if self.leads && self.state.drains.needs_related() && self.watches.len() == ALWAYS_WATCHED.len() {
+            self.watches.extend(WATCHED_FOR_DRAINS.map(|resource| Watch::start(resource, world)));
+        }
         let mut any = false;
         for watch in &mut self.watches {
             for _ in 0..world.rng.usize(1..4) {
                 let Some(change) = watch.next(world) else { break };
-                let event = match watch.resource {
-                    "pods" => Event::Pod(change.map(|pod| decode::<objects::Pod, _>(&pod))),
-                    "services" => {
-                        Event::Service(change.map(|service| decode::<objects::Service, _>(&service)))
-                    }
-                    "nodes" => Event::Node(change.map(|node| decode::<objects::Node, _>(&node))),
-                    _ => Event::Slice(change.map(|slice| decode::<objects::EndpointSlice, _>(&slice))),
-                };
-                self.state.apply(event, world.now);
+                self.state.apply(event(watch.resource, change), world.now);
                 any = true;
             }
         }
         any
     }
 
-    /// Takes one step of one sync. True if there was one.
+    /// Takes one step of one slice sync, and one of the drains. True if there was any.
     pub(crate) fn work(&mut self, world: &mut World, scenario: &dyn Scenario) -> Result<bool, Violation> {
-        let State { index, slices, .. } = &mut self.state;
-        while self.leads
-            && let Some(key) = slices.next(index, world.now)
-        {
-            self.syncs.push(Sync::new(key));
-        }
-        if self.syncs.is_empty() {
+        if !self.leads {
             return Ok(false);
+        }
+        let drained = self.pass.step(&mut self.state, world, scenario)?;
+        let State { index, slices, .. } = &mut self.state;
+        self.syncs.extend(std::iter::from_fn(|| slices.next(index, world.now)).map(Sync::new));
+        if self.syncs.is_empty() {
+            return Ok(drained);
         }
         let sync = self.syncs.swap_remove(world.rng.usize(..self.syncs.len()));
         self.syncs.extend(sync.step(&mut self.state, world, scenario)?);
@@ -84,8 +101,27 @@ impl Actuator {
     }
 
     pub(crate) fn is_idle(&self) -> bool {
-        self.state.slices.is_idle()
+        self.state.slices.is_idle() && self.state.drains.is_at_rest()
     }
+}
+
+fn event(resource: &str, change: Change<Object>) -> Event {
+    fn read<Slim: DeserializeOwned, Record: From<Slim>>(change: Change<Object>) -> Change<Record> {
+        change.map(|object| decode(&object))
+    }
+    Event::Related(match resource {
+        "pods" => return Event::Pod(read::<objects::Pod, _>(change)),
+        "services" => return Event::Service(read::<objects::Service, _>(change)),
+        "nodes" => return Event::Node(read::<objects::Node, _>(change)),
+        "endpointslices" => return Event::Slice(read::<objects::EndpointSlice, _>(change)),
+        "poddisruptionbudgets" => Related::Budget(read::<objects::PodDisruptionBudget, _>(change)),
+        "deployments" => Related::Deployment(read::<objects::Deployment, _>(change)),
+        "replicasets" => Related::ReplicaSet(read::<objects::ReplicaSet, _>(change)),
+        "statefulsets" => Related::StatefulSet(read::<objects::StatefulSet, _>(change)),
+        "networkpolicies" => Related::NetworkPolicy(read::<objects::NetworkPolicy, _>(change)),
+        "persistentvolumeclaims" => Related::VolumeClaim(read::<objects::PersistentVolumeClaim, _>(change)),
+        _ => Related::VolumeAttachment(read::<objects::VolumeAttachment, _>(change)),
+    })
 }
 
 fn decode<Slim: DeserializeOwned, Record: From<Slim>>(object: &Value) -> Record {
