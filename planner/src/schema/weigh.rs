@@ -9,7 +9,8 @@ use crate::status;
 
 /// Messages in one request, at any depth. A pod with its labels, ports and endpoint has about 20.
 const MOST_MESSAGES: usize = 5_000_000;
-const DEEPEST: usize = 32;
+/// Just under prost's own limit. A level of JSON in a `google.protobuf.Value` takes three.
+const DEEPEST: usize = 96;
 
 /// A `BTreeMap` allocates a node for eleven entries with its first.
 const FIRST_MAP_ENTRY: usize = 560;
@@ -208,10 +209,15 @@ mod tests {
         let inner = Field { name: "inner".into(), kind: Kind::Message(0), repeated: false };
         let shapes = [Shape { size: 8, is_map_entry: false, fields: vec![None, Some(inner)] }].into();
         let method = Method { service: "S".into(), name: "M".into(), takes_text: false, request: 0, shapes };
-        let nested =
-            |depth| (0..depth).fold(vec![], |inner, _| [vec![0x0a, inner.len() as u8], inner].concat());
+        let nested = |depth| {
+            (0..depth).fold(vec![], |inner: Vec<u8>, _| {
+                let mut outer = Vec::new();
+                prost::encoding::bytes::encode(1, &inner, &mut outer);
+                outer
+            })
+        };
         assert!(method.weigh(&nested(DEEPEST)).is_ok());
-        assert!(method.weigh(&nested(DEEPEST + 1)).unwrap_err().message().ends_with("more than 32 deep"));
+        assert!(method.weigh(&nested(DEEPEST + 1)).unwrap_err().message().ends_with("more than 96 deep"));
     }
 
     #[test]

@@ -54,7 +54,9 @@ async fn send(requests: &Value) -> Vec<String> {
 async fn web(prefix: &str) -> Namespace {
     let ns = cluster().await.namespace(prefix).await;
     ns.create(service("web").selects("app", "web")).await;
-    ns.create(pod("web-1").label("app", "web").ready_at("10.1.0.1")).await;
+    // Its managedFields then nest as deeply as a real pod's.
+    let env = json!({"env": [{"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}]});
+    ns.create(pod("web-1").label("app", "web").container(env).ready_at("10.1.0.1")).await;
     ns
 }
 
