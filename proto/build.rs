@@ -26,7 +26,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         .compile_well_known_types()
         .extern_path(".google.protobuf", "::pbjson_types");
     #[cfg(feature = "grpc")]
-    config.service_generator(tonic_prost_build::configure().service_generator());
+    config.service_generator(
+        tonic_prost_build::configure().codec_path("crate::codec::Codec").service_generator(),
+    );
     config.compile_fds(compiler.file_descriptor_set())?;
 
     pbjson_build::Builder::new().register_descriptors(&encoded)?.btree_map(["."]).build(&[".sluice"])?;

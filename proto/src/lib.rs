@@ -3,6 +3,9 @@
 //! Every message also implements serde's traits, in protobuf's JSON mapping: the form that grpcurl and
 //! ghz read and write.
 
+#[cfg(feature = "grpc")]
+mod codec;
+
 pub use pbjson_types::{Duration, Timestamp};
 
 /// The encoded `FileDescriptorSet` of the schema, for gRPC reflection.
