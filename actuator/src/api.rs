@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http_body_util::BodyExt;
 use hyper_util::{
     client::legacy::{self, connect::HttpConnector},
@@ -22,6 +22,7 @@ use tracing::{Instrument, info_span};
 
 use crate::{leader::Leadership, watch::Slim};
 
+const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
@@ -89,13 +90,17 @@ impl Api {
         self.leadership.is_held()
     }
 
-    /// Sends a write. Every write goes through here, so none leaves once the lease is lost.
+    /// Sends a write, and asks for only the object's metadata back.
+    ///
+    /// Every write goes through here, so none leaves once the lease is lost.
     pub(crate) async fn write(&self, request: Request) -> Result<Answer, ApiError> {
         if !self.leadership.is_held() {
             return Err(ApiError::NotLeading);
         }
         let span = info_span!("write", method = request.method, path = request.path);
-        let head = http::Request::builder().method(request.method).uri(request.path);
+        // Looking for unknown fields would have the API server parse each body a second time.
+        let uri = request.path + if request.method == "DELETE" { "" } else { "?fieldValidation=Ignore" };
+        let head = http::Request::builder().method(request.method).uri(uri).header(ACCEPT, METADATA_ONLY);
         let request = head.header(CONTENT_TYPE, request.content_type).body(request.body.into_bytes());
         self.send(request.map_err(unanswered)?).instrument(span).await
     }

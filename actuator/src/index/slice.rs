@@ -22,7 +22,7 @@ pub struct Slice {
     endpoints: Box<[Endpoint]>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Endpoint {
     pod: Box<str>,
     encoded: Box<[u8]>,
@@ -74,6 +74,13 @@ impl Slice {
             .filter(|endpoint| !pods.contains(&*endpoint.pod))
             .map(Endpoint::decode)
             .collect()
+    }
+
+    /// Adds the endpoints that [`Self::showing`] left out of an earlier version.
+    pub fn keep_omitted(&mut self, earlier: &Self, pods: &BTreeSet<Name>) {
+        let omitted = earlier.endpoints.iter().filter(|endpoint| !pods.contains(&*endpoint.pod));
+        self.endpoints = omitted.cloned().chain(std::mem::take(&mut self.endpoints)).collect();
+        self.endpoints.sort_by(|a, b| a.pod.cmp(&b.pod));
     }
 
     /// The endpoints that point at a pod's name.

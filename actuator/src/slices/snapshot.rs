@@ -6,7 +6,7 @@ use std::{
     time::Instant,
 };
 
-use sluice_convert::time;
+use sluice_convert::{objects, time};
 use sluice_plan::names;
 use sluice_proto::planner::v1::{self, Scope, service_port::Target};
 
@@ -111,6 +111,21 @@ impl Snapshot {
     /// The endpoints of one of our slices that the request left out.
     pub(super) fn omitted(&self, slice: &Slice) -> Vec<v1::Endpoint> {
         if self.scope == Scope::Partial { slice.omitted(&self.pending.pods) } else { Vec::new() }
+    }
+
+    /// A slice as our write left it, from the metadata that the API server answered with. Having it send the
+    /// endpoints back, and reading them, would add a fifth to the cost of a pod's change.
+    pub fn written(&self, planned: &v1::EndpointSlice, answer: objects::EndpointSlice) -> Slice {
+        let mut slice = Slice::from(v1::EndpointSlice {
+            address_type: planned.address_type,
+            ports: planned.ports.clone(),
+            endpoints: planned.endpoints.clone(),
+            ..answer.into()
+        });
+        if let Some(earlier) = self.slices.get(&planned.name).filter(|_| planned.omitted_count > 0) {
+            slice.keep_omitted(earlier, &self.pending.pods);
+        }
+        slice
     }
 
     fn shown(&self, slice: &Slice) -> v1::EndpointSlice {

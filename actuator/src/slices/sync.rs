@@ -7,7 +7,10 @@ use std::{
 
 use futures::{StreamExt, stream};
 use kube::api::ListParams;
-use sluice_convert::{objects, requests::Request};
+use sluice_convert::{
+    objects,
+    requests::{Request, RequestError},
+};
 use sluice_plan::names;
 use sluice_proto::planner::v1::{self, SliceOperation};
 use sluice_runtime::telemetry;
@@ -179,7 +182,7 @@ impl Publisher {
             if self.state.lock().slices.should_interrupt(key, written) {
                 return Ok(Outcome::Unfinished);
             }
-            self.write(key, write, request).await?;
+            self.write(snapshot, write, request).await?;
         }
         self.metrics.applied(snapshot, &plan);
         Ok(if plan.needs_complete_snapshot { Outcome::Unfinished } else { Outcome::Applied })
@@ -204,15 +207,21 @@ impl Publisher {
         result
     }
 
-    async fn write(&self, key: &Key, write: &v1::SliceWrite, request: Request) -> Result<(), SyncError> {
-        let (name, uid) = write.slice.as_ref().map_or(("", ""), |slice| (&slice.name, &slice.uid));
+    async fn write(
+        &self,
+        snapshot: &Snapshot,
+        write: &v1::SliceWrite,
+        request: Request,
+    ) -> Result<(), SyncError> {
+        let planned = write.slice.as_ref().ok_or(Refusal::Malformed(RequestError::Lacks("slice")))?;
+        let (key, name) = (&snapshot.key, &planned.name);
         let failed = |error| SyncError::Write { slice: name.into(), operation: write.operation(), error };
         let answer = self.api.write(request).await.map_err(failed)?;
         if write.operation() == SliceOperation::Delete {
-            self.state.lock().index.slices.deleted(key, name, uid);
+            self.state.lock().index.slices.deleted(key, name, &planned.uid);
         } else {
-            let slice = answer.decode::<objects::EndpointSlice>().map_err(failed)?;
-            self.state.lock().index.slices.wrote(key, slice.into());
+            let slice = snapshot.written(planned, answer.decode().map_err(failed)?);
+            self.state.lock().index.slices.wrote(key, slice);
         }
         debug!(slice = name, operation = write.operation().as_str_name(), "wrote");
         self.metrics.wrote(write.operation());

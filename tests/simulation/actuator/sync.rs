@@ -2,6 +2,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
+use serde_json::json;
 use sluice_actuator::{
     index::{Key, Pod, Slice},
     slices::{Outcome, Snapshot},
@@ -33,10 +34,10 @@ enum Step {
 }
 
 struct Writing {
+    plan: v1::SlicePlan,
     writes: VecDeque<Write>,
     answered: Option<(Write, Answer)>,
     written: usize,
-    when_done: Outcome,
 }
 
 impl Sync {
@@ -118,8 +119,7 @@ impl Sync {
                 metadata.remove("resourceVersion");
             }
         }
-        let when_done = if plan.needs_complete_snapshot { Outcome::Unfinished } else { Outcome::Applied };
-        Ok(Step::Writing(Writing { writes, answered: None, written: 0, when_done }))
+        Ok(Step::Writing(Writing { plan, writes, answered: None, written: 0 }))
     }
 
     fn write(
@@ -134,7 +134,10 @@ impl Sync {
                 state.index.slices.deleted(&self.key, slice.name(), slice.uid());
             }
             Some((_, Ok(slice))) => {
-                state.index.slices.wrote(&self.key, decode::<objects::EndpointSlice, _>(&slice))
+                let planned = writing.plan.writes[writing.written - 1].slice.as_ref().expect("a slice");
+                let answer = decode::<objects::EndpointSlice, _>(&json!({"metadata": slice["metadata"]}));
+                let slice = self.snapshot.as_ref().expect("planned").written(planned, answer);
+                state.index.slices.wrote(&self.key, slice);
             }
             Some(_) if world.has(Bug::FailedWritesForgotten) => return Ok(Step::Ended(Outcome::Applied)),
             Some((write, Err(409))) if write.method == "POST" => {
@@ -143,7 +146,10 @@ impl Sync {
             Some(_) => return Ok(Step::Ended(Outcome::WriteFailed { retry_after: Duration::ZERO })),
             None => {}
         }
-        let Some(write) = writing.writes.pop_front() else { return Ok(Step::Ended(writing.when_done)) };
+        let Some(write) = writing.writes.pop_front() else {
+            let more = writing.plan.needs_complete_snapshot;
+            return Ok(Step::Ended(if more { Outcome::Unfinished } else { Outcome::Applied }));
+        };
         if state.slices.should_interrupt(&self.key, writing.written) {
             return Ok(Step::Ended(Outcome::Unfinished));
         }
