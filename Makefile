@@ -35,7 +35,7 @@ lint: rust ## Check format, lints, licences and the core's dependencies
 	buf lint
 	shellcheck .ci/run $$(git ls-files '*.sh')
 	gofmt -l proto/go tests/load | (! grep .)
-	for module in $(GO_MODULES); do go -C $$module vet ./...; done
+	for module in $(GO_MODULES) tests/load/upstream; do go -C $$module vet ./...; done
 	proto/go/check-stubs.sh
 	proto/python/run.sh -m mypy --strict proto/python/example.py
 	scripts/check-core-is-pure.sh

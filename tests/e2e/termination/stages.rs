@@ -201,3 +201,29 @@ async fn uninstalling_undoes_drains_and_releases_finalizers_without_a_planner() 
         assert_eq!(node.pointer(part), None, "{part}");
     }
 }
+
+#[tokio::test]
+async fn a_pod_that_the_watch_has_not_shown_keeps_its_node_and_the_next_node_queues() {
+    let cluster = Cluster::start().await;
+    let (proxy, planner) = (cluster.proxy(), sluice_tests::planner().start().await);
+    let pod_watches = proxy.hold(|request| request.is_watch() && request.resource == "pods");
+    let actuator = cluster.actuator().planner(&planner).kubeconfig(proxy.kubeconfig());
+    let actuator = actuator.arg("--max-draining-nodes=1").start().await;
+    let (first, second) = (Scene::on(&cluster, "unseen").await, Scene::on(&cluster, "queued").await);
+    for scene in [&first, &second] {
+        scene.create(scene.pod("db-0").grace(600)).await;
+    }
+
+    first.terminate().await;
+    actuator.logged("the watches have not shown everything on the node").await;
+    assert_eq!(conditions(&first.node().await), [""; 0]);
+    drop(pod_watches);
+    first.is_told_to_stop("db-0").await;
+
+    second.drain().await;
+    second.events("DrainQueued").await;
+    assert!(!second.is_terminating("db-0").await);
+    first.delete_now::<Pod>("db-0").await;
+    first.node_goes().await;
+    second.is_told_to_stop("db-0").await;
+}
