@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, time::Duration};
 
 use clap::{Parser, value_parser};
-use sluice_plan::names;
+use sluice_labels::{names, syntax::is_label_value};
 use sluice_proto::planner::v1;
 use sluice_runtime::{duration, telemetry};
 
@@ -106,12 +106,7 @@ impl SliceArgs {
 }
 
 fn label_value(text: &str) -> Result<String, &'static str> {
-    let edge = |c: char| c.is_ascii_alphanumeric();
-    let valid = text.len() <= 63
-        && text.starts_with(edge)
-        && text.ends_with(edge)
-        && text.chars().all(|c| edge(c) || "-_.".contains(c));
-    valid
+    (!text.is_empty() && is_label_value(text))
         .then(|| text.into())
         .ok_or("expected a label value: up to 63 letters and digits, with - _ . between them")
 }

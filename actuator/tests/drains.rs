@@ -9,7 +9,8 @@ use sluice_actuator::{
     state::{Event, State},
     termination::{RelatedEvent, Reply, Snapshot},
 };
-use sluice_plan::{names, plan_termination};
+use sluice_labels::names;
+use sluice_plan::plan_termination;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
 const NOW: Timestamp = Timestamp::constant(1_767_225_600, 0);

@@ -4,7 +4,7 @@ use sluice_convert::{
     input::{Objects, add_service_plan, termination_answer},
     time,
 };
-use sluice_plan::names;
+use sluice_labels::names;
 use sluice_proto::planner::v1::{
     self, json_service_plan_slices_request::Input as SlicesInput,
     json_service_plan_termination_request::Input as TerminationInput, json_service_server::JsonService,

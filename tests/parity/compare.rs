@@ -11,7 +11,7 @@ use kube::ResourceExt;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use sluice_convert::objects;
-use sluice_plan::names;
+use sluice_labels::names;
 use sluice_proto::planner::v1;
 use sluice_tests::{
     Scope,

@@ -12,7 +12,7 @@ use kube::{
     api::{DeleteParams, Patch, PatchParams},
 };
 use serde_json::{Value, json};
-use sluice_plan::names;
+use sluice_labels::names;
 use sluice_tests::{Scope, node, pod, service};
 
 pub(crate) const SERVICES: [&str; 3] = ["first", "second", "third"];

@@ -10,7 +10,8 @@ use fastrand::Rng;
 use prost::Message;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use sluice_plan::{InvalidRequest, names, plan_endpoints, plan_slices};
+use sluice_labels::names;
+use sluice_plan::{InvalidRequest, plan_endpoints, plan_slices};
 use sluice_proto::{
     Timestamp,
     planner::v1::{Network, PlanSlicesRequest, Scope, SlicePlan},

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
-use sluice_plan::{names, plan_slices};
+use sluice_labels::names;
+use sluice_plan::plan_slices;
 use sluice_proto::{
     Timestamp,
     planner::v1::{Endpoint, EndpointSlice, PlanSlicesRequest, Scope, SliceOperation},

@@ -1,7 +1,7 @@
 //! What other people do to slices, and what reordering a request does to them.
 
 use fastrand::Rng;
-use sluice_plan::names;
+use sluice_labels::names;
 use sluice_proto::planner::v1::{Endpoint, EndpointSlice};
 use sluice_tests::checker::Store;
 

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use sluice_plan::names;
+use sluice_labels::names;
 use sluice_proto::{
     Timestamp,
     planner::v1::{

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
-use sluice_plan::{Selector, SelectorError};
+use sluice_labels::{Selector, SelectorError};
 
 use crate::{Error, cancel, drain, explain, output::Format, plan};
 

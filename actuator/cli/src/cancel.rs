@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sluice_convert::objects::Node;
-use sluice_plan::names;
+use sluice_labels::names;
 use sluice_runtime::duration;
 
 use crate::{

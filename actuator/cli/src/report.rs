@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 use sluice_convert::{objects::Node, time};
-use sluice_plan::names;
+use sluice_labels::names;
 use sluice_proto::planner::v1;
 
 use crate::{

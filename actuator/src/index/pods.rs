@@ -8,7 +8,7 @@ use std::{
 use jiff::Timestamp;
 use prost::Message;
 use sluice_convert::objects;
-use sluice_plan::{Selector, names};
+use sluice_labels::{Selector, names};
 use sluice_proto::planner::v1::{self, PodPhase};
 
 use super::{

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use prost::Message;
 use sluice_convert::objects;
-use sluice_plan::names;
+use sluice_labels::names;
 use sluice_proto::planner::v1;
 
 use super::{Key, Name};

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use http::{Uri, uri::Authority};
-use sluice_plan::Selector;
+use sluice_labels::Selector;
 
 const FORMS: &str = "expected http://HOST:PORT, https://HOST:PORT or pods://NAMESPACE/SELECTOR";
 

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use sluice_labels::syntax::is_subdomain;
 use sluice_proto::planner::v1::{self, Scope, SliceOperation};
 
 use super::Snapshot;
@@ -56,11 +57,7 @@ impl Snapshot {
 fn pods(slice: &v1::EndpointSlice) -> impl Iterator<Item = (String, String)> {
     let targets = slice.endpoints.iter().filter_map(|endpoint| endpoint.target_ref.as_ref());
     // Anybody may have written the name, and it goes into a URL.
-    let is_name = |name: &str| {
-        name.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
-    };
     targets
-        .filter(move |target| is_name(&target.name))
+        .filter(|target| is_subdomain(&target.name))
         .map(|target| (target.name.clone(), target.uid.clone()))
 }

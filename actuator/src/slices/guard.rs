@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use sluice_convert::requests::{Request, RequestError, slice_request};
-use sluice_plan::names;
+use sluice_labels::names;
 use sluice_proto::planner::v1::{self, SliceOperation};
 
 use super::Snapshot;

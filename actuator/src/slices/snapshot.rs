@@ -7,7 +7,7 @@ use std::{
 };
 
 use sluice_convert::{objects, time};
-use sluice_plan::names;
+use sluice_labels::names;
 use sluice_proto::planner::v1::{self, Scope, service_port::Target};
 
 use super::{Mode, Settings, ownership::Claim, refusals::Refusals, tracker::Pending};

@@ -11,7 +11,7 @@ use sluice_convert::{
     objects,
     requests::{Request, RequestError},
 };
-use sluice_plan::names;
+use sluice_labels::names;
 use sluice_proto::planner::v1::{self, SliceOperation};
 use sluice_runtime::telemetry;
 use tokio::{task::JoinSet, time::MissedTickBehavior};

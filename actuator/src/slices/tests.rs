@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use sluice_plan::{names, plan_slices};
+use sluice_labels::names;
+use sluice_plan::plan_slices;
 use sluice_proto::planner::v1;
 
 use super::{Mode, Outcome, Settings, rival::SILENCE};

@@ -9,7 +9,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use sluice_plan::names::MANAGED_BY_UPSTREAM;
+use sluice_labels::names::MANAGED_BY_UPSTREAM;
 use sluice_proto::planner::v1;
 
 use super::{

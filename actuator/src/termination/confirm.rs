@@ -3,7 +3,7 @@
 //! The pod watch can lag the Node watch by more than the wait after the taint. A pod that it has not shown
 //! yet would lose its machine without being evicted.
 
-use sluice_plan::names;
+use sluice_labels::names;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
 use super::Snapshot;

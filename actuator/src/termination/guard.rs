@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use sluice_convert::requests::{Request, RequestError, termination_request};
-use sluice_plan::names;
+use sluice_labels::names;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
 /// Why a plan is not applied.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use sluice_convert::{requests::Request, time::from_message};
-use sluice_plan::{Selector, names};
+use sluice_labels::{Selector, names};
 use sluice_proto::planner::v1::{self, InstanceState, Stage, termination_write::Action};
 
 use super::{

@@ -4,13 +4,9 @@
 //! [`sluice_proto`], so a caller can switch between this crate and the gRPC planner freely.
 
 mod error;
-pub mod names;
-mod selector;
 mod slices;
-mod syntax;
 mod termination;
 
 pub use error::InvalidRequest;
-pub use selector::{Selector, SelectorError};
 pub use slices::{plan_endpoints, plan_slices};
 pub use termination::plan_termination;

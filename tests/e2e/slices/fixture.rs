@@ -5,7 +5,7 @@ use k8s_openapi::api::{
     discovery::v1::EndpointSlice,
 };
 use serde_json::json;
-use sluice_plan::names;
+use sluice_labels::names;
 use sluice_tests::{Builder, Cluster, Namespace, Process, Shared, Sluice, node, object, pod, service};
 use tokio::sync::{Mutex, MutexGuard};
 

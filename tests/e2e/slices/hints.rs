@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::{Node, Pod, Service};
 use serde_json::json;
-use sluice_plan::names;
+use sluice_labels::names;
 use sluice_tests::{Scope, check, eventually, node};
 
 use crate::{

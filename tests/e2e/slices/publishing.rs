@@ -4,7 +4,7 @@ use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::{Pod, Service};
 use kube::ResourceExt;
 use serde_json::json;
-use sluice_plan::names;
+use sluice_labels::names;
 use sluice_tests::{check, eventually, pod, service};
 
 use crate::{

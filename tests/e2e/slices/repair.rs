@@ -3,7 +3,7 @@
 use k8s_openapi::api::{core::v1::Pod, discovery::v1::EndpointSlice};
 use kube::ResourceExt;
 use serde_json::json;
-use sluice_plan::names::{self, MANAGED_BY_UPSTREAM};
+use sluice_labels::names::{self, MANAGED_BY_UPSTREAM};
 use sluice_tests::{check, eventually, service};
 
 use crate::{

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::{core::v1::Node, discovery::v1::EndpointSlice};
 use serde_json::json;
-use sluice_plan::names;
+use sluice_labels::names;
 use sluice_tests::{Cluster, Scope, Server, check, eventually, node, service};
 
 use crate::{

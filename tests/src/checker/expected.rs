@@ -5,7 +5,7 @@ use std::{
     net::IpAddr,
 };
 
-use sluice_plan::Selector;
+use sluice_labels::Selector;
 use sluice_proto::planner::v1::{
     AddressType, Endpoint, EndpointPort, MissingNode, ObjectRef, PlanEndpointsRequest, PlanSlicesRequest,
     Pod, PodPhase, Protocol, Service, service_port::Target,

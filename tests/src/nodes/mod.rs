@@ -15,7 +15,7 @@ pub use image::Image;
 use k8s_openapi::api::core::v1::{Node, Pod, ServiceAccount};
 use machine::{Machine, POD_RANGE};
 use serde_json::json;
-use sluice_plan::names::CONDITIONS;
+use sluice_labels::names::CONDITIONS;
 pub use traffic::{Tally, Traffic, fetch};
 
 use crate::{Cluster, ClusterOptions, Launch, Namespace, Process, check, eventually, tool};

@@ -18,6 +18,7 @@ pub(crate) use nodes::{Standing, is_terminating};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use sluice_convert::objects::Object;
+use sluice_labels::syntax::is_subdomain;
 pub(crate) use snapshot::DrainSnapshot;
 
 use crate::{Error, args::Common, error::with_causes};
@@ -63,11 +64,7 @@ impl Cluster {
 
     async fn get<T: Object>(&self, namespace: &str, name: &str) -> Result<Option<T>, Error> {
         // No object has another name, and it could change the URL's meaning.
-        let is_plain = |text: &str| {
-            !text.starts_with('.')
-                && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte))
-        };
-        if name.is_empty() || !is_plain(name) || !is_plain(namespace) {
+        if !is_subdomain(name) || !(namespace.is_empty() || is_subdomain(namespace)) {
             return Ok(None);
         }
         let request = url::<T>(namespace).get(name, &Default::default());

@@ -4,7 +4,7 @@ use kube::api::ListParams;
 use serde::Serialize;
 use serde_json::{Value, json};
 use sluice_convert::objects::Node;
-use sluice_plan::names;
+use sluice_labels::names;
 use sluice_proto::planner::v1;
 
 use super::Cluster;

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use kube::api::ListParams;
 use serde::Deserialize;
 use sluice_convert::objects::EndpointSlice;
-use sluice_plan::names::{MANAGED_BY, MANAGED_BY_UPSTREAM};
+use sluice_labels::names::{MANAGED_BY, MANAGED_BY_UPSTREAM};
 
 use super::Cluster;
 use crate::Error;

@@ -1,5 +1,5 @@
 use sluice_convert::input::add_service_plan;
-use sluice_plan::names;
+use sluice_labels::names;
 use sluice_proto::planner::v1;
 
 use crate::{

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use sluice_plan::names::{MANAGED_BY_SLUICE, MANAGED_BY_UPSTREAM};
+use sluice_labels::names::{MANAGED_BY_SLUICE, MANAGED_BY_UPSTREAM};
 use sluice_proto::planner::v1;
 use sluice_runtime::duration;
 

@@ -1,5 +1,5 @@
 use sluice_convert::input::Objects;
-use sluice_plan::names::{MANAGED_BY, MANAGED_BY_SLUICE, MANAGED_BY_UPSTREAM};
+use sluice_labels::names::{MANAGED_BY, MANAGED_BY_SLUICE, MANAGED_BY_UPSTREAM};
 use sluice_proto::planner::v1;
 
 #[derive(clap::Args)]

@@ -111,7 +111,8 @@ fn lines(slice: &v1::EndpointSlice) -> BTreeSet<Line> {
         add(Part::Metadata, format!("label {key}"), format!("={value}"));
     }
     // Every write changes the trigger time, which says nothing about where traffic goes.
-    for (key, value) in slice.annotations.iter().filter(|(key, _)| *key != sluice_plan::names::TRIGGER_TIME) {
+    for (key, value) in slice.annotations.iter().filter(|(key, _)| *key != sluice_labels::names::TRIGGER_TIME)
+    {
         add(Part::Metadata, format!("annotation {key}"), format!("={value}"));
     }
     for owner in &slice.owners {

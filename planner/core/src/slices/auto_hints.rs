@@ -7,6 +7,7 @@ use std::{
     collections::{BTreeMap, BinaryHeap},
 };
 
+use sluice_labels::{names, syntax::quoted};
 use sluice_proto::planner::v1::{self, AddressType, Severity};
 
 use super::{
@@ -14,7 +15,6 @@ use super::{
     notes::Notes,
     wanted::{Endpoint, Identity, Wanted},
 };
-use crate::{names, syntax::quoted};
 
 // The reasons of kube-controller-manager's Events.
 const ENABLED: &str = "TopologyAwareHintsEnabled";

@@ -1,9 +1,9 @@
 //! Routing hints. Only ready endpoints carry them.
 
+use sluice_labels::names;
 use sluice_proto::planner::v1::{Service, Severity};
 
 use super::{auto_hints, notes::Notes, template::Template, validate::Snapshot, wanted::Wanted};
-use crate::names;
 
 /// The hints that a Service asks for.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -20,12 +20,13 @@ mod wanted;
 mod writes;
 
 use foldhash::fast::FixedState;
+use sluice_labels::{Selector, names, syntax::quoted};
 use sluice_proto::planner::v1::{
     EndpointSlice, PlanEndpointsRequest, PlanSlicesRequest, Scope, Service, Severity, SlicePlan,
 };
 
 use self::{hints::Hints, network::Network, notes::Notes, template::Template, wanted::Wanted};
-use crate::{InvalidRequest, Selector, names, syntax::quoted};
+use crate::InvalidRequest;
 
 // A fixed state, because the core draws no random numbers. No plan depends on a map's order.
 type Map<K, V> = std::collections::HashMap<K, V, FixedState>;

@@ -2,10 +2,10 @@
 
 use ipnet::IpNet;
 use serde::Deserialize;
+use sluice_labels::{names, syntax::quoted};
 use sluice_proto::planner::v1::{Pod, Service};
 
 use super::address::Address;
-use crate::{names, syntax::quoted};
 
 /// The network that a Service asks for, with the ranges that the policy allows on it.
 pub(super) struct Network<'a> {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use sluice_labels::{Selector, names, syntax::quoted};
 use sluice_proto::planner::v1::{AddressType, MissingNode, Pod, PodPhase, Service, Severity};
 
 use super::{
@@ -13,7 +14,7 @@ use super::{
     validate::Snapshot,
     wanted::{Endpoint, Target, Wanted},
 };
-use crate::{InvalidRequest, Selector, names, syntax::quoted};
+use crate::InvalidRequest;
 
 const FAMILIES: [AddressType; 2] = [AddressType::Ipv4, AddressType::Ipv6];
 

@@ -1,5 +1,6 @@
 //! Which ports a pod serves, and so which group of slices it belongs to.
 
+use sluice_labels::syntax::quoted;
 use sluice_proto::planner::v1::{AddressType, Pod, Service, ServicePort, Severity, service_port::Target};
 
 use super::{
@@ -8,7 +9,7 @@ use super::{
     validate,
     wanted::{Group, Groups, Port, or_tcp},
 };
-use crate::{InvalidRequest, syntax::quoted};
+use crate::InvalidRequest;
 
 /// Resolves a Service's target ports pod by pod. It allocates only for a set of ports that is new.
 pub(super) struct Ports<'a> {

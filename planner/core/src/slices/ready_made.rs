@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use sluice_labels::syntax::{is_dns_label, is_label_value, is_subdomain, quoted};
 use sluice_proto::planner::v1::{self, AddressType, Severity};
 
 use super::{
@@ -9,7 +10,6 @@ use super::{
     notes::Notes,
     wanted::{Endpoint, Group, Port, Target, Wanted},
 };
-use crate::syntax::{is_dns_label, is_label_value, is_subdomain, quoted};
 
 // The API server's limits for one endpoint.
 const MAX_ADDRESSES: usize = 100;

@@ -4,16 +4,17 @@ use std::{collections::BTreeMap, ops::RangeInclusive, sync::LazyLock};
 
 use ipnet::IpNet;
 use jiff::Timestamp;
+use sluice_labels::{
+    names,
+    syntax::{is_dns_label, is_label_key, is_label_value, is_subdomain, quoted},
+};
 use sluice_proto::planner::v1::{
     AddressType, EndpointSlice, MissingNode, Node, PlanEndpointsRequest, PlanSlicesRequest, Pod, Protocol,
     Scope, Service, SlicePolicy, SliceWrite, service_port::Target,
 };
 
 use super::{Map, Set, ports::target_name};
-use crate::{
-    InvalidRequest, names,
-    syntax::{is_dns_label, is_label_key, is_label_value, is_subdomain, quoted},
-};
+use crate::InvalidRequest;
 
 pub(super) const PORT_NUMBERS: RangeInclusive<i32> = 1..=65_535;
 

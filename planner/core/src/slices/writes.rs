@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use sluice_labels::names;
 use sluice_proto::planner::v1::{EndpointSlice, SliceOperation, SlicePlan, SliceWrite};
 
 use super::{
@@ -11,7 +12,7 @@ use super::{
     validate::PlanSize,
     wanted::{Group, Wanted},
 };
-use crate::{InvalidRequest, names};
+use crate::InvalidRequest;
 
 /// The order of writes. A slice that gains an endpoint comes before the one that gives it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -3,6 +3,7 @@
 //! Messages hold no running clock or count, so that Events made from them can be deduplicated.
 
 use jiff::Timestamp;
+use sluice_labels::names;
 use sluice_proto::planner::v1::{self, Blocker, Note, ObjectRef, Severity};
 
 use super::{
@@ -15,7 +16,6 @@ use super::{
     release::Obstacle,
     snapshot::Snapshot,
 };
-use crate::names;
 
 /// Such as "Service shop/web".
 pub(super) fn title(object: &ObjectRef) -> String {

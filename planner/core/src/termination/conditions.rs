@@ -1,6 +1,7 @@
 //! A Node's conditions, and its NodeClaim, which follows it.
 
 use jiff::Timestamp;
+use sluice_labels::names;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
 use super::{
@@ -10,7 +11,6 @@ use super::{
     outcome::Plan,
     pod::reference,
 };
-use crate::names;
 
 /// The changes that a Node's conditions need. Only a new status or reason is a change.
 pub(super) struct Conditions<'s, 'a> {

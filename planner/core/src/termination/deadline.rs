@@ -1,10 +1,10 @@
 //! The time by which a node's pods must be gone, and what that does to their grace.
 
 use jiff::Timestamp;
+use sluice_labels::names;
 use sluice_proto::planner::v1;
 
 use super::{blocker, clock, drain::Drain, node::Node, pod::Pod, snapshot::Snapshot};
-use crate::names;
 
 /// The earliest of the node's deadlines.
 pub(super) fn of(snapshot: &Snapshot, node: &Node, claim: Option<&v1::NodeClaim>) -> Option<Timestamp> {

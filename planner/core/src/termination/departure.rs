@@ -2,6 +2,7 @@
 
 use foldhash::HashSet;
 use jiff::Timestamp;
+use sluice_labels::names;
 use sluice_proto::planner::v1::{self, PodStep, termination_write::Action};
 
 use super::{
@@ -19,7 +20,6 @@ use super::{
     snapshot::Snapshot,
     withdrawal,
 };
-use crate::names;
 
 /// A pod's place in its drain.
 #[derive(Clone, Copy)]

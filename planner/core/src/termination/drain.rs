@@ -1,10 +1,10 @@
 //! Which nodes are draining, and which of them may start.
 
 use jiff::Timestamp;
+use sluice_labels::names;
 use sluice_proto::planner::v1;
 
 use super::{deadline, groups::Groups, instance, node::Node, snapshot::Snapshot, volumes::Volumes};
-use crate::names;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Goal {

@@ -1,6 +1,7 @@
 //! Patches of a Node: closing it to new pods and load balancers, opening it again, and the finalizer.
 
 use foldhash::HashSet;
+use sluice_labels::names;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
 use super::{
@@ -10,7 +11,6 @@ use super::{
     outcome::Plan,
     snapshot::Snapshot,
 };
-use crate::names;
 
 /// Cordons, taints and labels the node, and records which of those were Sluice's doing. Returns whether
 /// anything was missing.

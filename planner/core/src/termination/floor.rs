@@ -1,6 +1,7 @@
 //! Keeps each Service's fewest ready endpoints, counted across all draining nodes.
 
 use jiff::{SignedDuration, Timestamp};
+use sluice_labels::{Selector, names};
 use sluice_proto::planner::v1;
 
 use super::{
@@ -9,7 +10,6 @@ use super::{
     policy::Policy,
     snapshot::Snapshot,
 };
-use crate::{Selector, names};
 
 pub(super) struct Service<'a> {
     pub message: &'a v1::Service,

@@ -1,11 +1,11 @@
 //! Ends the machine behind a Node. Only the provider's word counts as gone.
 
+use sluice_labels::names;
 use sluice_proto::planner::v1::{self, InstanceState, Stage, termination_write::Action};
 
 use super::{
     blocker, clock, conditions::Conditions, drain::Drain, node::Node, outcome::Plan, snapshot::Snapshot,
 };
-use crate::names;
 
 const RETRY_AFTER_ERROR_SECONDS: i64 = 2;
 /// An instance that still runs this long after the provider accepted is asked for again.

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use sluice_labels::names;
 use sluice_proto::planner::v1;
 
 use super::pod::Pod;
-use crate::names;
 
 /// The label by which a ReplicaSet tells its pods from those of its Deployment's other ReplicaSets.
 pub(super) const TEMPLATE_HASH: &str = "pod-template-hash";

@@ -2,10 +2,10 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use sluice_labels::names;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
 use super::{clock, pod::reference};
-use crate::names;
 
 pub(super) struct Node<'a> {
     pub message: &'a v1::Node,

@@ -3,10 +3,10 @@
 use std::{borrow::Cow, collections::BTreeMap, sync::LazyLock};
 
 use jiff::Timestamp;
+use sluice_labels::names;
 use sluice_proto::planner::v1::{self, PodPhase};
 
 use super::{clock, marks::Marks};
-use crate::names;
 
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 

@@ -1,9 +1,10 @@
 //! The caller's policy, with its defaults filled in.
 
 use jiff::SignedDuration;
+use sluice_labels::Selector;
 use sluice_proto::planner::v1::TerminationPolicy;
 
-use crate::{InvalidRequest, Selector};
+use crate::InvalidRequest;
 
 pub(super) struct Policy {
     pub manage_nodes: Option<Selector>,

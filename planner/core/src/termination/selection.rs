@@ -1,10 +1,11 @@
 //! Which Services, budgets and NetworkPolicies select each pod.
 
 use foldhash::{HashMap, HashSet};
+use sluice_labels::Selector;
 use sluice_proto::planner::v1;
 
 use super::{floor::Service, pod::Pod};
-use crate::{InvalidRequest, Selector};
+use crate::InvalidRequest;
 
 /// The most times that one request may try a selector on a pod. Only selectors that require no label
 /// value can come near it, since the others are tried only on pods that have the value.

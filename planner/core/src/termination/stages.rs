@@ -1,6 +1,7 @@
 //! Takes one node through its stages.
 
 use jiff::{SignedDuration, Timestamp};
+use sluice_labels::names;
 use sluice_proto::planner::v1::Stage;
 
 use super::{
@@ -12,7 +13,6 @@ use super::{
     outcome::Plan,
     snapshot::Snapshot,
 };
-use crate::names;
 
 /// How long the scheduler may go on binding pods to a node that has just been tainted.
 const SETTLE_TIME: SignedDuration = SignedDuration::from_secs(5);

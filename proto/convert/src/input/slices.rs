@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sluice_plan::{Selector, names};
+use sluice_labels::{Selector, names};
 use sluice_proto::planner::v1::{self, AddressType};
 
 use super::{Objects, defaults::placeholder_uid, is_placeholder};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
-use sluice_plan::names;
+use sluice_labels::names;
 use sluice_proto::planner::v1;
 
 /// Pod annotation: the pod mirrors a static pod of its kubelet.

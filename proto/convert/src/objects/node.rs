@@ -1,5 +1,5 @@
 use serde::Deserialize;
-use sluice_plan::names;
+use sluice_labels::names;
 use sluice_proto::planner::v1;
 
 use super::{Metadata, Time, meta::FullCondition, object};

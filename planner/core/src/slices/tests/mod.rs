@@ -6,13 +6,13 @@ mod pods;
 mod ready_made;
 mod requests;
 
+use sluice_labels::names;
 use sluice_proto::planner::v1::{
     Endpoint, EndpointSlice, Node, Note, PlanSlicesRequest, Pod, Service, ServicePort, SliceOperation,
     SlicePlan, SlicePolicy,
 };
 
 use super::plan_slices;
-use crate::names;
 
 /// The Service `shop/web`, as a request that follows its own plans.
 struct Case(PlanSlicesRequest);

@@ -1,9 +1,9 @@
 //! Budgets, annotations and the API server's answers.
 
+use sluice_labels::names;
 use sluice_proto::planner::v1::{self, PodStep, termination_write::Action};
 
 use super::world::{World, at, selector};
-use crate::names;
 
 const WEBHOOK: &str = r#"admission webhook "virt.example.com" denied the request: migrating"#;
 

@@ -1,9 +1,9 @@
 //! The floor, replacing first and withdrawing.
 
+use sluice_labels::names;
 use sluice_proto::planner::v1;
 
 use super::world::{World, at, selector};
-use crate::names;
 
 /// A Deployment behind a Service, all on the draining node.
 fn web(replicas: i32) -> World {

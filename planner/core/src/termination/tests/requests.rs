@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use sluice_labels::names;
 use sluice_proto::{
     Duration, Timestamp,
     planner::v1::{self, termination_write::Action},
 };
 
 use super::world::{World, at};
-use crate::{names, plan_termination};
+use crate::plan_termination;
 
 #[test]
 fn a_malformed_request_names_the_field() {

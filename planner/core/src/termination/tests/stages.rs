@@ -1,12 +1,12 @@
 //! A node's way from the trigger to the end.
 
+use sluice_labels::names::{self, DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED};
 use sluice_proto::{
     Duration,
     planner::v1::{self, InstanceState, Stage, termination_write::Action},
 };
 
 use super::world::{World, at};
-use crate::names::{self, DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED};
 
 fn delete_grace(world: &World) -> Option<i64> {
     world.plan().writes.into_iter().find_map(|write| match write.action {

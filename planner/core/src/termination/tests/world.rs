@@ -1,11 +1,12 @@
 //! Builders, and just enough of an API server to apply a plan.
 
+use sluice_labels::names;
 use sluice_proto::{
     Timestamp,
     planner::v1::{self, termination_write::Action},
 };
 
-use crate::{names, plan_termination};
+use crate::plan_termination;
 
 /// Seconds after 2026-01-01T00:00:00Z, which is when every test starts.
 pub(super) fn at(seconds: i64) -> Option<Timestamp> {

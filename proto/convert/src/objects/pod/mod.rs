@@ -1,7 +1,7 @@
 mod protobuf;
 
 use serde::{Deserialize, de::IgnoredAny};
-use sluice_plan::names;
+use sluice_labels::names;
 use sluice_proto::planner::v1;
 
 use super::{
