@@ -1,7 +1,8 @@
 //! Carries out the actuator's requests, as they would go on the wire.
 
 use serde_json::{Value, json};
-use sluice_convert::requests::Request;
+use sluice_convert::requests::{JSON_PATCH, Request};
+use sluice_tests::patch;
 
 use crate::store::{Fields, Object, Store};
 
@@ -15,16 +16,20 @@ pub(crate) struct Write {
     pub(crate) name: String,
     pub(crate) subresource: String,
     pub(crate) body: Value,
+    /// Whether the body was a JSON patch, whose maps replace the object's own.
+    replaces_maps: bool,
 }
 
 impl From<Request> for Write {
     fn from(request: Request) -> Self {
-        let body: Value = serde_json::from_str(&request.body).expect("JSON");
+        let body = patch::as_object(serde_json::from_str(&request.body).expect("JSON"));
         let path = request.path.split_once("/v1/").expect("a versioned path").1;
         let mut parts = path.trim_start_matches("namespaces/default/").split('/').map(String::from);
         let resource = parts.next().expect("a resource");
         let name = parts.next().unwrap_or_else(|| body.name().into());
-        Self { method: request.method, resource, name, subresource: parts.next().unwrap_or_default(), body }
+        let (subresource, replaces_maps) =
+            (parts.next().unwrap_or_default(), request.content_type == JSON_PATCH);
+        Self { method: request.method, resource, name, subresource, body, replaces_maps }
     }
 }
 
@@ -60,6 +65,11 @@ impl Write {
 
     fn patch(&self, store: &mut Store, existing: &Value) -> Answer {
         let mut patch = self.body.clone();
+        for map in ["labels", "annotations"].into_iter().filter(|_| self.replaces_maps) {
+            for (key, _) in existing["metadata"][map].as_object().into_iter().flatten() {
+                patch["metadata"][map][key] = self.body["metadata"][map][key].clone();
+            }
+        }
         if self.subresource == "status" {
             // A strategic merge: conditions are merged by type.
             let changes = self.body["status"]["conditions"].items();

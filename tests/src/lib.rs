@@ -40,6 +40,7 @@ mod kubelet;
 mod metrics;
 pub mod nodes;
 mod objects;
+pub mod patch;
 pub mod payloads;
 mod process;
 mod proxy;

@@ -36,7 +36,7 @@ pub(crate) async fn run(args: &Args, common: &Common) -> Result<(), Error> {
     let (terminating, mut nodes): (Vec<_>, Vec<_>) = chosen.into_iter().partition(is_terminating);
 
     let before: Vec<_> = nodes.iter().map(Standing::of).collect();
-    for node in nodes.iter_mut().filter(|node| node.metadata.annotations.contains_key(names::DRAIN)) {
+    for node in nodes.iter_mut().filter(|node| node.metadata.annotations.kept.contains_key(names::DRAIN)) {
         *node = cluster.request_drain(node, false).await?;
     }
     let mut reports: Vec<_> = nodes.iter().map(NodeReport::brief).collect();
@@ -47,7 +47,7 @@ pub(crate) async fn run(args: &Args, common: &Common) -> Result<(), Error> {
         }
     }
 
-    for node in nodes.iter().filter(|node| node.metadata.annotations.contains_key(names::DEADLINE)) {
+    for node in nodes.iter().filter(|node| node.metadata.annotations.kept.contains_key(names::DEADLINE)) {
         let warning =
             format!("node/{} keeps {}, which would bind its next drain", node.metadata.name, names::DEADLINE);
         output::complain("warning", &warning);

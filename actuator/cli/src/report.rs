@@ -106,7 +106,7 @@ pub(crate) fn forecast(
     flags: &DrainFlags,
 ) -> Result<v1::Forecast, Error> {
     for mut node in nodes.iter().cloned() {
-        node.metadata.annotations.insert(names::DRAIN.into(), "true".into());
+        node.metadata.annotations.kept.insert(names::DRAIN.into(), "true".into());
         snapshot.objects.insert(node);
     }
     let plan = sluice_plan::plan_termination(&flags.request(&snapshot, Timestamp::now(), true))?;

@@ -19,6 +19,8 @@ pub struct Slice {
     pub is_our_write: bool,
     /// When kube-controller-manager last wrote it.
     pub upstream_write: Option<Timestamp>,
+    /// Whether `header` is known to have every annotation of the slice.
+    pub has_all_annotations: bool,
     endpoints: Box<[Endpoint]>,
 }
 
@@ -104,13 +106,14 @@ impl From<v1::EndpointSlice> for Slice {
         };
         let mut endpoints: Box<[_]> = std::mem::take(&mut header.endpoints).into_iter().map(encode).collect();
         endpoints.sort_by(|a, b| a.pod.cmp(&b.pod));
-        Self { header, is_our_write: false, upstream_write: None, endpoints }
+        Self { header, is_our_write: false, upstream_write: None, has_all_annotations: false, endpoints }
     }
 }
 
 impl From<objects::EndpointSlice> for Slice {
     fn from(slice: objects::EndpointSlice) -> Self {
         let upstream_write = slice.metadata.upstream_write.map(|time| time.0);
-        Self { upstream_write, ..v1::EndpointSlice::from(slice).into() }
+        let has_all_annotations = !slice.metadata.annotations.any_dropped;
+        Self { upstream_write, has_all_annotations, ..v1::EndpointSlice::from(slice).into() }
     }
 }

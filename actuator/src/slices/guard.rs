@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use sluice_convert::requests::{Request, RequestError, slice_request};
+use sluice_convert::requests::{Request, RequestError, slice_json_patch, slice_request};
 use sluice_labels::names;
 use sluice_proto::planner::v1::{self, SliceOperation};
 
@@ -78,7 +78,10 @@ impl Snapshot {
             Some(known) if operation != SliceOperation::Create => self.omitted(known),
             _ => Vec::new(),
         };
-        // This also refuses the delete of a slice with endpoints that the planner did not see.
-        Ok(slice_request(write, &omitted)?)
+        Ok(match known.filter(|known| operation == SliceOperation::Update && known.has_all_annotations) {
+            Some(known) => slice_json_patch(write, &omitted, &known.header)?,
+            // This also refuses the delete of a slice with endpoints that the planner did not see.
+            None => slice_request(write, &omitted)?,
+        })
     }
 }

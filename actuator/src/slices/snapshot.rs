@@ -116,12 +116,14 @@ impl Snapshot {
     /// A slice as our write left it, from the metadata that the API server answered with. Having it send the
     /// endpoints back, and reading them, would add a fifth to the cost of a pod's change.
     pub fn written(&self, planned: &v1::EndpointSlice, answer: objects::EndpointSlice) -> Slice {
+        let has_all_annotations = !answer.metadata.annotations.any_dropped;
         let mut slice = Slice::from(v1::EndpointSlice {
             address_type: planned.address_type,
             ports: planned.ports.clone(),
             endpoints: planned.endpoints.clone(),
             ..answer.into()
         });
+        slice.has_all_annotations = has_all_annotations;
         if let Some(earlier) = self.slices.get(&planned.name).filter(|_| planned.omitted_count > 0) {
             slice.keep_omitted(earlier, &self.pending.pods);
         }

@@ -55,6 +55,9 @@ async fn foreign_annotations_and_finalizers_survive_the_last_pod() {
     let name = ns.slices().await[0].name_any();
     let metadata = json!({"annotations": {"example.com/note": "keep"}, "finalizers": ["example.com/hold"]});
     ns.patch::<EndpointSlice>(&name, json!({"metadata": metadata})).await;
+    // The first write is planned from the watch's copy of the slice, and the second from the first's answer.
+    ns.set_ready("web-1", false).await;
+    ns.shows(&["10.1.0.1 unready"]).await;
     ns.delete_now::<Pod>("web-1").await;
     let slice = ns.shows(&[]).await.remove(0);
     assert_eq!(slice.annotations()["example.com/note"], "keep");

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::access::{CONTROLLER_MANAGER, SLUICE};
-use crate::process::logs;
+use crate::{patch, process::logs};
 
 const WRITES: [&str; 5] = ["create", "update", "patch", "delete", "deletecollection"];
 
@@ -66,7 +66,7 @@ pub(super) fn read(log: &Path) -> Vec<Call> {
 }
 
 fn parse(mut event: Value) -> Option<Call> {
-    let body = event.get_mut("requestObject").map(Value::take).unwrap_or_default();
+    let body = event.get_mut("requestObject").map(Value::take).map(patch::as_object).unwrap_or_default();
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let object = event.get("objectRef")?;
     let resource = match object["subresource"].as_str() {

@@ -34,7 +34,7 @@ impl Standing {
 
     /// As [`Self::of`], where a plan made here may show that the conditions do not tell all.
     pub(crate) fn checked_against(node: &Node, plan: Option<&v1::NodeProgress>) -> Self {
-        let annotations = &node.metadata.annotations;
+        let annotations = &node.metadata.annotations.kept;
         let asked = annotations.get(names::DRAIN).is_some_and(|value| value.eq_ignore_ascii_case("true"));
         match (asked || is_terminating(node), annotations.get(names::DRAIN_STATE)) {
             (false, None) => Self::NotDraining,

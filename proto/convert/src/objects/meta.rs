@@ -22,8 +22,7 @@ pub struct Metadata {
     pub resource_version: String,
     pub generation: i64,
     pub labels: BTreeMap<String, String>,
-    #[serde(deserialize_with = "read_annotations")]
-    pub annotations: BTreeMap<String, String>,
+    pub annotations: Annotations,
     pub creation_timestamp: Option<Time>,
     pub deletion_timestamp: Option<Time>,
     pub deletion_grace_period_seconds: Option<i64>,
@@ -35,9 +34,17 @@ pub struct Metadata {
     pub upstream_write: Option<Time>,
 }
 
-impl Metadata {
-    /// Whether any rule reads this annotation. Others may be large, or hold secrets.
-    pub fn keeps_annotation(key: &str) -> bool {
+/// The annotations that some rule reads. Others may be large, or hold secrets.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(from = "BTreeMap<String, String>")]
+pub struct Annotations {
+    pub kept: BTreeMap<String, String>,
+    /// Whether the object has others.
+    pub any_dropped: bool,
+}
+
+impl Annotations {
+    pub(crate) fn keeps(key: &str) -> bool {
         key.starts_with("sluice.dev/")
             || [
                 names::TRIGGER_TIME,
@@ -52,10 +59,12 @@ impl Metadata {
     }
 }
 
-fn read_annotations<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, String>, D::Error> {
-    let mut annotations = BTreeMap::<String, String>::deserialize(from)?;
-    annotations.retain(|key, _| Metadata::keeps_annotation(key));
-    Ok(annotations)
+impl From<BTreeMap<String, String>> for Annotations {
+    fn from(mut kept: BTreeMap<String, String>) -> Self {
+        let all = kept.len();
+        kept.retain(|key, _| Self::keeps(key));
+        Self { any_dropped: kept.len() < all, kept }
+    }
 }
 
 fn read_owners<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<v1::OwnerRef>, D::Error> {

@@ -16,7 +16,7 @@ mod volume;
 mod workload;
 
 pub use budget::PodDisruptionBudget;
-pub use meta::{Metadata, Time};
+pub use meta::{Annotations, Metadata, Time};
 pub use network_policy::NetworkPolicy;
 pub use node::Node;
 pub use node_claim::NodeClaim;

@@ -89,7 +89,7 @@ impl From<Node> for v1::Node {
         let lifecycle = v1::NodeLifecycle {
             resource_version: metadata.resource_version,
             uid: metadata.uid,
-            annotations: metadata.annotations,
+            annotations: metadata.annotations.kept,
             finalizers: metadata.finalizers,
             deletion_time: metadata.deletion_timestamp.map(Into::into),
             unschedulable: spec.unschedulable,

@@ -50,7 +50,7 @@ impl From<Service> for v1::Service {
             name: metadata.name,
             uid: metadata.uid,
             labels: metadata.labels,
-            annotations: metadata.annotations,
+            annotations: metadata.annotations.kept,
             creation_time: metadata.creation_timestamp.map(Into::into),
             deleting: metadata.deletion_timestamp.is_some(),
             r#type: spec.r#type,

@@ -79,7 +79,7 @@ impl From<EndpointSlice> for v1::EndpointSlice {
             uid: metadata.uid,
             resource_version: metadata.resource_version,
             labels: metadata.labels,
-            annotations: metadata.annotations,
+            annotations: metadata.annotations.kept,
             owners: metadata.owner_references,
             deleting: metadata.deletion_timestamp.is_some(),
             address_type: address_type.map_or(0, Into::into),

@@ -75,7 +75,7 @@ fn convert(kind: &str, mut metadata: Metadata, spec: Spec, status: Status) -> v1
             Some(IntOrString::String(percent)) => percent,
             None => String::new(),
         },
-        revision: metadata.annotations.remove(REVISION).unwrap_or_default(),
+        revision: metadata.annotations.kept.remove(REVISION).unwrap_or_default(),
         replica_failure: failure.map(|condition| condition.message),
     }
 }

@@ -5,7 +5,7 @@ mod termination;
 
 use serde::Serialize;
 use serde_json::{Map, Value};
-pub use slice::slice_request;
+pub use slice::{slice_json_patch, slice_request};
 use sluice_proto::planner::v1;
 pub use termination::{object_path, termination_request};
 
@@ -13,7 +13,8 @@ pub use termination::{object_path, termination_request};
 pub const JSON: &str = "application/json";
 /// The content type of an RFC 7386 patch.
 pub const MERGE_PATCH: &str = "application/merge-patch+json";
-
+/// The content type of an RFC 6902 patch.
+pub const JSON_PATCH: &str = "application/json-patch+json";
 /// The content type of a patch that merges lists by key.
 pub const STRATEGIC_MERGE_PATCH: &str = "application/strategic-merge-patch+json";
 

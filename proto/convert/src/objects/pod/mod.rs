@@ -124,7 +124,7 @@ impl From<Pod> for v1::Pod {
             deletion_grace_seconds: metadata.deletion_grace_period_seconds,
             priority_class: spec.priority_class_name,
             tolerations: tolerations.collect(),
-            mirror: metadata.annotations.remove(MIRROR).is_some(),
+            mirror: metadata.annotations.kept.remove(MIRROR).is_some(),
             ..Default::default()
         };
         for volume in spec.volumes {
@@ -154,7 +154,7 @@ impl From<Pod> for v1::Pod {
             name: metadata.name,
             uid: metadata.uid,
             labels: metadata.labels,
-            annotations: metadata.annotations,
+            annotations: metadata.annotations.kept,
             deletion_time: metadata.deletion_timestamp.map(Into::into),
             node_name: spec.node_name,
             hostname: spec.hostname,

@@ -10,7 +10,7 @@ use sluice_proto::planner::v1;
 
 use super::{ClaimSource, Container, Ip, Pod, Port, Spec, Status, Toleration, Volume};
 use crate::objects::{
-    Metadata, Time,
+    Annotations, Metadata, Time,
     meta::{Condition, Protocol},
 };
 
@@ -141,7 +141,9 @@ fn time(time: WireTime) -> Option<Time> {
 impl From<WireMetadata> for Metadata {
     fn from(wire: WireMetadata) -> Self {
         let pair = |entry: WireEntry| (text(entry.key), text(entry.value));
-        let is_read = |entry: &WireEntry| str::from_utf8(&entry.key).is_ok_and(Self::keeps_annotation);
+        let is_read = |entry: &WireEntry| str::from_utf8(&entry.key).is_ok_and(Annotations::keeps);
+        let any_dropped = !wire.annotations.iter().all(is_read);
+        let kept = wire.annotations.into_iter().filter(is_read).map(pair).collect();
         let owner = |owner: WireOwner| v1::OwnerRef {
             api_version: text(owner.api_version),
             kind: text(owner.kind),
@@ -157,7 +159,7 @@ impl From<WireMetadata> for Metadata {
             resource_version: text(wire.resource_version),
             generation: wire.generation,
             labels: wire.labels.into_iter().map(pair).collect(),
-            annotations: wire.annotations.into_iter().filter(is_read).map(pair).collect(),
+            annotations: Annotations { kept, any_dropped },
             creation_timestamp: time(wire.creation_timestamp),
             deletion_timestamp: time(wire.deletion_timestamp),
             deletion_grace_period_seconds: wire.deletion_grace_period_seconds,
