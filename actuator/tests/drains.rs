@@ -66,11 +66,15 @@ impl Actuator {
 
     /// Makes the pass that withdraws `web-1`, with this answer.
     fn withdraw(&mut self, code: u16) {
+        self.withdraw_with(Reply { code, ..Reply::default() });
+    }
+
+    fn withdraw_with(&mut self, reply: Reply) {
         let snapshot = self.next().expect("a pass is due");
         let plan = plan_termination(&snapshot.request).expect("a valid snapshot");
         let writes = self.0.drains.accept(&snapshot, &plan, NOW).expect("a sound plan");
         assert_eq!(writes.iter().map(|(write, _)| &write.reason).collect::<Vec<_>>(), ["Withdraw"]);
-        self.0.drains.wrote(writes[0].0, &Reply { code, ..Reply::default() }, NOW);
+        self.0.drains.wrote(writes[0].0, &reply, NOW);
     }
 }
 
@@ -148,6 +152,16 @@ fn a_write_that_failed_in_the_server_is_looked_up_before_the_next_pass() {
         actuator.0.drains.looked_up(&doubt, Some(version));
         assert_eq!(actuator.next().is_some(), may_plan);
     }
+}
+
+#[test]
+fn a_webhook_that_answers_with_a_conflict_is_shown_and_not_asked_again_at_once() {
+    let mut actuator = Actuator::draining();
+    let message = r#"admission webhook "frozen.example.com" denied the request"#;
+    actuator.withdraw_with(Reply { code: 409, message: message.into(), ..Reply::default() });
+    let plan = plan_termination(&actuator.next().unwrap().request).unwrap();
+    assert_eq!(plan.writes, []);
+    assert!(plan.nodes[0].blockers.iter().any(|blocker| blocker.message.contains("frozen.example.com")));
 }
 
 #[test]

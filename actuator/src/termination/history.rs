@@ -7,47 +7,8 @@ use jiff::Timestamp;
 use sluice_convert::time::to_message;
 use sluice_proto::planner::v1;
 
+use super::Reply;
 use crate::index::{Index, Key};
-
-/// The API server's answer to a write.
-#[derive(Debug, Clone, Default)]
-pub struct Reply {
-    /// Zero if there was no answer.
-    pub code: u16,
-    pub message: String,
-    pub causes: Vec<String>,
-    pub retry_after_seconds: u32,
-}
-
-impl Reply {
-    pub fn succeeded(&self) -> bool {
-        (200..300).contains(&self.code)
-    }
-
-    /// Whether the object was changed or removed after the snapshot.
-    pub fn is_conflict(&self) -> bool {
-        matches!(self.code, 404 | 409)
-    }
-
-    /// Whether the write may have been carried out all the same.
-    pub fn is_inconclusive(&self) -> bool {
-        self.code == 0 || self.code >= 500
-    }
-
-    fn after(&self, last: Option<v1::Answer>, dry_run: bool, now: Timestamp) -> v1::Answer {
-        let (last, refused) = (last.unwrap_or_default(), !self.succeeded());
-        v1::Answer {
-            time: Some(to_message(now)),
-            code: self.code.into(),
-            message: self.message.clone(),
-            causes: self.causes.clone(),
-            retry_after_seconds: self.retry_after_seconds,
-            dry_run,
-            refusals: last.refusals.saturating_add(refused.into()),
-            first_refusal_time: last.first_refusal_time.or(refused.then(|| to_message(now))),
-        }
-    }
-}
 
 #[derive(Debug, Default)]
 pub(super) struct Histories {

@@ -1,13 +1,13 @@
 //! Drains and terminates nodes.
 //!
-//! Every drain in the cluster is planned at once, in passes. Only `sync` and `provider` do I/O.
+//! Every drain in the cluster is planned at once, in passes. Only `watch`, `sync` and `provider` do I/O.
 //!
 //! 1. `tracker` notices the changes that bear on a drain, and says when a pass is due.
-//! 2. `related` holds the kinds that are watched only during a drain.
+//! 2. `related` holds the kinds that `watch` follows only during a drain.
 //! 3. `snapshot` builds the planner's request, with what `history` and `instances` remember.
 //! 4. `guard` checks the plan against the snapshot and turns it into requests.
 //! 5. `confirm` has a node checked against the API server before it is called empty.
-//! 6. `sync` calls the planner, sends the writes, and tells `tracker` how they went.
+//! 6. `sync` calls the planner, sends the writes, and gives `tracker` each `reply`.
 //! 7. `unseen` holds the next pass back until the watches show those writes.
 //! 8. `report` turns plans into Events and metrics.
 
@@ -18,16 +18,18 @@ mod history;
 mod instances;
 mod provider;
 mod related;
+mod reply;
 mod report;
 mod snapshot;
 mod sync;
 mod tracker;
 mod unseen;
+mod watch;
 
 pub(crate) use args::Args;
 pub use guard::Refusal;
-pub use history::Reply;
 pub use related::RelatedEvent;
+pub use reply::Reply;
 pub use snapshot::Snapshot;
 pub(crate) use sync::Drainer;
 pub use tracker::{Settings, Tracker};

@@ -2,27 +2,24 @@
 
 use std::time::{Duration, Instant};
 
-use futures::{StreamExt, TryStreamExt, future::OptionFuture, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use kube::api::ListParams;
-use serde::Deserialize;
 use sluice_convert::{
-    objects::{self, Metadata, Object},
+    objects::{self, Object},
     requests::Request,
 };
 use sluice_proto::planner::v1::{self, termination_write::Action};
 use tokio::{sync::OnceCell, time::sleep};
 use tokio_util::sync::CancellationToken;
-use tracing::{Instrument, debug, info_span, warn};
+use tracing::{Instrument, info_span, warn};
 
-use super::{Args, Refusal, RelatedEvent, Reply, Snapshot, provider::Provider, report::Reporter};
+use super::{Args, Refusal, Reply, Snapshot, provider::Provider, report::Reporter, watch};
 use crate::{
-    api::{Answer, Api, ApiError},
+    api::{Api, ApiError},
     events::Events,
-    index::Change,
     planner::{Planner, PlannerError},
-    state::{Event, Shared, State},
-    watch::{self, Watchable},
+    state::{Shared, State},
 };
 
 const CALLS_AT_ONCE: usize = 16;
@@ -35,8 +32,6 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 /// Our own slice writes reach the index without a watch event to wake us.
 const SLICE_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 const INSTANCE_CHECK_INTERVAL: Duration = Duration::from_secs(2);
-/// Drains come in runs, so their watches outlast each one.
-const WATCH_LINGER: Duration = Duration::from_secs(300);
 
 pub(crate) struct Drainer {
     state: Shared,
@@ -82,7 +77,7 @@ impl Drainer {
     pub(crate) async fn run(self, stop: CancellationToken) {
         tokio::select! {
             () = self.make_passes(stop) => {}
-            () = self.watch_related() => {}
+            () = watch::while_wanted(&self.client, &self.state, self.related_wanted.subscribe()) => {}
             () = self.check_instances() => {}
         }
     }
@@ -173,7 +168,7 @@ impl Drainer {
 
     async fn write(&self, write: &v1::TerminationWrite, request: Option<Request>) {
         let Some(request) = request else { return self.terminate_instance(write).await };
-        let reply = reply(write, self.api.write(request).await);
+        let reply = Reply::to(write, self.api.write(request).await);
         self.reporter.wrote(write, &reply);
         self.state.lock().drains.wrote(write, &reply, Timestamp::now());
     }
@@ -231,78 +226,5 @@ impl Drainer {
             warn!(provider_id, error, "the instance provider failed; retrying");
             self.reporter.provider_errors.inc();
         }
-    }
-
-    async fn watch_related(&self) {
-        use RelatedEvent as To;
-        let mut wanted = self.related_wanted.subscribe();
-        let node_claims = self.state.lock().drains.settings().node_claims;
-        while wanted.wait_for(|wanted| *wanted).await.is_ok() {
-            debug!("starting the watches for drains");
-            let feed = async {
-                tokio::join!(
-                    self.feed::<objects::PodDisruptionBudget, _>(To::Budget),
-                    self.feed::<objects::Deployment, _>(To::Deployment),
-                    self.feed::<objects::ReplicaSet, _>(To::ReplicaSet),
-                    self.feed::<objects::StatefulSet, _>(To::StatefulSet),
-                    self.feed::<objects::NetworkPolicy, _>(To::NetworkPolicy),
-                    self.feed::<objects::PersistentVolumeClaim, _>(To::VolumeClaim),
-                    self.feed::<objects::VolumeAttachment, _>(To::VolumeAttachment),
-                    OptionFuture::from(
-                        node_claims.then(|| self.feed::<objects::NodeClaim, _>(To::NodeClaim))
-                    ),
-                );
-            };
-            let idle = async {
-                while tokio::time::timeout(WATCH_LINGER, wanted.changed()).await.is_ok() || *wanted.borrow() {
-                }
-            };
-            tokio::select! {
-                () = feed => {}
-                () = idle => {}
-            }
-            self.state.apply(Event::Related(To::Stopped));
-        }
-    }
-
-    async fn feed<T: Watchable, M: From<T>>(&self, event: fn(Change<M>) -> RelatedEvent) {
-        let changes = watch::changes::<T>(kube::Api::all(self.client.clone()), Default::default());
-        changes.for_each(async |change| self.state.apply(Event::Related(event(change.map(M::from))))).await;
-    }
-}
-
-fn reply(write: &v1::TerminationWrite, result: Result<Answer, ApiError>) -> Reply {
-    #[derive(Deserialize)]
-    struct Written {
-        metadata: Metadata,
-    }
-    // A write that removes the object is answered with its old version too.
-    let changed_nothing = |answer: &Answer| {
-        answer.decode().is_ok_and(|Written { metadata }| {
-            let released = metadata.deletion_timestamp.is_some() && metadata.finalizers.is_empty();
-            let removed = released && write.target.as_ref().is_some_and(|target| target.kind == "Node");
-            metadata.resource_version == write.resource_version && !removed
-        })
-    };
-    match result {
-        Ok(_) if matches!(write.action, Some(Action::Evict(_))) => Reply { code: 201, ..Reply::default() },
-        // No watch event may follow, so this must not count as a success. A conflict is looked up.
-        Ok(answer) if changed_nothing(&answer) => match write.action {
-            Some(Action::Delete(_)) => Reply { code: 409, ..Reply::default() },
-            _ => Reply {
-                code: 422,
-                message: "the change was dropped, perhaps by a webhook".into(),
-                ..Reply::default()
-            },
-        },
-        Ok(_) => Reply { code: 200, ..Reply::default() },
-        Err(error) => Reply {
-            code: error.code().unwrap_or(0),
-            message: error.status().map_or_else(|| error.to_string(), |status| status.message.clone()),
-            causes: (error.status().and_then(|status| status.details.as_ref()).into_iter())
-                .flat_map(|details| details.causes.iter().map(|cause| cause.reason.clone()))
-                .collect(),
-            retry_after_seconds: error.retry_after().as_secs().try_into().unwrap_or(u32::MAX),
-        },
     }
 }
