@@ -70,7 +70,10 @@ impl Churn {
         eventually("the slices match the pods", async || {
             let row = |pod: Pod| {
                 let status = pod.status?;
-                Some((pod.metadata.uid?, status.pod_ip?, status.conditions?[0].status == "True"))
+                // A delete that a fault cuts short leaves its pod terminating.
+                let ready =
+                    status.conditions?[0].status == "True" && pod.metadata.deletion_timestamp.is_none();
+                Some((pod.metadata.uid?, status.pod_ip?, ready))
             };
             let mut wanted: Vec<_> =
                 self.namespace.list::<Pod>("").await.into_iter().filter_map(row).collect();
