@@ -1,5 +1,5 @@
-//! Flags, environment variables and metrics are promised for good. The tables in `docs/operations.md` are
-//! that promise, and these tests hold the binaries, the alerts and the dashboard to it.
+//! Flags, environment variables and metrics are promised for good. These tests hold the binaries, the alerts
+//! and the dashboard to the tables in `docs/operations.md`, and those and the plugin to `promised.txt`.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -13,6 +13,7 @@ use sluice_tests::{Authority, Launch, binary, check, eventually, node, planner, 
 use crate::site::Site;
 
 const MANUAL: &str = include_str!("../../../docs/operations.md");
+const PROMISED: &str = include_str!("promised.txt");
 const ALERTS: &str = include_str!("../../../deploy/monitoring/alerts.yaml");
 const DASHBOARD: &str = include_str!("../../../deploy/monitoring/dashboard.json");
 
@@ -36,7 +37,7 @@ fn listed(heading: &str) -> BTreeSet<String> {
     rows(heading).flat_map(|[names, _]| names).collect()
 }
 
-fn promised_metrics() -> Families {
+fn listed_metrics() -> Families {
     rows("## Metrics").map(|[names, labels]| (names.into_iter().collect(), labels)).collect()
 }
 
@@ -87,6 +88,31 @@ async fn the_flags_are_those_of_the_manual_and_each_reads_its_variable() {
 }
 
 #[tokio::test]
+async fn no_promised_name_is_gone_and_every_name_is_promised() {
+    let mut names = BTreeSet::new();
+    for program in ["sluice-planner", "sluice-actuator"] {
+        let flags = &listed("### Both programs") | &listed(&format!("### {program}"));
+        names.extend(flags.iter().map(|flag| format!("{program} {flag}")));
+    }
+    for command in ["drain", "explain", "cancel", "plan"] {
+        let help = Launch::new(binary("kubectl-sluice")).args([command, "-h"]).stdout().await;
+        let entries =
+            help.lines().map(|line| line.split_whitespace().take_while(|word| word.starts_with('-')));
+        names.extend(
+            entries.flatten().map(|flag| format!("kubectl-sluice {command} {}", flag.trim_end_matches(','))),
+        );
+    }
+    for (metric, labels) in listed_metrics() {
+        names.extend(labels.iter().map(|label| format!("{metric} {label}")));
+        names.insert(metric);
+    }
+    let promised: BTreeSet<_> =
+        PROMISED.lines().filter(|line| !line.starts_with('#')).map(String::from).collect();
+    assert_eq!(&promised - &names, BTreeSet::new(), "these are promised, so put them back");
+    assert_eq!(&names - &promised, BTreeSet::new(), "add these to promised.txt");
+}
+
+#[tokio::test]
 async fn the_metrics_and_their_labels_are_those_of_the_manual() {
     let site = Site::new("metrics").await;
     let authority = Authority::named("ca");
@@ -106,7 +132,7 @@ async fn the_metrics_and_their_labels_are_those_of_the_manual() {
     let pairs = |families: Families| families.into_iter().collect::<BTreeSet<_>>();
     eventually("the binaries export what docs/operations.md lists", async || {
         let scrape = planner.metrics().await.text + &actuator.metrics().await.text;
-        let odd = &pairs(families(&scrape)) ^ &pairs(promised_metrics());
+        let odd = &pairs(families(&scrape)) ^ &pairs(listed_metrics());
         check!(odd.is_empty(), "they disagree on {odd:?}");
         check!(
             scrape.contains("process_cpu_seconds_total") && scrape.contains("process_resident_memory_bytes")
@@ -122,7 +148,7 @@ async fn the_metrics_and_their_labels_are_those_of_the_manual() {
 
 #[test]
 fn alerts_and_dashboard_use_only_metrics_that_are_exported() {
-    let promised = promised_metrics();
+    let promised = listed_metrics();
     for document in [serde_saphyr::from_str(ALERTS).unwrap(), serde_json::from_str(DASHBOARD).unwrap()] {
         let queries = strings(&document, "expr");
         assert!(queries.len() > 10);

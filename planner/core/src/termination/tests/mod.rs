@@ -4,4 +4,5 @@ mod evictions;
 mod lossless;
 mod requests;
 mod stages;
+mod stored;
 mod world;
