@@ -8,6 +8,9 @@ TOOLS := @scripts/tools.sh
 CONTROL_PLANE := etcd etcdctl kube-apiserver kube-controller-manager kube-scheduler kubectl
 REAL_NODES := $(CONTROL_PLANE) kubelet kube-proxy
 GO_MODULES := proto/go proto/go/example
+# The schema as it is promised.
+SCHEMA := proto/promised.binpb
+CARGO_FUZZ := cargo-fuzz@0.13.1
 GHZ := github.com/bojand/ghz/cmd/ghz@v0.121.0
 
 # Always the whole workspace: another choice of packages changes features and rebuilds the dependencies.
@@ -16,7 +19,7 @@ WORKSPACE := --locked --workspace
 BUILD := cargo build $(WORKSPACE) --bins --test nodes
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: help demo test lint generate test-rust test-go test-nodes parity simulate
+.PHONY: help demo test lint generate test-rust test-go test-nodes parity simulate fuzz
 .PHONY: bench bench-growth bench-core bench-drain load tools release rust
 
 help: ## List the targets
@@ -33,6 +36,7 @@ lint: rust ## Check format, lints, licences and the core's dependencies
 	$(TOOLS) buf go gofmt shellcheck cargo-deny python3
 	cargo fmt --all --check
 	buf lint
+	buf breaking --against $(SCHEMA)
 	shellcheck .ci/run $$(git ls-files '*.sh')
 	gofmt -l proto/go tests/load | (! grep .)
 	for module in $(GO_MODULES) tests/load/upstream; do go -C $$module vet ./...; done
@@ -40,10 +44,12 @@ lint: rust ## Check format, lints, licences and the core's dependencies
 	proto/python/run.sh -m mypy --strict proto/python/example.py
 	scripts/check-core-is-pure.sh
 	cargo-deny --locked check --hide-inclusion-graph licenses bans sources
-	cargo clippy $(WORKSPACE) --all-targets --test nodes -- -D warnings
+	cargo clippy $(WORKSPACE) --all-targets --test nodes --features sluice-fuzz/targets -- -D warnings
 
-generate: ## Regenerate the Go stubs after a change to the schema
+generate: ## After a change to the schema: check it, promise it, and regenerate the Go stubs
 	$(TOOLS) buf go
+	buf breaking --against $(SCHEMA)
+	buf build --exclude-source-info --output $(SCHEMA)
 	cd proto/go && buf generate
 
 test-rust: rust tools ## Run the Rust tests; ARGS go to `cargo test`
@@ -67,6 +73,10 @@ parity: rust ## Compare with kube-controller-manager over many random histories;
 
 simulate: rust ## Run the simulation over many more histories; SEEDS is a range
 	SLUICE_SIM_SEEDS=$(or $(SEEDS),1000..20000) cargo test $(WORKSPACE) --test simulation
+
+fuzz: rust ## Fuzz each parser; TIME is the seconds for each (needs a C++ compiler)
+	command -v cargo-fuzz >/dev/null || cargo install --root .cache $(CARGO_FUZZ)
+	scripts/fuzz.sh $(or $(TIME),60)
 
 bench: release ## Measure Sluice beside kube-controller-manager at 10,000 pods (Linux)
 	$(TOOLS) etcd kube-apiserver kube-controller-manager

@@ -2,6 +2,8 @@
 //!
 //! A call passes through `listener` (connections and TLS), `routes` (which service), `layers` (limits,
 //! threads and telemetry) and `service` or `json` (the call into `sluice-plan`).
+//!
+//! `schema` is public for its fuzz target. No item here is part of the compatibility promise.
 
 mod args;
 mod json;
@@ -9,7 +11,7 @@ mod layers;
 mod listener;
 mod metrics;
 mod routes;
-mod schema;
+pub mod schema;
 mod service;
 mod status;
 

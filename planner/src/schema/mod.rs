@@ -12,9 +12,9 @@ use prost_types::{
 use sluice_proto::planner::v1::planner_service_server;
 
 /// The planning methods, by HTTP path.
-pub(crate) type Methods = HashMap<String, Arc<Method>>;
+pub type Methods = HashMap<String, Arc<Method>>;
 
-pub(crate) struct Method {
+pub struct Method {
     pub(crate) service: String,
     pub(crate) name: String,
     /// Whether its requests carry JSON or YAML, which is slower to read and grows more than messages do.
@@ -50,7 +50,7 @@ enum Kind {
 }
 
 /// The methods of the named services.
-pub(crate) fn methods(services: &[&str]) -> Methods {
+pub fn methods(services: &[&str]) -> Methods {
     let set =
         FileDescriptorSet::decode(sluice_proto::FILE_DESCRIPTOR_SET).expect("the built-in schema is valid");
     let mut messages = Vec::new();

@@ -22,13 +22,13 @@ const TEXT_GROWTH: usize = 16;
 
 impl Method {
     /// The memory that decoding `request` takes, or why it cannot be decoded.
-    pub(crate) fn weigh(&self, request: &[u8]) -> Result<usize, Status> {
+    pub fn weigh(&self, request: &[u8]) -> Result<usize, Status> {
         let text = if self.takes_text { request.len() * TEXT_GROWTH } else { 0 };
         Ok(self.walk(request, false)? + text)
     }
 
     /// The fault in a request that was weighed and then failed to decode.
-    pub(crate) fn diagnose(&self, request: &[u8]) -> Option<Status> {
+    pub fn diagnose(&self, request: &[u8]) -> Option<Status> {
         self.walk(request, true).err()
     }
 

@@ -6,10 +6,12 @@ mod example;
 
 use std::fs;
 
+use futures::stream;
 use k8s_openapi::api::core::v1::Node;
 use serde_json::json;
 use sluice_proto::provider::v1::provider_service_server::ProviderServiceServer;
 use sluice_tests::{Cluster, free_address, scratch_dir};
+use tokio::net::UnixListener;
 
 use crate::scene::Scene;
 
@@ -41,4 +43,21 @@ async fn a_node_goes_only_once_the_provider_says_that_its_instance_is_gone() {
     running.reaches("InstanceTerminating=True/InstanceTerminating").await;
     fs::remove_file(machines.join(format!("{}.terminating", running.node))).unwrap();
     running.node_goes().await;
+}
+
+#[tokio::test]
+async fn a_provider_may_listen_on_a_unix_socket() {
+    let folder = scratch_dir("unix");
+    let socket = folder.join("provider.sock");
+    let calls = stream::unfold(UnixListener::bind(&socket).unwrap(), async |listener| {
+        Some((listener.accept().await.map(|(connection, _)| connection), listener))
+    });
+    let provider = ProviderServiceServer::new(example::FileProvider { folder: folder.to_path_buf() });
+    tokio::spawn(tonic::transport::Server::builder().serve_with_incoming(provider, calls));
+    let cluster = Cluster::start().await;
+    let _sluice = cluster.sluice(&[&format!("--instance-provider=unix://{}", socket.display())]).await;
+
+    let scene = Scene::on(&cluster, "unix").await;
+    scene.terminate().await;
+    scene.node_goes().await;
 }
