@@ -54,7 +54,8 @@ pub(super) fn cut_grace(pod: &Pod, deadline: Timestamp, now: Timestamp) -> Optio
     let Some(end) = pod.deletion_time() else {
         return (!pod.is_terminating() && delete_time(pod, deadline) <= now).then(|| until_deadline(now));
     };
-    // The API server counts a second delete's grace from the first delete.
-    let granted = pod.lifecycle.deletion_grace_seconds.unwrap_or(pod.grace_seconds()).max(0);
+    // The API server counts a second delete's grace from the first delete. Where no grace is on record, it
+    // would remove the pod at once.
+    let granted = pod.lifecycle.deletion_grace_seconds?.max(0);
     Some(until_deadline(clock::after_seconds(end, -granted))).filter(|&grace| grace < granted)
 }

@@ -165,6 +165,8 @@ fn a_long_grace_is_cut_counting_from_the_first_delete() {
     assert_eq!(delete_grace(world.deadline(3600)), Some(3700));
     world.pod("a").deleted(-100, 3700);
     assert_eq!(delete_grace(&world), None);
+    world.pod("a").deleted(-100, 7 * 86_400).life().deletion_grace_seconds = None;
+    assert_eq!(delete_grace(world.deadline(-100)), None, "a second delete would have grace 0");
 }
 
 #[test]
