@@ -18,7 +18,7 @@ use hyper::{
 };
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
-use sluice_tests::scratch_dir;
+use sluice_tests::{patch, scratch_dir};
 use tokio::{net::TcpListener, sync::watch};
 
 use super::pods::Pods;
@@ -107,7 +107,7 @@ async fn answer(store: Arc<Mutex<Store>>, request: Request<Incoming>) -> hyper::
             return Ok(Response::new(Either::Left(store.pods.page(from).into())));
         }
         Method::GET => store.page(last, from),
-        // Sluice's patch of a slice holds all of it but the name.
+        // Sluice's patch of a slice holds all of it but the name and the address type.
         Method::PATCH => store.write_slice(&body, Some(last)),
         Method::POST if last == "endpointslices" => store.write_slice(&body, None),
         _ => panic!("unexpected {} {}", head.method, head.uri),
@@ -148,12 +148,10 @@ impl Store {
     }
 
     fn write_slice(&mut self, body: &[u8], name: Option<&str>) -> String {
-        let mut slice: Value = serde_json::from_slice(body).expect("a slice");
+        let mut slice = patch::as_object(serde_json::from_slice(body).expect("a slice"));
         let name = name.or(slice["metadata"]["name"].as_str()).expect("a name").to_owned();
         slice["metadata"]["name"] = name.as_str().into();
-        if let Some(annotations) = slice["metadata"]["annotations"].as_object_mut() {
-            annotations.retain(|_, value| !value.is_null());
-        }
+        slice["addressType"] = "IPv4".into();
         let endpoints = slice["endpoints"].as_array().into_iter().flatten();
         let ready = endpoints.filter(|endpoint| endpoint["conditions"]["ready"] == true).count();
         let before = self.ready_by_slice.insert(name, ready).unwrap_or(0);
