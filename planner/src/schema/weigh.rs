@@ -159,15 +159,21 @@ fn next_field<'a>(bytes: &mut &'a [u8]) -> Option<(usize, Value<'a>)> {
     Some((key as usize >> 3, value))
 }
 
-#[inline]
+/// Nearly every key and length is one byte, so that case must cost no call.
+#[inline(always)]
 fn varint(bytes: &mut &[u8]) -> Option<u64> {
     match **bytes {
         [byte @ ..0x80, ref rest @ ..] => {
             *bytes = rest;
             Some(byte.into())
         }
-        _ => prost::encoding::decode_varint(bytes).ok(),
+        _ => long_varint(bytes),
     }
+}
+
+#[inline(never)]
+fn long_varint(bytes: &mut &[u8]) -> Option<u64> {
+    prost::encoding::decode_varint(bytes).ok()
 }
 
 #[cfg(test)]
