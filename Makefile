@@ -11,6 +11,7 @@ GO_MODULES := proto/go proto/go/example
 # The schema as it is promised.
 SCHEMA := proto/promised.binpb
 CARGO_FUZZ := cargo-fuzz@0.13.1
+CARGO_MUTANTS := cargo-mutants@27.1.0
 GHZ := github.com/bojand/ghz/cmd/ghz@v0.121.0
 
 # Always the whole workspace: another choice of packages changes features and rebuilds the dependencies.
@@ -19,7 +20,7 @@ WORKSPACE := --locked --workspace
 BUILD := cargo build $(WORKSPACE) --bins --test nodes
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: help demo test lint generate test-rust test-go test-nodes parity simulate fuzz
+.PHONY: help demo test lint generate test-rust test-go test-nodes parity simulate fuzz mutants
 .PHONY: bench bench-growth bench-core bench-drain load tools release rust
 
 help: ## List the targets
@@ -77,6 +78,10 @@ simulate: rust ## Run the simulation over many more histories; SEEDS is a range
 fuzz: rust ## Fuzz each parser; TIME is the seconds for each (needs a C++ compiler)
 	command -v cargo-fuzz >/dev/null || cargo install --root .cache $(CARGO_FUZZ)
 	scripts/fuzz.sh $(or $(TIME),60)
+
+mutants: rust ## List the changes to the safety rules that no unit test notices
+	command -v cargo-mutants >/dev/null || cargo install --root .cache $(CARGO_MUTANTS)
+	cargo mutants --package sluice-plan --output target $(ARGS)
 
 bench: release ## Measure Sluice beside kube-controller-manager at 10,000 pods (Linux)
 	$(TOOLS) etcd kube-apiserver kube-controller-manager

@@ -2,7 +2,7 @@
 
 use sluice_proto::{
     Timestamp,
-    planner::v1::{OwnerRef, Scope, service_port::Target},
+    planner::v1::{AddressType, ContainerPort, OwnerRef, Scope, service_port::Target},
 };
 
 use super::*;
@@ -103,7 +103,10 @@ fn a_held_slice_is_emptied_only_after_its_endpoints_stand_elsewhere() {
     case.service().deleting = true;
     assert!(case.plan().writes.is_empty());
     case.service().deleting = false;
-    assert_eq!(writes(&case.plan()), ["create 1 with 2", "update 0 with 0"]);
+    case.service().labels.insert("team".into(), "shop".into());
+    let (plan, held) = (case.plan(), &case.0.slices[0]);
+    assert_eq!(writes(&plan), ["create 1 with 2", "update 0 with 0"]);
+    assert_eq!((&written(&plan, 1).labels, &written(&plan, 1).owners), (&held.labels, &held.owners));
 }
 
 #[test]
@@ -158,4 +161,91 @@ fn what_needs_the_omitted_endpoints_asks_for_a_complete_snapshot() {
         let plan = case.plan();
         assert!(plan.needs_complete_snapshot && plan.writes.is_empty(), "{plan:#?}");
     }
+}
+
+#[test]
+fn every_update_and_delete_names_the_version_that_it_was_planned_against() {
+    let mut case = case(2).limit(1).settled();
+    for slice in &mut case.0.slices {
+        (slice.uid, slice.resource_version) = (format!("uid of {}", slice.name), "7".into());
+    }
+    case.pod(1).ready = false;
+    case.remove_pod(2);
+    let plan = case.plan();
+    assert_eq!(writes(&plan), ["update 0 with 1", "delete 1"]);
+    for slice in [0, 1].map(|index| written(&plan, index)) {
+        assert_eq!((&slice.uid, &*slice.resource_version), (&format!("uid of {}", slice.name), "7"));
+    }
+}
+
+#[test]
+fn another_services_slice_is_left_alone() {
+    let mut case = case(1).settled();
+    case.0.slices[0].labels.insert(names::SERVICE_NAME.into(), "db".into());
+    assert_eq!(writes(&case.plan()), ["create 1 with 1"]);
+}
+
+#[test]
+fn a_slice_that_lost_its_owner_is_taken_back_in_place() {
+    let mut case = case(1).settled();
+    let owners = std::mem::take(&mut case.0.slices[0].owners);
+    let plan = case.plan();
+    assert_eq!(writes(&plan), ["update 0 with 1"]);
+    assert_eq!(written(&plan, 0).owners, owners);
+}
+
+#[test]
+fn an_update_sets_the_headless_label_and_removes_only_stale_ones() {
+    let mut case = case(1);
+    (case.service().cluster_ip, case.service().ip_families) = ("None".into(), vec![AddressType::Ipv4.into()]);
+    case.apply();
+    assert_eq!(case.0.slices[0].labels[names::HEADLESS], "");
+    case.0.slices[0].labels.insert("stale".into(), String::new());
+    case.0.trigger_time = Some(Timestamp::default());
+    let plan = case.plan();
+    assert_eq!(writes(&plan), ["update 0 with 1"]);
+    assert_eq!(plan.writes[0].remove_labels, ["stale"]);
+    assert!(written(&plan, 0).annotations.contains_key(names::TRIGGER_TIME));
+}
+
+#[test]
+fn the_last_slice_becomes_a_placeholder_without_ports() {
+    let mut case = case(1).settled();
+    case.remove_pod(1);
+    let mut with_ports = case.0.slices[0].clone();
+    with_ports.endpoints.clear();
+    let plan = case.apply();
+    assert_eq!((writes(&plan), written(&plan, 0).ports.len()), (vec!["update 0 with 0".into()], 0));
+    assert!(case.plan().writes.is_empty());
+    case.0.slices = vec![with_ports];
+    assert_eq!(writes(&case.plan()), ["update 0 with 0"]);
+}
+
+#[test]
+fn a_placeholder_is_filled_and_needs_no_second_one() {
+    let mut case = case(0).settled();
+    case.0.pods.push(pod(1));
+    assert_eq!(writes(&case.apply()), ["update 0 with 1"]);
+    assert!(case.plan().writes.is_empty());
+}
+
+#[test]
+fn two_slices_that_swap_endpoints_leave_neither_unpublished() {
+    let mut case = case(4).limit(2);
+    case.service().ports[0].target = Some(Target::TargetPortName("http".into()));
+    let serve = |case: &mut Case, ports: [i32; 4]| {
+        for (number, port) in (1..).zip(ports) {
+            case.pod(number).ports = vec![ContainerPort { name: "http".into(), port, protocol: 0 }];
+        }
+    };
+    serve(&mut case, [80, 80, 81, 81]);
+    case.apply();
+    serve(&mut case, [80, 81, 81, 80]);
+    let plan = case.plan();
+    assert_eq!(writes(&plan), ["create 2 with 1", "create 3 with 1", "update 0 with 1", "update 1 with 1"]);
+}
+
+#[test]
+fn a_full_slice_is_not_rewritten_for_its_size() {
+    assert!(case(2).limit(2).settled().plan().writes.is_empty());
 }

@@ -136,3 +136,30 @@ fn a_multus_network_replaces_the_pods_own_addresses() {
     assert_eq!(plan.notes.len(), 2, "an interface's own link-local address is no fault");
     assert_eq!(case.addresses(), ["10.9.0.1"]);
 }
+
+#[test]
+fn ip_families_outrank_the_cluster_ip() {
+    let mut case = case(1);
+    case.pod(1).ips.push("fd00::1".into());
+    case.service().ip_families = vec![AddressType::Ipv6.into()];
+    assert_eq!(case.addresses(), ["fd00::1"]);
+}
+
+#[test]
+fn a_hostname_is_published_only_under_the_pods_subdomain() {
+    let mut case = case(3);
+    for (number, hostname, subdomain) in [(1, "a", "web"), (2, "b", "other"), (3, "", "web")] {
+        (case.pod(number).hostname, case.pod(number).subdomain) = (hostname.into(), subdomain.into());
+    }
+    let endpoints = case.endpoints();
+    assert_eq!(Vec::from_iter(endpoints.iter().map(|it| it.hostname.as_deref())), [Some("a"), None, None]);
+    assert_eq!(endpoints[0].node_name.as_deref(), Some("node"));
+}
+
+#[test]
+fn a_link_local_address_is_left_out_with_a_warning() {
+    let mut case = case(2);
+    case.pod(1).ips = vec!["169.254.0.1".into()];
+    assert!(note(&case.plan(), "InvalidAddress").message.contains("link-local"));
+    assert_eq!(case.addresses(), ["10.1.0.2"]);
+}

@@ -1,9 +1,9 @@
-//! Budgets, annotations and the API server's answers.
+//! Annotations, forecasts and the API server's answers.
 
 use sluice_labels::names;
 use sluice_proto::planner::v1::{self, PodStep, termination_write::Action};
 
-use super::world::{World, at, selector};
+use super::world::{World, at};
 
 const WEBHOOK: &str = r#"admission webhook "virt.example.com" denied the request: migrating"#;
 
@@ -52,40 +52,6 @@ fn do_not_disrupt_may_end_a_while_after_the_pods_start() {
 }
 
 #[test]
-fn two_budgets_are_both_named_and_other_pods_go_on() {
-    let mut world = World::draining();
-    world.pod("other");
-    world.pod("web-1");
-    world.budget("web", 2, 1, 2);
-    world.budget("second", 2, 1, 2).selector = Some(selector("app", "web"));
-    world.answer("web-1", 500, "more than one PodDisruptionBudget");
-    assert_eq!(world.step(), "Evict other");
-    let blocker = world.progress().blockers.pop().unwrap();
-    assert!(
-        blocker.message.ends_with("PodDisruptionBudget ns/second, PodDisruptionBudget ns/web"),
-        "{blocker:?}"
-    );
-}
-
-#[test]
-fn a_crash_looping_pod_under_a_spent_budget_is_named_with_the_remedy() {
-    let mut world = World::draining();
-    world.pod("web-1").ready(false);
-    world.budget("web", 0, 1, 1);
-    assert!(world.progress().blockers[0].remedy.contains("unhealthyPodEvictionPolicy"));
-    world.budget("web", 0, 1, 1).unhealthy_pod_eviction_policy = "AlwaysAllow".into();
-    assert!(world.blockers().is_empty());
-}
-
-#[test]
-fn a_stale_budget_is_not_trusted() {
-    let mut world = World::draining();
-    world.pod("web-1");
-    world.budget("web", 3, 1, 3).generation = 2;
-    assert_eq!(world.blockers(), ["BudgetStale"]);
-}
-
-#[test]
 fn a_refusal_is_retried_with_back_off_and_its_message_is_shown() {
     for (code, refusals, retry_after, pause) in
         [(429, 1, 0, 1), (500, 3, 0, 4), (429, 40, 0, 30), (429, 1, 10, 10)]
@@ -108,18 +74,6 @@ fn a_namespace_that_is_being_deleted_is_waited_for() {
     world.answer("a", 403, "").causes.push("NamespaceTerminating".into());
     let blocker = world.progress().blockers.remove(0);
     assert_eq!((blocker.severity(), blocker.waiting_helps), (v1::Severity::Normal, true));
-}
-
-#[test]
-fn an_endpoint_that_a_budget_holds_is_only_probed() {
-    let mut world = World::draining();
-    world.service("web");
-    world.pod("web-1");
-    world.pod("web-2").on("n2");
-    world.budget("web", 2, 2, 3);
-    assert_eq!(world.settle(), "Probe web-1");
-    world.budget("web", 3, 2, 3);
-    assert_eq!(world.wait(1).settle(), "Probe web-1; Withdraw web-1");
 }
 
 #[test]
@@ -151,19 +105,6 @@ fn a_pod_that_cannot_be_patched_goes_unwithdrawn_after_the_timeout() {
 }
 
 #[test]
-fn five_pods_share_a_budget_of_one_in_a_dry_run() {
-    let mut world = World::new();
-    (1..=5).for_each(|number| _ = world.pod(&format!("web-{number}")));
-    world.budget("web", 5, 4, 5);
-    world.drain("n1").policy().forecast = true;
-    let steps: Vec<_> = world.plan().forecast.unwrap().steps.iter().map(|it| it.step()).collect();
-    assert_eq!(
-        steps,
-        [PodStep::Evicting, PodStep::Blocked, PodStep::Blocked, PodStep::Blocked, PodStep::Blocked]
-    );
-}
-
-#[test]
 fn the_forecast_names_what_would_be_lost() {
     let mut world = World::new();
     world.deployment(1).service("web");
@@ -177,4 +118,38 @@ fn the_forecast_names_what_would_be_lost() {
     assert_eq!(names(forecast.services_losing_all_endpoints), ["bare"]);
     assert_eq!(names(forecast.pods_without_controller), ["bare-1", "bare-2"]);
     assert_eq!(names(forecast.pods_with_empty_dir), ["bare-2"]);
+}
+
+#[test]
+fn each_kind_of_refusal_has_its_reason() {
+    for (code, reason) in
+        [(404, "PodChanged"), (409, "PodChanged"), (429, "EvictionFailed"), (0, "EvictionFailed")]
+    {
+        let mut world = World::draining();
+        world.pod("a");
+        world.answer("a", code, "");
+        assert_eq!(world.blockers(), [reason]);
+    }
+}
+
+#[test]
+fn a_real_attempt_counts_against_the_floor_since_it_may_succeed() {
+    let mut world = World::draining();
+    world.service("web");
+    world.pod("web-1");
+    world.pod("web-2");
+    world.answer("web-1", 429, WEBHOOK).dry_run = true;
+    assert_eq!(world.step(), "Evict web-1, RecordWait web-2");
+}
+
+#[test]
+fn a_pod_counts_as_unpatchable_only_after_both_many_refusals_and_a_long_time() {
+    for (refusals, first, write) in [(14, -10, "Release"), (2, -400, "Release"), (14, -400, "Evict")] {
+        let mut world = World::draining();
+        world.deployment(1).service("web");
+        let refusal =
+            v1::Answer { time: at(0), first_refusal_time: at(first), refusals, ..Default::default() };
+        world.history("web-1").refused_write = Some(refusal);
+        assert_eq!(world.wait(30).plan().writes[0].reason, write);
+    }
 }

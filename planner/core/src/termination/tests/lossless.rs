@@ -1,27 +1,22 @@
 //! The floor, replacing first and withdrawing.
 
 use sluice_labels::names;
-use sluice_proto::planner::v1;
 
-use super::world::{World, at, selector};
+use super::world::{World, at};
 
 /// A Deployment behind a Service, all on the draining node.
-fn web(replicas: i32) -> World {
+pub(super) fn web(replicas: i32) -> World {
     let mut world = World::draining();
     world.deployment(replicas).service("web");
     world
 }
 
 /// Its one pod is released, and the replacement is not ready yet.
-fn released() -> World {
+pub(super) fn released() -> World {
     let mut world = web(1);
     assert_eq!(world.settle(), "Release web-1");
     world.replica("web-new").created(0).ready(false);
     world
-}
-
-fn is_untouched(world: &mut World) -> bool {
-    *world.pod("web-1").0 == *web(1).pod("web-1").0
 }
 
 #[test]
@@ -107,43 +102,6 @@ fn after_the_timeout_the_drain_goes_on_unless_a_budget_holds() {
 }
 
 #[test]
-fn a_rollout_retires_the_released_pod_once_new_pods_meet_the_floor() {
-    let mut world = web(2);
-    world.pod("web-1").annotate(names::REPLACE_FIRST, "true");
-    world.pod("web-2").on("n2");
-    assert_eq!(world.settle(), "Release web-1");
-    world.workload("web").revision = "2".into();
-    assert_eq!(world.settle(), "Withdraw web-1");
-}
-
-#[test]
-fn a_deployment_scaled_to_zero_or_deleted_takes_its_released_pod_along() {
-    let changes: [fn(&mut World); 2] =
-        [|world| world.workload("web").replicas = Some(0), |world| world.request.workloads.clear()];
-    for change in changes {
-        let mut world = released();
-        change(&mut world);
-        assert_eq!(world.settle(), "Withdraw web-1");
-        assert_eq!(world.show_withdrawal("web-1").step(), "UndoRelease web-1");
-        assert!(is_untouched(&mut world));
-    }
-}
-
-#[test]
-fn a_quota_undoes_the_release_and_it_is_tried_again_only_much_later() {
-    let mut world = web(1);
-    world.budget("web", 1, 1, 1);
-    world.settle();
-    world.workload("web-rs").replica_failure = Some("exceeded quota".into());
-    assert!(world.progress().blockers[0].message.ends_with("exceeded quota"));
-    assert_eq!(world.step(), "UndoRelease web-1");
-    world.workload("web-rs").replica_failure = None;
-    assert!(!world.settle().contains("Release"));
-    assert_eq!(world.blockers(), ["BudgetNeverAllows"]);
-    assert_eq!(world.wait(300).step(), "Release web-1");
-}
-
-#[test]
 fn a_withdrawn_pod_is_put_back_when_its_replacement_is_evicted() {
     let mut world = released();
     world.pod("web-new").ready(true);
@@ -159,59 +117,6 @@ fn a_withdrawn_pod_is_put_back_when_its_eviction_is_refused() {
     world.settle();
     world.show_withdrawal("web-1").answer("web-1", 500, "no");
     assert_eq!(world.settle(), "UndoWithdrawal web-1");
-}
-
-#[test]
-fn cancelling_gives_a_released_pod_back_unless_its_replacement_is_ready() {
-    let mut world = released();
-    let mut replaced = world.clone();
-    assert_eq!(world.cancel().settle(), "UndoRelease web-1; Cancel n1");
-    assert!(is_untouched(&mut world));
-
-    replaced.cancel().pod("web-new").ready(true);
-    assert_eq!(replaced.settle(), "Withdraw web-1; Cancel n1");
-    assert_eq!(replaced.show_withdrawal("web-1").settle(), "Evict web-1");
-}
-
-#[test]
-fn cancelling_after_a_rollout_keeps_the_last_serving_pod() {
-    let mut world = released();
-    world.workload("web-rs").replicas = Some(0);
-    assert_eq!(world.cancel().wait(3600).settle(), "Cancel n1");
-}
-
-#[test]
-fn a_pod_is_not_released_where_that_is_unsafe_even_on_request() {
-    let obstacles: [fn(&mut World); 6] = [
-        |world| world.workload("web").strategy = "Recreate".into(),
-        |world| world.workload("web").max_surge = "0%".into(),
-        |world| _ = world.volume("web-1"),
-        |world| world.service("canary").selector = selector("pod-template-hash", "abc").match_labels,
-        |world| world.budget("canary", 2, 1, 2).selector = Some(selector("pod-template-hash", "abc")),
-        |world| {
-            let remote_selectors = vec![selector("pod-template-hash", "abc")];
-            world.request.network_policies.push(v1::NetworkPolicy { remote_selectors, ..Default::default() });
-        },
-    ];
-    for obstacle in obstacles {
-        let mut world = web(1);
-        world.pod("web-1").annotate(names::REPLACE_FIRST, "true");
-        obstacle(&mut world);
-        assert_eq!(world.settle(), "Withdraw web-1");
-    }
-}
-
-#[test]
-fn replace_first_can_be_forbidden_and_is_the_default_for_sluice_itself() {
-    let mut world = web(1);
-    world.pod("web-1").annotate(names::REPLACE_FIRST, "false");
-    assert_eq!(world.settle(), "Withdraw web-1");
-
-    let mut world = World::draining();
-    world.deployment(1).pod("web-1").label("app.kubernetes.io/name", "sluice");
-    assert_eq!(world.settle(), "Release web-1");
-    world.replica("web-new");
-    assert_eq!(world.settle(), "Evict web-1");
 }
 
 #[test]
@@ -243,23 +148,77 @@ fn withdrawing_by_label_spares_the_labels_that_a_budget_selects_on() {
     assert_eq!(world.settle(), "Withdraw web-1");
     assert_eq!(world.pod("web-1").0.labels.keys().collect::<Vec<_>>(), ["app"]);
     world.pod("web-new").ready(false);
+    let mut relabelled = world.clone();
     assert_eq!(world.settle(), "UndoWithdrawal web-1");
     assert_eq!(world.pod("web-1").0.labels["serve"], "yes");
+    relabelled.pod("web-1").label("serve", "theirs");
+    relabelled.cancel().settle();
+    assert_eq!(relabelled.pod("web-1").0.labels["serve"], "theirs");
 }
 
 #[test]
-fn a_copy_of_a_released_pod_does_not_join_the_replica_set() {
-    let mut world = released();
-    let annotations = world.pod("web-1").0.annotations.clone();
-    world.pod("debug").on("n2").0.annotations = annotations;
-    world.settle();
-    assert!(world.pod("debug").0.annotations.is_empty() && world.pod("debug").life().owners.is_empty());
+fn each_pod_that_gets_ready_starts_the_timeout_afresh() {
+    let mut by_service = World::draining();
+    by_service.service("db").annotations.insert(names::MIN_READY_ENDPOINTS.into(), "2".into());
+    by_service.pod("db-0");
+    by_service.pod("db-1").on("n2").created(200).ready(false);
+    by_service.settle();
+    by_service.pod("db-1").ready(true);
+
+    let mut by_workload = World::draining();
+    by_workload.deployment(2).remove("web-2").pod("web-1").annotate(names::REPLACE_FIRST, "true");
+    by_workload.settle();
+    by_workload.replica("web-new").created(200);
+
+    for mut world in [by_service, by_workload] {
+        assert_eq!(world.wait(499).settle(), "");
+        assert_eq!(world.wait(1).notes(), ["ReplacementTimeout"]);
+    }
 }
 
 #[test]
-fn a_label_that_someone_has_put_back_is_not_set_again() {
-    let mut world = released();
-    world.cancel().pod("web-1").label("pod-template-hash", "theirs");
+fn time_spent_on_a_budget_does_not_use_up_the_wait_for_the_floor() {
+    let mut world = World::draining();
+    world.service("db");
+    world.pod("db-0");
+    world.pod("db-1").on("n2").ready(false);
+    assert_eq!(world.settle(), "RecordWait db-0");
+    world.pod("db-1").ready(true);
+    world.budget("db", 2, 2, 3);
+    world.wait(600).settle();
+
+    world.request.budgets.clear();
+    world.request.histories.clear();
+    world.pod("db-1").ready(false);
+    assert_eq!(world.settle(), "RecordWait db-0");
+}
+
+#[test]
+fn a_pod_with_no_address_keeps_no_floor() {
+    let mut world = World::draining();
+    world.service("db");
+    world.pod("db-0").0.ips.push("10.0.0.1".into());
+    world.pod("db-0").0.ip.clear();
+    world.pod("db-1").on("n2").0.ip.clear();
+    assert_eq!(world.settle(), "RecordWait db-0");
+}
+
+#[test]
+fn a_withdrawn_pod_that_goes_unready_still_waits_out_the_delay() {
+    let mut world = web(2);
+    world.pod("web-2").on("n2");
     world.settle();
-    assert_eq!(world.pod("web-1").0.labels["pod-template-hash"], "theirs");
+    world.pod("web-1").ready(false);
+    assert_eq!(world.settle(), "");
+    world.pod("web-3").ready(false);
+    assert_eq!(world.settle(), "Evict web-3");
+}
+
+#[test]
+fn a_published_service_never_loses_a_label() {
+    let mut world = released();
+    world.policy().withdraw_by_label = true;
+    world.pod("web-new").ready(true);
+    assert_eq!(world.settle(), "Withdraw web-1");
+    assert!(world.pod("web-1").0.labels.contains_key("app"));
 }

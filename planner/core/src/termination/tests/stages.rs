@@ -1,9 +1,9 @@
 //! A node's way from the trigger to the end.
 
-use sluice_labels::names::{self, DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED};
+use sluice_labels::names::{self, DRAINED, VOLUMES_DETACHED};
 use sluice_proto::{
     Duration,
-    planner::v1::{self, InstanceState, Stage, termination_write::Action},
+    planner::v1::{self, Stage, termination_write::Action},
 };
 
 use super::world::{World, at};
@@ -219,78 +219,96 @@ fn managed_nodes_get_the_finalizer_and_uninstalling_takes_it_back() {
 }
 
 #[test]
-fn the_finalizer_stays_until_the_provider_says_gone() {
-    let mut world = World::terminating();
-    let instance = world.wait(5).instance(InstanceState::Unspecified);
-    (instance.error, instance.error_time) = ("throttled".into(), at(5));
-    assert_eq!((world.settle().as_str(), world.blockers()), ("", vec!["ProviderError".into()]));
-    assert_eq!(world.condition(INSTANCE_TERMINATING), "");
-    assert_eq!(world.wait(2).settle(), "TerminateInstance n1");
-    assert_eq!(world.condition(INSTANCE_TERMINATING), "True/InstanceTerminating");
-    world.instance(InstanceState::Gone);
-    assert_eq!(world.settle(), "RemoveFinalizer n1");
+fn a_node_that_somebody_opens_is_closed_again_and_settles_afresh() {
+    let mut world = World::draining();
+    world.wait(4).node("n1").unschedulable = false;
+    assert_eq!(world.settle(), "Cordon n1");
+    assert_eq!(world.wait(4).progress().stage(), Stage::Settling);
 }
 
 #[test]
-fn a_gone_instance_skips_the_drain_only_if_its_node_is_not_ready() {
-    let mut world = World::new();
-    world.delete_node().pod("a");
-    world.instance(InstanceState::Gone);
-    assert_eq!(world.clone().step(), "Cordon n1");
-    world.request.nodes[0].ready = false;
-    assert_eq!(world.settle(), "RemoveFinalizer n1");
-}
-
-#[test]
-fn a_node_without_a_provider_id_is_not_taken_for_gone() {
-    let mut world = World::terminating();
-    world.policy().instance_provider = true;
-    world.node("n1").provider_id.clear();
-    assert_eq!((world.wait(5).settle().as_str(), world.blockers()), ("", vec!["NoProviderID".into()]));
-}
-
-fn claim(name: &str) -> v1::NodeClaim {
-    v1::NodeClaim {
-        name: name.into(),
-        uid: name.into(),
-        resource_version: "1".into(),
-        provider_id: "cloud://n1".into(),
-        termination_grace_period: "1h30m".into(),
-        conditions: vec![v1::Condition { r#type: "Launched".into(), ..Default::default() }],
-        ..Default::default()
+fn other_taints_are_not_taken_for_sluices() {
+    for (key, effect) in [("theirs", "NoSchedule"), (names::DRAINING_TAINT, "NoExecute")] {
+        let mut world = World::new();
+        let theirs = v1::Taint { key: key.into(), effect: effect.into(), ..Default::default() };
+        world.node("n1").taints.push(theirs.clone());
+        world.drain("n1").settle();
+        assert_eq!(world.node("n1").taints.len(), 2);
+        world.cancel().settle();
+        assert_eq!(world.node("n1").taints, [theirs]);
     }
 }
 
 #[test]
-fn a_node_claim_is_deleted_and_gets_the_conditions() {
-    let mut world = World::terminating();
-    world.request.node_claims.push(claim("c"));
-    assert!(world.wait(5).settle().ends_with("DeleteNodeClaim c; RemoveFinalizer n1"));
-    let types: Vec<_> = world.request.node_claims[0].conditions.iter().map(|it| it.r#type.as_str()).collect();
-    assert_eq!(types, ["Launched", DRAINED, VOLUMES_DETACHED]);
+fn only_a_toleration_of_sluices_taint_lets_a_daemon_stay() {
+    let taint = names::DRAINING_TAINT;
+    for (key, operator, value, effect, stays) in [
+        (taint, "Exists", "x", "NoSchedule", true),
+        (taint, "Equal", "", "", true),
+        (taint, "Equal", "x", "", false),
+        ("other", "Exists", "", "", false),
+        ("", "Exists", "", "NoExecute", false),
+    ] {
+        let mut world = World::terminating();
+        let [key, operator, value, effect] = [key, operator, value, effect].map(String::from);
+        world.pod("a").daemon().life().tolerations.push(v1::Toleration { key, operator, value, effect });
+        assert_eq!(world.wait(1).step().is_empty(), stays, "{:?}", world.request.pods);
+    }
 }
 
 #[test]
-fn a_node_claims_deadline_outlives_it() {
+fn a_tolerant_pod_from_the_drains_first_second_is_still_evicted() {
+    let mut world = World::draining();
+    world.pod("a").tolerant().created(0);
+    assert_eq!(world.wait(1).settle(), "Evict a");
+}
+
+#[test]
+fn workloads_do_not_wait_for_the_volumes_of_those_before_them() {
+    let mut world = World::terminating();
+    world.volume("db").remove("db").pod("a");
+    assert_eq!(world.progress().stage(), Stage::DrainingWorkloads);
+    assert_eq!(world.settle(), "Evict a");
+    assert_eq!(world.condition(VOLUMES_DETACHED), "");
+}
+
+#[test]
+fn only_a_statefulsets_stuck_pod_on_a_deleted_node_relies_on_the_deleters_word() {
+    for (mut world, kind) in [(World::draining(), "StatefulSet"), (World::terminating(), "ReplicaSet")] {
+        world.pod("a").owned_by(kind, "a").deleted(-600, 30);
+        assert_eq!(world.notes(), ["StuckPod"]);
+    }
+}
+
+#[test]
+fn a_queued_node_starts_just_in_time_for_its_deadline() {
     let mut world = World::new();
-    world.request.node_claims.push(claim("c"));
-    world.delete_node().settle();
-    world.request.node_claims.clear();
-    assert_eq!(world.progress().deadline, at(5400));
+    world.policy().max_draining_nodes = 1;
+    world.pod("held").on("n2").annotate(names::DO_NOT_DISRUPT, "true");
+    world.drain("n2").settle();
+    world.pod("a");
+    assert_eq!(world.drain("n1").deadline(100).wait(69).settle(), "Queue n1");
+    assert_eq!(world.wait(1).step(), "Cordon n1");
+    assert!(!world.node("n1").annotations[names::DRAIN_STATE].contains("queued"));
 }
 
 #[test]
-fn several_node_claims_count_as_none() {
-    let mut world = World::terminating();
-    world.request.node_claims = vec![claim("c"), claim("d")];
-    assert_eq!(world.progress().deadline, None);
-    assert_eq!(world.wait(5).settle(), "RemoveFinalizer n1");
+fn a_drain_that_is_being_cancelled_holds_no_other_in_the_queue() {
+    let mut world = World::draining();
+    world.policy().max_draining_nodes = 1;
+    assert_eq!(world.cancel().drain("n2").step(), "Cancel n1, Cordon n2");
 }
 
 #[test]
-fn a_node_claim_that_two_nodes_share_counts_as_none() {
-    let mut world = World::terminating();
-    world.request.node_claims.push(claim("c"));
-    world.node("twin").provider_id = "cloud://n1".into();
-    assert_eq!(world.wait(5).settle(), "RemoveFinalizer n1");
+fn a_node_that_other_finalizers_keep_is_not_drained_again() {
+    let mut world = World::draining();
+    world.delete_node().wait(5).settle();
+    assert!(world.plan().nodes.is_empty());
+}
+
+#[test]
+fn uninstalling_takes_back_a_request_that_nobody_has_started_on() {
+    let mut world = World::new();
+    world.drain("n1").policy().uninstall = true;
+    assert_eq!(world.settle(), "Cancel n1");
 }

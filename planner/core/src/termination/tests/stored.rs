@@ -2,7 +2,10 @@
 
 use sluice_labels::names;
 
-use super::world::{World, at};
+use super::{
+    lossless::web,
+    world::{World, at},
+};
 
 const NODE: &str = r#"{"started":"2026-01-01T00:00:00Z","fenced":"2026-01-01T00:00:00Z","cordoned":true,"tainted":true,"labelled":true}"#;
 const RELEASED_POD: &str = concat!(
@@ -11,15 +14,9 @@ const RELEASED_POD: &str = concat!(
     r#""deployment":{"apiVersion":"apps/v1","kind":"Deployment","name":"web","uid":"web","controller":true}}}"#,
 );
 
-fn web() -> World {
-    let mut world = World::draining();
-    world.deployment(1).service("web");
-    world
-}
-
 #[test]
 fn a_drain_stores_these_records() {
-    let mut world = web();
+    let mut world = web(1);
     world.settle();
     assert_eq!(world.node("n1").annotations["sluice.dev/drain-state"], NODE);
     assert_eq!(world.pod("web-1").0.annotations["sluice.dev/drain-state"], RELEASED_POD);
@@ -27,7 +24,7 @@ fn a_drain_stores_these_records() {
 
 #[test]
 fn a_stored_drain_is_undone_whole() {
-    let mut world = web();
+    let mut world = web(1);
     world.node("n1").annotations = [("sluice.dev/drain-state".into(), NODE.into())].into();
     let pod = (world.pod("web-1").owned_by("Deployment", "web"))
         .annotate("sluice.dev/drain-state", RELEASED_POD)
@@ -35,13 +32,13 @@ fn a_stored_drain_is_undone_whole() {
         .annotate("sluice.dev/removed-labels", r#"{"app":"web"}"#);
     pod.0.labels.clear();
     world.settle();
-    assert_eq!(world.request.pods, web().request.pods);
+    assert_eq!(world.request.pods, web(1).request.pods);
     assert_eq!(world.request.nodes, World::new().request.nodes);
 }
 
 #[test]
 fn stored_times_are_kept_to() {
-    let mut world = web();
+    let mut world = web(1);
     let state = r#"{"started":"2026-01-01T00:00:00Z","claimDeadline":"2026-01-01T01:00:00Z"}"#;
     world.node("n1").annotations.insert(names::DRAIN_STATE.into(), state.into());
     assert_eq!((world.progress().start_time, world.progress().deadline), (at(0), at(3600)));
