@@ -2,8 +2,9 @@
 //!
 //! `watch` feeds the [`index`] through [`state`]. [`slices`] turns what changed into snapshots, gets plans
 //! from `planner`, and writes through `api`; [`termination`] does the same for drains.
-//! The public modules are the ones free of I/O, which the
-//! simulation drives. They are not part of the compatibility promise.
+//!
+//! The public modules are the ones free of I/O, which the simulation drives. They are not part of the
+//! compatibility promise.
 
 mod api;
 mod args;

@@ -1,5 +1,5 @@
-//! The pod watch. It speaks protobuf, which kube does not: pods are most of a cluster, and listing them as JSON
-//! takes the API server longer than everything else in a cold start.
+//! The pod watch. It speaks protobuf, which kube does not: pods are most of a cluster, and so encoding them is
+//! most of a cold start.
 
 use std::{io, pin::pin, time::Duration};
 
