@@ -5,7 +5,8 @@ cd "$(dirname "$0")/.."
 seconds=$1 work=$PWD/target/fuzz
 
 # The code has no `unsafe`, so it needs no sanitizer, and with none it needs no nightly Rust.
-options=(--fuzz-dir tests/fuzz --target-dir "$work" --sanitizer none --features link --dev)
+options=(--fuzz-dir tests/fuzz --target-dir "$work" --sanitizer none --features link --codegen-units 16)
+export CARGO_PROFILE_RELEASE_LTO=off
 cargo fuzz build "${options[@]}"
 for target in $(cargo fuzz list --fuzz-dir tests/fuzz); do
   mkdir -p "$work/corpus/$target"
