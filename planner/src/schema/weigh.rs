@@ -120,7 +120,13 @@ impl Walk<'_> {
                 };
                 return self.message(shape, bytes, depth + 1);
             }
-            (_, Value::Delimited(packed)) if field.repeated => self.weight += packed.len() * 8,
+            // The schema's only packed lists are of enums.
+            (Kind::Varint, Value::Delimited(mut packed)) if field.repeated => {
+                self.weight += packed.len() * 8;
+                while !packed.is_empty() {
+                    varint(&mut packed).ok_or(Fault::Garbled)?;
+                }
+            }
             (Kind::Varint, Value::Varint)
             | (Kind::Fixed32, Value::Fixed32)
             | (Kind::Fixed64, Value::Fixed64) => {
@@ -182,7 +188,7 @@ mod tests {
 
     use prost::Message;
     use sluice_proto::planner::v1::{
-        Endpoint, EndpointSlice, PlanSlicesRequest, Pod, planner_service_server::SERVICE_NAME,
+        Endpoint, EndpointSlice, PlanSlicesRequest, Pod, Service, planner_service_server::SERVICE_NAME,
     };
     use tonic::Code;
 
@@ -230,7 +236,8 @@ mod tests {
     fn every_change_of_one_byte_that_breaks_decoding_is_diagnosed() {
         let labels = [("app".into(), "web".into())].into();
         let pod = Pod { name: "web-0".into(), labels, ready: true, ..Default::default() };
-        let good = PlanSlicesRequest { pods: vec![pod; 2], ..Default::default() }.encode_to_vec();
+        let service = Some(Service { ip_families: vec![1, 2], ..Default::default() });
+        let good = PlanSlicesRequest { service, pods: vec![pod; 2], ..Default::default() }.encode_to_vec();
         let method = plan_slices();
         for (at, byte) in (0..good.len()).flat_map(|at| (0..=255).map(move |byte| (at, byte))) {
             let mut changed = good.clone();
