@@ -19,6 +19,8 @@ pub use scope::Scope;
 use crate::{Launch, Process, free_address, tool};
 
 const SERVICE_RANGES: &str = "10.96.0.0/16,fd00:96::/112";
+/// On by default from Kubernetes 1.34.
+const FEATURE_GATES: &str = "PreferSameTrafficDistribution=true";
 const KUBERNETES_SERVICE_IP: &str = "10.96.0.1";
 
 /// A control plane with no nodes and no controllers. It derefs to the [`Scope`] of the whole cluster.
@@ -64,6 +66,7 @@ impl Cluster {
         let process = Launch::new(tool("kube-controller-manager"))
             .flag("kubeconfig", self.access.kubeconfig(CONTROLLER_MANAGER))
             .flag("controllers", controllers)
+            .flag("feature-gates", FEATURE_GATES)
             .flag("root-ca-file", self.access.file("ca.crt"))
             .flag("service-account-private-key-file", self.access.file("accounts.key"))
             .flag("flex-volume-plugin-dir", self.access.file("flex-volumes"))
@@ -164,6 +167,7 @@ fn api_server(access: &Access, address: SocketAddr, etcd_url: &str, options: &Cl
         .flag("tls-cert-file", access.file("serving.crt"))
         .flag("tls-private-key-file", access.file("serving.key"))
         .flag("token-auth-file", access.file("tokens.csv"))
+        .flag("feature-gates", FEATURE_GATES)
         .flag("authorization-mode", "RBAC")
         .flag("service-account-key-file", access.file("accounts.pub"))
         .flag("service-account-signing-key-file", access.file("accounts.key"))
