@@ -53,7 +53,7 @@ impl Store {
         if !["nodes", "volumeattachments"].contains(&resource) {
             created["metadata"]["namespace"] = NAMESPACE.into();
         }
-        merge(&mut created, &object);
+        merge(&mut created, &self.on_virtual_time(object));
         self.record(resource, created, false)
     }
 
@@ -61,7 +61,7 @@ impl Store {
     pub(crate) fn patch(&mut self, resource: &str, name: &str, patch: &Value) -> Option<Object> {
         let old = self.get(resource, name)?;
         let mut new = Value::clone(&old);
-        merge(&mut new, patch);
+        merge(&mut new, &self.on_virtual_time(patch.clone()));
         Some(if new == *old { old } else { self.record(resource, new, false) })
     }
 
@@ -77,6 +77,18 @@ impl Store {
             let metadata = json!({"deletionTimestamp": end, "deletionGracePeriodSeconds": grace});
             self.patch(resource, name, &json!({"metadata": metadata}));
         }
+    }
+
+    /// The builders stamp the wall clock, which would make a seed's history differ from run to run.
+    fn on_virtual_time(&self, mut object: Value) -> Value {
+        if let Some(time) = object.pointer_mut("/status/startTime") {
+            *time = json!(self.now);
+        }
+        let conditions = object.pointer_mut("/status/conditions").and_then(Value::as_array_mut);
+        for ready in conditions.into_iter().flatten().filter(|condition| condition["type"] == "Ready") {
+            ready["lastTransitionTime"] = json!(self.now);
+        }
+        object
     }
 
     fn record(&mut self, resource: &str, mut object: Value, deleted: bool) -> Object {
