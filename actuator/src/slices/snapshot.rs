@@ -10,7 +10,7 @@ use sluice_convert::{objects, time};
 use sluice_labels::names;
 use sluice_proto::planner::v1::{self, Scope, service_port::Target};
 
-use super::{Mode, Settings, ownership::Claim, refusals::Refusals, tracker::Pending};
+use super::{Mode, Removals, Settings, ownership::Claim, refusals::Refusals, tracker::Pending};
 use crate::index::{Index, Key, Pod, Service, Slice};
 
 /// What a request was made from: enough to check its plan and to turn that into writes.
@@ -52,6 +52,10 @@ impl Snapshot {
         let is_owned = |slice: &Arc<Slice>| slice.header.owners.iter().any(|owner| owner.uid == message.uid);
         if !slices.values().any(is_owned) {
             pending.trigger_time = message.creation_time.as_ref().and_then(time::from_message);
+        }
+
+        if pending.confirmed_under.as_ref().map(|it| &it.message) != service.as_ref().map(|it| &it.message) {
+            (pending.confirmed, pending.confirmed_under) = (Removals::new(), service.clone());
         }
 
         let hinted = wants_zone_hints(&message);

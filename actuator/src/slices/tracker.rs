@@ -5,6 +5,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -51,6 +52,8 @@ pub(super) struct Pending {
     pub(super) since: Option<Instant>,
     /// Removals that need not be confirmed again, so that even a throttled sync gets through them all.
     pub(super) confirmed: Removals,
+    /// The Service that they were confirmed against. Under another, a pod may be a member after all.
+    pub(super) confirmed_under: Option<Arc<Service>>,
 }
 
 /// How a sync ended.
@@ -338,7 +341,9 @@ impl Pending {
             a.into_iter().chain(b).min()
         }
         self.pods.extend(other.pods);
-        self.confirmed.extend(other.confirmed);
+        if !other.confirmed.is_empty() {
+            (self.confirmed, self.confirmed_under) = (other.confirmed, other.confirmed_under);
+        }
         self.complete |= other.complete;
         self.audit |= other.audit;
         self.trigger_time = earliest(self.trigger_time, other.trigger_time);
