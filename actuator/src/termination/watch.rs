@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use futures::{StreamExt, future::OptionFuture};
-use kube::{Api, Client};
+use futures::future::OptionFuture;
+use kube::Client;
 use sluice_convert::objects;
 use tokio::{sync::watch::Receiver, time::timeout};
 use tracing::debug;
@@ -50,6 +50,5 @@ async fn feed<T: Watchable, M: From<T>>(
     state: &Shared,
     event: fn(Change<M>) -> RelatedEvent,
 ) {
-    let changes = watch::changes::<T>(Api::all(client.clone()), Default::default());
-    changes.for_each(async |change| state.apply(Event::Related(event(change.map(M::from))))).await;
+    watch::feed_kind::<T, M>(client, state, |change| Event::Related(event(change))).await;
 }

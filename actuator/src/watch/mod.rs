@@ -26,20 +26,22 @@ const LONGEST_RETRY: Duration = Duration::from_secs(3);
 
 /// Feeds the index for ever.
 pub(crate) async fn feed(client: Client, state: Shared) {
-    async fn one<T: Watchable, R: From<T>>(
-        client: &Client,
-        state: &Shared,
-        event: fn(Change<R>) -> state::Event,
-    ) {
-        let changes = changes::<T>(Api::all(client.clone()), watcher::Config::default());
-        changes.for_each(async |change| state.apply(event(change.map(R::from)))).await;
-    }
     tokio::join!(
         pods::follow(&client, |change| state.apply(state::Event::Pod(change.map(Into::into)))),
-        one::<objects::Service, _>(&client, &state, state::Event::Service),
-        one::<objects::Node, _>(&client, &state, state::Event::Node),
-        one::<objects::EndpointSlice, _>(&client, &state, state::Event::Slice),
+        feed_kind::<objects::Service, _>(&client, &state, state::Event::Service),
+        feed_kind::<objects::Node, _>(&client, &state, state::Event::Node),
+        feed_kind::<objects::EndpointSlice, _>(&client, &state, state::Event::Slice),
     );
+}
+
+/// Feeds the state with one kind, from every namespace, for ever.
+pub(crate) async fn feed_kind<T: Watchable, R: From<T>>(
+    client: &Client,
+    state: &Shared,
+    event: impl Fn(Change<R>) -> state::Event,
+) {
+    let changes = changes::<T>(Api::all(client.clone()), watcher::Config::default());
+    changes.for_each(async |change| state.apply(event(change.map(R::from)))).await;
 }
 
 pub(crate) trait Watchable: Object + Clone + Debug + Send + 'static {}
