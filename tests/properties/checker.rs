@@ -50,6 +50,22 @@ fn slice(plan: &mut SlicePlan, write: usize) -> &mut EndpointSlice {
 }
 
 #[test]
+fn it_refuses_to_leave_an_endpoint_to_an_older_slice() {
+    let (mut request, mut store, plan) = case();
+    plan.writes.iter().for_each(|write| store.apply(write, &[]).expect("a valid write"));
+    let first = store.slices().next().expect("a slice").clone();
+    store.put(EndpointSlice { name: "web-z".into(), uid: String::new(), ..first });
+    request.slices = store.slices().cloned().collect();
+
+    let (expected, mut plan) =
+        (expected_of_service(&request), plan_slices(&request).expect("a valid request"));
+    expected.check_plan(&plan, &mut store.clone()).expect("the renewal makes it sound");
+    slice(&mut plan, 0).annotations.clear();
+    let verdict = expected.check_plan(&plan, &mut store).expect_err("a renewal that changes nothing");
+    assert!(verdict.to_string().contains("to an older slice"), "{verdict}");
+}
+
+#[test]
 fn it_names_each_planted_fault() {
     let move_last = |plan: &mut SlicePlan| {
         let last = slice(plan, 1).endpoints.remove(0);

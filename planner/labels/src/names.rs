@@ -14,6 +14,8 @@ pub const MANAGED_BY_MIRRORING: &str = "endpointslicemirroring-controller.k8s.io
 pub const HEADLESS: &str = "service.kubernetes.io/headless";
 /// Slice annotation: when the change that caused its last write happened.
 pub const TRIGGER_TIME: &str = "endpoints.kubernetes.io/last-change-trigger-time";
+/// Slice annotation, written by Sluice to force a new version: the resourceVersion that it replaced.
+pub const RENEWED: &str = "sluice.dev/renewed";
 /// Node label: its zone.
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::{core::v1::Service, discovery::v1::EndpointSlice};
 use kube::ResourceExt;
-use serde_json::json;
+use serde_json::{Value, json};
 use sluice_tests::{Cluster, Hold, Namespace, Proxy, Server, Verdict, planner};
 
 use crate::{
@@ -86,6 +86,29 @@ async fn a_create_whose_answer_is_lost_makes_one_slice() {
     rig.ns.create(web_pod(2)).await;
     assert_eq!(rig.ns.shows(&["10.1.0.1 ready", "10.1.0.2 ready"]).await.len(), 1);
     assert_eq!(rig.ns.slice_writes().iter().filter(|call| call.verb == "create").count(), 1);
+}
+
+#[tokio::test]
+async fn a_dead_leaders_late_write_cannot_take_the_only_copy_of_an_endpoint() {
+    let cluster = vacant().await;
+    let rig = Rig::start(&cluster).await;
+    let old = rig.publish().await;
+    rig.ns.create(web_pod(2).port("http", 8080)).await;
+    rig.ns.shows(&["10.1.0.1 ready", "10.1.0.2 ready"]).await;
+    let target = |port: Value| json!({"spec": {"ports": [{"name": "http", "port": 80, "targetPort": port}]}});
+
+    // `web-1` has no port of this name, so it moves to a new slice. Its removal from the old one is held up.
+    let mut hold = rig.hold_writes();
+    rig.ns.patch::<Service>("web", target("http".into())).await;
+    assert_eq!(hold.next().await.forward().await, 201);
+    let removal = hold.next().await;
+    drop(hold);
+    rig.actuator.kill();
+
+    rig.ns.patch::<Service>("web", target(8080.into())).await;
+    rig.actuator.respawn();
+    assert_eq!(rig.ns.has_slices(1).await[0].name_any(), old);
+    assert_eq!(removal.forward().await, 409);
 }
 
 #[tokio::test]

@@ -35,6 +35,9 @@ impl Expected {
             store.apply(write, &[]).with_context(|| format!("write {step}, to {name}"))?;
             let missing: Vec<_> = staying.difference(&self.published(store)).cloned().collect();
             ensure!(missing.is_empty(), "after write {step}, to {name}, no slice holds {missing:?}");
+            if let Some(old) = before.get(name) {
+                self.check_later_copies(old, &staying, store)?;
+            }
         }
 
         let (old, new) = (self.published(&before), self.published(store));
@@ -46,6 +49,23 @@ impl Expected {
         );
         let added = new.difference(&old).count();
         ensure!(plan.endpoints_added as usize >= added, "{added} were added, not {}", plan.endpoints_added);
+        Ok(())
+    }
+
+    /// What a slice has lost must stand in a later version of another: an older may have a write on its way.
+    fn check_later_copies(
+        &self,
+        old: &EndpointSlice,
+        staying: &BTreeSet<(String, String)>,
+        store: &Store,
+    ) -> Result<()> {
+        let version = |slice: &EndpointSlice| slice.resource_version.parse::<u64>().ok();
+        let later = store.slices().filter(|slice| self.is_ours(slice) && version(slice) > version(old));
+        let kept = later.chain(store.get(&old.name)).flat_map(|slice| &slice.endpoints);
+        let kept: BTreeSet<_> = kept.map(view::identity).collect();
+        for lost in old.endpoints.iter().map(view::identity).filter(|it| !kept.contains(it)) {
+            ensure!(!staying.contains(&lost), "{} left {lost:?} to an older slice", old.name);
+        }
         Ok(())
     }
 

@@ -60,7 +60,10 @@ impl Store {
                 slice.annotations.extend(given.annotations);
                 (slice.owners, slice.ports) = (given.owners, given.ports);
                 slice.endpoints = [omitted, &given.endpoints].concat();
-                self.put(slice);
+                // As on the API server, a write that changes nothing makes no new version.
+                if self.get(&slice.name) != Some(&slice) {
+                    self.put(slice);
+                }
             }
             other => bail!("{other:?} is no operation"),
         }

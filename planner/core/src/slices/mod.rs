@@ -12,6 +12,7 @@ mod pack;
 mod pods;
 mod ports;
 mod ready_made;
+mod renewal;
 mod template;
 #[cfg(test)]
 mod tests;

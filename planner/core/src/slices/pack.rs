@@ -8,7 +8,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use sluice_proto::planner::v1::{self, AddressType};
 
 use super::{
-    Map, Set,
+    Map, Set, renewal,
     template::Template,
     wanted::{Group, Identity, Wanted},
 };
@@ -34,20 +34,27 @@ pub(super) struct Draft<'a> {
     pub changed: bool,
     /// It gets an endpoint that it did not have.
     pub gains: bool,
-    /// It loses an endpoint to another slice, which must be written first. A giver never gains, so no two
-    /// slices can wait for each other.
+    /// It loses an endpoint to another slice, which must be written first. A giver never gains, and waits
+    /// only for the renewal of older slices, so no two slices can wait for each other.
     pub gives: bool,
+    /// It keeps an endpoint that a newer slice drops, so it needs a new version first.
+    pub renewed: bool,
     /// It takes an endpoint out of service.
     pub urgent: bool,
     /// It must go, whatever it holds.
     retired: bool,
     /// The endpoints that it shows and will not hold.
-    dropped: Vec<&'a v1::Endpoint>,
+    pub dropped: Vec<&'a v1::Endpoint>,
 }
 
 impl Draft<'_> {
     pub(super) fn len(&self) -> usize {
         self.members.len() + self.omitted()
+    }
+
+    /// Kubernetes orders the resourceVersions of one resource as numbers.
+    pub(super) fn version(&self) -> u128 {
+        self.existing.and_then(|slice| slice.resource_version.parse().ok()).unwrap_or_default()
     }
 
     fn omitted(&self) -> usize {
@@ -84,6 +91,7 @@ pub(super) fn pack<'a>(
     packer.change_ports_in_place();
     packer.trim()?;
     packer.mark_givers();
+    renewal::mark(&mut packer.drafts, wanted);
     let arriving: Vec<_> = packer.unplaced().collect();
     packer.place(&arriving);
     packer.add_placeholders();
@@ -306,11 +314,21 @@ impl<'a> Packer<'a> {
         }
     }
 
-    /// Where nothing may be created, an endpoint may have found no new slice. Its old one stays as it is.
+    /// Where nothing may be created, an endpoint may have found no new slice. Its old one stays as it is,
+    /// and so do those that wait for that one's renewal.
     fn hold_back_givers(&mut self) {
-        let stranded: Set<_> = self.unplaced().map(|index| self.identity(index)).collect();
-        self.drafts
-            .retain(|draft| !draft.dropped.iter().any(|shown| stranded.contains(&Identity::of(shown))));
+        let mut stranded: Set<_> = self.unplaced().map(|index| self.identity(index)).collect();
+        if stranded.is_empty() {
+            return;
+        }
+        self.drafts.sort_by_key(Draft::version);
+        self.drafts.retain(|draft| {
+            let is_held = draft.dropped.iter().any(|shown| stranded.contains(&Identity::of(shown)));
+            if is_held && draft.renewed {
+                stranded.extend(draft.members.iter().map(|index| self.wanted.endpoints[*index].identity()));
+            }
+            !is_held
+        });
     }
 
     fn finish(self, arriving: &[usize]) -> Packing<'a> {

@@ -14,12 +14,16 @@ use super::{
 };
 use crate::InvalidRequest;
 
-/// The order of writes. A slice that gains an endpoint comes before the one that gives it.
+/// The order of writes. A slice that gains an endpoint, or is renewed, comes before the one that gives it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Turn {
     Create,
     TakeOutOfService,
     Gain,
+    /// Oldest first, since each waits only for older ones.
+    RenewAndGive {
+        version: u128,
+    },
     Give,
     Housekeeping,
     Delete,
@@ -69,11 +73,13 @@ fn turn(draft: &Draft) -> Option<Turn> {
         Some(Turn::Delete)
     } else if !draft.changed {
         None
+    } else if draft.gives && draft.renewed {
+        Some(Turn::RenewAndGive { version: draft.version() })
     } else if draft.gives {
         Some(Turn::Give)
     } else if draft.urgent {
         Some(Turn::TakeOutOfService)
-    } else if draft.gains {
+    } else if draft.gains || draft.renewed {
         Some(Turn::Gain)
     } else {
         Some(Turn::Housekeeping)
@@ -112,7 +118,7 @@ fn update(existing: &EndpointSlice, content: EndpointSlice, template: &Template)
     SliceWrite {
         operation: SliceOperation::Update.into(),
         remove_labels: existing.labels.keys().filter(|key| !template.has_label(key)).cloned().collect(),
-        remove_annotations: [names::TRIGGER_TIME, names::SELECTOR]
+        remove_annotations: [names::TRIGGER_TIME, names::SELECTOR, names::RENEWED]
             .into_iter()
             .filter(is_stale)
             .map(Into::into)
@@ -141,10 +147,13 @@ fn content(draft: &Draft, wanted: &Wanted, template: &Template) -> EndpointSlice
     };
     let trigger_time = template.trigger_time.map(|time| (names::TRIGGER_TIME.into(), time.to_string()));
     let selector = template.selector.map(|selector| (names::SELECTOR.into(), selector.clone()));
+    // The API server gives no new version for a write that changes nothing.
+    let renewed = (draft.existing.filter(|_| draft.renewed))
+        .map(|slice| (names::RENEWED.into(), slice.resource_version.clone()));
     EndpointSlice {
         namespace: template.namespace.into(),
         labels: template.labels().map(|(key, value)| (key.into(), value.into())).collect(),
-        annotations: trigger_time.into_iter().chain(selector).collect(),
+        annotations: trigger_time.into_iter().chain(selector).chain(renewed).collect(),
         owners: template.owners(draft.existing),
         address_type: draft.address_type.into(),
         ports,

@@ -4,6 +4,7 @@ mod hints;
 mod packing;
 mod pods;
 mod ready_made;
+mod renewal;
 mod requests;
 
 use sluice_labels::names;
