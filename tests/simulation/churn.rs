@@ -17,6 +17,7 @@ const APPS: [&str; 2] = ["a", "b"];
 
 #[derive(Default)]
 pub(crate) struct Churn {
+    flapping: bool,
     /// UIDs of pods whose slice somebody meddled with, perhaps between two writes of a plan.
     meddled: BTreeSet<String>,
     departed_nodes: BTreeSet<String>,
@@ -29,6 +30,11 @@ impl Churn {
             churn.disturb(store, rng);
         }
         churn
+    }
+
+    /// Most changes are of a target port, so that plans which move the same endpoints overlap.
+    pub(crate) fn flapping(store: &mut Store, rng: &mut Rng) -> Self {
+        Self { flapping: true, ..Self::start(store, rng) }
     }
 
     fn change_node(&mut self, store: &mut Store, rng: &mut Rng) {
@@ -99,9 +105,19 @@ fn change_service(store: &mut Store, rng: &mut Rng) {
     store.patch("services", &name, &patch);
 }
 
+/// By number all pods share one port. By name they have two, and so need separate slices.
+fn flip_port(store: &mut Store, rng: &mut Rng) {
+    let Some(service) = rng.choice(store.list("services")) else { return };
+    let mut port = service["spec"]["ports"][0].clone();
+    port["targetPort"] =
+        if port["targetPort"].is_string() { (80 + rng.u16(..2)).into() } else { "http".into() };
+    store.patch("services", service.name(), &json!({"spec": {"ports": [port]}}));
+}
+
 impl Scenario for Churn {
     fn disturb(&mut self, store: &mut Store, rng: &mut Rng) {
         match rng.u8(..20) {
+            2.. if self.flapping => flip_port(store, rng),
             0..13 => change_pod(store, rng),
             13..17 => change_service(store, rng),
             17..19 => self.change_node(store, rng),

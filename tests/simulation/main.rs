@@ -25,6 +25,7 @@ use world::{Scenario, Violation, World};
 enum Bug {
     WritesInReverse,
     NoOptimisticLock,
+    NoRenewal,
     RemovalsUnconfirmed,
     NoRelistAfterLostEvents,
     FailedWritesForgotten,
@@ -49,11 +50,6 @@ fn seeds() -> Range<u64> {
     range.filter(|range| !range.is_empty()).expect("SLUICE_SIM_SEEDS is a range, such as 0..1000")
 }
 
-/// A history of drains takes about four times as long as one of slices alone.
-fn is_for_drains(seed: u64) -> bool {
-    seed.is_multiple_of(4)
-}
-
 fn holds_for_every_seed<S: Scenario>(start: Start<S>, is_its_seed: fn(u64) -> bool) {
     for seed in seeds().filter(|seed| is_its_seed(*seed)) {
         let (world, result) = simulate(start, seed, None);
@@ -74,13 +70,19 @@ fn is_caught<S: Scenario>(start: Start<S>, bug: Bug, complaint: &str) {
 
 #[test]
 fn no_endpoint_that_should_stay_is_unpublished_and_slices_end_exact() {
-    holds_for_every_seed(Churn::start, |seed| !is_for_drains(seed));
+    holds_for_every_seed(Churn::start, |seed| seed % 2 == 1);
+}
+
+#[test]
+fn endpoints_stay_published_while_they_move_back_and_forth() {
+    holds_for_every_seed(Churn::flapping, |seed| seed % 4 == 2);
 }
 
 #[test]
 fn planted_slice_bugs_are_caught() {
     is_caught(Churn::start, Bug::WritesInReverse, "unpublished pod");
     is_caught(Churn::start, Bug::NoOptimisticLock, "unpublished pod");
+    is_caught(Churn::flapping, Bug::NoRenewal, "unpublished pod");
     is_caught(Churn::start, Bug::RemovalsUnconfirmed, "unpublished pod");
     is_caught(Churn::start, Bug::NoRelistAfterLostEvents, "ended with");
     is_caught(Churn::start, Bug::FailedWritesForgotten, "ended with");
@@ -89,7 +91,7 @@ fn planted_slice_bugs_are_caught() {
 
 #[test]
 fn drains_keep_floors_graces_and_finalizers_and_finish() {
-    holds_for_every_seed(Drains::start, is_for_drains);
+    holds_for_every_seed(Drains::start, |seed| seed % 4 == 0);
 }
 
 #[test]

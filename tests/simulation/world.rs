@@ -35,6 +35,8 @@ pub(crate) struct World {
     pub(crate) writes: usize,
     /// Writes whose sender has given up on them, and which may still arrive.
     strays: Vec<(Write, Instant)>,
+    /// One write in this many becomes a stray. Some races need a far worse network than others.
+    stray_odds: u32,
 }
 
 /// How long the API server works on a request.
@@ -47,8 +49,9 @@ impl World {
     pub(crate) fn new(seed: u64, bug: Option<Bug>) -> Self {
         let mut rng = Rng::with_seed(seed);
         let two_leaders = rng.u8(..3) == 0;
+        let stray_odds = if rng.bool() { 20 } else { 4 };
         let (store, now) = (Store::new(), Instant::now());
-        Self { store, rng, now, faulty: true, two_leaders, bug, writes: 0, strays: Vec::new() }
+        Self { store, rng, now, faulty: true, two_leaders, bug, writes: 0, strays: Vec::new(), stray_odds }
     }
 
     pub(crate) fn has(&self, bug: Bug) -> bool {
@@ -70,7 +73,7 @@ impl World {
         if self.fault(20) {
             return Ok(Err(503));
         }
-        if self.fault(20) {
+        if self.fault(self.stray_odds) {
             // An eviction carries no resourceVersion, so nothing but the server's own deadline bounds its delay.
             if !write.is_eviction() {
                 self.strays.push((write, self.now + REQUEST_LIFETIME));
@@ -89,6 +92,7 @@ impl World {
     }
 
     pub(crate) fn deliver_stray(&mut self, scenario: &dyn Scenario) -> Result<(), Violation> {
+        self.rng.shuffle(&mut self.strays);
         match self.strays.pop() {
             Some((write, until)) if self.now < until => self.deliver(&write, scenario).map(drop),
             _ => Ok(()),

@@ -83,9 +83,7 @@ impl Sync {
         if world.fault(15) {
             return Ok(Step::Ended(Outcome::NotPlanned));
         }
-        let plan =
-            sluice_plan::plan_slices(&request).map_err(|error| format!("invalid snapshot: {error}"))?;
-        Ok(Step::Planned(plan))
+        Ok(Step::Planned(plan(request, world)?))
     }
 
     fn check(&mut self, mut plan: v1::SlicePlan, world: &World) -> Result<Step, Violation> {
@@ -160,4 +158,17 @@ impl Sync {
             ..writing
         }))
     }
+}
+
+fn plan(mut request: v1::PlanSlicesRequest, world: &World) -> Result<v1::SlicePlan, Violation> {
+    // The planner finds no slice older than another when versions are not numbers.
+    for slice in request.slices.iter_mut().filter(|_| world.has(Bug::NoRenewal)) {
+        slice.resource_version.push('?');
+    }
+    let mut plan =
+        sluice_plan::plan_slices(&request).map_err(|error| format!("invalid snapshot: {error}"))?;
+    for slice in plan.writes.iter_mut().filter_map(|write| write.slice.as_mut()) {
+        slice.resource_version.retain(|character| character != '?');
+    }
+    Ok(plan)
 }
