@@ -73,6 +73,12 @@ fn pods_on(store: &Store, node: &str) -> Vec<Object> {
     store.list("pods").into_iter().filter(|pod| pod.node() == node).collect()
 }
 
+fn was_withdrawn(store: &Store, pod: &str) -> bool {
+    let mut versions =
+        store.log.iter().filter(|entry| entry.resource == "pods" && entry.object.name() == pod);
+    versions.any(|entry| entry.object.annotation("sluice.dev/withdrawn").is_some())
+}
+
 impl Scenario for Drains {
     fn disturb(&mut self, store: &mut Store, rng: &mut Rng) {
         let name = VICTIMS[rng.usize(..VICTIMS.len())];
@@ -99,6 +105,10 @@ impl Scenario for Drains {
             let serves = pods_of(store, app).iter().any(|pod| is_in_service(pod));
             let served = before.is_some_and(|pod| is_in_service(pod));
             require(serves || !served, || format!("the floor of {app} broke at {name}"))?;
+            let stopped = served && store.get("pods", name).is_some_and(|pod| pod.is_deleting());
+            require(!(stopped && was_withdrawn(store, name)), || {
+                format!("{name} was evicted back in service")
+            })?;
         }
         if write.resource == "nodes" && store.get("nodes", name).is_none() {
             let attached = store.list("volumeattachments").iter().any(|volume| volume.node() == name);

@@ -31,6 +31,7 @@ enum Bug {
     FailedWritesForgotten,
     SurplusSlicesKept,
     FloorsIgnored,
+    LateEvictionsIgnored,
     GraceZero,
     DaemonsForgotten,
 }
@@ -97,6 +98,7 @@ fn drains_keep_floors_graces_and_finalizers_and_finish() {
 #[test]
 fn planted_drain_bugs_are_caught() {
     is_caught(Drains::start, Bug::FloorsIgnored, "the floor");
+    is_caught(Drains::start, Bug::LateEvictionsIgnored, "back in service");
     is_caught(Drains::start, Bug::GraceZero, "grace 0");
     is_caught(Drains::start, Bug::DaemonsForgotten, "went early");
 }

@@ -74,10 +74,7 @@ impl World {
             return Ok(Err(503));
         }
         if self.fault(self.stray_odds) {
-            // An eviction carries no resourceVersion, so nothing but the server's own deadline bounds its delay.
-            if !write.is_eviction() {
-                self.strays.push((write, self.now + REQUEST_LIFETIME));
-            }
+            self.strays.push((write, self.now + REQUEST_LIFETIME));
             return Ok(Err(UNKNOWN));
         }
         let answer = self.deliver(&write, scenario)?;

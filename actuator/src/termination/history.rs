@@ -25,6 +25,9 @@ impl Histories {
     pub(super) fn evicted(&mut self, pod: &v1::ObjectRef, dry_run: bool, reply: &Reply, now: Timestamp) {
         let history = entry(&mut self.pods, pod);
         history.eviction = Some(reply.after(history.eviction.take(), dry_run, now));
+        if reply.may_land_late() && !dry_run {
+            history.unanswered_eviction_time = Some(to_message(now));
+        }
     }
 
     pub(super) fn wrote(&mut self, pod: &v1::ObjectRef, reply: &Reply, now: Timestamp) {
@@ -70,13 +73,17 @@ impl Histories {
         changed
     }
 
-    /// Forgets the pods that no drain concerns. An accepted eviction is kept for as long as its pod, since
-    /// a late watch may still show that pod as serving.
+    /// Forgets the pods that no drain concerns. An eviction that was accepted, or may yet be, is kept for as
+    /// long as its pod, since the watch may still show that pod as serving.
     pub(super) fn retain(&mut self, index: &Index, concerns: impl Fn(&Key) -> bool) {
         self.pods.retain(|key, history| {
-            let evicted =
-                history.eviction.as_ref().is_some_and(|it| (200..300).contains(&it.code) && !it.dry_run);
-            concerns(key) || (evicted && index.pods.get(&key.namespace, &key.name).is_some())
+            if concerns(key) {
+                return true;
+            }
+            history.refused_write = None;
+            history.eviction.take_if(|it| it.dry_run || !(200..300).contains(&it.code));
+            (history.eviction.is_some() || history.unanswered_eviction_time.is_some())
+                && index.pods.get(&key.namespace, &key.name).is_some()
         });
     }
 }

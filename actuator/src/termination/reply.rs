@@ -68,6 +68,11 @@ impl Reply {
         self.code == 0 || self.code >= 500
     }
 
+    /// Whether the API server may still be working on the write.
+    pub(super) fn may_land_late(&self) -> bool {
+        matches!(self.code, 0 | 504)
+    }
+
     /// The answer as the planner is told it, counting on from the last one.
     pub(super) fn after(&self, last: Option<v1::Answer>, dry_run: bool, now: Timestamp) -> v1::Answer {
         let (last, refused) = (last.unwrap_or_default(), !self.succeeded());

@@ -216,9 +216,7 @@ impl Tracker {
             self.unseen.add(target, &write.resource_version, reply.succeeded());
         }
         let withdraws = |patch: &v1::Patch| patch.set_annotations.contains_key(names::WITHDRAWN);
-        if matches!(reply.code, 0 | 504)
-            && matches!(&write.action, Some(Action::Patch(patch)) if withdraws(patch))
-        {
+        if reply.may_land_late() && matches!(&write.action, Some(Action::Patch(patch)) if withdraws(patch)) {
             self.unseen.may_land_late(&target.uid, now);
         }
         if target.kind == "Pod" {

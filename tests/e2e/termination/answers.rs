@@ -5,9 +5,10 @@ use std::sync::atomic::{AtomicU16, Ordering};
 
 use k8s_openapi::api::core::v1::{Namespace, Pod};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::ResourceExt;
 use kube::api::{EvictParams, PostParams};
 use serde_json::{Value, json};
-use sluice_tests::{Cluster, budget, check, eventually, pod, service};
+use sluice_tests::{Cluster, Verdict, budget, check, eventually, pod, service};
 
 use crate::scene::{Scene, shared};
 use crate::webhook;
@@ -108,6 +109,29 @@ async fn a_pod_that_goes_or_is_recreated_elsewhere_during_its_eviction_is_let_be
     assert_eq!((recreated.forward().await, gone.forward().await), (409, 404));
     scene.reaches("Drained=True/Drained").await;
     assert_eq!(scene.get::<Pod>("db-0").await, new);
+}
+
+#[tokio::test]
+async fn a_pod_whose_eviction_got_no_answer_stays_out_of_service() {
+    let cluster = Cluster::start().await;
+    let proxy = cluster.proxy();
+    let planner = sluice_tests::planner().start().await;
+    let _actuator = cluster.actuator().planner(&planner).kubeconfig(proxy.kubeconfig()).start().await;
+    let scene = Scene::on(&cluster, "unanswered").await;
+    scene
+        .create(service("web").sluice_selector("app=web").annotation("sluice.dev/withdraw-delay", "0s"))
+        .await;
+    scene.create(scene.pod("web-0").label("app", "web")).await;
+    scene.create(pod("web-1").label("app", "web").on("elsewhere").ready_at("198.18.255.2")).await;
+    let mut evictions = proxy.hold(|request| request.writes("pods/eviction"));
+    scene.drain().await;
+
+    evictions.next().await.decide(Verdict::LoseRequest).await;
+    let probe = evictions.next().await;
+    assert_eq!(probe.request.body["deleteOptions"]["dryRun"], json!(["All"]));
+    assert!(scene.get::<Pod>("web-0").await.annotations().contains_key("sluice.dev/withdrawn"));
+    drop((probe, evictions));
+    scene.is_told_to_stop("web-0").await;
 }
 
 /// Admission works from caches, so a new rule takes a moment to apply.

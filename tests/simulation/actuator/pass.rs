@@ -100,6 +100,9 @@ fn plan(mut request: v1::PlanTerminationRequest, world: &World) -> Result<v1::Te
     if world.has(Bug::FloorsIgnored) {
         request.services.clear();
     }
+    if world.has(Bug::LateEvictionsIgnored) {
+        request.histories.iter_mut().for_each(|history| history.unanswered_eviction_time = None);
+    }
     if world.has(Bug::DaemonsForgotten) {
         request.pods.retain(|pod| !pod.name.starts_with("agent-"));
     }

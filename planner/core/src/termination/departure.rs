@@ -86,6 +86,7 @@ impl<'s, 'a> Departures<'s, 'a> {
         } else {
             turn.deadline.into_iter().for_each(|end| outcome.recheck_at(deadline::delete_time(pod, end)));
             self.plan_live(pod, turn.due, &mut outcome);
+            self.keep_withdrawn_while_in_doubt(pod, &mut outcome);
         }
         outcome
     }
@@ -122,6 +123,15 @@ impl<'s, 'a> Departures<'s, 'a> {
         if self.snapshot.policy.uninstall && matches!(outcome.step, PodStep::Blocked | PodStep::Replacing) {
             *outcome = Outcome::new(pod);
             outcome.marks = Marks::default();
+        }
+    }
+
+    /// An eviction that lands late must not find the pod serving, unless nothing else can serve.
+    fn keep_withdrawn_while_in_doubt(&mut self, pod: &Pod<'a>, outcome: &mut Outcome) {
+        let returns = pod.is_withdrawn() && outcome.marks.withdrawn.is_none();
+        if returns && pod.is_in_doubt() && self.floors.broken_without(pod).is_none() {
+            self.take(pod);
+            outcome.marks = pod.marks.clone();
         }
     }
 
@@ -264,7 +274,7 @@ impl<'s, 'a> Departures<'s, 'a> {
             Some(Hold::Reserved(_)) => {
                 self.budgets.doubt_ends().into_iter().for_each(|it| outcome.recheck_at(it))
             }
-            _ if pod.is_withdrawn() => {}
+            _ if pod.is_withdrawn() && !pod.is_in_doubt() => {}
             _ => self.try_again(pod, hold.is_some(), outcome),
         }
     }

@@ -121,5 +121,5 @@ impl<'s, 'a> Floors<'s, 'a> {
 }
 
 fn is_in_service(pod: &Pod) -> bool {
-    pod.is_endpoint() && !pod.is_withdrawn()
+    pod.is_endpoint() && !pod.is_withdrawn() && !pod.is_in_doubt()
 }

@@ -45,6 +45,7 @@ pub fn plan_termination(request: &PlanTerminationRequest) -> Result<TerminationP
     for (pod, outcome) in departure::plan_pods(&snapshot, &drains) {
         plan.add_pod(pod, outcome);
     }
+    snapshot.pods.iter().filter_map(|pod| pod.in_doubt_until).for_each(|end| plan.recheck_at(end));
     for drain in &drains {
         stages::advance(&snapshot, drain, &mut plan);
     }

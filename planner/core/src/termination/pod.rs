@@ -9,12 +9,16 @@ use sluice_proto::planner::v1::{self, PodPhase};
 use super::{clock, marks::Marks};
 
 const DEFAULT_GRACE_SECONDS: i64 = 30;
+/// The API server works on a request for this long at most, unless it is configured otherwise.
+const REQUEST_LIFETIME_SECONDS: i64 = 60;
 
 pub(super) struct Pod<'a> {
     pub message: &'a v1::Pod,
     pub lifecycle: &'a v1::PodLifecycle,
     pub history: &'a v1::PodHistory,
     pub marks: Marks,
+    /// Until when an eviction that got no answer may yet be carried out.
+    pub in_doubt_until: Option<Timestamp>,
     /// Its labels, with those put back that were removed to withdraw it.
     pub labels: Cow<'a, BTreeMap<String, String>>,
     /// Positions in the snapshot of what selects it.
@@ -32,11 +36,15 @@ impl<'a> Pod<'a> {
         for (key, value) in &marks.removed_labels {
             labels.to_mut().entry(key.clone()).or_insert_with(|| value.clone());
         }
+        let history = history.unwrap_or(&NO_HISTORY);
         Self {
             message,
             lifecycle: message.lifecycle.as_deref().unwrap_or(&NO_LIFECYCLE),
-            history: history.unwrap_or(&NO_HISTORY),
+            history,
             marks,
+            in_doubt_until: clock::read(history.unanswered_eviction_time)
+                .map(|time| clock::after_seconds(time, REQUEST_LIFETIME_SECONDS))
+                .filter(|end| now < *end),
             labels,
             services: Vec::new(),
             budgets: Vec::new(),
@@ -118,6 +126,10 @@ impl<'a> Pod<'a> {
     pub(super) fn eviction_time(&self) -> Option<Timestamp> {
         let answer = self.history.eviction.as_ref()?;
         clock::read(answer.time).filter(|_| (200..300).contains(&answer.code) && !answer.dry_run)
+    }
+
+    pub(super) fn is_in_doubt(&self) -> bool {
+        self.in_doubt_until.is_some()
     }
 
     pub(super) fn is_terminating(&self) -> bool {

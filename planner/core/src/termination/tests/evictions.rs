@@ -153,3 +153,58 @@ fn a_pod_counts_as_unpatchable_only_after_both_many_refusals_and_a_long_time() {
         assert_eq!(world.wait(30).plan().writes[0].reason, write);
     }
 }
+
+/// `web-1` is withdrawn beside `web-2` on another node, and its eviction has just gone unanswered.
+fn unanswered() -> World {
+    let mut world = World::draining();
+    world.service("web");
+    world.pod("web-1");
+    world.pod("web-2").on("n2");
+    assert_eq!(world.step(), "Withdraw web-1");
+    world.show_withdrawal("web-1").answer("web-1", 0, "");
+    world.history("web-1").unanswered_eviction_time = at(5);
+    world
+}
+
+#[test]
+fn a_pod_whose_eviction_may_still_land_stays_withdrawn_through_a_cancel() {
+    let mut world = unanswered();
+    assert!(!world.cancel().settle().contains("web-1"));
+    assert_eq!(world.plan().recheck_time, at(65));
+    assert_eq!(world.wait(59).step(), "");
+    assert_eq!(world.wait(1).step(), "UndoWithdrawal web-1");
+}
+
+#[test]
+fn a_pod_whose_eviction_may_still_land_is_probed_and_evicted_again() {
+    let mut world = unanswered();
+    assert_eq!(world.step(), "");
+    assert_eq!(world.wait(1).settle(), "Probe web-1; Evict web-1");
+}
+
+#[test]
+fn a_pod_whose_eviction_may_still_land_serves_when_no_other_can() {
+    let mut world = unanswered();
+    world.pod("web-2").ready(false);
+    assert_eq!(world.step(), "UndoWithdrawal web-1");
+}
+
+#[test]
+fn no_floor_counts_a_pod_whose_eviction_may_still_land() {
+    let mut world = World::draining();
+    world.service("web");
+    world.pod("web-1");
+    world.pod("web-2").on("n2");
+    world.history("web-2").unanswered_eviction_time = at(0);
+    assert_eq!(world.settle(), "RecordWait web-1");
+    assert_eq!(world.plan().recheck_time, at(60));
+    assert_eq!(world.wait(60).step(), "Withdraw web-1");
+}
+
+#[test]
+fn a_pod_whose_eviction_may_still_land_keeps_its_room_in_the_budget() {
+    let mut world = unanswered();
+    world.pod("web-3");
+    world.budget("web", 3, 2, 3);
+    assert_eq!(world.step(), "");
+}

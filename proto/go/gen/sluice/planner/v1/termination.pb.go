@@ -633,8 +633,11 @@ type PodHistory struct {
 	RefusedWrite *Answer `protobuf:"bytes,3,opt,name=refused_write,json=refusedWrite,proto3" json:"refused_write,omitempty"`
 	// When the slices first showed the withdrawal that the last plan's `withdrawals` names.
 	WithdrawalShownTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=withdrawal_shown_time,json=withdrawalShownTime,proto3" json:"withdrawal_shown_time,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// When an eviction that was no dry run last got no answer, or a 504. It may yet be carried out, so for 60 s
+	// no floor counts the pod, and it stays withdrawn while its Services can spare it.
+	UnansweredEvictionTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=unanswered_eviction_time,json=unansweredEvictionTime,proto3" json:"unanswered_eviction_time,omitempty"`
+	unknownFields          protoimpl.UnknownFields
+	sizeCache              protoimpl.SizeCache
 }
 
 func (x *PodHistory) Reset() {
@@ -691,6 +694,13 @@ func (x *PodHistory) GetRefusedWrite() *Answer {
 func (x *PodHistory) GetWithdrawalShownTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.WithdrawalShownTime
+	}
+	return nil
+}
+
+func (x *PodHistory) GetUnansweredEvictionTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.UnansweredEvictionTime
 	}
 	return nil
 }
@@ -2172,13 +2182,14 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\x0eterminate_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\rterminateTime\x12\x14\n" +
 	"\x05error\x18\x04 \x01(\tR\x05error\x129\n" +
 	"\n" +
-	"error_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\terrorTime\"\xe5\x01\n" +
+	"error_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\terrorTime\"\xbb\x02\n" +
 	"\n" +
 	"PodHistory\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x125\n" +
 	"\beviction\x18\x02 \x01(\v2\x19.sluice.planner.v1.AnswerR\beviction\x12>\n" +
 	"\rrefused_write\x18\x03 \x01(\v2\x19.sluice.planner.v1.AnswerR\frefusedWrite\x12N\n" +
-	"\x15withdrawal_shown_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x13withdrawalShownTime\"\xad\x02\n" +
+	"\x15withdrawal_shown_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x13withdrawalShownTime\x12T\n" +
+	"\x18unanswered_eviction_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x16unansweredEvictionTime\"\xad\x02\n" +
 	"\x06Answer\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\rR\x04code\x12\x18\n" +
@@ -2405,60 +2416,61 @@ var file_sluice_planner_v1_termination_proto_depIdxs = []int32{
 	7,  // 20: sluice.planner.v1.PodHistory.eviction:type_name -> sluice.planner.v1.Answer
 	7,  // 21: sluice.planner.v1.PodHistory.refused_write:type_name -> sluice.planner.v1.Answer
 	28, // 22: sluice.planner.v1.PodHistory.withdrawal_shown_time:type_name -> google.protobuf.Timestamp
-	28, // 23: sluice.planner.v1.Answer.time:type_name -> google.protobuf.Timestamp
-	28, // 24: sluice.planner.v1.Answer.first_refusal_time:type_name -> google.protobuf.Timestamp
-	9,  // 25: sluice.planner.v1.PlanTerminationResponse.plan:type_name -> sluice.planner.v1.TerminationPlan
-	10, // 26: sluice.planner.v1.TerminationPlan.writes:type_name -> sluice.planner.v1.TerminationWrite
-	21, // 27: sluice.planner.v1.TerminationPlan.nodes:type_name -> sluice.planner.v1.NodeProgress
-	39, // 28: sluice.planner.v1.TerminationPlan.notes:type_name -> sluice.planner.v1.Note
-	20, // 29: sluice.planner.v1.TerminationPlan.withdrawals:type_name -> sluice.planner.v1.Withdrawal
-	28, // 30: sluice.planner.v1.TerminationPlan.recheck_time:type_name -> google.protobuf.Timestamp
-	24, // 31: sluice.planner.v1.TerminationPlan.forecast:type_name -> sluice.planner.v1.Forecast
-	40, // 32: sluice.planner.v1.TerminationWrite.target:type_name -> sluice.planner.v1.ObjectRef
-	11, // 33: sluice.planner.v1.TerminationWrite.patch:type_name -> sluice.planner.v1.Patch
-	15, // 34: sluice.planner.v1.TerminationWrite.node_conditions:type_name -> sluice.planner.v1.NodeConditions
-	16, // 35: sluice.planner.v1.TerminationWrite.claim_conditions:type_name -> sluice.planner.v1.ClaimConditions
-	17, // 36: sluice.planner.v1.TerminationWrite.evict:type_name -> sluice.planner.v1.Eviction
-	18, // 37: sluice.planner.v1.TerminationWrite.delete:type_name -> sluice.planner.v1.Deletion
-	19, // 38: sluice.planner.v1.TerminationWrite.terminate_instance:type_name -> sluice.planner.v1.InstanceTermination
-	26, // 39: sluice.planner.v1.Patch.set_labels:type_name -> sluice.planner.v1.Patch.SetLabelsEntry
-	27, // 40: sluice.planner.v1.Patch.set_annotations:type_name -> sluice.planner.v1.Patch.SetAnnotationsEntry
-	12, // 41: sluice.planner.v1.Patch.owners:type_name -> sluice.planner.v1.OwnerList
-	13, // 42: sluice.planner.v1.Patch.finalizers:type_name -> sluice.planner.v1.FinalizerList
-	14, // 43: sluice.planner.v1.Patch.taints:type_name -> sluice.planner.v1.TaintList
-	41, // 44: sluice.planner.v1.OwnerList.items:type_name -> sluice.planner.v1.OwnerRef
-	42, // 45: sluice.planner.v1.TaintList.items:type_name -> sluice.planner.v1.Taint
-	43, // 46: sluice.planner.v1.NodeConditions.set:type_name -> sluice.planner.v1.Condition
-	43, // 47: sluice.planner.v1.ClaimConditions.items:type_name -> sluice.planner.v1.Condition
-	40, // 48: sluice.planner.v1.Withdrawal.pod:type_name -> sluice.planner.v1.ObjectRef
-	40, // 49: sluice.planner.v1.NodeProgress.node:type_name -> sluice.planner.v1.ObjectRef
-	1,  // 50: sluice.planner.v1.NodeProgress.stage:type_name -> sluice.planner.v1.Stage
-	28, // 51: sluice.planner.v1.NodeProgress.start_time:type_name -> google.protobuf.Timestamp
-	28, // 52: sluice.planner.v1.NodeProgress.deadline:type_name -> google.protobuf.Timestamp
-	22, // 53: sluice.planner.v1.NodeProgress.pods:type_name -> sluice.planner.v1.PodProgress
-	23, // 54: sluice.planner.v1.NodeProgress.blockers:type_name -> sluice.planner.v1.Blocker
-	39, // 55: sluice.planner.v1.NodeProgress.notes:type_name -> sluice.planner.v1.Note
-	40, // 56: sluice.planner.v1.PodProgress.pod:type_name -> sluice.planner.v1.ObjectRef
-	2,  // 57: sluice.planner.v1.PodProgress.step:type_name -> sluice.planner.v1.PodStep
-	1,  // 58: sluice.planner.v1.PodProgress.stage:type_name -> sluice.planner.v1.Stage
-	44, // 59: sluice.planner.v1.Blocker.severity:type_name -> sluice.planner.v1.Severity
-	40, // 60: sluice.planner.v1.Blocker.pod:type_name -> sluice.planner.v1.ObjectRef
-	40, // 61: sluice.planner.v1.Blocker.cause:type_name -> sluice.planner.v1.ObjectRef
-	28, // 62: sluice.planner.v1.Blocker.since:type_name -> google.protobuf.Timestamp
-	25, // 63: sluice.planner.v1.Forecast.steps:type_name -> sluice.planner.v1.ForecastStep
-	40, // 64: sluice.planner.v1.Forecast.services_losing_all_endpoints:type_name -> sluice.planner.v1.ObjectRef
-	40, // 65: sluice.planner.v1.Forecast.pods_without_controller:type_name -> sluice.planner.v1.ObjectRef
-	40, // 66: sluice.planner.v1.Forecast.pods_with_empty_dir:type_name -> sluice.planner.v1.ObjectRef
-	40, // 67: sluice.planner.v1.ForecastStep.pod:type_name -> sluice.planner.v1.ObjectRef
-	1,  // 68: sluice.planner.v1.ForecastStep.stage:type_name -> sluice.planner.v1.Stage
-	2,  // 69: sluice.planner.v1.ForecastStep.step:type_name -> sluice.planner.v1.PodStep
-	23, // 70: sluice.planner.v1.ForecastStep.blockers:type_name -> sluice.planner.v1.Blocker
-	39, // 71: sluice.planner.v1.ForecastStep.notes:type_name -> sluice.planner.v1.Note
-	72, // [72:72] is the sub-list for method output_type
-	72, // [72:72] is the sub-list for method input_type
-	72, // [72:72] is the sub-list for extension type_name
-	72, // [72:72] is the sub-list for extension extendee
-	0,  // [0:72] is the sub-list for field type_name
+	28, // 23: sluice.planner.v1.PodHistory.unanswered_eviction_time:type_name -> google.protobuf.Timestamp
+	28, // 24: sluice.planner.v1.Answer.time:type_name -> google.protobuf.Timestamp
+	28, // 25: sluice.planner.v1.Answer.first_refusal_time:type_name -> google.protobuf.Timestamp
+	9,  // 26: sluice.planner.v1.PlanTerminationResponse.plan:type_name -> sluice.planner.v1.TerminationPlan
+	10, // 27: sluice.planner.v1.TerminationPlan.writes:type_name -> sluice.planner.v1.TerminationWrite
+	21, // 28: sluice.planner.v1.TerminationPlan.nodes:type_name -> sluice.planner.v1.NodeProgress
+	39, // 29: sluice.planner.v1.TerminationPlan.notes:type_name -> sluice.planner.v1.Note
+	20, // 30: sluice.planner.v1.TerminationPlan.withdrawals:type_name -> sluice.planner.v1.Withdrawal
+	28, // 31: sluice.planner.v1.TerminationPlan.recheck_time:type_name -> google.protobuf.Timestamp
+	24, // 32: sluice.planner.v1.TerminationPlan.forecast:type_name -> sluice.planner.v1.Forecast
+	40, // 33: sluice.planner.v1.TerminationWrite.target:type_name -> sluice.planner.v1.ObjectRef
+	11, // 34: sluice.planner.v1.TerminationWrite.patch:type_name -> sluice.planner.v1.Patch
+	15, // 35: sluice.planner.v1.TerminationWrite.node_conditions:type_name -> sluice.planner.v1.NodeConditions
+	16, // 36: sluice.planner.v1.TerminationWrite.claim_conditions:type_name -> sluice.planner.v1.ClaimConditions
+	17, // 37: sluice.planner.v1.TerminationWrite.evict:type_name -> sluice.planner.v1.Eviction
+	18, // 38: sluice.planner.v1.TerminationWrite.delete:type_name -> sluice.planner.v1.Deletion
+	19, // 39: sluice.planner.v1.TerminationWrite.terminate_instance:type_name -> sluice.planner.v1.InstanceTermination
+	26, // 40: sluice.planner.v1.Patch.set_labels:type_name -> sluice.planner.v1.Patch.SetLabelsEntry
+	27, // 41: sluice.planner.v1.Patch.set_annotations:type_name -> sluice.planner.v1.Patch.SetAnnotationsEntry
+	12, // 42: sluice.planner.v1.Patch.owners:type_name -> sluice.planner.v1.OwnerList
+	13, // 43: sluice.planner.v1.Patch.finalizers:type_name -> sluice.planner.v1.FinalizerList
+	14, // 44: sluice.planner.v1.Patch.taints:type_name -> sluice.planner.v1.TaintList
+	41, // 45: sluice.planner.v1.OwnerList.items:type_name -> sluice.planner.v1.OwnerRef
+	42, // 46: sluice.planner.v1.TaintList.items:type_name -> sluice.planner.v1.Taint
+	43, // 47: sluice.planner.v1.NodeConditions.set:type_name -> sluice.planner.v1.Condition
+	43, // 48: sluice.planner.v1.ClaimConditions.items:type_name -> sluice.planner.v1.Condition
+	40, // 49: sluice.planner.v1.Withdrawal.pod:type_name -> sluice.planner.v1.ObjectRef
+	40, // 50: sluice.planner.v1.NodeProgress.node:type_name -> sluice.planner.v1.ObjectRef
+	1,  // 51: sluice.planner.v1.NodeProgress.stage:type_name -> sluice.planner.v1.Stage
+	28, // 52: sluice.planner.v1.NodeProgress.start_time:type_name -> google.protobuf.Timestamp
+	28, // 53: sluice.planner.v1.NodeProgress.deadline:type_name -> google.protobuf.Timestamp
+	22, // 54: sluice.planner.v1.NodeProgress.pods:type_name -> sluice.planner.v1.PodProgress
+	23, // 55: sluice.planner.v1.NodeProgress.blockers:type_name -> sluice.planner.v1.Blocker
+	39, // 56: sluice.planner.v1.NodeProgress.notes:type_name -> sluice.planner.v1.Note
+	40, // 57: sluice.planner.v1.PodProgress.pod:type_name -> sluice.planner.v1.ObjectRef
+	2,  // 58: sluice.planner.v1.PodProgress.step:type_name -> sluice.planner.v1.PodStep
+	1,  // 59: sluice.planner.v1.PodProgress.stage:type_name -> sluice.planner.v1.Stage
+	44, // 60: sluice.planner.v1.Blocker.severity:type_name -> sluice.planner.v1.Severity
+	40, // 61: sluice.planner.v1.Blocker.pod:type_name -> sluice.planner.v1.ObjectRef
+	40, // 62: sluice.planner.v1.Blocker.cause:type_name -> sluice.planner.v1.ObjectRef
+	28, // 63: sluice.planner.v1.Blocker.since:type_name -> google.protobuf.Timestamp
+	25, // 64: sluice.planner.v1.Forecast.steps:type_name -> sluice.planner.v1.ForecastStep
+	40, // 65: sluice.planner.v1.Forecast.services_losing_all_endpoints:type_name -> sluice.planner.v1.ObjectRef
+	40, // 66: sluice.planner.v1.Forecast.pods_without_controller:type_name -> sluice.planner.v1.ObjectRef
+	40, // 67: sluice.planner.v1.Forecast.pods_with_empty_dir:type_name -> sluice.planner.v1.ObjectRef
+	40, // 68: sluice.planner.v1.ForecastStep.pod:type_name -> sluice.planner.v1.ObjectRef
+	1,  // 69: sluice.planner.v1.ForecastStep.stage:type_name -> sluice.planner.v1.Stage
+	2,  // 70: sluice.planner.v1.ForecastStep.step:type_name -> sluice.planner.v1.PodStep
+	23, // 71: sluice.planner.v1.ForecastStep.blockers:type_name -> sluice.planner.v1.Blocker
+	39, // 72: sluice.planner.v1.ForecastStep.notes:type_name -> sluice.planner.v1.Note
+	73, // [73:73] is the sub-list for method output_type
+	73, // [73:73] is the sub-list for method input_type
+	73, // [73:73] is the sub-list for extension type_name
+	73, // [73:73] is the sub-list for extension extendee
+	0,  // [0:73] is the sub-list for field type_name
 }
 
 func init() { file_sluice_planner_v1_termination_proto_init() }
