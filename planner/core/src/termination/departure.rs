@@ -94,8 +94,7 @@ impl<'s, 'a> Departures<'s, 'a> {
     fn plan_live(&mut self, pod: &Pod<'a>, due: bool, outcome: &mut Outcome) {
         let standing = pod.marks.release.as_ref().map(|release| self.replicas.standing(pod, release));
         let standing = standing.unwrap_or_default();
-        // Undoing such a release would have the ReplicaSet delete a serving pod, unwithdrawn.
-        let must_finish = standing.replaced || standing.has_no_way_back;
+        let must_finish = standing.has_no_way_back;
 
         if standing.unwanted {
             self.floors.take(pod);
@@ -197,7 +196,7 @@ impl<'s, 'a> Departures<'s, 'a> {
         let timed_out =
             eviction::is_unpatchable(snapshot, pod) || (timeout <= now && (due || standing.replaced));
 
-        if standing.replacement_failed && !standing.replaced && !standing.has_no_way_back {
+        if standing.replacement_failed && !standing.has_no_way_back {
             outcome.hold(PodStep::Blocked, blocker::replacement_failed(snapshot, pod));
             outcome.marks.release = None;
             outcome.marks.release_failed = Some(now);

@@ -41,11 +41,11 @@ pub(super) struct Standing {
     pub unwanted: bool,
     /// Someone has given it another controller, or none.
     pub disowned: bool,
-    /// Its replacement is ready, so its ReplicaSet would delete a serving pod on getting it back.
+    /// Its Deployment has enough other pods in service.
     pub replaced: bool,
     /// Its Deployment has moved on to another template.
     pub outdated: bool,
-    /// Its ReplicaSet wants no pods, and would delete it at once on getting it back.
+    /// On getting it back, its ReplicaSet would delete a ready pod, unwithdrawn.
     pub has_no_way_back: bool,
     pub replacement_failed: bool,
 }
@@ -61,9 +61,11 @@ struct Count {
     live: i64,
     /// Ready and in service, released pods aside.
     ready: i64,
+    /// Ready but out of service, released pods aside. Their ReplicaSet still counts them.
+    withdrawn: i64,
     released: i64,
-    /// Released pods that have been matched with a ready replacement.
-    replaced: i64,
+    /// Released pods whose standing has been told.
+    told: i64,
     newest_ready: Option<Timestamp>,
 }
 
@@ -76,7 +78,9 @@ impl<'s, 'a> Replicas<'s, 'a> {
             count.live += 1;
             if pod.is_released() {
                 count.released += 1;
-            } else if pod.is_ready() && !pod.is_withdrawn() {
+            } else if pod.is_ready() && pod.is_withdrawn() {
+                count.withdrawn += 1;
+            } else if pod.is_ready() {
                 count.ready += 1;
                 count.newest_ready = count.newest_ready.max(pod.creation_time());
             }
@@ -110,13 +114,14 @@ impl<'s, 'a> Replicas<'s, 'a> {
         else {
             return Standing { unwanted: true, ..Standing::default() };
         };
-        let replaced = count.ready + count.released - count.replaced > replicas(deployment);
-        self.counts.entry(&deployment.uid).or_default().replaced += i64::from(replaced);
+        let surplus = count.ready + count.released - count.told - replicas(deployment);
+        self.counts.entry(&deployment.uid).or_default().told += 1;
         let set = release.replica_set().and_then(|owner| workloads.get(owner.uid.as_str()));
         Standing {
-            replaced,
+            replaced: surplus > 0,
             outdated: set.is_none_or(|set| set.revision != deployment.revision),
-            has_no_way_back: set.is_none_or(|set| set.deleting || replicas(set) == 0),
+            has_no_way_back: surplus + count.withdrawn > 0
+                || set.is_none_or(|set| set.deleting || replicas(set) == 0),
             replacement_failed: set.is_some_and(|set| set.replica_failure.is_some())
                 || deployment.replica_failure.is_some(),
             ..Standing::default()

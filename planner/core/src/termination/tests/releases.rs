@@ -194,3 +194,14 @@ fn a_released_pod_under_a_spent_budget_waits_for_its_replacement_without_an_atte
     world.budget("web", 1, 1, 2);
     assert_eq!((world.settle().as_str(), world.blockers()), ("", vec!["AwaitingReplacement".into()]));
 }
+
+#[test]
+fn a_cancel_gives_no_pod_back_to_a_replica_set_that_a_withdrawn_pod_fills() {
+    let mut world = World::draining();
+    world.deployment(2).service("web");
+    assert_eq!(world.step(), "Withdraw web-1, Release web-2");
+    world.replica("web-3");
+    let writes = world.cancel().settle();
+    assert!(writes.contains("UndoWithdrawal web-1") && !writes.contains("UndoRelease"), "{writes}");
+    assert_eq!(world.show_withdrawal("web-2").settle(), "Evict web-2");
+}
