@@ -165,14 +165,31 @@ fn a_webhook_that_answers_with_a_conflict_is_shown_and_not_asked_again_at_once()
 }
 
 #[test]
-fn a_withdrawal_with_no_answer_holds_the_drains_while_it_may_still_land() {
-    let mut actuator = Actuator::draining();
-    actuator.withdraw(0);
-    let State { index, slices, drains } = &mut actuator.0;
-    for (seconds, doubts) in [(59, 0), (60, 1)] {
-        assert!(drains.next(index, slices, NOW + jiff::SignedDuration::from_secs(seconds)).is_none());
-        assert_eq!(drains.doubts().len(), doubts);
+fn the_planner_is_told_of_a_withdrawal_that_may_still_land() {
+    for (code, may_land) in [(0, true), (504, true), (500, false)] {
+        let mut actuator = Actuator::draining();
+        actuator.withdraw(code);
+        let doubt = actuator.0.drains.doubts().remove(0);
+        actuator.0.drains.looked_up(&doubt, Some("1"));
+        assert_eq!(actuator.next().unwrap().request.histories[0].unanswered_time.is_some(), may_land);
     }
+}
+
+#[test]
+fn a_witness_must_be_the_same_pod_with_the_same_labels_and_in_service() {
+    let snapshot = Actuator::draining().next().unwrap();
+    let witness = snapshot.witnesses(&plan_termination(&snapshot.request).unwrap()).remove(0);
+    let serves_after = |change: fn(&mut v1::Pod)| {
+        let mut live = witness.0.clone();
+        change(&mut live);
+        witness.still_serves(Some(Pod::new(live, None)))
+    };
+    assert_eq!(witness.0.name, "web-2");
+    assert!(serves_after(|pod| pod.lifecycle = None));
+    assert!(!serves_after(|pod| pod.ready = false));
+    assert!(!serves_after(|pod| pod.uid.clear()));
+    assert!(!serves_after(|pod| pod.labels.clear()));
+    assert!(!witness.still_serves(None));
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! Nodes are drained, deleted and reprieved under Deployments, a StatefulSet and daemons.
 //!
-//! Pods never fail by themselves here and no deadline is set, so every broken floor is Sluice's doing.
+//! No deadline is set, so a broken floor is Sluice's doing unless somebody deleted a pod after the plan.
+
+use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -19,7 +21,11 @@ const FINALIZER: &str = "sluice.dev/termination";
 const VICTIMS: [&str; 3] = ["n0", "n1", "n2"];
 const APPS: [&str; 2] = ["web", "api"];
 
-pub(crate) struct Drains;
+#[derive(Default)]
+pub(crate) struct Drains {
+    /// For each app, how long the store's log was after somebody last deleted one of its pods.
+    last_loss: BTreeMap<&'static str, usize>,
+}
 
 impl Drains {
     pub(crate) fn start(store: &mut Store, rng: &mut Rng) -> Self {
@@ -37,7 +43,15 @@ impl Drains {
         store.create("persistentvolumeclaims", json!({"metadata": {"name": "db"}, "spec": claim}));
         (0..4).for_each(|_| controllers::reconcile(store, rng, true));
         store.create("nodes", node("spare").into_json());
-        Self
+        Self::default()
+    }
+
+    fn delete_a_pod(&mut self, store: &mut Store, rng: &mut Rng) {
+        let app = APPS[rng.usize(..APPS.len())];
+        if let Some(pod) = rng.choice(pods_of(store, app)) {
+            store.terminate("pods", pod.name(), 30);
+            self.last_loss.insert(app, store.log.len());
+        }
     }
 }
 
@@ -73,12 +87,6 @@ fn pods_on(store: &Store, node: &str) -> Vec<Object> {
     store.list("pods").into_iter().filter(|pod| pod.node() == node).collect()
 }
 
-fn was_withdrawn(store: &Store, pod: &str) -> bool {
-    let mut versions =
-        store.log.iter().filter(|entry| entry.resource == "pods" && entry.object.name() == pod);
-    versions.any(|entry| entry.object.annotation("sluice.dev/withdrawn").is_some())
-}
-
 impl Scenario for Drains {
     fn disturb(&mut self, store: &mut Store, rng: &mut Rng) {
         let name = VICTIMS[rng.usize(..VICTIMS.len())];
@@ -86,6 +94,7 @@ impl Scenario for Drains {
             0 => return store.terminate("nodes", name, 0),
             1..4 => json!("true"),
             4 => Value::Null,
+            5 | 6 => return self.delete_a_pod(store, rng),
             _ => return,
         };
         store.patch("nodes", name, &json!({"metadata": {"annotations": {DRAIN: drain}}}));
@@ -101,14 +110,13 @@ impl Scenario for Drains {
         require(write.delete_options()["gracePeriodSeconds"] != 0, || format!("grace 0 for {name}"))?;
 
         let app = before.filter(|_| write.resource == "pods").and_then(|pod| pod.label("app"));
-        if let Some(app) = app.filter(|app| APPS.contains(app) && !world.two_leaders) {
+        let could_know = |app: &str| self.last_loss.get(app).is_none_or(|loss| *loss <= write.planned_at);
+        if let Some(app) = app.filter(|app| APPS.contains(app) && could_know(app) && !world.two_leaders) {
             let serves = pods_of(store, app).iter().any(|pod| is_in_service(pod));
             let served = before.is_some_and(|pod| is_in_service(pod));
             require(serves || !served, || format!("the floor of {app} broke at {name}"))?;
             let stopped = served && store.get("pods", name).is_some_and(|pod| pod.is_deleting());
-            require(!(stopped && was_withdrawn(store, name)), || {
-                format!("{name} was evicted back in service")
-            })?;
+            require(!stopped, || format!("{name} was evicted in service"))?;
         }
         if write.resource == "nodes" && store.get("nodes", name).is_none() {
             let attached = store.list("volumeattachments").iter().any(|volume| volume.node() == name);

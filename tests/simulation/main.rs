@@ -20,6 +20,8 @@ use churn::Churn;
 use drains::Drains;
 use world::{Scenario, Violation, World};
 
+const FAILURES_TO_SHOW: usize = 10;
+
 /// A mistake planted between the real parts, to show that the judges would notice it.
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Bug {
@@ -31,7 +33,8 @@ enum Bug {
     FailedWritesForgotten,
     SurplusSlicesKept,
     FloorsIgnored,
-    LateEvictionsIgnored,
+    FloorsUnconfirmed,
+    LateWritesIgnored,
     GraceZero,
     DaemonsForgotten,
 }
@@ -52,15 +55,20 @@ fn seeds() -> Range<u64> {
 }
 
 fn holds_for_every_seed<S: Scenario>(start: Start<S>, is_its_seed: fn(u64) -> bool) {
+    let mut failures = Vec::new();
     for seed in seeds().filter(|seed| is_its_seed(*seed)) {
         let (world, result) = simulate(start, seed, None);
         if seeds().count() == 1 {
             world.store.log.iter().for_each(|entry| println!("{entry}"));
         }
         if let Err(violation) = result {
-            panic!("{violation}\nrepeat it with SLUICE_SIM_SEEDS={seed}..{}", seed + 1);
+            failures.push(format!("{violation}\nrepeat it with SLUICE_SIM_SEEDS={seed}..{}", seed + 1));
+        }
+        if failures.len() == FAILURES_TO_SHOW {
+            break;
         }
     }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
 fn is_caught<S: Scenario>(start: Start<S>, bug: Bug, complaint: &str) {
@@ -98,7 +106,8 @@ fn drains_keep_floors_graces_and_finalizers_and_finish() {
 #[test]
 fn planted_drain_bugs_are_caught() {
     is_caught(Drains::start, Bug::FloorsIgnored, "the floor");
-    is_caught(Drains::start, Bug::LateEvictionsIgnored, "back in service");
+    is_caught(Drains::start, Bug::FloorsUnconfirmed, "the floor");
+    is_caught(Drains::start, Bug::LateWritesIgnored, "evicted in service");
     is_caught(Drains::start, Bug::GraceZero, "grace 0");
     is_caught(Drains::start, Bug::DaemonsForgotten, "went early");
 }

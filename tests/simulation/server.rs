@@ -16,6 +16,8 @@ pub(crate) struct Write {
     pub(crate) name: String,
     pub(crate) subresource: String,
     pub(crate) body: Value,
+    /// For a drain's write, how long the store's log was when it was planned.
+    pub(crate) planned_at: usize,
     /// Whether the body was a JSON patch, whose maps replace the object's own.
     replaces_maps: bool,
 }
@@ -29,7 +31,7 @@ impl From<Request> for Write {
         let name = parts.next().unwrap_or_else(|| body.name().into());
         let (subresource, replaces_maps) =
             (parts.next().unwrap_or_default(), request.content_type == JSON_PATCH);
-        Self { method: request.method, resource, name, subresource, body, replaces_maps }
+        Self { method: request.method, resource, name, subresource, body, planned_at: 0, replaces_maps }
     }
 }
 

@@ -1,14 +1,38 @@
-//! Checks with the API server itself before a node is called empty or let go.
+//! Checks with the API server itself before an endpoint is taken, and before a node is called empty or let go.
 //!
-//! The pod watch can lag the Node watch by more than the wait after the taint. A pod that it has not shown
-//! yet would lose its machine without being evicted.
+//! The pod watch can be behind by any amount. It may not have shown that the pod which keeps a floor has
+//! failed, or was withdrawn by the last leader. A pod that it has not shown at all would lose its machine
+//! without being evicted.
+
+use std::collections::BTreeSet;
 
 use sluice_labels::names;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
 use super::Snapshot;
+use crate::index::{Labels, Pod};
+
+/// A pod that a plan counts on to keep a floor.
+pub struct Witness<'a>(pub &'a v1::Pod);
+
+impl Witness<'_> {
+    /// `live` is the pod of its name, read afresh.
+    pub fn still_serves(&self, live: Option<Pod>) -> bool {
+        live.is_some_and(|live| {
+            live.in_service
+                && live.endpoint_facts().uid == self.0.uid
+                && live.labels == Labels::from(&self.0.labels)
+        })
+    }
+}
 
 impl Snapshot {
+    /// Each must still serve before any of the plan's writes is sent.
+    pub fn witnesses(&self, plan: &v1::TerminationPlan) -> Vec<Witness<'_>> {
+        let uids: BTreeSet<_> = plan.witness_uids.iter().collect();
+        self.request.pods.iter().filter(|pod| uids.contains(&pod.uid)).map(Witness).collect()
+    }
+
     /// Whether the write must wait for [`Self::shows_all_on`] its node.
     pub fn must_confirm(&self, write: &v1::TerminationWrite) -> bool {
         let uninstalling = self.request.policy.as_ref().is_some_and(|policy| policy.uninstall);

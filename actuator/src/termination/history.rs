@@ -25,9 +25,10 @@ impl Histories {
     pub(super) fn evicted(&mut self, pod: &v1::ObjectRef, dry_run: bool, reply: &Reply, now: Timestamp) {
         let history = entry(&mut self.pods, pod);
         history.eviction = Some(reply.after(history.eviction.take(), dry_run, now));
-        if reply.may_land_late() && !dry_run {
-            history.unanswered_eviction_time = Some(to_message(now));
-        }
+    }
+
+    pub(super) fn unanswered(&mut self, pod: &v1::ObjectRef, now: Timestamp) {
+        entry(&mut self.pods, pod).unanswered_time = Some(to_message(now));
     }
 
     pub(super) fn wrote(&mut self, pod: &v1::ObjectRef, reply: &Reply, now: Timestamp) {
@@ -73,8 +74,8 @@ impl Histories {
         changed
     }
 
-    /// Forgets the pods that no drain concerns. An eviction that was accepted, or may yet be, is kept for as
-    /// long as its pod, since the watch may still show that pod as serving.
+    /// Forgets the pods that no drain concerns. An accepted eviction, or a write that may yet land, is kept for
+    /// as long as its pod, since the watch may still show that pod as serving.
     pub(super) fn retain(&mut self, index: &Index, concerns: impl Fn(&Key) -> bool) {
         self.pods.retain(|key, history| {
             if concerns(key) {
@@ -82,7 +83,7 @@ impl Histories {
             }
             history.refused_write = None;
             history.eviction.take_if(|it| it.dry_run || !(200..300).contains(&it.code));
-            (history.eviction.is_some() || history.unanswered_eviction_time.is_some())
+            (history.eviction.is_some() || history.unanswered_time.is_some())
                 && index.pods.get(&key.namespace, &key.name).is_some()
         });
     }

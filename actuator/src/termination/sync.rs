@@ -14,7 +14,7 @@ use tokio::{sync::OnceCell, time::sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, info_span, warn};
 
-use super::{Args, Refusal, Reply, Snapshot, provider::Provider, report::Reporter, watch};
+use super::{Args, Refusal, Reply, Snapshot, confirm::Witness, provider::Provider, report::Reporter, watch};
 use crate::{
     api::{Api, ApiError},
     events::Events,
@@ -125,6 +125,10 @@ impl Drainer {
             Some(planner) => planner.plan_termination(snapshot.request.clone()).await?,
             None => sluice_plan::plan_termination(&snapshot.request).map_err(PlannerError::from)?,
         };
+        if !self.floors_stand(snapshot.witnesses(&plan)).await {
+            self.state.lock().drains.failed(Timestamp::now());
+            return Ok(());
+        }
         let writes = self.state.lock().drains.accept(snapshot, &plan, Timestamp::now())?;
         self.reporter.planned(&plan);
         let planned = Instant::now();
@@ -139,6 +143,24 @@ impl Drainer {
         };
         stream::iter(fresh).for_each_concurrent(CALLS_AT_ONCE, send).await;
         Ok(())
+    }
+
+    async fn floors_stand(&self, witnesses: Vec<Witness<'_>>) -> bool {
+        let checks: Vec<_> = witnesses.iter().map(|witness| self.still_serves(witness)).collect();
+        stream::iter(checks).buffer_unordered(CALLS_AT_ONCE).all(std::future::ready).await
+    }
+
+    async fn still_serves(&self, witness: &Witness<'_>) -> bool {
+        let v1::Pod { namespace, name: pod, .. } = witness.0;
+        let live = self.api.get::<objects::Pod>(namespace, pod).await;
+        match live.map(|live| witness.still_serves(live.map(Into::into))) {
+            Ok(true) => return true,
+            Ok(false) => {
+                warn!(namespace, pod, "the watch has not shown that the pod left service; drains wait")
+            }
+            Err(error) => warn!(namespace, pod, %error, "cannot confirm a floor; drains wait"),
+        }
+        false
     }
 
     /// Attachments cannot be listed by node, so a pass lists them once.

@@ -143,7 +143,7 @@ impl Tracker {
         if !(self.dirty
             && self.failures.until.is_none()
             && synced
-            && self.unseen.catch_up(index, &self.related, now))
+            && self.unseen.catch_up(index, &self.related))
         {
             return None;
         }
@@ -196,7 +196,7 @@ impl Tracker {
         Ok(writes)
     }
 
-    /// Ends a pass that got no plan or a refused one, or whose doubts could not be looked up.
+    /// Ends a pass that got no plan, a refused or an outdated one, or whose doubts could not be looked up.
     pub fn failed(&mut self, now: Timestamp) {
         self.failures.fail(now);
         self.dirty = true;
@@ -204,6 +204,9 @@ impl Tracker {
 
     pub fn wrote(&mut self, write: &v1::TerminationWrite, reply: &Reply, now: Timestamp) {
         let Some(target) = &write.target else { return };
+        if reply.may_land_late() && takes_out_of_service(write) {
+            self.histories.unanswered(target, now);
+        }
         if let Some(Action::Evict(eviction)) = &write.action {
             // The history tells the planner of an accepted eviction, so that needs no wait.
             self.histories.evicted(target, eviction.dry_run, reply, now);
@@ -214,10 +217,6 @@ impl Tracker {
         }
         if reply.succeeded() || reply.is_conflict() || reply.is_inconclusive() {
             self.unseen.add(target, &write.resource_version, reply.succeeded());
-        }
-        let withdraws = |patch: &v1::Patch| patch.set_annotations.contains_key(names::WITHDRAWN);
-        if reply.may_land_late() && matches!(&write.action, Some(Action::Patch(patch)) if withdraws(patch)) {
-            self.unseen.may_land_late(&target.uid, now);
         }
         if target.kind == "Pod" {
             self.histories.wrote(target, reply, now);
@@ -272,5 +271,13 @@ impl Tracker {
     /// Whether the last pass left nothing to do or to wait for.
     pub fn is_at_rest(&self) -> bool {
         !self.may_have_work() && self.back_offs.is_empty() && self.recheck.is_none()
+    }
+}
+
+fn takes_out_of_service(write: &v1::TerminationWrite) -> bool {
+    match &write.action {
+        Some(Action::Evict(eviction)) => !eviction.dry_run,
+        Some(Action::Patch(patch)) => patch.set_annotations.contains_key(names::WITHDRAWN),
+        _ => false,
     }
 }

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::{Node, PersistentVolumeClaim, Pod};
 use k8s_openapi::api::storage::v1::VolumeAttachment;
 use kube::ResourceExt;
 use serde_json::json;
-use sluice_tests::{Cluster, Launch, binary, check, daemon_set, eventually, node, object, pod};
+use sluice_tests::{Cluster, Launch, binary, check, daemon_set, eventually, node, object, pod, service};
 
 use crate::scene::{FINALIZER, Scene, conditions};
 
@@ -226,4 +226,23 @@ async fn a_pod_that_the_watch_has_not_shown_keeps_its_node_and_the_next_node_que
     first.delete_now::<Pod>("db-0").await;
     first.node_goes().await;
     second.is_told_to_stop("db-0").await;
+}
+
+#[tokio::test]
+async fn a_floor_does_not_rest_on_a_pod_that_failed_behind_the_watchs_back() {
+    let cluster = Cluster::start().await;
+    let scene = Scene::on(&cluster, "witness").await;
+    scene.create(service("web").sluice_selector("app=web")).await;
+    scene.create(scene.pod("web-0").label("app", "web")).await;
+    scene.create(scene.pod("web-1").label("app", "web").on("elsewhere").ready_at("198.18.255.2")).await;
+    let (proxy, planner) = (cluster.proxy(), sluice_tests::planner().start().await);
+    let pod_watches = proxy.hold(|request| request.is_watch() && request.resource == "pods");
+    let actuator = cluster.actuator().planner(&planner).kubeconfig(proxy.kubeconfig()).start().await;
+
+    scene.set_ready("web-1", false).await;
+    scene.drain().await;
+    actuator.logged("the watch has not shown that the pod left service").await;
+    assert_eq!(scene.get::<Pod>("web-0").await.metadata.annotations, None);
+    drop(pod_watches);
+    scene.events("EndpointFloor").await;
 }

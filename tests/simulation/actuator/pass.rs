@@ -60,12 +60,18 @@ impl Pass {
             Self::Planning(_) if world.fault(15) => drains.failed(now),
             Self::Planning(snapshot) => {
                 let plan = plan(snapshot.request.clone(), world)?;
+                if !world.has(Bug::FloorsUnconfirmed) && !floors_stand(&snapshot, &plan, world) {
+                    drains.failed(now);
+                    return Ok(true);
+                }
                 let writes = drains
                     .accept(&snapshot, &plan, now)
                     .map_err(|error| format!("the guard refused: {error}"))?;
-                let unsent =
-                    writes.into_iter().filter_map(|(write, request)| Some((write.clone(), request?.into())));
-                *self = Self::Writing { snapshot, planned: world.now, unsent: unsent.collect() };
+                let mut unsent: Vec<(_, Write)> = (writes.into_iter())
+                    .filter_map(|(write, request)| Some((write.clone(), request?.into())))
+                    .collect();
+                unsent.iter_mut().for_each(|(_, write)| write.planned_at = world.store.log.len());
+                *self = Self::Writing { snapshot, planned: world.now, unsent };
             }
             Self::Writing { planned, unsent, .. }
                 if unsent.is_empty() || world.now >= planned + PLAN_LIFETIME => {}
@@ -88,6 +94,11 @@ impl Pass {
     }
 }
 
+fn floors_stand(snapshot: &Snapshot, plan: &v1::TerminationPlan, world: &World) -> bool {
+    let live = |name| world.store.get("pods", name).map(|pod| decode::<objects::Pod, _>(&pod));
+    snapshot.witnesses(plan).iter().all(|witness| witness.still_serves(live(&witness.0.name)))
+}
+
 fn is_confirmed(snapshot: &Snapshot, node: &str, world: &World) -> bool {
     let on_node = |resource| world.store.list(resource).into_iter().filter(|object| object.node() == node);
     let pods: Vec<_> = on_node("pods").map(|pod| decode::<objects::Pod, _>(&pod)).collect();
@@ -100,8 +111,8 @@ fn plan(mut request: v1::PlanTerminationRequest, world: &World) -> Result<v1::Te
     if world.has(Bug::FloorsIgnored) {
         request.services.clear();
     }
-    if world.has(Bug::LateEvictionsIgnored) {
-        request.histories.iter_mut().for_each(|history| history.unanswered_eviction_time = None);
+    if world.has(Bug::LateWritesIgnored) {
+        request.histories.iter_mut().for_each(|history| history.unanswered_time = None);
     }
     if world.has(Bug::DaemonsForgotten) {
         request.pods.retain(|pod| !pod.name.starts_with("agent-"));

@@ -284,10 +284,10 @@ impl<'s, 'a> Departures<'s, 'a> {
             // A webhook has no side effects in a dry run.
             Some((Refusal::Webhook, answer)) if answer.dry_run => (None, false),
             Some((Refusal::Budget, answer)) if !budget_holds => {
-                (clock::read(answer.time).map(|time| clock::after_seconds(time, 1)), pod.is_endpoint())
+                (clock::read(answer.time).map(|time| clock::after_seconds(time, 1)), pod.is_member())
             }
             // A dry run keeps an endpoint from being evicted, by luck, before it is withdrawn.
-            _ => (pod.history.eviction.as_ref().and_then(eviction::retry_time), pod.is_endpoint()),
+            _ => (pod.history.eviction.as_ref().and_then(eviction::retry_time), pod.is_member()),
         };
         if let Some(retry) = retry.filter(|&retry| self.snapshot.now < retry) {
             return outcome.recheck_at(retry);

@@ -1,11 +1,13 @@
 //! Keeps each Service's fewest ready endpoints, counted across all draining nodes.
 
+use foldhash::HashSet;
 use jiff::{SignedDuration, Timestamp};
 use sluice_labels::{Selector, names};
-use sluice_proto::planner::v1;
+use sluice_proto::planner::v1::{self, PodStep, termination_write::Action};
 
 use super::{
     blocker, clock,
+    outcome::Outcome,
     pod::{Pod, reference},
     policy::Policy,
     snapshot::Snapshot,
@@ -118,6 +120,31 @@ impl<'s, 'a> Floors<'s, 'a> {
     pub(super) fn in_service(&self, service: usize) -> u32 {
         self.counts[service].in_service
     }
+}
+
+/// For each Service that loses a pod in this plan, as many of the pods that stay as its floor asks for.
+pub(super) fn witnesses(snapshot: &Snapshot, outcomes: &[(&Pod, Outcome)]) -> Vec<String> {
+    let mut wanted = vec![0; snapshot.services.len()];
+    let mut leaving = HashSet::default();
+    for (pod, outcome) in outcomes.iter().filter(|(pod, _)| pod.is_endpoint()) {
+        let evicts = matches!(&outcome.request, Some((_, Action::Evict(eviction))) if !eviction.dry_run);
+        let withdraws = outcome.marks.withdrawn.is_some() && !pod.is_withdrawn();
+        if evicts || withdraws {
+            pod.services.iter().for_each(|&service| wanted[service] = snapshot.services[service].floor);
+        }
+        if evicts || withdraws || outcome.step == PodStep::Deleting {
+            leaving.insert(pod.key());
+        }
+    }
+    let mut witnesses = Vec::new();
+    for pod in &snapshot.pods {
+        let is_wanted = pod.services.iter().any(|&service| wanted[service] > 0);
+        if is_wanted && is_in_service(pod) && !leaving.contains(&pod.key()) {
+            pod.services.iter().for_each(|&service| wanted[service] = wanted[service].saturating_sub(1));
+            witnesses.push(pod.message.uid.clone());
+        }
+    }
+    witnesses
 }
 
 fn is_in_service(pod: &Pod) -> bool {

@@ -42,7 +42,9 @@ pub fn plan_termination(request: &PlanTerminationRequest) -> Result<TerminationP
     let mut plan = Plan::new(&snapshot, &drains);
 
     // Pods are planned across all nodes at once, since floors and budgets span them.
-    for (pod, outcome) in departure::plan_pods(&snapshot, &drains) {
+    let outcomes = departure::plan_pods(&snapshot, &drains);
+    let witness_uids = floor::witnesses(&snapshot, &outcomes);
+    for (pod, outcome) in outcomes {
         plan.add_pod(pod, outcome);
     }
     snapshot.pods.iter().filter_map(|pod| pod.in_doubt_until).for_each(|end| plan.recheck_at(end));
@@ -52,5 +54,5 @@ pub fn plan_termination(request: &PlanTerminationRequest) -> Result<TerminationP
     fence::add_finalizers(&snapshot, &drains, &mut plan);
 
     let forecast = snapshot.policy.forecast.then(|| forecast::make(&snapshot, &drains));
-    Ok(plan.finish(forecast))
+    Ok(TerminationPlan { forecast, witness_uids, ..plan.finish() })
 }

@@ -149,7 +149,7 @@ impl<'a> Plan<'a> {
         }
     }
 
-    pub(super) fn finish(mut self, forecast: Option<v1::Forecast>) -> v1::TerminationPlan {
+    pub(super) fn finish(mut self) -> v1::TerminationPlan {
         for node in self.nodes.values_mut() {
             // Many pods can raise the same note about their Service.
             node.notes.sort_by(|a, b| (&a.reason, &a.message).cmp(&(&b.reason, &b.message)));
@@ -161,7 +161,6 @@ impl<'a> Plan<'a> {
         v1::TerminationPlan {
             nodes: self.nodes.into_values().collect(),
             recheck_time: self.recheck.map(clock::message),
-            forecast,
             ..self.plan
         }
     }

@@ -17,7 +17,7 @@ pub(super) struct Pod<'a> {
     pub lifecycle: &'a v1::PodLifecycle,
     pub history: &'a v1::PodHistory,
     pub marks: Marks,
-    /// Until when an eviction that got no answer may yet be carried out.
+    /// Until when a withdrawal or an eviction that got no answer may yet be carried out.
     pub in_doubt_until: Option<Timestamp>,
     /// Its labels, with those put back that were removed to withdraw it.
     pub labels: Cow<'a, BTreeMap<String, String>>,
@@ -42,7 +42,7 @@ impl<'a> Pod<'a> {
             lifecycle: message.lifecycle.as_deref().unwrap_or(&NO_LIFECYCLE),
             history,
             marks,
-            in_doubt_until: clock::read(history.unanswered_eviction_time)
+            in_doubt_until: clock::read(history.unanswered_time)
                 .map(|time| clock::after_seconds(time, REQUEST_LIFETIME_SECONDS))
                 .filter(|end| now < *end),
             labels,
@@ -144,10 +144,15 @@ impl<'a> Pod<'a> {
         self.message.ready && self.is_live()
     }
 
+    /// Whether it is an endpoint of some Service, or may turn into one at any moment.
+    pub(super) fn is_member(&self) -> bool {
+        self.is_live() && !self.services.is_empty()
+    }
+
     /// Whether it is a ready endpoint of some Service, or would be but for its withdrawal.
     pub(super) fn is_endpoint(&self) -> bool {
         let has_address = !self.message.ips.is_empty() || !self.message.ip.is_empty();
-        self.is_ready() && has_address && !self.services.is_empty()
+        self.is_member() && self.message.ready && has_address
     }
 
     pub(super) fn grace_seconds(&self) -> i64 {

@@ -1,8 +1,12 @@
 //! Takes a pod out of service, and waits for the proxies to hear of it, before the pod is stopped.
+//!
+//! An unready pod is withdrawn too. An eviction carries no resourceVersion, so it would not fail if the pod
+//! had just turned ready.
 
 use std::collections::BTreeMap;
 
-use sluice_proto::planner::v1::{self, PodStep};
+use jiff::SignedDuration;
+use sluice_proto::planner::v1::{self, PodPhase, PodStep};
 
 use super::{blocker, clock, eviction, floor::Service, outcome::Outcome, pod::Pod, snapshot::Snapshot};
 
@@ -10,7 +14,7 @@ use super::{blocker, clock, eviction, floor::Service, outcome::Outcome, pod::Pod
 ///
 /// `by_label` says that the pod is released and no longer needed, so that it can lose a label.
 pub(super) fn advance(snapshot: &Snapshot, pod: &Pod, by_label: bool, outcome: &mut Outcome) -> bool {
-    if !pod.is_endpoint() && !pod.is_withdrawn() {
+    if !pod.is_member() {
         return true;
     }
     let can_patch = pod.is_withdrawn() || !eviction::is_unpatchable(snapshot, pod);
@@ -22,9 +26,15 @@ pub(super) fn advance(snapshot: &Snapshot, pod: &Pod, by_label: bool, outcome: &
         let by_annotation = service.published && !service.message.publish_not_ready_addresses;
         can_patch && (by_annotation || removed.keys().any(|key| service.selector.reads(key)))
     });
-    outcome.notes.extend(others.iter().map(|service| blocker::cannot_withdraw(pod, service, can_patch)));
+    let losing = others.iter().filter(|_| pod.is_endpoint());
+    outcome.notes.extend(losing.map(|service| blocker::cannot_withdraw(pod, service, can_patch)));
     let Some(delay) = following.iter().map(|service| service.withdraw_delay).max() else { return true };
+    let delay = if pod.message.phase() == PodPhase::Pending { SignedDuration::ZERO } else { delay };
 
+    // A patch that failed may be a return to service that is still on its way. A new one makes it conflict.
+    let may_return = pod.history.refused_write.is_some() && !eviction::is_unpatchable(snapshot, pod);
+    outcome.marks.withdrawn.take_if(|_| may_return);
+    let is_withdrawn = outcome.marks.withdrawn.is_some();
     let since = *outcome.marks.withdrawn.get_or_insert(snapshot.now);
     let shown = clock::read(pod.history.withdrawal_shown_time).filter(|_| pod.is_withdrawn());
     let end = match shown {
@@ -33,7 +43,7 @@ pub(super) fn advance(snapshot: &Snapshot, pod: &Pod, by_label: bool, outcome: &
     };
     let services = following.iter().map(|service| service.message.name.clone()).collect();
     outcome.withdrawal = Some(v1::Withdrawal { pod: Some(pod.reference()), services });
-    if pod.is_withdrawn() && end <= snapshot.now {
+    if is_withdrawn && end <= snapshot.now {
         outcome.notes.extend(shown.is_none().then(|| blocker::withdrawal_not_shown(pod)));
         return true;
     }

@@ -162,7 +162,7 @@ fn unanswered() -> World {
     world.pod("web-2").on("n2");
     assert_eq!(world.step(), "Withdraw web-1");
     world.show_withdrawal("web-1").answer("web-1", 0, "");
-    world.history("web-1").unanswered_eviction_time = at(5);
+    world.history("web-1").unanswered_time = at(5);
     world
 }
 
@@ -195,7 +195,7 @@ fn no_floor_counts_a_pod_whose_eviction_may_still_land() {
     world.service("web");
     world.pod("web-1");
     world.pod("web-2").on("n2");
-    world.history("web-2").unanswered_eviction_time = at(0);
+    world.history("web-2").unanswered_time = at(0);
     assert_eq!(world.settle(), "RecordWait web-1");
     assert_eq!(world.plan().recheck_time, at(60));
     assert_eq!(world.wait(60).step(), "Withdraw web-1");

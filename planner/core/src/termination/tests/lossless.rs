@@ -1,6 +1,7 @@
 //! The floor, replacing first and withdrawing.
 
 use sluice_labels::names;
+use sluice_proto::planner::v1;
 
 use super::world::{World, at};
 
@@ -210,8 +211,7 @@ fn a_withdrawn_pod_that_goes_unready_still_waits_out_the_delay() {
     world.settle();
     world.pod("web-1").ready(false);
     assert_eq!(world.settle(), "");
-    world.pod("web-3").ready(false);
-    assert_eq!(world.settle(), "Evict web-3");
+    assert_eq!(world.show_withdrawal("web-1").settle(), "Evict web-1");
 }
 
 #[test]
@@ -221,4 +221,69 @@ fn a_published_service_never_loses_a_label() {
     world.pod("web-new").ready(true);
     assert_eq!(world.settle(), "Withdraw web-1");
     assert!(world.pod("web-1").0.labels.contains_key("app"));
+}
+
+#[test]
+fn a_plan_that_takes_an_endpoint_names_the_pods_that_keep_the_floor() {
+    let mut world = World::draining();
+    world.service("web").annotations.insert(names::MIN_READY_ENDPOINTS.into(), "2".into());
+    world.service("other");
+    world.pod("other-1").on("n2");
+    world.pod("web-1");
+    world.pod("web-2").on("n2").ready(false);
+    for staying in ["web-3", "web-4", "web-5"] {
+        world.pod(staying).on("n2");
+    }
+    assert_eq!(world.plan().witness_uids, ["web-3", "web-4"]);
+    assert_eq!(world.step(), "Withdraw web-1");
+    assert!(world.plan().witness_uids.is_empty(), "waiting takes nothing");
+    assert_eq!(world.show_withdrawal("web-1").plan().witness_uids, ["web-3", "web-4"]);
+    assert_eq!(world.step(), "Evict web-1");
+}
+
+#[test]
+fn a_pod_that_is_deleted_for_a_deadline_is_no_witness() {
+    let mut world = World::draining();
+    world.service("web");
+    world.pod("web-1").life().grace_seconds = Some(3600);
+    world.pod("web-2");
+    world.pod("web-3").on("n2");
+    assert_eq!(world.deadline(600).plan().witness_uids, ["web-3"]);
+    assert_eq!(world.step(), "Delete web-1, Withdraw web-2");
+}
+
+#[test]
+fn an_unready_pod_is_withdrawn_too_and_one_that_never_ran_waits_no_delay() {
+    for (phase, delay) in [(v1::PodPhase::Running, 5), (v1::PodPhase::Pending, 0)] {
+        let mut world = World::draining();
+        world.service("web");
+        world.pod("web-1").ready(false).0.set_phase(phase);
+        assert_eq!(world.settle(), "Withdraw web-1");
+        world.history("web-1").withdrawal_shown_time = at(0);
+        assert_eq!(world.plan().writes.iter().any(|write| write.reason == "Evict"), delay == 0);
+        assert_eq!(world.wait(delay).step(), "Evict web-1");
+    }
+}
+
+#[test]
+fn an_unready_pod_that_cannot_be_withdrawn_has_no_requests_to_lose() {
+    let mut world = World::draining();
+    world.service("web");
+    world.request.published_service_uids.clear();
+    world.pod("web-1").ready(false);
+    assert_eq!((world.notes().len(), world.step().as_str()), (0, "Evict web-1"));
+}
+
+#[test]
+fn a_return_to_service_that_may_still_land_is_fenced_off_before_the_eviction() {
+    let mut world = World::draining();
+    world.service("web");
+    world.pod("web-1");
+    world.pod("web-2").on("n2");
+    assert_eq!(world.step(), "Withdraw web-1");
+    world.history("web-1").refused_write =
+        Some(v1::Answer { time: at(0), refusals: 1, ..Default::default() });
+    assert_eq!(world.show_withdrawal("web-1").step(), "RecordWait web-1");
+    world.history("web-1").refused_write = None;
+    assert_eq!(world.wait(5).step(), "Evict web-1");
 }

@@ -633,11 +633,11 @@ type PodHistory struct {
 	RefusedWrite *Answer `protobuf:"bytes,3,opt,name=refused_write,json=refusedWrite,proto3" json:"refused_write,omitempty"`
 	// When the slices first showed the withdrawal that the last plan's `withdrawals` names.
 	WithdrawalShownTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=withdrawal_shown_time,json=withdrawalShownTime,proto3" json:"withdrawal_shown_time,omitempty"`
-	// When an eviction that was no dry run last got no answer, or a 504. It may yet be carried out, so for 60 s
-	// no floor counts the pod, and it stays withdrawn while its Services can spare it.
-	UnansweredEvictionTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=unanswered_eviction_time,json=unansweredEvictionTime,proto3" json:"unanswered_eviction_time,omitempty"`
-	unknownFields          protoimpl.UnknownFields
-	sizeCache              protoimpl.SizeCache
+	// When a withdrawal, or an eviction that was no dry run, last got no answer or a 504. It may yet be carried
+	// out, so for 60 s no floor counts the pod, and once withdrawn it stays so while its Services can spare it.
+	UnansweredTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=unanswered_time,json=unansweredTime,proto3" json:"unanswered_time,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *PodHistory) Reset() {
@@ -698,9 +698,9 @@ func (x *PodHistory) GetWithdrawalShownTime() *timestamppb.Timestamp {
 	return nil
 }
 
-func (x *PodHistory) GetUnansweredEvictionTime() *timestamppb.Timestamp {
+func (x *PodHistory) GetUnansweredTime() *timestamppb.Timestamp {
 	if x != nil {
-		return x.UnansweredEvictionTime
+		return x.UnansweredTime
 	}
 	return nil
 }
@@ -875,7 +875,10 @@ type TerminationPlan struct {
 	// When to ask again even if nothing changes. Unset if only a change can bring progress.
 	RecheckTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=recheck_time,json=recheckTime,proto3" json:"recheck_time,omitempty"`
 	// Set when the policy asks for it.
-	Forecast      *Forecast `protobuf:"bytes,6,opt,name=forecast,proto3" json:"forecast,omitempty"`
+	Forecast *Forecast `protobuf:"bytes,6,opt,name=forecast,proto3" json:"forecast,omitempty"`
+	// The UIDs of the pods that keep the floors of the Services from which this plan takes a pod. A caller that
+	// plans from a cache should read them afresh, and send no write if one is gone, unready or withdrawn.
+	WitnessUids   []string `protobuf:"bytes,7,rep,name=witness_uids,json=witnessUids,proto3" json:"witness_uids,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -948,6 +951,13 @@ func (x *TerminationPlan) GetRecheckTime() *timestamppb.Timestamp {
 func (x *TerminationPlan) GetForecast() *Forecast {
 	if x != nil {
 		return x.Forecast
+	}
+	return nil
+}
+
+func (x *TerminationPlan) GetWitnessUids() []string {
+	if x != nil {
+		return x.WitnessUids
 	}
 	return nil
 }
@@ -2182,14 +2192,14 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\x0eterminate_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\rterminateTime\x12\x14\n" +
 	"\x05error\x18\x04 \x01(\tR\x05error\x129\n" +
 	"\n" +
-	"error_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\terrorTime\"\xbb\x02\n" +
+	"error_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\terrorTime\"\xaa\x02\n" +
 	"\n" +
 	"PodHistory\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x125\n" +
 	"\beviction\x18\x02 \x01(\v2\x19.sluice.planner.v1.AnswerR\beviction\x12>\n" +
 	"\rrefused_write\x18\x03 \x01(\v2\x19.sluice.planner.v1.AnswerR\frefusedWrite\x12N\n" +
-	"\x15withdrawal_shown_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x13withdrawalShownTime\x12T\n" +
-	"\x18unanswered_eviction_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x16unansweredEvictionTime\"\xad\x02\n" +
+	"\x15withdrawal_shown_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x13withdrawalShownTime\x12C\n" +
+	"\x0funanswered_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x0eunansweredTime\"\xad\x02\n" +
 	"\x06Answer\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\rR\x04code\x12\x18\n" +
@@ -2200,14 +2210,15 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\brefusals\x18\a \x01(\rR\brefusals\x12H\n" +
 	"\x12first_refusal_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x10firstRefusalTime\"Q\n" +
 	"\x17PlanTerminationResponse\x126\n" +
-	"\x04plan\x18\x01 \x01(\v2\".sluice.planner.v1.TerminationPlanR\x04plan\"\xed\x02\n" +
+	"\x04plan\x18\x01 \x01(\v2\".sluice.planner.v1.TerminationPlanR\x04plan\"\x90\x03\n" +
 	"\x0fTerminationPlan\x12;\n" +
 	"\x06writes\x18\x01 \x03(\v2#.sluice.planner.v1.TerminationWriteR\x06writes\x125\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x1f.sluice.planner.v1.NodeProgressR\x05nodes\x12-\n" +
 	"\x05notes\x18\x03 \x03(\v2\x17.sluice.planner.v1.NoteR\x05notes\x12?\n" +
 	"\vwithdrawals\x18\x04 \x03(\v2\x1d.sluice.planner.v1.WithdrawalR\vwithdrawals\x12=\n" +
 	"\frecheck_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vrecheckTime\x127\n" +
-	"\bforecast\x18\x06 \x01(\v2\x1b.sluice.planner.v1.ForecastR\bforecast\"\xc8\x04\n" +
+	"\bforecast\x18\x06 \x01(\v2\x1b.sluice.planner.v1.ForecastR\bforecast\x12!\n" +
+	"\fwitness_uids\x18\a \x03(\tR\vwitnessUids\"\xc8\x04\n" +
 	"\x10TerminationWrite\x124\n" +
 	"\x06target\x18\x01 \x01(\v2\x1c.sluice.planner.v1.ObjectRefR\x06target\x12)\n" +
 	"\x10resource_version\x18\x02 \x01(\tR\x0fresourceVersion\x12\x1b\n" +
@@ -2416,7 +2427,7 @@ var file_sluice_planner_v1_termination_proto_depIdxs = []int32{
 	7,  // 20: sluice.planner.v1.PodHistory.eviction:type_name -> sluice.planner.v1.Answer
 	7,  // 21: sluice.planner.v1.PodHistory.refused_write:type_name -> sluice.planner.v1.Answer
 	28, // 22: sluice.planner.v1.PodHistory.withdrawal_shown_time:type_name -> google.protobuf.Timestamp
-	28, // 23: sluice.planner.v1.PodHistory.unanswered_eviction_time:type_name -> google.protobuf.Timestamp
+	28, // 23: sluice.planner.v1.PodHistory.unanswered_time:type_name -> google.protobuf.Timestamp
 	28, // 24: sluice.planner.v1.Answer.time:type_name -> google.protobuf.Timestamp
 	28, // 25: sluice.planner.v1.Answer.first_refusal_time:type_name -> google.protobuf.Timestamp
 	9,  // 26: sluice.planner.v1.PlanTerminationResponse.plan:type_name -> sluice.planner.v1.TerminationPlan
