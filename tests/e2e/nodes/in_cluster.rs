@@ -95,7 +95,7 @@ async fn assert_released(nodes: &RealNodes) {
 }
 
 #[tokio::test]
-async fn sluice_drains_the_node_that_it_runs_on_and_uninstalls_cleanly() {
+async fn sluice_upgrades_drains_the_node_that_it_runs_on_and_uninstalls_cleanly() {
     let nodes = nodes_with_images().await;
     let start = jiff::Timestamp::now();
     let namespace =
@@ -103,7 +103,10 @@ async fn sluice_drains_the_node_that_it_runs_on_and_uninstalls_cleanly() {
     apply(&nodes, namespace).await;
     nodes
         .on_n1(async {
-            helm(&nodes, &["install", "sluice", &format!("{DEPLOY}/chart"), "--set", VALUES]).stdout().await;
+            let chart = format!("{DEPLOY}/chart");
+            helm(&nodes, &["install", "sluice", &chart, "--set", VALUES, "--wait"]).stdout().await;
+            let change = ["--reuse-values", "--set", "actuator.flags.max-draining-nodes=2", "--wait"];
+            helm(&nodes, &["upgrade", "sluice", &chart]).args(change).stdout().await;
             runs_on(&nodes, "planner", 9090, "n1").await;
             runs_on(&nodes, "actuator", 9091, "n1").await;
         })

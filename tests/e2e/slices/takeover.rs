@@ -1,6 +1,10 @@
 //! Taking over from the real kube-controller-manager, and handing back.
 
-use k8s_openapi::api::{core::v1::Node, discovery::v1::EndpointSlice};
+use k8s_openapi::api::{
+    core::v1::{Node, Service},
+    discovery::v1::EndpointSlice,
+};
+use kube::ResourceExt;
 use serde_json::json;
 use sluice_labels::names;
 use sluice_tests::{Cluster, Scope, Server, check, eventually, node, service};
@@ -119,4 +123,31 @@ async fn sluice_stands_back_while_upstream_writes_and_resumes_when_it_has_gone()
     ns.create(web_pod(3)).await;
     ns.shows(&["10.1.0.1 unready", "10.1.0.2 ready", "10.1.0.3 ready"]).await;
     metric_is(&sluice.actuator, "sluice_slice_upstream_writing", 0.0).await;
+}
+
+#[tokio::test]
+async fn the_manuals_commands_clear_what_upstream_leaves_of_a_converted_service() {
+    let cluster = cluster().await;
+    let controllers = "endpoints-controller,endpointslice-controller,endpointslice-mirroring-controller";
+    let _upstream = cluster.controller_manager(controllers, &[]);
+    let _sluice = cluster.sluice(&[]).await;
+    let ns = cluster.namespace("convert").await;
+    ns.create(web_pod(1)).await;
+    ns.create(web()).await;
+    ns.shows(&["10.1.0.1 ready"]).await;
+    let watch = GapWatch::start(&ns).await;
+
+    let convert =
+        json!({"metadata": {"annotations": {names::SELECTOR: "app=web"}}, "spec": {"selector": null}});
+    ns.patch::<Service>("web", convert).await;
+    ns.event("LeftoverSlices").await;
+    ns.event("MirroredSlices").await;
+    ns.has_slices(3).await;
+    let manual = include_str!("../../../docs/endpointslices.md").replace("\\\n", "");
+    let commands = manual.lines().skip_while(|line| *line != "kubectl delete endpoints web");
+    for command in commands.take_while(|line| line.starts_with("kubectl ")) {
+        cluster.kubectl(&["--namespace", ns.name()]).args(command.split_whitespace().skip(1)).stdout().await;
+    }
+    assert_eq!(ns.has_slices(1).await[0].labels()[names::MANAGED_BY], "sluice.dev");
+    watch.assert_no_gap(&ns).await;
 }
