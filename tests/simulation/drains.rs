@@ -1,6 +1,6 @@
 //! Nodes are drained, deleted and reprieved under Deployments, a StatefulSet and daemons.
 //!
-//! No deadline is set, so a broken floor is Sluice's doing unless somebody deleted a pod after the plan.
+//! No deadline is set, so a broken floor is Sluice's doing unless somebody else deleted a pod after the plan.
 
 use std::collections::BTreeMap;
 
@@ -23,7 +23,7 @@ const APPS: [&str; 2] = ["web", "api"];
 
 #[derive(Default)]
 pub(crate) struct Drains {
-    /// For each app, how long the store's log was after somebody last deleted one of its pods.
+    /// For each app, how long the store's log was after somebody else last deleted one of its pods.
     last_loss: BTreeMap<&'static str, usize>,
 }
 
@@ -101,7 +101,15 @@ impl Scenario for Drains {
     }
 
     fn reconcile(&mut self, store: &mut Store, rng: &mut Rng, all: bool) {
+        let before = APPS.map(|app| pods_of(store, app));
         controllers::reconcile(store, rng, all);
+        // A ReplicaSet that gets a pod back just as its replacement turns ready deletes one of the two.
+        for (app, pods) in APPS.into_iter().zip(before) {
+            let is_lost = |pod: &Object| store.get("pods", pod.name()).is_none_or(|now| now.is_deleting());
+            if pods.iter().any(|pod| is_in_service(pod) && is_lost(pod)) {
+                self.last_loss.insert(app, store.log.len());
+            }
+        }
     }
 
     fn judge(&self, world: &World, write: &Write, before: Option<&Object>) -> Result<(), Violation> {

@@ -60,7 +60,7 @@ fn settle(leader: &mut Actuator, world: &mut World, scenario: &mut dyn Scenario)
     for _ in 0..5000 {
         let changes = world.store.log.len();
         world.deliver_stray(scenario)?;
-        if leader.watch(world) | leader.work(world, scenario)? {
+        if leader.watch(world) | leader.work(world, scenario)? || world.has_strays() {
             continue;
         }
         scenario.reconcile(&mut world.store, &mut world.rng, true);

@@ -88,6 +88,10 @@ impl World {
         }
     }
 
+    pub(crate) fn has_strays(&self) -> bool {
+        !self.strays.is_empty()
+    }
+
     pub(crate) fn deliver_stray(&mut self, scenario: &dyn Scenario) -> Result<(), Violation> {
         self.rng.shuffle(&mut self.strays);
         match self.strays.pop() {
