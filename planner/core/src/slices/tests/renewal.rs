@@ -78,3 +78,16 @@ fn a_copy_stays_while_the_older_slice_cannot_be_written() {
     case.0.slices[1].resource_version = "3".into();
     assert_eq!(writes(&case.plan()), ["update 0 with 1"]);
 }
+
+#[test]
+fn a_slice_that_cannot_be_written_holds_up_no_other_renewal() {
+    let mut case = slices(&[80, 82, 81, 83], &[("1", 80, &[1]), ("2", 81, &[1, 3]), ("3", 83, &[2, 4])]);
+    case.service().deleting = true;
+    assert_eq!(writes(&case.plan()), ["update 0 with 1", "update 1 with 1"]);
+}
+
+#[test]
+fn a_renewed_slice_gains_before_an_older_one_gives() {
+    let plan = slices(&[80, 80, 81, 82], &[("1", 81, &[2, 3]), ("5", 80, &[1]), ("9", 82, &[1, 4])]).plan();
+    assert_eq!(writes(&plan), ["update 1 with 2", "update 0 with 1", "update 2 with 1"]);
+}

@@ -207,4 +207,7 @@ fn a_pod_whose_eviction_may_still_land_keeps_its_room_in_the_budget() {
     world.pod("web-3");
     world.budget("web", 3, 2, 3);
     assert_eq!(world.step(), "");
+    world.budget("web", 3, 1, 3);
+    world.history("web-1").eviction = None;
+    assert_eq!(world.step(), "Evict web-1, Withdraw web-3");
 }
