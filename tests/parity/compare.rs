@@ -44,6 +44,19 @@ impl Facts {
         )
     }
 
+    /// Upstream keeps the placeholder of a Service's earlier namesake, and counts on the garbage collector,
+    /// which does not run here. Sluice's slices get no such help.
+    pub(crate) async fn collect_upstreams_garbage(&self, ns: &Scope) {
+        let services: Vec<_> = self.0.iter().filter_map(|facts| Some(&facts.service.as_ref()?.uid)).collect();
+        let upstreams = format!("{}={}", names::MANAGED_BY, names::MANAGED_BY_UPSTREAM);
+        for slice in ns.list::<EndpointSlice>(&upstreams).await {
+            if slice.owner_references().iter().any(|owner| !services.contains(&&owner.uid)) {
+                // Upstream may have deleted it meanwhile, and any other failure is tried again.
+                let _ = ns.api::<EndpointSlice>().delete(&slice.name_any(), &Default::default()).await;
+            }
+        }
+    }
+
     pub(crate) async fn compare(&self, ns: &Scope) -> Result<()> {
         let slices = ns.list::<EndpointSlice>("").await;
         for facts in &self.0 {

@@ -40,6 +40,7 @@ async fn a_consumer_learns_the_same_from_sluice_as_from_upstream() {
                 // sync. Sluice does not read this annotation, so it gets no such help.
                 if verdict.is_err() && nudged.elapsed() > Duration::from_millis(150) {
                     nudged = Instant::now();
+                    facts.collect_upstreams_garbage(&ns).await;
                     for service in history::SERVICES {
                         ns.annotate::<Service>(service, "example.com/nudge", &*format!("{nudged:?}")).await;
                     }
