@@ -39,8 +39,8 @@ lint: rust ## Check format, lints, licences and the core's dependencies
 	buf lint
 	buf breaking --against $(SCHEMA)
 	shellcheck .ci/run $$(git ls-files '*.sh')
-	gofmt -l proto/go tests/load | (! grep .)
-	for module in $(GO_MODULES) tests/load/upstream; do go -C $$module vet ./...; done
+	gofmt -l proto/go tests/bench/load | (! grep .)
+	for module in $(GO_MODULES) tests/bench/load/upstream; do go -C $$module vet ./...; done
 	proto/go/check-stubs.sh
 	proto/python/run.sh -m mypy --strict proto/python/example.py
 	scripts/check-core-is-pure.sh
@@ -69,11 +69,11 @@ test-nodes: rust ## Drain real nodes under real traffic (Linux, root)
 
 parity: rust ## Compare with kube-controller-manager over many random histories; SEEDS sets how many
 	$(TOOLS) $(CONTROL_PLANE)
-	cargo build $(WORKSPACE) --bins --test parity
-	SLUICE_SEEDS=$(or $(SEEDS),100) cargo test $(WORKSPACE) --test parity
+	cargo build $(WORKSPACE) --bins --test e2e
+	SLUICE_SEEDS=$(or $(SEEDS),100) cargo test $(WORKSPACE) --test e2e parity::
 
 simulate: rust ## Run the simulation over many more histories; SEEDS is a range
-	SLUICE_SIM_SEEDS=$(or $(SEEDS),1000..20000) cargo test $(WORKSPACE) --test simulation
+	SLUICE_SIM_SEEDS=$(or $(SEEDS),1000..20000) cargo test $(WORKSPACE) --test model simulation::
 
 fuzz: rust ## Fuzz each parser; TIME is the seconds for each (needs a C++ compiler)
 	command -v cargo-fuzz >/dev/null || cargo install --root .cache $(CARGO_FUZZ)

@@ -16,7 +16,8 @@ use kube::{
     core::{Request as Url, Status},
 };
 use serde::{Deserialize, de::DeserializeOwned};
-use sluice_convert::{objects::Object, requests::Request};
+use sluice_objects::Object;
+use sluice_objects::requests::Request;
 use tower::{BoxError, ServiceBuilder};
 use tracing::{Instrument, info_span};
 

@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, time::Duration};
 
 use clap::{Parser, value_parser};
-use sluice_labels::{names, syntax::is_label_value};
+use sluice_names::{self as names, syntax::is_label_value};
 use sluice_proto::planner::v1;
 use sluice_runtime::{duration, telemetry};
 

@@ -9,7 +9,7 @@ use std::{
 
 use jiff::Timestamp;
 use serde_json::json;
-use sluice_convert::requests::{JSON, Request};
+use sluice_objects::requests::{JSON, Request};
 use sluice_proto::planner::v1::{Note, ObjectRef, Severity};
 use tokio::sync::mpsc;
 use tracing::debug;

@@ -9,7 +9,7 @@ use sluice_actuator::{
     state::{Event, State},
     termination::{RelatedEvent, Reply, Snapshot},
 };
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_plan::plan_termination;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 

@@ -8,7 +8,7 @@ use sluice_actuator::{
     slices::{Mode, Outcome, Settings, Snapshot},
     state::{Event, State},
 };
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_proto::planner::v1::{self, Scope, SliceOperation};
 
 struct Actuator {

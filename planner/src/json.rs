@@ -1,10 +1,8 @@
 //! `JsonService`: reads Kubernetes objects, builds snapshots from them and calls the same core.
 
-use sluice_convert::{
-    input::{Objects, add_service_plan, termination_answer},
-    time,
-};
-use sluice_labels::names;
+use sluice_files::{Objects, add_service_plan, termination_answer};
+use sluice_names as names;
+use sluice_objects::time;
 use sluice_proto::planner::v1::{
     self, json_service_plan_slices_request::Input as SlicesInput,
     json_service_plan_termination_request::Input as TerminationInput, json_service_server::JsonService,

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use sluice_labels::Selector;
+use sluice_names::Selector;
 
 /// A set of labels as one shared string, `key=value,key=value`. No label can hold either separator.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]

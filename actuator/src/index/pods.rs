@@ -7,8 +7,8 @@ use std::{
 
 use jiff::Timestamp;
 use prost::Message;
-use sluice_convert::objects;
-use sluice_labels::{Selector, names};
+use sluice_names::{self as names, Selector};
+use sluice_objects as objects;
 use sluice_proto::planner::v1::{self, PodPhase};
 
 use super::{

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use sluice_labels::Selector;
+use sluice_names::Selector;
 use sluice_proto::planner::v1;
 
 use super::{

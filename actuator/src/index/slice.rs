@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use prost::Message;
-use sluice_convert::objects;
-use sluice_labels::names;
+use sluice_names as names;
+use sluice_objects as objects;
 use sluice_proto::planner::v1;
 
 use super::{Key, Name};

@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, net::SocketAddr, pin::pin, sync::Arc};
 use futures::StreamExt;
 use http::uri::Authority;
 use kube::{Api, Client, runtime::watcher};
-use sluice_convert::objects;
+use sluice_objects as objects;
 use sluice_proto::planner::v1::{self, PodPhase};
 
 use super::{replicas::Replicas, target::Pods};

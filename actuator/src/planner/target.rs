@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use http::{Uri, uri::Authority};
-use sluice_labels::Selector;
+use sluice_names::Selector;
 
 const FORMS: &str = "expected http://HOST:PORT, https://HOST:PORT or pods://NAMESPACE/SELECTOR";
 

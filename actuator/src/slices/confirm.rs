@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use sluice_labels::syntax::is_subdomain;
+use sluice_names::syntax::is_subdomain;
 use sluice_proto::planner::v1::{self, Scope, SliceOperation};
 
 use super::Snapshot;

@@ -3,8 +3,8 @@
 
 use std::collections::BTreeSet;
 
-use sluice_convert::requests::{Request, RequestError, slice_json_patch, slice_request};
-use sluice_labels::names;
+use sluice_names as names;
+use sluice_objects::requests::{Request, RequestError, slice_json_patch, slice_request};
 use sluice_proto::planner::v1::{self, SliceOperation};
 
 use super::Snapshot;

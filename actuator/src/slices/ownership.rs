@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sluice_labels::names::{self, MANAGED_BY_SLUICE, MANAGED_BY_UPSTREAM};
+use sluice_names::{self as names, MANAGED_BY_SLUICE, MANAGED_BY_UPSTREAM};
 use sluice_proto::planner::v1;
 
 use super::{Mode, Settings};

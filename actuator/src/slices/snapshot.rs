@@ -6,8 +6,9 @@ use std::{
     time::Instant,
 };
 
-use sluice_convert::{objects, time};
-use sluice_labels::names;
+use sluice_names as names;
+use sluice_objects as objects;
+use sluice_objects::time;
 use sluice_proto::planner::v1::{self, Scope, service_port::Target};
 
 use super::{Mode, Removals, Settings, ownership::Claim, refusals::Refusals, tracker::Pending};

@@ -7,11 +7,9 @@ use std::{
 
 use futures::{StreamExt, stream};
 use kube::api::ListParams;
-use sluice_convert::{
-    objects,
-    requests::{Request, RequestError},
-};
-use sluice_labels::names;
+use sluice_names as names;
+use sluice_objects as objects;
+use sluice_objects::requests::{Request, RequestError};
 use sluice_proto::planner::v1::{self, SliceOperation};
 use sluice_runtime::telemetry;
 use tokio::{task::JoinSet, time::MissedTickBehavior};

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_plan::plan_slices;
 use sluice_proto::planner::v1;
 

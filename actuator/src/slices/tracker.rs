@@ -10,7 +10,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use sluice_labels::names::MANAGED_BY_UPSTREAM;
+use sluice_names::MANAGED_BY_UPSTREAM;
 use sluice_proto::planner::v1;
 
 use super::{

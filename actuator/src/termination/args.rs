@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::{ArgAction, value_parser};
-use sluice_labels::Selector;
+use sluice_names::Selector;
 use sluice_proto::planner::v1;
 use sluice_runtime::duration;
 use tonic::transport::Endpoint;

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
 use super::Snapshot;

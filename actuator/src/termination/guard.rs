@@ -3,8 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sluice_convert::requests::{Request, RequestError, termination_request};
-use sluice_labels::names;
+use sluice_names as names;
+use sluice_objects::requests::{Request, RequestError, termination_request};
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
 /// Why a plan is not applied.

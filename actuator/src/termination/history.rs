@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use sluice_convert::time::to_message;
+use sluice_objects::time::to_message;
 use sluice_proto::planner::v1;
 
 use super::Reply;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use sluice_convert::time::to_message;
+use sluice_objects::time::to_message;
 use sluice_proto::planner::v1::{self, InstanceState};
 
 /// By the Node's UID, since a provider ID can come back with a new machine.

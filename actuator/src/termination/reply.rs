@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 use serde::Deserialize;
-use sluice_convert::{objects::Metadata, time::to_message};
+use sluice_objects::Metadata;
+use sluice_objects::time::to_message;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
 use crate::api::{Answer, ApiError};

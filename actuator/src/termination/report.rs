@@ -7,7 +7,7 @@ use std::{
 };
 
 use prometheus::{HistogramVec, IntCounter, IntCounterVec, IntGaugeVec};
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_proto::planner::v1::{self, Severity, Stage, termination_write::Action};
 use tracing::{debug, info, warn};
 

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use sluice_labels::{Selector, names};
+use sluice_names::{self as names, Selector};
 use sluice_proto::planner::v1;
 
 use super::{history::Histories, instances::Instances, related::Related};

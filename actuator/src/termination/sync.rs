@@ -5,10 +5,8 @@ use std::time::{Duration, Instant};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use kube::api::ListParams;
-use sluice_convert::{
-    objects::{self, Object},
-    requests::Request,
-};
+use sluice_objects::requests::Request;
+use sluice_objects::{self as objects, Object};
 use sluice_proto::planner::v1::{self, termination_write::Action};
 use tokio::{sync::OnceCell, time::sleep};
 use tokio_util::sync::CancellationToken;

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
-use sluice_convert::{requests::Request, time::from_message};
-use sluice_labels::{Selector, names};
+use sluice_names::{self as names, Selector};
+use sluice_objects::requests::Request;
+use sluice_objects::time::from_message;
 use sluice_proto::planner::v1::{self, InstanceState, Stage, termination_write::Action};
 
 use super::{
@@ -160,7 +161,7 @@ impl Tracker {
             .nodes
             .extend(self.wrong_finalizer.iter().filter_map(|name| Some((**index.nodes.get(name)?).clone())));
         request.policy = Some(self.settings.policy.clone());
-        request.now = Some(sluice_convert::time::to_message(now));
+        request.now = Some(sluice_objects::time::to_message(now));
         self.histories.retain(index, |key| interest.has_subject(key));
         self.interest = interest;
         Some(Snapshot { request })

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::future::OptionFuture;
 use kube::Client;
-use sluice_convert::objects;
+use sluice_objects as objects;
 use tokio::{sync::watch::Receiver, time::timeout};
 use tracing::debug;
 

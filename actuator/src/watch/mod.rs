@@ -11,7 +11,7 @@ use kube::{
     runtime::watcher::{self, Error, Event, watcher},
 };
 use serde::{Deserialize, Deserializer};
-use sluice_convert::objects::{self, Object};
+use sluice_objects::{self as objects, Object};
 use tracing::{debug, warn};
 
 use crate::{

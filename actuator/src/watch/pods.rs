@@ -14,7 +14,7 @@ use kube::{
     core::Request,
 };
 use prost::{DecodeError, Message};
-use sluice_convert::objects::Pod;
+use sluice_objects::Pod;
 use tokio::time::{error::Elapsed, timeout};
 use tokio_util::{codec::LengthDelimitedCodec, io::StreamReader};
 use tracing::{debug, warn};

@@ -1,7 +1,7 @@
 //! The cost of slice plans, without decoding or encoding. Throughput is per pod, so flat means linear.
 
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_plan::{plan_endpoints, plan_slices};
 use sluice_proto::planner::v1::{
     AddressType, ContainerPort, EndpointGroup, Node, PlanEndpointsRequest, PlanSlicesRequest, Pod, Scope,

@@ -1,7 +1,7 @@
 //! Plans many nodes of 100 pods draining at once. Time per pod should not grow with the size.
 
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_plan::plan_termination;
 use sluice_proto::{Timestamp, planner::v1};
 

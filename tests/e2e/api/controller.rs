@@ -7,7 +7,7 @@ use sluice_tests::{
 };
 use tokio::process::Command;
 
-use crate::{build_step, cluster, in_checkout, planner};
+use crate::api::{build_step, cluster, in_checkout, planner};
 
 pub(crate) struct Controller {
     process: Process,

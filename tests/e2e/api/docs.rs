@@ -5,7 +5,7 @@ use std::{env, fs};
 
 use sluice_tests::{Launch, binary, tool};
 
-use crate::{cluster, controller, in_checkout, planner};
+use crate::api::{cluster, controller, in_checkout, planner};
 
 const PAGES: [&str; 2] = ["docs/api.md", "docs/kubectl-sluice.md"];
 const SOURCES: [&str; 3] = [

@@ -3,7 +3,7 @@
 use sluice_tests::{Launch, binary};
 use tokio::process::Command;
 
-use crate::{build_step, in_checkout, planner};
+use crate::api::{build_step, in_checkout, planner};
 
 #[track_caller]
 fn assert_creates(output: &str, service: &str, addresses: &str) {

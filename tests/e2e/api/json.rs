@@ -8,7 +8,7 @@ use k8s_openapi::api::{
 use serde_json::{Value, json};
 use sluice_tests::{Launch, Namespace, Server, node, pod, service, tool};
 
-use crate::{cluster, planner};
+use crate::api::{cluster, planner};
 
 fn grpcurl(planner: &Server, method: &str, request: &Value) -> Launch {
     let method = format!("sluice.planner.v1.JsonService/{method}");

@@ -7,7 +7,7 @@ use k8s_openapi::api::{
 use serde_json::json;
 use sluice_tests::{Cluster, Namespace, Shared, Sluice, check, eventually, node, object, pod, service};
 
-use crate::{assert_fails, assert_says, parse, stock_cluster};
+use crate::cli::{assert_fails, assert_says, parse, stock_cluster};
 
 const HOLD: &str = "sluice.dev/do-not-disrupt";
 

@@ -6,7 +6,7 @@ use prost::Message;
 use sluice_proto::planner::v1::PlanSlicesRequest;
 use sluice_tests::{Launch, free_address, kubectl_sluice, planner, scratch_dir};
 
-use crate::{assert_fails, assert_says, parse};
+use crate::cli::{assert_fails, assert_says, parse};
 
 const DUMP: &str = include_str!("../../../proto/examples/web.yaml");
 

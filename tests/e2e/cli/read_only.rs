@@ -6,7 +6,7 @@ use sluice_tests::{
     Cluster, Namespace, Verdict, budget, deployment, kubectl_sluice, node, pod, service, stateful_set,
 };
 
-use crate::{assert_fails, assert_says, parse, stock_cluster};
+use crate::cli::{assert_fails, assert_says, parse, stock_cluster};
 
 /// A node and a namespace, both called after `name`.
 async fn node_and_namespace(name: &str) -> (&'static Cluster, Namespace) {

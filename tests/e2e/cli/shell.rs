@@ -4,7 +4,7 @@ use std::{os::unix::fs::symlink, process::Command};
 
 use sluice_tests::{Launch, binary, kubectl_sluice, node, scratch_dir};
 
-use crate::{assert_fails, assert_says, stock_cluster};
+use crate::cli::{assert_fails, assert_says, stock_cluster};
 
 #[tokio::test]
 async fn arguments_that_could_drain_too_much_are_refused() {

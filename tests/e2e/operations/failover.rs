@@ -6,7 +6,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use rustix::process::Signal;
 use sluice_tests::{Request, Server, ServerLaunch, Verdict, consistently, planner};
 
-use crate::site::{Site, reaches};
+use crate::operations::site::{Site, reaches};
 
 const LEADER: &str = "sluice_leader";
 const LEASE: &str = "sluice-actuator";

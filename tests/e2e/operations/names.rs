@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::Node;
 use serde_json::Value;
 use sluice_tests::{Authority, Launch, binary, check, eventually, node, planner, pod, tool};
 
-use crate::site::Site;
+use crate::operations::site::Site;
 
 const MANUAL: &str = include_str!("../../../docs/operations.md");
 const PROMISED: &str = include_str!("promised.txt");

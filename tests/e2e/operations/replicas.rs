@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Pod;
 use rustix::process::Signal;
 use sluice_tests::{Authority, Server, ServerLaunch, planner, pod};
 
-use crate::site::{Site, reaches};
+use crate::operations::site::{Site, reaches};
 
 const REPLICAS: &str = "sluice_plan_replicas";
 

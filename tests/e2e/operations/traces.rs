@@ -21,7 +21,7 @@ use sluice_tests::{ServerLaunch, planner};
 use tokio::net::TcpListener;
 use tonic::{Request, Response, Status, transport::server::TcpIncoming};
 
-use crate::site::Site;
+use crate::operations::site::Site;
 
 /// The spans received so far, each with its resource as text.
 #[derive(Clone, Default)]

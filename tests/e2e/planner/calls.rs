@@ -8,7 +8,7 @@ use sluice_tests::{Launch, payloads, planner, tool};
 use tonic::{Code, Status};
 use tonic_types::StatusExt;
 
-use crate::client::{OpenCall, connect, encoded, plan, send_bytes};
+use crate::planner::client::{OpenCall, connect, encoded, plan, send_bytes};
 
 fn field_at_fault(status: &Status) -> String {
     assert_eq!(status.code(), Code::InvalidArgument, "{status:?}");

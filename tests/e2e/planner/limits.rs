@@ -5,7 +5,7 @@ use sluice_tests::{payloads, planner};
 use tonic::Code;
 use tonic_health::pb::health_check_response::ServingStatus;
 
-use crate::client::{OpenCall, connect, encoded, health, plan, reaches};
+use crate::planner::client::{OpenCall, connect, encoded, health, plan, reaches};
 
 const IN_FLIGHT: &str = "sluice_planner_requests_in_flight";
 const RESERVED: &str = "sluice_planner_memory_reserved_bytes";

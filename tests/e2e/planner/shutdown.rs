@@ -8,7 +8,7 @@ use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
 };
 
-use crate::client::{OpenCall, connect, encoded, health, plan, reaches};
+use crate::planner::client::{OpenCall, connect, encoded, health, plan, reaches};
 
 #[tokio::test]
 async fn a_call_in_flight_is_finished() {

@@ -8,7 +8,7 @@ use tonic::{
     transport::{Certificate, Channel, ClientTlsConfig, Identity},
 };
 
-use crate::client::{connect, plan};
+use crate::planner::client::{connect, plan};
 
 const NAME: &str = "sluice-planner";
 

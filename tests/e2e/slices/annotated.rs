@@ -3,10 +3,10 @@
 use k8s_openapi::api::core::v1::{Pod, Service};
 use kube::ResourceExt;
 use serde_json::json;
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_tests::{check, eventually, service};
 
-use crate::{
+use crate::slices::{
     fixture::{published, shared, slice, web_pod},
     observe::{GapWatch, Observe},
 };

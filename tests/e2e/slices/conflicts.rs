@@ -5,7 +5,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 use sluice_tests::{Cluster, Hold, Namespace, Proxy, Server, Verdict, planner};
 
-use crate::{
+use crate::slices::{
     fixture::{vacant, web, web_pod},
     observe::Observe,
 };
@@ -65,7 +65,7 @@ async fn a_delete_spares_a_slice_that_has_changed_hands() {
     let mut hold = rig.hold_writes();
     rig.ns.patch::<Service>("web", json!({"spec": {"selector": null}})).await;
     let delete = hold.next().await;
-    let taken = rig.ns.label::<EndpointSlice>(&name, sluice_labels::names::MANAGED_BY, "somebody.else").await;
+    let taken = rig.ns.label::<EndpointSlice>(&name, sluice_names::MANAGED_BY, "somebody.else").await;
     drop(hold);
     assert_eq!(delete.forward().await, 409);
 

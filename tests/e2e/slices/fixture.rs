@@ -5,11 +5,11 @@ use k8s_openapi::api::{
     discovery::v1::EndpointSlice,
 };
 use serde_json::json;
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_tests::{Builder, Cluster, Namespace, Process, Shared, Sluice, node, object, pod, service};
 use tokio::sync::{Mutex, MutexGuard};
 
-use crate::observe::Observe;
+use crate::slices::observe::Observe;
 
 /// A cluster where Sluice runs with `--services=all`, and may publish the Multus network `infra/lan`.
 pub(crate) async fn shared() -> &'static Cluster {

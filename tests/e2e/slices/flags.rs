@@ -3,10 +3,10 @@
 use k8s_openapi::api::{core::v1::Service, discovery::v1::EndpointSlice};
 use kube::ResourceExt;
 use serde_json::json;
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_tests::{check, eventually, node, service};
 
-use crate::{
+use crate::slices::{
     fixture::{slice, vacant, web, web_pod},
     observe::{GapWatch, Observe, endpoints},
 };

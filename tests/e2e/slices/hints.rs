@@ -2,10 +2,10 @@
 
 use k8s_openapi::api::core::v1::{Node, Pod, Service};
 use serde_json::json;
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_tests::{Scope, check, eventually, node};
 
-use crate::{
+use crate::slices::{
     fixture::{shared, vacant, web, web_pod},
     observe::{Observe, endpoints},
 };

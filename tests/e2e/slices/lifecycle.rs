@@ -8,7 +8,7 @@ use kube::{ResourceExt, api::PostParams};
 use serde_json::json;
 use sluice_tests::{Scope, check, eventually, object, service};
 
-use crate::{
+use crate::slices::{
     fixture::{published, shared, slice, web, web_pod},
     observe::{Observe, endpoints},
 };

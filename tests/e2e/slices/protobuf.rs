@@ -2,13 +2,13 @@
 
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use serde_json::json;
-use sluice_convert::objects;
+use sluice_objects as objects;
 use sluice_proto::planner::v1;
 use sluice_tests::{object, pod};
 
 #[tokio::test]
 async fn a_pod_reads_the_same_from_protobuf_as_from_json() {
-    let cluster = crate::fixture::shared().await;
+    let cluster = crate::slices::fixture::shared().await;
     let ns = cluster.namespace("protobuf").await;
     let owner: ConfigMap = ns.create(object("owner")).await;
     let sidecar = json!({"name": "proxy", "image": "proxy", "restartPolicy": "Always", "ports": [

@@ -4,10 +4,10 @@ use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::{Pod, Service};
 use kube::ResourceExt;
 use serde_json::json;
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_tests::{check, eventually, pod, service};
 
-use crate::{
+use crate::slices::{
     fixture::{published, shared, web, web_pod},
     observe::{GapWatch, Observe, endpoints, ports},
 };

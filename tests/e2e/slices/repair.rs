@@ -3,10 +3,10 @@
 use k8s_openapi::api::{core::v1::Pod, discovery::v1::EndpointSlice};
 use kube::ResourceExt;
 use serde_json::json;
-use sluice_labels::names::{self, MANAGED_BY_UPSTREAM};
+use sluice_names::{self as names, MANAGED_BY_UPSTREAM};
 use sluice_tests::{check, eventually, service};
 
-use crate::{
+use crate::slices::{
     fixture::{published, slice, vacant, web, web_pod},
     observe::{Observe, ports},
 };

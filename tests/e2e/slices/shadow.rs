@@ -5,7 +5,7 @@ use kube::ResourceExt;
 use serde_json::json;
 use sluice_tests::{check, eventually, node, service};
 
-use crate::{
+use crate::slices::{
     fixture::{cluster, upstream, web, web_pod},
     observe::{Observe, endpoints},
 };

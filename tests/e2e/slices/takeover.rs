@@ -6,10 +6,10 @@ use k8s_openapi::api::{
 };
 use kube::ResourceExt;
 use serde_json::json;
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_tests::{Cluster, Scope, Server, check, eventually, node, service};
 
-use crate::{
+use crate::slices::{
     fixture::{cluster, upstream, web, web_pod},
     observe::{GapWatch, Observe, endpoints},
 };

@@ -10,8 +10,8 @@ use kube::api::{EvictParams, PostParams};
 use serde_json::{Value, json};
 use sluice_tests::{Cluster, Verdict, budget, check, eventually, pod, service};
 
-use crate::scene::{Scene, shared};
-use crate::webhook;
+use crate::termination::scene::{Scene, shared};
+use crate::termination::webhook;
 
 fn room_for(pods: u32) -> Value {
     json!({"observedGeneration": 1, "disruptionsAllowed": pods, "currentHealthy": 1 + pods, "desiredHealthy": 1, "expectedPods": 3})

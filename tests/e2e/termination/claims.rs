@@ -4,7 +4,7 @@ use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, Patch};
 use serde_json::{Value, json};
 use sluice_tests::{Cluster, check, eventually};
 
-use crate::scene::{Scene, conditions, define_node_claims};
+use crate::termination::scene::{Scene, conditions, define_node_claims};
 
 pub(crate) fn api(cluster: &Cluster) -> Api<DynamicObject> {
     let kind = GroupVersionKind::gvk("karpenter.sh", "v1", "NodeClaim");

@@ -11,7 +11,7 @@ use sluice_tests::{
     service,
 };
 
-use crate::scene::Scene;
+use crate::termination::scene::Scene;
 
 const WITHDRAWN: &str = "sluice.dev/withdrawn";
 

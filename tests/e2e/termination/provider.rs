@@ -13,7 +13,7 @@ use sluice_proto::provider::v1::provider_service_server::ProviderServiceServer;
 use sluice_tests::{Cluster, free_address, scratch_dir};
 use tokio::net::UnixListener;
 
-use crate::scene::Scene;
+use crate::termination::scene::Scene;
 
 #[tokio::test]
 async fn a_node_goes_only_once_the_provider_says_that_its_instance_is_gone() {

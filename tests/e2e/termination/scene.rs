@@ -43,7 +43,7 @@ pub(crate) async fn define_node_claims(cluster: &Cluster) {
     let spec = json!({"group": "karpenter.sh", "scope": "Cluster", "names": names, "versions": [version]});
     cluster.create(object::<CustomResourceDefinition>("nodeclaims.karpenter.sh").spec(spec)).await;
     eventually("NodeClaims are served", async || {
-        Ok(crate::claims::api(cluster).list(&Default::default()).await?)
+        Ok(crate::termination::claims::api(cluster).list(&Default::default()).await?)
     })
     .await;
 }

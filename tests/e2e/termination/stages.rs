@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use serde_json::json;
 use sluice_tests::{Cluster, Launch, binary, check, daemon_set, eventually, node, object, pod, service};
 
-use crate::scene::{FINALIZER, Scene, conditions};
+use crate::termination::scene::{FINALIZER, Scene, conditions};
 
 /// Attaches the claim `data` to the node.
 async fn attach_volume(scene: &Scene<'_>) {

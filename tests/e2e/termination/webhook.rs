@@ -17,7 +17,7 @@ use sluice_tests::object;
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
-use crate::scene::Scene;
+use crate::termination::scene::Scene;
 
 /// Serves until the test ends. It refuses with the code in `refusal`, and allows while that is zero.
 pub(crate) async fn start(scene: &Scene<'_>, refusal: Arc<AtomicU16>) {

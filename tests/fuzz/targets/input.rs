@@ -1,7 +1,7 @@
 //! A file of objects: it is read or refused without a panic, and UTF-16 gives what UTF-8 does.
 #![no_main]
 
-use sluice_convert::input::Objects;
+use sluice_files::Objects;
 use sluice_proto::planner::v1;
 
 fn snapshots(file: &[u8]) -> Option<(Vec<v1::PlanSlicesRequest>, v1::PlanTerminationRequest)> {

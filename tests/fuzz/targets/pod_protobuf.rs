@@ -2,7 +2,7 @@
 #![no_main]
 
 use prost::Message;
-use sluice_convert::objects::Pod;
+use sluice_objects::Pod;
 use sluice_proto::planner::v1;
 
 libfuzzer_sys::fuzz_target!(|encoded: &[u8]| {

@@ -1,7 +1,7 @@
 //! A selector's text: its error is safe to print, and its index keys find what it selects.
 #![no_main]
 
-use sluice_labels::{Selector, syntax};
+use sluice_names::{Selector, syntax};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let selector = match text.parse::<Selector>() {

@@ -7,7 +7,7 @@ use std::{
     collections::{BTreeMap, BinaryHeap},
 };
 
-use sluice_labels::{names, syntax::quoted};
+use sluice_names::{self as names, syntax::quoted};
 use sluice_proto::planner::v1::{self, AddressType, Severity};
 
 use super::{

@@ -1,6 +1,6 @@
 //! Routing hints. Only ready endpoints carry them.
 
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_proto::planner::v1::{Service, Severity};
 
 use super::{auto_hints, notes::Notes, template::Template, validate::Snapshot, wanted::Wanted};

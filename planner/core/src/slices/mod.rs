@@ -21,7 +21,7 @@ mod wanted;
 mod writes;
 
 use foldhash::fast::FixedState;
-use sluice_labels::{Selector, names, syntax::quoted};
+use sluice_names::{self as names, Selector, syntax::quoted};
 use sluice_proto::planner::v1::{
     EndpointSlice, PlanEndpointsRequest, PlanSlicesRequest, Scope, Service, Severity, SlicePlan,
 };

@@ -2,7 +2,7 @@
 
 use ipnet::IpNet;
 use serde::Deserialize;
-use sluice_labels::{names, syntax::quoted};
+use sluice_names::{self as names, syntax::quoted};
 use sluice_proto::planner::v1::{Pod, Service};
 
 use super::address::Address;

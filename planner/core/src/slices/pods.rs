@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use sluice_labels::{Selector, names, syntax::quoted};
+use sluice_names::{self as names, Selector, syntax::quoted};
 use sluice_proto::planner::v1::{AddressType, MissingNode, Pod, PodPhase, Service, Severity};
 
 use super::{

@@ -1,6 +1,6 @@
 //! Which ports a pod serves, and so which group of slices it belongs to.
 
-use sluice_labels::syntax::quoted;
+use sluice_names::syntax::quoted;
 use sluice_proto::planner::v1::{AddressType, Pod, Service, ServicePort, Severity, service_port::Target};
 
 use super::{

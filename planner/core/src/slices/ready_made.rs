@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use sluice_labels::syntax::{is_dns_label, is_label_value, is_subdomain, quoted};
+use sluice_names::syntax::{is_dns_label, is_label_value, is_subdomain, quoted};
 use sluice_proto::planner::v1::{self, AddressType, Severity};
 
 use super::{

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_proto::planner::v1::{AddressType, EndpointSlice, OwnerRef, PlanEndpointsRequest};
 
 use super::validate::Snapshot;

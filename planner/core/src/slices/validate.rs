@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, ops::RangeInclusive, sync::LazyLock};
 
 use ipnet::IpNet;
 use jiff::Timestamp;
-use sluice_labels::{
-    names,
+use sluice_names::{
+    self as names,
     syntax::{is_dns_label, is_label_key, is_label_value, is_subdomain, quoted},
 };
 use sluice_proto::planner::v1::{

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_proto::planner::v1::{EndpointSlice, SliceOperation, SlicePlan, SliceWrite};
 
 use super::{

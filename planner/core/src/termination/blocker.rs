@@ -3,7 +3,7 @@
 //! Messages hold no running clock or count, so that Events made from them can be deduplicated.
 
 use jiff::Timestamp;
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_proto::planner::v1::{self, Blocker, Note, ObjectRef, Severity};
 
 use super::{

@@ -1,7 +1,7 @@
 //! A Node's conditions, and its NodeClaim, which follows it.
 
 use jiff::Timestamp;
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
 use super::{

@@ -1,7 +1,7 @@
 //! The time by which a node's pods must be gone, and what that does to their grace.
 
 use jiff::Timestamp;
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_proto::planner::v1;
 
 use super::{blocker, clock, drain::Drain, node::Node, pod::Pod, snapshot::Snapshot};

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 use jiff::Timestamp;
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_proto::planner::v1::{self, PodStep, termination_write::Action};
 
 use super::{

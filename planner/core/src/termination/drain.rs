@@ -1,7 +1,7 @@
 //! Which nodes are draining, and which of them may start.
 
 use jiff::Timestamp;
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_proto::planner::v1;
 
 use super::{deadline, groups::Groups, instance, node::Node, snapshot::Snapshot, volumes::Volumes};

@@ -1,7 +1,7 @@
 //! Patches of a Node: closing it to new pods and load balancers, opening it again, and the finalizer.
 
 use foldhash::HashSet;
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
 use super::{

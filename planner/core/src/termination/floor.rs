@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 use jiff::{SignedDuration, Timestamp};
-use sluice_labels::{Selector, names};
+use sluice_names::{self as names, Selector};
 use sluice_proto::planner::v1::{self, PodStep, termination_write::Action};
 
 use super::{

@@ -1,6 +1,6 @@
 //! Ends the machine behind a Node. Only the provider's word counts as gone.
 
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_proto::planner::v1::{self, InstanceState, Stage, termination_write::Action};
 
 use super::{

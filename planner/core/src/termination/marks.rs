@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_proto::planner::v1;
 
 use super::pod::Pod;

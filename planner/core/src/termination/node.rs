@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
 use super::{clock, pod::reference};

@@ -1,7 +1,7 @@
 //! The caller's policy, with its defaults filled in.
 
 use jiff::SignedDuration;
-use sluice_labels::Selector;
+use sluice_names::Selector;
 use sluice_proto::planner::v1::TerminationPolicy;
 
 use crate::InvalidRequest;

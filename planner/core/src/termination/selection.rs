@@ -1,7 +1,7 @@
 //! Which Services, budgets and NetworkPolicies select each pod.
 
 use foldhash::{HashMap, HashSet};
-use sluice_labels::Selector;
+use sluice_names::Selector;
 use sluice_proto::planner::v1;
 
 use super::{floor::Service, pod::Pod};

@@ -1,7 +1,7 @@
 //! Takes one node through its stages.
 
 use jiff::{SignedDuration, Timestamp};
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_proto::planner::v1::Stage;
 
 use super::{

@@ -7,7 +7,7 @@ mod ready_made;
 mod renewal;
 mod requests;
 
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_proto::planner::v1::{
     Endpoint, EndpointSlice, Node, Note, PlanSlicesRequest, Pod, Service, ServicePort, SliceOperation,
     SlicePlan, SlicePolicy,

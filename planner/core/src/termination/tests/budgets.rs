@@ -1,6 +1,6 @@
 //! What disruption budgets allow, and who gets their room.
 
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_proto::planner::v1::{PodPhase, PodStep};
 
 use super::world::{World, at, selector};

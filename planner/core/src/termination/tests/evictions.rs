@@ -1,6 +1,6 @@
 //! Annotations, forecasts and the API server's answers.
 
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_proto::planner::v1::{self, PodStep, termination_write::Action};
 
 use super::world::{World, at};

@@ -1,6 +1,6 @@
 //! The floor, replacing first and withdrawing.
 
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_proto::planner::v1;
 
 use super::world::{World, at};

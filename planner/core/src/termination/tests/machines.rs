@@ -1,6 +1,6 @@
 //! Instances and NodeClaims.
 
-use sluice_labels::names::{DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED};
+use sluice_names::{DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED};
 use sluice_proto::planner::v1::{self, InstanceState};
 
 use super::world::{World, at};

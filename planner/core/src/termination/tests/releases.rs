@@ -1,6 +1,6 @@
 //! When a pod may leave its ReplicaSet, and what becomes of it then.
 
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_proto::planner::v1;
 
 use super::{

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_proto::{
     Duration, Timestamp,
     planner::v1::{self, termination_write::Action},

@@ -1,6 +1,6 @@
 //! A node's way from the trigger to the end.
 
-use sluice_labels::names::{self, DRAINED, VOLUMES_DETACHED};
+use sluice_names::{self as names, DRAINED, VOLUMES_DETACHED};
 use sluice_proto::{
     Duration,
     planner::v1::{self, Stage, termination_write::Action},

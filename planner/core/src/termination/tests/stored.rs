@@ -1,6 +1,6 @@
 //! What a release has stored on a cluster must be read by every later one. Add cases here; never edit one.
 
-use sluice_labels::names;
+use sluice_names as names;
 
 use super::{
     lossless::web,

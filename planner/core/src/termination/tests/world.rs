@@ -1,6 +1,6 @@
 //! Builders, and just enough of an API server to apply a plan.
 
-use sluice_labels::names;
+use sluice_names as names;
 use sluice_proto::{
     Timestamp,
     planner::v1::{self, termination_write::Action},

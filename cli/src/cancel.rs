@@ -1,0 +1,97 @@
+//! `kubectl sluice cancel`: takes back the request for a drain, and waits for the actuator to undo it.
+
+use std::time::Duration;
+
+use sluice_names as names;
+use sluice_objects::Node;
+use sluice_runtime::duration;
+
+use crate::{
+    Error,
+    args::{Common, need_nodes},
+    cluster::{Cluster, Standing, is_terminating},
+    output::{self, Text, Tone},
+    report::{NodeReport, Report},
+};
+
+const POLL: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The nodes. Or choose them with -l
+    #[arg(value_name = "NODE")]
+    nodes: Vec<String>,
+    /// How long to wait for the actuator to undo the drain. Zero waits for ever
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration::parse)]
+    timeout: Duration,
+    /// Take back the request and return at once
+    #[arg(long, conflicts_with = "timeout")]
+    no_wait: bool,
+}
+
+pub(crate) async fn run(args: &Args, common: &Common) -> Result<(), Error> {
+    need_nodes(&args.nodes, common)?;
+    let cluster = Cluster::connect(common).await?;
+    let chosen = cluster.choose_nodes(&args.nodes, common).await?;
+    let (terminating, mut nodes): (Vec<_>, Vec<_>) = chosen.into_iter().partition(is_terminating);
+
+    let before: Vec<_> = nodes.iter().map(Standing::of).collect();
+    for node in nodes.iter_mut().filter(|node| node.metadata.annotations.kept.contains_key(names::DRAIN)) {
+        *node = cluster.request_drain(node, false).await?;
+    }
+    let mut reports: Vec<_> = nodes.iter().map(NodeReport::brief).collect();
+    if !args.no_wait {
+        tokio::select! {
+            undone = wait_until_undone(&cluster, &nodes, &mut reports) => undone?,
+            () = tokio::time::sleep(args.timeout), if !args.timeout.is_zero() => {}
+        }
+    }
+
+    for node in nodes.iter().filter(|node| node.metadata.annotations.kept.contains_key(names::DEADLINE)) {
+        let warning =
+            format!("node/{} keeps {}, which would bind its next drain", node.metadata.name, names::DEADLINE);
+        output::complain("warning", &warning);
+    }
+    let pending = reports.iter().filter(|report| report.standing == Standing::Cancelling && !args.no_wait);
+    let pending: Vec<_> = pending.map(|report| report.name.clone()).collect();
+    match common.output {
+        Some(format) => format.print(&Report { nodes: reports, forecast: None })?,
+        None => render(&before, &reports).print()?,
+    }
+    match (terminating.first(), pending.is_empty()) {
+        (Some(node), _) => Err(Error::Terminating(node.metadata.name.clone())),
+        (None, false) => Err(Error::NotUndone(pending.join(" "))),
+        (None, true) => Ok(()),
+    }
+}
+
+async fn wait_until_undone(
+    cluster: &Cluster,
+    nodes: &[Node],
+    reports: &mut [NodeReport],
+) -> Result<(), Error> {
+    for (node, report) in nodes.iter().zip(reports) {
+        while report.standing == Standing::Cancelling {
+            tokio::time::sleep(POLL).await;
+            report.standing = cluster.refresh(node).await?.as_ref().map_or(Standing::Gone, Standing::of);
+        }
+    }
+    Ok(())
+}
+
+fn render(before: &[Standing], reports: &[NodeReport]) -> Text {
+    let mut text = Text::default();
+    for (before, report) in before.iter().zip(reports) {
+        let outcome = match (before, report.standing) {
+            (Standing::NotDraining, _) => "was not draining",
+            (_, Standing::NotDraining) => "drain cancelled",
+            (_, Standing::Cancelling) => "cancel requested",
+            (_, Standing::Gone) => "deleted",
+            (_, Standing::Requested | Standing::Queued | Standing::Draining | Standing::Drained) => {
+                "someone asked for a drain again"
+            }
+        };
+        text.line(Tone::Plain, format!("node/{}: {outcome}", report.name));
+    }
+    text
+}

@@ -1,0 +1,133 @@
+//! The API server, as the user's kubeconfig names it.
+
+mod events;
+mod nodes;
+mod snapshot;
+mod takeover;
+
+use std::time::Duration;
+
+pub(crate) use events::Event;
+use kube::{
+    Client, Config,
+    api::{ListParams, Patch, PatchParams},
+    config::{KubeConfigOptions, Kubeconfig},
+    core::Request,
+};
+pub(crate) use nodes::{Standing, is_terminating};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+use sluice_names::syntax::is_subdomain;
+use sluice_objects::Object;
+pub(crate) use snapshot::DrainSnapshot;
+
+use crate::{Error, args::Common, error::with_causes};
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// As kubectl's `--chunk-size`.
+const PAGE: u32 = 500;
+
+pub(crate) struct Cluster {
+    client: Client,
+}
+
+impl Cluster {
+    pub(crate) async fn connect(common: &Common) -> Result<Self, Error> {
+        let failed = |error: &(dyn std::error::Error + 'static)| Error::Kubeconfig(with_causes(error));
+        let options = KubeConfigOptions { context: common.context.clone(), ..Default::default() };
+        let config = match &common.kubeconfig {
+            Some(path) => {
+                let file = Kubeconfig::read_from(path).map_err(|error| failed(&error))?;
+                Config::from_custom_kubeconfig(file, &options).await
+            }
+            None => Config::from_kubeconfig(&options).await,
+        };
+        // Only with no kubeconfig at all: a broken one must not send a drain to another cluster.
+        let unconfigured = common.kubeconfig.is_none()
+            && common.context.is_none()
+            && std::env::var_os("KUBECONFIG").is_none();
+        let mut config = config.or_else(|error| match &error {
+            kube::config::KubeconfigError::ReadConfig(..) if unconfigured => {
+                Config::incluster().or(Err(failed(&error)))
+            }
+            _ => Err(failed(&error)),
+        })?;
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        Ok(Self { client: Client::try_from(config).map_err(|error| failed(&error))? })
+    }
+
+    /// `-n`, or else the context's namespace.
+    pub(crate) fn namespace<'a>(&'a self, common: &'a Common) -> &'a str {
+        common.namespace.as_deref().unwrap_or(self.client.default_namespace())
+    }
+
+    async fn get<T: Object>(&self, namespace: &str, name: &str) -> Result<Option<T>, Error> {
+        // No object has another name, and it could change the URL's meaning.
+        if !is_subdomain(name) || !(namespace.is_empty() || is_subdomain(namespace)) {
+            return Ok(None);
+        }
+        let request = url::<T>(namespace).get(name, &Default::default());
+        match self.send(format!("reading {} {name}", T::KIND), request).await {
+            Err(Error::Api { code: Some(404), .. }) => Ok(None),
+            answer => answer.map(Some),
+        }
+    }
+
+    /// An empty `namespace` lists them all.
+    async fn list<T: Object>(&self, namespace: &str, params: ListParams) -> Result<Vec<T>, Error> {
+        self.list_as::<T, T>(namespace, params).await
+    }
+
+    /// Lists the kind `T`, and decodes each item as an `Item`.
+    async fn list_as<T: Object, Item: DeserializeOwned>(
+        &self,
+        namespace: &str,
+        params: ListParams,
+    ) -> Result<Vec<Item>, Error> {
+        #[derive(Deserialize)]
+        struct Page<T> {
+            metadata: kube::core::ListMeta,
+            items: Option<Vec<T>>,
+        }
+        let (mut items, mut params) = (Vec::new(), params.limit(PAGE));
+        loop {
+            let request = url::<T>(namespace).list(&params);
+            let page: Page<Item> = self.send(format!("listing {}", T::PLURAL), request).await?;
+            items.extend(page.items.into_iter().flatten());
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(items);
+            }
+        }
+    }
+
+    async fn patch<T: Object>(&self, name: &str, patch: Value) -> Result<T, Error> {
+        let params = PatchParams { field_manager: Some("kubectl-sluice".into()), ..Default::default() };
+        let request = url::<T>("").patch(name, &params, &Patch::Merge(patch));
+        self.send(format!("patching {} {name}", T::KIND), request).await
+    }
+
+    async fn send<T: DeserializeOwned>(
+        &self,
+        action: String,
+        request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+    ) -> Result<T, Error> {
+        let failed = |code, cause| Error::Api { action: action.clone(), code, cause };
+        let request = request.map_err(|error| failed(None, error.to_string()))?;
+        match tokio::time::timeout(REQUEST_TIMEOUT, self.client.request(request)).await {
+            Ok(Ok(answer)) => Ok(answer),
+            Ok(Err(kube::Error::Api(status))) => Err(failed(Some(status.code), status.message)),
+            Ok(Err(error)) => {
+                Err(failed(None, format!("no answer from the API server: {}", with_causes(&error))))
+            }
+            Err(_) => Err(failed(None, "the API server did not answer in time".into())),
+        }
+    }
+}
+
+fn url<T: Object>(namespace: &str) -> Request {
+    let root = if T::GROUP.is_empty() { "/api".into() } else { format!("/apis/{}", T::GROUP) };
+    let scope = if namespace.is_empty() { String::new() } else { format!("/namespaces/{namespace}") };
+    Request::new(format!("{root}/{}{scope}/{}", T::VERSION, T::PLURAL))
+}

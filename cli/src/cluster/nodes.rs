@@ -1,0 +1,115 @@
+//! Finds the nodes that a command names, reads where their drains stand, and starts and cancels drains.
+
+use kube::api::ListParams;
+use serde::Serialize;
+use serde_json::{Value, json};
+use sluice_names as names;
+use sluice_objects::Node;
+use sluice_proto::planner::v1;
+
+use super::Cluster;
+use crate::{Error, args::Common};
+
+/// Where a drain stands, by what the actuator has written on the Node.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub(crate) enum Standing {
+    /// Nobody has asked for a drain.
+    NotDraining,
+    /// Someone has, and no actuator has begun.
+    Requested,
+    /// The actuator holds it back until other drains finish.
+    Queued,
+    Draining,
+    Drained,
+    /// The request was taken back, and the actuator has yet to undo the drain.
+    Cancelling,
+    /// The Node has left the API.
+    Gone,
+}
+
+impl Standing {
+    pub(crate) fn of(node: &Node) -> Self {
+        Self::checked_against(node, None)
+    }
+
+    /// As [`Self::of`], where a plan made here may show that the conditions do not tell all.
+    pub(crate) fn checked_against(node: &Node, plan: Option<&v1::NodeProgress>) -> Self {
+        let annotations = &node.metadata.annotations.kept;
+        let asked = annotations.get(names::DRAIN).is_some_and(|value| value.eq_ignore_ascii_case("true"));
+        match (asked || is_terminating(node), annotations.get(names::DRAIN_STATE)) {
+            (false, None) => Self::NotDraining,
+            (false, Some(_)) => Self::Cancelling,
+            (true, None) => Self::Requested,
+            (true, Some(state)) if is_queued(state) => Self::Queued,
+            (true, Some(_)) if is_drained(node, plan) => Self::Drained,
+            (true, Some(_)) => Self::Draining,
+        }
+    }
+}
+
+fn is_queued(state: &str) -> bool {
+    serde_json::from_str::<Value>(state).is_ok_and(|state| state.get("queued").is_some())
+}
+
+fn is_drained(node: &Node, plan: Option<&v1::NodeProgress>) -> bool {
+    let lifecycle = v1::Node::from(node.clone()).lifecycle.unwrap_or_default();
+    let condition = |name| lifecycle.conditions.iter().find(|condition| condition.r#type == name);
+    // The condition may be old: a node that was opened again can have gained pods since.
+    let empty = condition(names::DRAINED).is_some_and(|it| it.status == "True")
+        && plan.is_none_or(|plan| plan.pods.is_empty() && plan.stage() != v1::Stage::Cordoning);
+    // Volumes are not waited for past the deadline, nor those of a stuck pod.
+    let detached = condition(names::VOLUMES_DETACHED).is_some_and(|it| {
+        it.status == "True"
+            || it.reason == "TerminationGracePeriodElapsed"
+            || plan.is_some_and(|plan| plan.stage() == v1::Stage::Drained)
+    });
+    empty && detached
+}
+
+/// Whether the Node is being deleted and waits for Sluice.
+pub(crate) fn is_terminating(node: &Node) -> bool {
+    node.metadata.deletion_timestamp.is_some()
+        && node.metadata.finalizers.iter().any(|it| it == names::FINALIZER)
+}
+
+impl Cluster {
+    pub(crate) async fn nodes(&self) -> Result<Vec<Node>, Error> {
+        self.list("", ListParams::default()).await
+    }
+
+    /// The nodes that are named, or that `-l` selects. All must exist before any is touched.
+    pub(crate) async fn choose_nodes(
+        &self,
+        arguments: &[String],
+        common: &Common,
+    ) -> Result<Vec<Node>, Error> {
+        let mut nodes: Vec<Node> = Vec::new();
+        if let Some(selector) = &common.selector {
+            nodes = self.nodes().await?;
+            nodes.retain(|node| selector.matches(&node.metadata.labels));
+            if nodes.is_empty() {
+                return Err(Error::NotFound("no node matches the selector".into()));
+            }
+        }
+        for name in arguments.iter().map(|argument| crate::args::node_name(argument)) {
+            let node = self.get("", name).await?;
+            nodes.push(node.ok_or_else(|| Error::NotFound(format!("node {name:?} not found")))?);
+        }
+        nodes.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
+        nodes.dedup_by(|a, b| a.metadata.name == b.metadata.name);
+        Ok(nodes)
+    }
+
+    /// The node as it is now, or `None` if it is gone. A new node of the same name is another node.
+    pub(crate) async fn refresh(&self, node: &Node) -> Result<Option<Node>, Error> {
+        let found = self.get::<Node>("", &node.metadata.name).await?;
+        Ok(found.filter(|found| found.metadata.uid == node.metadata.uid))
+    }
+
+    /// Sets or removes the drain annotation. The UID keeps it off a node that has replaced this one.
+    pub(crate) async fn request_drain(&self, node: &Node, wanted: bool) -> Result<Node, Error> {
+        let annotations = json!({names::DRAIN: wanted.then_some("true")});
+        let patch = json!({"metadata": {"uid": node.metadata.uid, "annotations": annotations}});
+        self.patch(&node.metadata.name, patch).await
+    }
+}

@@ -1,0 +1,84 @@
+//! Lists the objects that a plan needs, and little else.
+
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use kube::api::ListParams;
+use sluice_files::{Kind, Objects};
+use sluice_objects::{
+    Deployment, EndpointSlice, NetworkPolicy, Node, PersistentVolumeClaim, Pod, PodDisruptionBudget,
+    ReplicaSet, Service, StatefulSet, VolumeAttachment,
+};
+
+use super::{Cluster, Standing};
+use crate::Error;
+
+/// How many lists are in flight at once.
+const CONCURRENCY: usize = 8;
+/// Past this many namespaces, one list of the whole cluster is cheaper than one of each.
+const MOST_NAMESPACES: usize = 20;
+
+pub(crate) struct DrainSnapshot {
+    pub(crate) objects: Objects,
+    /// Whether the actuator seems to run with `--services=all`.
+    pub(crate) taken_over: bool,
+}
+
+impl Cluster {
+    /// What bears on the drains of `nodes`. Other draining nodes count, since floors and budgets hold
+    /// across all of them.
+    pub(crate) async fn drain_snapshot(&self, nodes: &[Node]) -> Result<DrainSnapshot, Error> {
+        let mut objects = Objects::default();
+        self.add::<Node>(&mut objects, &[""]).await?;
+        let chosen: BTreeSet<_> = nodes.iter().map(|node| &node.metadata.name).collect();
+        objects
+            .nodes
+            .retain(|(_, name), node| chosen.contains(name) || Standing::of(node) != Standing::NotDraining);
+
+        let on_node = |(_, name): &(String, String)| {
+            self.list::<Pod>("", ListParams::default().fields(&format!("spec.nodeName={name}")))
+        };
+        let pods = stream::iter(objects.nodes.keys()).map(on_node).buffer_unordered(CONCURRENCY);
+        let namespaces: BTreeSet<_> =
+            pods.try_concat().await?.into_iter().map(|pod| pod.metadata.namespace).collect();
+        let namespaces: Vec<_> = match namespaces.len() {
+            0..=MOST_NAMESPACES => namespaces.iter().map(String::as_str).collect(),
+            _ => vec![""],
+        };
+
+        self.add::<Pod>(&mut objects, &namespaces).await?;
+        self.add::<Service>(&mut objects, &namespaces).await?;
+        self.add::<EndpointSlice>(&mut objects, &namespaces).await?;
+        self.add::<PodDisruptionBudget>(&mut objects, &namespaces).await?;
+        self.add::<Deployment>(&mut objects, &namespaces).await?;
+        self.add::<ReplicaSet>(&mut objects, &namespaces).await?;
+        self.add::<StatefulSet>(&mut objects, &namespaces).await?;
+        self.add::<PersistentVolumeClaim>(&mut objects, &namespaces).await?;
+        // A policy in any namespace may select these pods.
+        self.add::<NetworkPolicy>(&mut objects, &[""]).await?;
+        self.add::<VolumeAttachment>(&mut objects, &[""]).await?;
+        Ok(DrainSnapshot { objects, taken_over: self.is_taken_over(&namespaces).await? })
+    }
+
+    /// One Service, with its namespace's pods and slices. Nodes are left out if the user may not list them.
+    pub(crate) async fn service_objects(&self, namespace: &str, name: &str) -> Result<Objects, Error> {
+        let mut objects = Objects::default();
+        let missing = || Error::NotFound(format!("service {name:?} not found in namespace {namespace:?}"));
+        let service = if namespace.is_empty() { None } else { self.get::<Service>(namespace, name).await? };
+        objects.insert(service.ok_or_else(missing)?);
+        self.add::<Pod>(&mut objects, &[namespace]).await?;
+        self.add::<EndpointSlice>(&mut objects, &[namespace]).await?;
+        match self.add::<Node>(&mut objects, &[""]).await {
+            Ok(()) | Err(Error::Api { code: Some(403), .. }) => Ok(objects),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn add<T: Kind>(&self, objects: &mut Objects, namespaces: &[&str]) -> Result<(), Error> {
+        let lists =
+            stream::iter(namespaces).map(|namespace| self.list::<T>(namespace, ListParams::default()));
+        let found = lists.buffer_unordered(CONCURRENCY).try_concat().await?;
+        found.into_iter().for_each(|object| objects.insert(object));
+        Ok(())
+    }
+}

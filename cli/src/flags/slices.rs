@@ -1,0 +1,68 @@
+use sluice_files::Objects;
+use sluice_names::{MANAGED_BY, MANAGED_BY_SLUICE, MANAGED_BY_UPSTREAM};
+use sluice_proto::planner::v1;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "How the actuator was started (slices)")]
+pub(crate) struct SliceFlags {
+    /// Whose slices to plan [default: sluice.dev, or kube-controller-manager's where only it has published
+    /// the Service]
+    #[arg(long, value_name = "VALUE")]
+    managed_by: Option<String>,
+    /// The most endpoints in one slice
+    #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    max_endpoints_per_slice: u32,
+    /// What to do with a pod whose Node is unknown
+    #[arg(long, value_name = "RULE", default_value = "publish")]
+    missing_node: MissingNode,
+    /// A Multus network that Services may publish. Repeatable
+    #[arg(long = "network", value_name = "NAME=CIDR", value_parser = network)]
+    networks: Vec<v1::Network>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum MissingNode {
+    Publish,
+    Skip,
+}
+
+fn network(text: &str) -> Result<v1::Network, String> {
+    let (name, cidr) = text.split_once('=').ok_or("expected NAME=CIDR")?;
+    Ok(v1::Network { name: name.into(), cidr: cidr.into() })
+}
+
+impl SliceFlags {
+    /// A snapshot of each Service.
+    pub(crate) fn requests(&self, objects: &Objects, explain: bool) -> Vec<v1::PlanSlicesRequest> {
+        let missing_node = match self.missing_node {
+            MissingNode::Publish => v1::MissingNode::Publish,
+            MissingNode::Skip => v1::MissingNode::Skip,
+        };
+        let policy = v1::SlicePolicy {
+            max_endpoints_per_slice: self.max_endpoints_per_slice,
+            missing_node: missing_node.into(),
+            networks: self.networks.clone(),
+            explain,
+            ..Default::default()
+        };
+        let with_manager = |mut request: v1::PlanSlicesRequest| {
+            let managed_by = self.managed_by.clone().unwrap_or_else(|| present_manager(&request).into());
+            request.policy.get_or_insert_default().managed_by = managed_by;
+            request
+        };
+        objects.slice_requests(&policy).map(with_manager).collect()
+    }
+}
+
+/// On a stock cluster, the question is what a takeover would change, not what a second set would hold.
+fn present_manager(request: &v1::PlanSlicesRequest) -> &'static str {
+    let publishes = |manager: &str| {
+        request.slices.iter().any(|slice| slice.labels.get(MANAGED_BY).is_some_and(|by| by == manager))
+    };
+    let has_selector = request.service.as_ref().is_some_and(|service| !service.selector.is_empty());
+    if has_selector && publishes(MANAGED_BY_UPSTREAM) && !publishes(MANAGED_BY_SLUICE) {
+        MANAGED_BY_UPSTREAM
+    } else {
+        MANAGED_BY_SLUICE
+    }
+}

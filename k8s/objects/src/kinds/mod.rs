@@ -1,0 +1,59 @@
+//! Slim forms of Kubernetes objects. Each decodes only the fields that its message has, and converts to
+//! that message with `From`.
+//!
+//! One undecodable object would fail a whole list, so these accept anything that the API server can
+//! store. They drop most of an object: never write one back.
+
+mod budget;
+mod meta;
+mod network_policy;
+mod node;
+mod node_claim;
+mod pod;
+mod service;
+mod slice;
+mod volume;
+mod workload;
+
+pub use budget::PodDisruptionBudget;
+pub use meta::{Annotations, Metadata, Time};
+pub use network_policy::NetworkPolicy;
+pub use node::Node;
+pub use node_claim::NodeClaim;
+pub use pod::Pod;
+pub use service::Service;
+pub use slice::EndpointSlice;
+pub use volume::{PersistentVolumeClaim, VolumeAttachment};
+pub use workload::{Deployment, ReplicaSet, StatefulSet};
+
+/// A kind of Kubernetes object that Sluice reads.
+pub trait Object: serde::de::DeserializeOwned {
+    /// The API group: empty for the core group.
+    const GROUP: &'static str;
+    /// The version within the group.
+    const VERSION: &'static str;
+    /// The kind.
+    const KIND: &'static str;
+    /// The resource's name in URLs.
+    const PLURAL: &'static str;
+
+    /// The object's metadata.
+    fn metadata(&self) -> &Metadata;
+}
+
+/// Implements [`Object`] for a type that is named after its kind.
+macro_rules! object {
+    ($kind:ident, $group:literal, $version:literal, $plural:literal) => {
+        impl $crate::kinds::Object for $kind {
+            const GROUP: &'static str = $group;
+            const VERSION: &'static str = $version;
+            const KIND: &'static str = stringify!($kind);
+            const PLURAL: &'static str = $plural;
+
+            fn metadata(&self) -> &$crate::kinds::Metadata {
+                &self.metadata
+            }
+        }
+    };
+}
+pub(crate) use object;

@@ -1,0 +1,249 @@
+//! A Pod in Kubernetes' protobuf encoding, which costs the API server far less than JSON.
+//!
+//! The field numbers are those of `k8s.io/api/core/v1/generated.proto`. Text is read as bytes, because the API
+//! server stores invalid UTF-8 that reaches it as protobuf, and one such pod must not fail a whole list.
+
+use jiff::Timestamp;
+use prost::{DecodeError, Message, bytes::Bytes};
+use serde::de::IgnoredAny;
+use sluice_proto::planner::v1;
+
+use super::{ClaimSource, Container, Ip, Pod, Port, Spec, Status, Toleration, Volume};
+use crate::kinds::{
+    Annotations, Metadata, Time,
+    meta::{Condition, Protocol},
+};
+
+impl Pod {
+    /// Decodes a `k8s.io.api.core.v1.Pod`, already taken out of its envelope.
+    pub fn from_protobuf(encoded: Bytes) -> Result<Self, DecodeError> {
+        let WirePod { metadata, spec, status } = WirePod::decode(encoded)?;
+        Ok(Self { metadata: metadata.into(), spec: spec.into(), status: status.into() })
+    }
+}
+
+/// Declares messages, one field a line: `name: type = (what prost needs to know)`.
+macro_rules! messages {
+    ($($message:ident { $($field:ident: $type:ty = ($($prost:tt)*),)* })*) => {$(
+        #[derive(Clone, PartialEq, Message)]
+        struct $message {
+            $(#[prost($($prost)*)] $field: $type,)*
+        }
+    )*};
+}
+
+messages! {
+    WirePod {
+        metadata: WireMetadata = (message, required, tag = 1),
+        spec: WireSpec = (message, required, tag = 2),
+        status: WireStatus = (message, required, tag = 3),
+    }
+    WireMetadata {
+        name: Bytes = (bytes = "bytes", tag = 1),
+        namespace: Bytes = (bytes = "bytes", tag = 3),
+        uid: Bytes = (bytes = "bytes", tag = 5),
+        resource_version: Bytes = (bytes = "bytes", tag = 6),
+        generation: i64 = (int64, tag = 7),
+        creation_timestamp: WireTime = (message, required, tag = 8),
+        deletion_timestamp: WireTime = (message, required, tag = 9),
+        deletion_grace_period_seconds: Option<i64> = (int64, optional, tag = 10),
+        labels: Vec<WireEntry> = (message, repeated, tag = 11),
+        annotations: Vec<WireEntry> = (message, repeated, tag = 12),
+        owner_references: Vec<WireOwner> = (message, repeated, tag = 13),
+        finalizers: Vec<Bytes> = (bytes = "bytes", repeated, tag = 14),
+    }
+    WireTime {
+        seconds: Option<i64> = (int64, optional, tag = 1),
+    }
+    WireEntry {
+        key: Bytes = (bytes = "bytes", tag = 1),
+        value: Bytes = (bytes = "bytes", tag = 2),
+    }
+    WireOwner {
+        kind: Bytes = (bytes = "bytes", tag = 1),
+        name: Bytes = (bytes = "bytes", tag = 3),
+        uid: Bytes = (bytes = "bytes", tag = 4),
+        api_version: Bytes = (bytes = "bytes", tag = 5),
+        controller: Option<bool> = (bool, optional, tag = 6),
+        block_owner_deletion: Option<bool> = (bool, optional, tag = 7),
+    }
+    WireSpec {
+        volumes: Vec<WireVolume> = (message, repeated, tag = 1),
+        containers: Vec<WireContainer> = (message, repeated, tag = 2),
+        termination_grace_period_seconds: Option<i64> = (int64, optional, tag = 4),
+        node_name: Bytes = (bytes = "bytes", tag = 10),
+        hostname: Bytes = (bytes = "bytes", tag = 16),
+        subdomain: Bytes = (bytes = "bytes", tag = 17),
+        init_containers: Vec<WireContainer> = (message, repeated, tag = 20),
+        tolerations: Vec<WireToleration> = (message, repeated, tag = 22),
+        priority_class_name: Bytes = (bytes = "bytes", tag = 24),
+    }
+    WireVolume {
+        name: Bytes = (bytes = "bytes", tag = 1),
+        source: WireSource = (message, required, tag = 2),
+    }
+    WireSource {
+        empty_dir: Option<()> = (message, optional, tag = 2),
+        gce_persistent_disk: Option<()> = (message, optional, tag = 3),
+        aws_elastic_block_store: Option<()> = (message, optional, tag = 4),
+        iscsi: Option<()> = (message, optional, tag = 8),
+        persistent_volume_claim: Option<WireName> = (message, optional, tag = 10),
+        rbd: Option<()> = (message, optional, tag = 11),
+        cinder: Option<()> = (message, optional, tag = 13),
+        fc: Option<()> = (message, optional, tag = 17),
+        vsphere_volume: Option<()> = (message, optional, tag = 20),
+        azure_disk: Option<()> = (message, optional, tag = 22),
+        portworx_volume: Option<()> = (message, optional, tag = 24),
+        ephemeral: Option<()> = (message, optional, tag = 29),
+    }
+    WireName {
+        first_field: Bytes = (bytes = "bytes", tag = 1),
+    }
+    WireContainer {
+        ports: Vec<WirePort> = (message, repeated, tag = 6),
+        restart_policy: Bytes = (bytes = "bytes", tag = 24),
+    }
+    WirePort {
+        name: Bytes = (bytes = "bytes", tag = 1),
+        container_port: i32 = (int32, tag = 3),
+        protocol: Bytes = (bytes = "bytes", tag = 4),
+    }
+    WireToleration {
+        key: Bytes = (bytes = "bytes", tag = 1),
+        operator: Bytes = (bytes = "bytes", tag = 2),
+        value: Bytes = (bytes = "bytes", tag = 3),
+        effect: Bytes = (bytes = "bytes", tag = 4),
+    }
+    WireStatus {
+        phase: Bytes = (bytes = "bytes", tag = 1),
+        conditions: Vec<WireCondition> = (message, repeated, tag = 2),
+        pod_ip: Bytes = (bytes = "bytes", tag = 6),
+        start_time: WireTime = (message, required, tag = 7),
+        pod_ips: Vec<WireName> = (message, repeated, tag = 12),
+    }
+    WireCondition {
+        kind: Bytes = (bytes = "bytes", tag = 1),
+        status: Bytes = (bytes = "bytes", tag = 2),
+        last_transition_time: WireTime = (message, required, tag = 4),
+    }
+}
+
+fn text(bytes: Bytes) -> String {
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+/// An unset time is an empty message.
+fn time(time: WireTime) -> Option<Time> {
+    let nearest = |seconds| if seconds < 0 { Timestamp::UNIX_EPOCH } else { Timestamp::MAX };
+    time.seconds.map(|seconds| Time(Timestamp::from_second(seconds).unwrap_or_else(|_| nearest(seconds))))
+}
+
+impl From<WireMetadata> for Metadata {
+    fn from(wire: WireMetadata) -> Self {
+        let pair = |entry: WireEntry| (text(entry.key), text(entry.value));
+        let is_read = |entry: &WireEntry| str::from_utf8(&entry.key).is_ok_and(Annotations::keeps);
+        let any_dropped = !wire.annotations.iter().all(is_read);
+        let kept = wire.annotations.into_iter().filter(is_read).map(pair).collect();
+        let owner = |owner: WireOwner| v1::OwnerRef {
+            api_version: text(owner.api_version),
+            kind: text(owner.kind),
+            name: text(owner.name),
+            uid: text(owner.uid),
+            controller: owner.controller,
+            block_owner_deletion: owner.block_owner_deletion,
+        };
+        Self {
+            namespace: text(wire.namespace),
+            name: text(wire.name),
+            uid: text(wire.uid),
+            resource_version: text(wire.resource_version),
+            generation: wire.generation,
+            labels: wire.labels.into_iter().map(pair).collect(),
+            annotations: Annotations { kept, any_dropped },
+            creation_timestamp: time(wire.creation_timestamp),
+            deletion_timestamp: time(wire.deletion_timestamp),
+            deletion_grace_period_seconds: wire.deletion_grace_period_seconds,
+            finalizers: wire.finalizers.into_iter().map(text).collect(),
+            owner_references: wire.owner_references.into_iter().map(owner).collect(),
+            ..Self::default()
+        }
+    }
+}
+
+impl From<WireSpec> for Spec {
+    fn from(wire: WireSpec) -> Self {
+        let toleration = |wire: WireToleration| Toleration {
+            key: text(wire.key),
+            operator: text(wire.operator),
+            value: text(wire.value),
+            effect: text(wire.effect),
+        };
+        Self {
+            node_name: text(wire.node_name),
+            hostname: text(wire.hostname),
+            subdomain: text(wire.subdomain),
+            containers: wire.containers.into_iter().map(Into::into).collect(),
+            init_containers: wire.init_containers.into_iter().map(Into::into).collect(),
+            termination_grace_period_seconds: wire.termination_grace_period_seconds,
+            priority_class_name: text(wire.priority_class_name),
+            tolerations: wire.tolerations.into_iter().map(toleration).collect(),
+            volumes: wire.volumes.into_iter().map(Into::into).collect(),
+        }
+    }
+}
+
+impl From<WireContainer> for Container {
+    fn from(wire: WireContainer) -> Self {
+        let port = |wire: WirePort| Port {
+            name: text(wire.name),
+            protocol: match &wire.protocol[..] {
+                b"UDP" => Protocol::Udp,
+                b"SCTP" => Protocol::Sctp,
+                _ => Protocol::Tcp,
+            },
+            container_port: wire.container_port,
+        };
+        Self { ports: wire.ports.into_iter().map(port).collect(), restart_policy: text(wire.restart_policy) }
+    }
+}
+
+impl From<WireVolume> for Volume {
+    fn from(WireVolume { name, source }: WireVolume) -> Self {
+        let disks = [
+            source.gce_persistent_disk,
+            source.aws_elastic_block_store,
+            source.iscsi,
+            source.rbd,
+            source.cinder,
+            source.fc,
+            source.vsphere_volume,
+            source.azure_disk,
+            source.portworx_volume,
+        ];
+        let claim = |claim: WireName| ClaimSource { claim_name: text(claim.first_field) };
+        Self {
+            name: text(name),
+            persistent_volume_claim: source.persistent_volume_claim.map(claim),
+            ephemeral: source.ephemeral.map(|()| IgnoredAny),
+            empty_dir: source.empty_dir.map(|()| IgnoredAny),
+            disk: disks.contains(&Some(())).then_some(IgnoredAny),
+        }
+    }
+}
+
+impl From<WireStatus> for Status {
+    fn from(wire: WireStatus) -> Self {
+        let condition = |wire: WireCondition| Condition {
+            r#type: text(wire.kind),
+            status: text(wire.status),
+            last_transition_time: time(wire.last_transition_time),
+        };
+        Self {
+            phase: text(wire.phase),
+            conditions: wire.conditions.into_iter().map(condition).collect(),
+            pod_ip: text(wire.pod_ip),
+            pod_ips: wire.pod_ips.into_iter().map(|ip| Ip { ip: text(ip.first_field) }).collect(),
+            start_time: time(wire.start_time),
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Kubernetes objects to Sluice's messages, and plans to Kubernetes requests.
+//!
+//! Shared by Sluice's own programs. Its items are not part of the compatibility promise.
+
+mod kinds;
+pub mod requests;
+pub mod time;
+
+pub use kinds::*;

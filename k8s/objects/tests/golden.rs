@@ -1,0 +1,58 @@
+//! The cases in proto/golden, which the Go converters must pass too.
+
+#![allow(clippy::unwrap_used, reason = "tests")]
+
+use std::{fmt::Debug, fs, path::Path};
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use sluice_objects as objects;
+use sluice_objects::requests::slice_request;
+use sluice_proto::planner::v1;
+
+fn cases(folder: &str) -> Vec<Value> {
+    let files =
+        fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../proto/golden").join(folder)).unwrap();
+    let read = |file: fs::DirEntry| serde_json::from_slice(&fs::read(file.path()).unwrap()).unwrap();
+    let cases: Vec<_> = files.map(Result::unwrap).map(read).collect();
+    assert!(!cases.is_empty(), "no golden files in {folder}");
+    cases
+}
+
+fn decode<T: DeserializeOwned>(value: &Value) -> T {
+    T::deserialize(value).unwrap()
+}
+
+fn check<T: DeserializeOwned + Into<M>, M: DeserializeOwned + PartialEq + Debug>(case: &Value) {
+    assert_eq!(decode::<T>(&case["object"]).into(), decode::<M>(&case["message"]));
+}
+
+#[test]
+fn objects_convert_to_the_golden_messages() {
+    for case in cases("objects") {
+        match case["object"]["kind"].as_str().unwrap() {
+            "Service" => check::<objects::Service, v1::Service>(&case),
+            "EndpointSlice" => check::<objects::EndpointSlice, v1::EndpointSlice>(&case),
+            "Pod" => check::<objects::Pod, v1::Pod>(&case),
+            "Node" => check::<objects::Node, v1::Node>(&case),
+            "Deployment" => check::<objects::Deployment, v1::Workload>(&case),
+            "ReplicaSet" => check::<objects::ReplicaSet, v1::Workload>(&case),
+            "StatefulSet" => check::<objects::StatefulSet, v1::Workload>(&case),
+            "PodDisruptionBudget" => check::<objects::PodDisruptionBudget, v1::Budget>(&case),
+            "NetworkPolicy" => check::<objects::NetworkPolicy, v1::NetworkPolicy>(&case),
+            "PersistentVolumeClaim" => check::<objects::PersistentVolumeClaim, v1::VolumeClaim>(&case),
+            "VolumeAttachment" => check::<objects::VolumeAttachment, v1::VolumeAttachment>(&case),
+            kind => panic!("no converter for {kind}"),
+        }
+    }
+}
+
+#[test]
+fn writes_become_the_golden_requests() {
+    for case in cases("writes") {
+        let request = slice_request(&decode(&case["write"]), &[]).unwrap();
+        let body: Value = serde_json::from_str(&request.body).unwrap();
+        let name = body["metadata"]["name"].as_str().or(request.path.rsplit('/').next());
+        assert_eq!(json!({"method": request.method, "name": name, "body": body}), case["request"]);
+    }
+}

@@ -1,8 +1,0 @@
-//! Kubernetes objects to Sluice's messages, and plans to Kubernetes requests.
-//!
-//! Shared by Sluice's own programs. Its items are not part of the compatibility promise.
-
-pub mod input;
-pub mod objects;
-pub mod requests;
-pub mod time;

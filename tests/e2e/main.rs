@@ -1,0 +1,12 @@
+//! Sluice's programs as real processes, against real API servers. It is one binary, so that it is linked once.
+
+mod api;
+mod cli;
+mod deploy;
+mod faults;
+mod harness;
+mod operations;
+mod parity;
+mod planner;
+mod slices;
+mod termination;

@@ -1,0 +1,158 @@
+//! Two real nodes, `n1` and `n2`, whose pods run and serve through ClusterIPs. There is no cluster DNS.
+//!
+//! It works only under `scripts/isolate.sh`.
+
+mod app;
+mod image;
+mod machine;
+mod traffic;
+
+use std::net::IpAddr;
+use std::ops::Deref;
+
+pub use app::{App, Workload, web_server};
+pub use image::Image;
+use k8s_openapi::api::core::v1::{Node, Pod, ServiceAccount};
+use machine::{Machine, POD_RANGE};
+use serde_json::json;
+use sluice_names::CONDITIONS;
+pub use traffic::{Tally, Traffic, fetch};
+
+use crate::{Cluster, ClusterOptions, Launch, Namespace, Process, check, eventually, tool};
+
+/// Upstream's EndpointSlice controller is left out, for a test to start if it wants it.
+const CONTROLLERS: &str = "*,-endpointslice-controller";
+
+/// A cluster with kubelets, containerd and kube-proxy. It derefs to its [`Cluster`].
+pub struct RealNodes {
+    machines: [Machine; 2],
+    _daemons: [Process; 3],
+    cluster: Cluster,
+}
+
+impl RealNodes {
+    pub async fn start() -> Self {
+        let ip: IpAddr = std::env::var("SLUICE_ISOLATED_IP")
+            .expect("real kubelets would change this machine: run this through `make test-nodes`")
+            .parse()
+            .expect("SLUICE_ISOLATED_IP is an address");
+        // The strictest clusters have this plugin, so Sluice's RBAC must satisfy it.
+        let api_server_args = vec!["--enable-admission-plugins=OwnerReferencesPermissionEnforcement".into()];
+        let options = ClusterOptions { api_server_args, pod_facing_ip: Some(ip), ..Default::default() };
+        let cluster = Cluster::start_with(options).await;
+        let (controllers, scheduler) = (cluster.controller_manager(CONTROLLERS, &[]), cluster.scheduler());
+        let machines = [Machine::start("n1", ip, &cluster).await, Machine::start("n2", ip, &cluster).await];
+        let nodes = Self { machines, _daemons: [controllers, scheduler, kube_proxy(&cluster)], cluster };
+        nodes.load(&Image::busybox()).await;
+        nodes.schedulable().await;
+        nodes
+    }
+
+    /// Puts an image on both nodes.
+    pub async fn load(&self, image: &Image) {
+        let archive = image.archive().await;
+        futures::future::join_all(self.machines.iter().map(|machine| machine.load(&archive))).await;
+    }
+
+    /// To stop and start one node's kubelet. Its containers run on without it.
+    pub fn kubelet_of(&self, node: &str) -> &Process {
+        &self.machines.iter().find(|machine| machine.name == node).expect("the nodes are n1 and n2").kubelet
+    }
+
+    /// A new namespace that admits pods.
+    pub async fn namespace(&self, prefix: &str) -> Namespace {
+        let ns = self.cluster.namespace(prefix).await;
+        eventually("the namespace has a service account", async || {
+            check!(ns.find::<ServiceAccount>("default").await.is_some());
+            Ok(())
+        })
+        .await;
+        ns
+    }
+
+    /// Keeps `n2` cordoned during `work`, so that new pods land on `n1`.
+    pub async fn on_n1<T>(&self, work: impl Future<Output = T>) -> T {
+        self.patch::<Node>("n2", json!({"spec": {"unschedulable": true}})).await;
+        let result = work.await;
+        self.patch::<Node>("n2", json!({"spec": {"unschedulable": null}})).await;
+        self.schedulable().await;
+        result
+    }
+
+    /// Asks Sluice to drain a node.
+    pub async fn start_drain(&self, node: &str) {
+        self.annotate::<Node>(node, "sluice.dev/drain", "true").await;
+    }
+
+    /// Waits for Sluice to call a node drained.
+    pub async fn drained(&self, node: &str) {
+        eventually(&format!("{node} is drained"), async || {
+            let conditions = self.get::<Node>(node).await.status.and_then(|status| status.conditions);
+            let drained = conditions.into_iter().flatten().find(|condition| condition.type_ == "Drained");
+            check!(drained.as_ref().is_some_and(|drained| drained.status == "True"), "{drained:?}");
+            Ok(())
+        })
+        .await;
+    }
+
+    /// Removes what an earlier test left, even one that failed. No actuator may be running.
+    pub async fn reset(&self) {
+        if !self.kubelet_of("n1").is_running() {
+            self.kubelet_of("n1").respawn();
+        }
+        let workloads = "deployments,statefulsets,jobs,poddisruptionbudgets";
+        self.kubectl(&["delete", workloads, "--all", "--all-namespaces", "--wait=false"]).stdout().await;
+        for machine in &self.machines {
+            let clean = json!({
+                "metadata": {"annotations": null, "finalizers": null},
+                "spec": {"unschedulable": null, "taints": null},
+            });
+            self.patch::<Node>(machine.name, clean).await;
+            // The kubelet writes its own conditions again, but would keep Sluice's.
+            let status = self.get::<Node>(machine.name).await.status.unwrap_or_default();
+            let conditions = status.conditions.into_iter().flatten();
+            let kubelets: Vec<_> =
+                conditions.filter(|condition| !CONDITIONS.contains(&&*condition.type_)).collect();
+            self.patch_status::<Node>(machine.name, json!({"conditions": kubelets})).await;
+        }
+        eventually("earlier pods are gone", async || {
+            let pods = self.list::<Pod>("").await;
+            check!(pods.is_empty(), "{:?} is not", pods[0].metadata.name);
+            Ok(())
+        })
+        .await;
+        self.schedulable().await;
+    }
+
+    async fn schedulable(&self) {
+        eventually("both nodes take pods", async || {
+            let nodes = self.list::<Node>("").await;
+            check!(nodes.len() == self.machines.len(), "{} have registered", nodes.len());
+            for spec in nodes.into_iter().filter_map(|node| node.spec) {
+                check!(spec.taints.is_none(), "{:?}", spec.taints);
+            }
+            Ok(())
+        })
+        .await;
+    }
+}
+
+impl Deref for RealNodes {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
+}
+
+/// The nodes share a network namespace, so one kube-proxy serves both.
+fn kube_proxy(cluster: &Cluster) -> Process {
+    Launch::new(tool("kube-proxy"))
+        .flag("kubeconfig", cluster.kubeconfig())
+        .flag("cluster-cidr", POD_RANGE)
+        .args(["--proxy-mode=nftables", "--hostname-override=n1", "--oom-score-adj=0"])
+        // Zeros leave the machine's connection tracking settings alone.
+        .arg("--conntrack-max-per-core=0")
+        .args(["--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0"])
+        .spawn()
+}
