@@ -33,7 +33,7 @@ demo: rust ## Show Sluice on a throwaway control plane; STAY=1 keeps it up
 
 test: lint test-rust test-go ## Lint, then run the unit and end-to-end tests
 
-lint: rust ## Check format, lints, licences and the core's dependencies
+lint: rust ## Check format, lints, licences, imports and the core's dependencies
 	$(TOOLS) buf go gofmt shellcheck cargo-deny python3
 	cargo fmt --all --check
 	buf lint
@@ -42,7 +42,9 @@ lint: rust ## Check format, lints, licences and the core's dependencies
 	gofmt -l proto/go tests/bench/load | (! grep .)
 	for module in $(GO_MODULES) tests/bench/load/upstream; do go -C $$module vet ./...; done
 	proto/go/check-stubs.sh
-	proto/python/run.sh -m mypy --strict proto/python/example.py
+	proto/python/run.sh -m mypy --strict proto/python/example.py scripts/*.py
+	python3 scripts/test_check_imports.py --quiet
+	python3 scripts/check_imports.py
 	scripts/check-core-is-pure.sh
 	cargo-deny --locked check --hide-inclusion-graph licenses bans sources
 	cargo clippy $(WORKSPACE) --all-targets --test nodes --features sluice-fuzz/targets -- -D warnings
