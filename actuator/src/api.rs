@@ -1,10 +1,9 @@
 //! Single requests to the API server. Each has a deadline and is tried once: retries belong to the queue.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
-use http_body_util::BodyExt;
 use hyper_util::{
     client::legacy::{self, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
@@ -21,7 +20,10 @@ use sluice_objects::requests::Request;
 use tower::{BoxError, ServiceBuilder};
 use tracing::{Instrument, info_span};
 
-use crate::{leader::Leadership, watch::Slim};
+use crate::{
+    outside::{Outside, SendError},
+    watch::Slim,
+};
 
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -60,8 +62,7 @@ pub(crate) fn connect(mut config: Config) -> Result<Client, kube::Error> {
 
 #[derive(Clone)]
 pub(crate) struct Api {
-    client: Client,
-    leadership: Leadership,
+    outside: Arc<dyn Outside>,
 }
 
 /// The body of a successful response.
@@ -77,38 +78,34 @@ pub(crate) enum ApiError {
     /// Says where but not what, since the text may be a pod's.
     #[error("the API server's answer is unreadable at byte {}", .0.column())]
     Unreadable(serde_json::Error),
-    #[error("not sent, since this actuator is not the leader")]
-    NotLeading,
+    /// A write that ends this way has had no effect.
+    #[error("not sent to the API server: {}", causes(.0.as_ref()))]
+    NotSent(BoxError),
 }
 
 impl Api {
-    pub(crate) fn new(client: Client, leadership: Leadership) -> Self {
-        Self { client, leadership }
-    }
-
-    /// For the one write that does not go to the API server: ending an instance.
-    pub(crate) fn is_leading(&self) -> bool {
-        self.leadership.is_held()
+    pub(crate) fn new(outside: Arc<dyn Outside>) -> Self {
+        Self { outside }
     }
 
     /// Sends a write, and asks for only the object's metadata back.
     ///
     /// Every write goes through here, so none leaves once the lease is lost.
     pub(crate) async fn write(&self, request: Request) -> Result<Answer, ApiError> {
-        if !self.leadership.is_held() {
-            return Err(ApiError::NotLeading);
+        if !self.outside.is_leading() {
+            return Err(not_sent("this actuator is not the leader"));
         }
         let span = info_span!("write", method = request.method, path = request.path);
         // Looking for unknown fields would have the API server parse each body a second time.
         let uri = request.path + if request.method == "DELETE" { "" } else { "?fieldValidation=Ignore" };
         let head = http::Request::builder().method(request.method).uri(uri).header(ACCEPT, METADATA_ONLY);
         let request = head.header(CONTENT_TYPE, request.content_type).body(request.body.into_bytes());
-        self.send(request.map_err(unanswered)?).instrument(span).await
+        self.send(request.map_err(not_sent)?).instrument(span).await
     }
 
     /// Reads one object from the API server itself, not from a cache.
     pub(crate) async fn get<T: Object>(&self, namespace: &str, name: &str) -> Result<Option<T>, ApiError> {
-        let request = url::<T>(namespace).get(name, &Default::default()).map_err(unanswered)?;
+        let request = url::<T>(namespace).get(name, &Default::default()).map_err(not_sent)?;
         match self.send(request).await {
             Err(error) if error.code() == Some(404) => Ok(None),
             answer => answer?.decode().map(Some),
@@ -126,18 +123,18 @@ impl Api {
             metadata: kube::core::ListMeta,
             items: Option<Vec<T>>,
         }
-        let request = url::<T>(namespace).list(&which).map_err(unanswered)?;
+        let request = url::<T>(namespace).list(&which).map_err(not_sent)?;
         let list: List<T> = self.send(request).await?.decode()?;
         Ok((list.items.unwrap_or_default(), list.metadata.resource_version.unwrap_or_default()))
     }
 
     async fn send(&self, request: http::Request<Vec<u8>>) -> Result<Answer, ApiError> {
-        let exchange = async {
-            let (head, body) = self.client.send(request.map(Body::from)).await?.into_parts();
-            Ok::<_, kube::Error>((head, body.collect().await?.to_bytes()))
+        let (head, body) = match tokio::time::timeout(REQUEST_TIMEOUT, self.outside.send(request)).await {
+            Ok(Ok(response)) => response.into_parts(),
+            Ok(Err(SendError::NotSent(error))) => return Err(ApiError::NotSent(error)),
+            Ok(Err(SendError::Unanswered(error))) => return Err(ApiError::Unanswered(error)),
+            Err(late) => return Err(ApiError::Unanswered(late.into())),
         };
-        let (head, body) =
-            tokio::time::timeout(REQUEST_TIMEOUT, exchange).await.map_err(unanswered)?.map_err(unanswered)?;
         if head.status.is_success() {
             return Ok(Answer(body));
         }
@@ -195,8 +192,8 @@ fn url<T: Object>(namespace: &str) -> Url {
     Url::new(Slim::<T>::url_path(&(), Some(namespace).filter(|namespace| !namespace.is_empty())))
 }
 
-fn unanswered(error: impl Into<BoxError>) -> ApiError {
-    ApiError::Unanswered(error.into())
+fn not_sent(error: impl Into<BoxError>) -> ApiError {
+    ApiError::NotSent(error.into())
 }
 
 /// An error with its innermost cause, which is where "connection refused" hides.

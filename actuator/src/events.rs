@@ -4,17 +4,17 @@ use std::{
     collections::HashMap,
     hash::BuildHasher,
     sync::{Arc, Mutex},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use jiff::Timestamp;
 use serde_json::json;
 use sluice_objects::requests::{JSON, Request};
 use sluice_proto::planner::v1::{Note, ObjectRef, Severity};
-use tokio::sync::mpsc;
+use tokio::{sync::mpsc, time::Instant};
 use tracing::debug;
 
-use crate::api::Api;
+use crate::{api::Api, outside::Outside};
 
 /// The API server keeps an Event for an hour, so one that is still true is said again before that.
 const REPEAT_AFTER: Duration = Duration::from_secs(30 * 60);
@@ -27,6 +27,7 @@ const LONGEST_MESSAGE: usize = 1024;
 pub(crate) struct Events {
     outbox: mpsc::Sender<(u64, Request)>,
     sent: Arc<Mutex<Sent>>,
+    outside: Arc<dyn Outside>,
 }
 
 /// When each Event, by its hash, was last sent.
@@ -38,9 +39,10 @@ struct Sent {
 
 impl Events {
     /// The handle, and the task that sends what it is given. The task ends when every handle has gone.
-    pub(crate) fn new(api: Api) -> (Self, impl Future<Output = ()>) {
+    pub(crate) fn new(outside: Arc<dyn Outside>) -> (Self, impl Future<Output = ()>) {
         let (outbox, mut inbox) = mpsc::channel(BACKLOG);
-        let events = Self { outbox, sent: Arc::default() };
+        let api = Api::new(outside.clone());
+        let events = Self { outbox, sent: Arc::default(), outside };
         let sent = events.sent.clone();
         let sender = async move {
             while let Some((hash, request)) = inbox.recv().await {
@@ -81,7 +83,8 @@ impl Events {
         if sent.at.get(&hash).is_some_and(|at| at.elapsed() < REPEAT_AFTER) {
             return;
         }
-        if self.outbox.try_send((hash, request(object, r#type, reason, message))).is_ok() {
+        if self.outbox.try_send((hash, request(object, r#type, reason, message, self.outside.now()))).is_ok()
+        {
             sent.remember(hash);
         }
     }
@@ -97,13 +100,12 @@ impl Sent {
     }
 }
 
-fn request(object: &ObjectRef, r#type: &str, reason: &str, message: &str) -> Request {
+fn request(object: &ObjectRef, r#type: &str, reason: &str, message: &str, now: Timestamp) -> Request {
     // A cluster-scoped object's Events live in `default`.
     let namespace = if object.namespace.is_empty() { "default" } else { &object.namespace };
     // kubectl prints a message as it is, so it must not hold terminal escapes.
     let message = message[..message.floor_char_boundary(LONGEST_MESSAGE)].replace(char::is_control, " ");
     let prefix = object.name[..object.name.floor_char_boundary(200)].trim_end_matches(['-', '.']);
-    let now = Timestamp::now();
     let body = json!({
         "apiVersion": "v1",
         "kind": "Event",

@@ -3,16 +3,19 @@
 //! `watch` feeds the [`index`] through [`state`]. [`slices`] turns what changed into snapshots, gets plans
 //! from `planner`, and writes through `api`; [`termination`] does the same for drains.
 //!
-//! The public modules are the ones free of I/O, which the simulation drives. They are not part of the
-//! compatibility promise.
+//! [`work()`] runs both, and does all its I/O through [`outside`]. The simulation calls it too, which is why
+//! some modules are public. They are not part of the compatibility promise.
 
 mod api;
 mod args;
 mod events;
 pub mod index;
 mod leader;
+mod live;
 mod metrics;
+pub mod outside;
 mod planner;
+mod provider;
 pub mod queue;
 mod run;
 pub mod slices;
@@ -20,6 +23,8 @@ pub mod state;
 pub mod termination;
 mod uninstall;
 mod watch;
+mod work;
 
 pub use args::Args;
 pub use run::{Error, run};
+pub use work::work;

@@ -35,6 +35,9 @@ pub(crate) fn histograms(name: &str, help: &str, labels: &[&str], buckets: &[f64
 
 fn register<M: Collector + Clone + 'static>(metric: prometheus::Result<M>) -> M {
     let metric = metric.expect("a valid metric");
-    prometheus::register(Box::new(metric.clone())).expect("a metric is registered once");
-    metric
+    match prometheus::register(Box::new(metric.clone())) {
+        // The simulation runs many actuators in one process. Only the first one's metrics are served.
+        Ok(()) | Err(prometheus::Error::AlreadyReg) => metric,
+        Err(error) => panic!("two metrics clash: {error}"),
+    }
 }

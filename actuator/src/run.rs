@@ -1,21 +1,20 @@
 //! Starts the actuator's tasks and ends them.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use kube::{Config, config::KubeConfigOptions};
 use sluice_runtime::{admin, shutdown, telemetry};
 use tracing::info;
 
 use crate::{
-    Args,
-    api::{self, Api},
-    events::Events,
+    Args, api,
     leader::{Deposed, Election},
+    live::Live,
     planner::{self, Planner},
-    slices::Publisher,
+    provider::Provider,
     state::{Shared, State},
-    termination::Drainer,
     uninstall, watch,
+    work::work,
 };
 
 /// How long writes in flight get to finish after SIGTERM.
@@ -57,30 +56,18 @@ pub async fn run(args: Args) -> Result<(), Error> {
         return uninstall::run(&args, client, stop).await;
     }
     let election = Election::new(&client, &args.election);
-    let api = Api::new(client.clone(), election.leadership());
-    let planner = Planner::new(&args.planner, &client)?;
+    let outside = Arc::new(Live {
+        client: client.clone(),
+        leadership: election.leadership(),
+        planner: Some(Planner::new(&args.planner, &client)?),
+        provider: args.drains.instance_provider.clone().map(Provider::new),
+    });
     let state = Shared::new(State::new(settings).with_drains(args.drains.settings()));
-    let (events, send_events) = Events::new(api.clone());
-    let drainer = Drainer::new(
-        state.clone(),
-        client.clone(),
-        api.clone(),
-        Some(planner.clone()),
-        events.clone(),
-        &args.drains,
-    );
-    let publisher = Publisher::new(state.clone(), api, planner, events);
 
     let readiness = admin::Readiness::default();
     admin::spawn(args.admin_listen, readiness.clone()).await?;
 
-    let work = async {
-        tokio::join!(
-            publisher.run(args.slices.audit_interval, stop.clone()),
-            drainer.run(stop.clone()),
-            send_events
-        );
-    };
+    let work = work(state.clone(), outside, args.slices.audit_interval, stop.clone());
     let lead = async {
         if stop.run_until_cancelled(state.synced()).await.is_none() {
             return Ok(());

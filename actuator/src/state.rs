@@ -1,12 +1,12 @@
 //! All that the actuator knows. Watch events enter here; it does no I/O and is told the time.
 
-use std::{
-    sync::{Arc, Mutex, MutexGuard},
-    time::Instant,
-};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use sluice_proto::planner::v1;
-use tokio::sync::{Notify, SetOnce};
+use tokio::{
+    sync::{Notify, SetOnce},
+    time::Instant,
+};
 
 use crate::{
     index::{Change, Index, Pod, Slice},

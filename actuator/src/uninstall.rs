@@ -1,19 +1,19 @@
 //! `--uninstall`: leaves the cluster as if Sluice had never drained anything in it.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use crate::{
     Args, Error,
-    api::Api,
-    events::Events,
     leader::Leadership,
+    live::Live,
+    provider::Provider,
     slices::{Mode, Settings},
     state::{Shared, State},
-    termination::Drainer,
     watch,
+    work::work,
 };
 
 const PATIENCE: Duration = Duration::from_secs(240);
@@ -22,12 +22,15 @@ const PATIENCE: Duration = Duration::from_secs(240);
 pub(crate) async fn run(args: &Args, client: kube::Client, stop: CancellationToken) -> Result<(), Error> {
     let no_slices = Settings { mode: Mode::None, ..args.slices.settings() };
     let state = Shared::new(State::new(no_slices).with_drains(args.drains.settings()));
-    let api = Api::new(client.clone(), Leadership::ALWAYS);
-    let (events, send_events) = Events::new(api.clone());
-    let drainer = Drainer::new(state.clone(), client.clone(), api, None, events, &args.drains);
+    let outside = Arc::new(Live {
+        client: client.clone(),
+        leadership: Leadership::ALWAYS,
+        planner: None,
+        provider: args.drains.instance_provider.clone().map(Provider::new),
+    });
     let work = async {
         state.synced().await;
-        tokio::join!(drainer.run(CancellationToken::new()), send_events);
+        work(state.clone(), outside, args.slices.audit_interval, CancellationToken::new()).await;
     };
     tokio::select! {
         () = work => {

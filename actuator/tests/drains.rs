@@ -1,6 +1,6 @@
 //! The drain tracker and its guard, driven by hand: apply an event, look at the next pass.
 
-use std::time::Instant;
+use tokio::time::Instant;
 
 use jiff::Timestamp;
 use sluice_actuator::{

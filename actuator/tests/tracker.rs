@@ -1,6 +1,6 @@
 //! From watch events to snapshots, with no I/O: apply an object, look at the result.
 
-use std::{collections::BTreeMap, time::Instant};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use sluice_actuator::{
@@ -10,6 +10,7 @@ use sluice_actuator::{
 };
 use sluice_names as names;
 use sluice_proto::planner::v1::{self, Scope, SliceOperation};
+use tokio::time::Instant;
 
 struct Actuator {
     state: State,

@@ -1,12 +1,9 @@
 //! Nodes by name, and the names of those that have left.
 
-use std::{
-    collections::BTreeMap,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use sluice_proto::planner::v1;
+use tokio::time::Instant;
 
 use super::{Change, Diff, Name, Pods, Relist};
 

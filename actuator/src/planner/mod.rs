@@ -40,8 +40,9 @@ pub(crate) struct Planner {
     fallback: bool,
 }
 
+/// Why there is no plan.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum PlannerError {
+pub enum PlannerError {
     #[error("{}", call::describe(.0))]
     Call(#[from] Status),
     #[error("invalid snapshot: {0}")]

@@ -3,12 +3,10 @@
 //! Two controllers that undo each other's writes flood every proxy in the cluster. While upstream writes,
 //! it keeps the slices right by itself; once it has been silent for [`SILENCE`], we catch up.
 
-use std::{
-    collections::BTreeSet,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
+use tokio::time::Instant;
 
 use crate::index::Key;
 

@@ -5,10 +5,11 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use sluice_proto::planner::v1::{self, SliceOperation};
+use tokio::time::Instant;
 
 use super::Snapshot;
 use crate::index::Key;

@@ -3,13 +3,13 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
-    time::Instant,
 };
 
 use sluice_names as names;
 use sluice_objects as objects;
 use sluice_objects::time;
 use sluice_proto::planner::v1::{self, Scope, service_port::Target};
+use tokio::time::Instant;
 
 use super::{Mode, Removals, Settings, ownership::Claim, refusals::Refusals, tracker::Pending};
 use crate::index::{Index, Key, Pod, Service, Slice};

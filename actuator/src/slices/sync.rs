@@ -1,9 +1,6 @@
 //! Runs the syncs: snapshot, plan, write.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
 use kube::api::ListParams;
@@ -12,7 +9,10 @@ use sluice_objects as objects;
 use sluice_objects::requests::{Request, RequestError};
 use sluice_proto::planner::v1::{self, SliceOperation};
 use sluice_runtime::telemetry;
-use tokio::{task::JoinSet, time::MissedTickBehavior};
+use tokio::{
+    task::JoinSet,
+    time::{Instant, MissedTickBehavior},
+};
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, debug, error, info, info_span, warn};
 
@@ -21,7 +21,7 @@ use crate::{
     api::{Api, ApiError},
     events::Events,
     index::{Key, Slice},
-    planner::{Planner, PlannerError},
+    outside::{Outside, PlannerError},
     state::{Shared, State},
 };
 
@@ -32,7 +32,7 @@ const CONFIRMATIONS_AT_ONCE: usize = 8;
 pub(crate) struct Publisher {
     state: Shared,
     api: Api,
-    planner: Planner,
+    outside: Arc<dyn Outside>,
     events: Events,
     metrics: Metrics,
 }
@@ -54,15 +54,15 @@ enum SyncError {
 }
 
 impl Publisher {
-    pub(crate) fn new(state: Shared, api: Api, planner: Planner, events: Events) -> Self {
-        Self { state, api, planner, events, metrics: Metrics::register() }
+    pub(crate) fn new(state: Shared, api: Api, outside: Arc<dyn Outside>, events: Events) -> Self {
+        Self { state, api, outside, events, metrics: Metrics::register() }
     }
 
     /// Syncs Services until `stop`, then lets the syncs in flight end.
     pub(crate) async fn run(self, audit_interval: Duration, stop: CancellationToken) {
         let this = Arc::new(self);
         let mut syncs = JoinSet::new();
-        let mut audits = tokio::time::interval_at((Instant::now() + audit_interval).into(), audit_interval);
+        let mut audits = tokio::time::interval_at(Instant::now() + audit_interval, audit_interval);
         audits.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let next_due = {
@@ -79,7 +79,7 @@ impl Publisher {
                 () = stop.cancelled() => break,
                 Some(ended) = syncs.join_next() => ended.expect("a sync panicked"),
                 () = this.state.slice_work() => {}
-                () = tokio::time::sleep_until(next_due.into()) => {}
+                () = tokio::time::sleep_until(next_due) => {}
                 _ = audits.tick() => {
                     let State { index, slices, .. } = &mut *this.state.lock();
                     slices.audit(index);
@@ -157,9 +157,9 @@ impl Publisher {
     ) -> Result<Outcome, SyncError> {
         let key = &snapshot.key.clone();
         if let Some(since) = snapshot.changed_since() {
-            telemetry::record_wait("watch_event", since);
+            telemetry::record_wait("watch_event", since.into_std());
         }
-        let plan = self.planner.plan_slices(request).await?;
+        let plan = self.outside.plan_slices(request).await?;
         let requests = snapshot.requests(&plan)?;
         if self.state.lock().slices.settings().mode == Mode::Shadow {
             self.state.lock().slices.shadow().compare(snapshot, &plan, Instant::now());

@@ -1,11 +1,12 @@
 //! The tracker's decisions, on virtual time and with the real core.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use sluice_names as names;
 use sluice_plan::plan_slices;
 use sluice_proto::planner::v1;
+use tokio::time::Instant;
 
 use super::{Mode, Outcome, Settings, rival::SILENCE};
 use crate::{

@@ -6,12 +6,13 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use jiff::Timestamp;
 use sluice_names::MANAGED_BY_UPSTREAM;
 use sluice_proto::planner::v1;
+use tokio::time::Instant;
 
 use super::{
     Mode, Removals, Settings, Shadow, Snapshot,

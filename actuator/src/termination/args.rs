@@ -48,7 +48,7 @@ pub(crate) struct Args {
 
     /// A sluice.provider.v1 server that ends the instance of a deleted Node
     #[arg(long, env = "SLUICE_INSTANCE_PROVIDER", value_name = "URL", value_parser = provider_url)]
-    pub(super) instance_provider: Option<Endpoint>,
+    pub(crate) instance_provider: Option<Endpoint>,
 
     /// Delete a deleted Node's Karpenter NodeClaim, honour its grace period, and copy conditions to it
     #[arg(long, env = "SLUICE_NODE_CLAIMS", value_name = "BOOL", action = ArgAction::Set)]

@@ -1,6 +1,6 @@
 //! Drains and terminates nodes.
 //!
-//! Every drain in the cluster is planned at once, in passes. Only `watch`, `sync` and `provider` do I/O.
+//! Every drain in the cluster is planned at once, in passes. Only `watch` and `sync` do I/O.
 //!
 //! 1. `tracker` notices the changes that bear on a drain, and says when a pass is due.
 //! 2. `related` holds the kinds that `watch` follows only during a drain.
@@ -16,7 +16,6 @@ mod confirm;
 mod guard;
 mod history;
 mod instances;
-mod provider;
 mod related;
 mod reply;
 mod report;

@@ -3,12 +3,12 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Mutex,
-    time::Instant,
 };
 
 use prometheus::{HistogramVec, IntCounter, IntCounterVec, IntGaugeVec};
 use sluice_names as names;
 use sluice_proto::planner::v1::{self, Severity, Stage, termination_write::Action};
+use tokio::time::Instant;
 use tracing::{debug, info, warn};
 
 use super::Reply;

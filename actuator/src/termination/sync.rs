@@ -1,22 +1,24 @@
 //! Runs the passes: snapshot, plan, write.
 
-use std::time::{Duration, Instant};
+use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use jiff::Timestamp;
 use kube::api::ListParams;
 use sluice_objects::requests::Request;
 use sluice_objects::{self as objects, Object};
 use sluice_proto::planner::v1::{self, termination_write::Action};
-use tokio::{sync::OnceCell, time::sleep};
+use tokio::{
+    sync::OnceCell,
+    time::{Instant, sleep},
+};
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, info_span, warn};
 
-use super::{Args, Refusal, Reply, Snapshot, confirm::Witness, provider::Provider, report::Reporter, watch};
+use super::{Refusal, Reply, Snapshot, confirm::Witness, report::Reporter, watch};
 use crate::{
     api::{Api, ApiError},
     events::Events,
-    planner::{Planner, PlannerError},
+    outside::{Outside, PlannerError},
     state::{Shared, State},
 };
 
@@ -33,11 +35,8 @@ const INSTANCE_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 
 pub(crate) struct Drainer {
     state: Shared,
-    client: kube::Client,
+    outside: Arc<dyn Outside>,
     api: Api,
-    /// `None` plans in process.
-    planner: Option<Planner>,
-    provider: Option<Provider>,
     reporter: Reporter,
     related_wanted: tokio::sync::watch::Sender<bool>,
 }
@@ -51,31 +50,16 @@ enum PassError {
 }
 
 impl Drainer {
-    pub(crate) fn new(
-        state: Shared,
-        client: kube::Client,
-        api: Api,
-        planner: Option<Planner>,
-        events: Events,
-        args: &Args,
-    ) -> Self {
-        let provider = args.instance_provider.clone().map(Provider::new);
-        Self {
-            state,
-            client,
-            api,
-            planner,
-            provider,
-            reporter: Reporter::new(events),
-            related_wanted: Default::default(),
-        }
+    pub(crate) fn new(state: Shared, outside: Arc<dyn Outside>, api: Api, events: Events) -> Self {
+        Self { state, outside, api, reporter: Reporter::new(events), related_wanted: Default::default() }
     }
 
     /// Drains until `stop`, or, when uninstalling, until nothing is left to undo.
     pub(crate) async fn run(self, stop: CancellationToken) {
         tokio::select! {
+            biased;
             () = self.make_passes(stop) => {}
-            () = watch::while_wanted(&self.client, &self.state, self.related_wanted.subscribe()) => {}
+            () = watch::while_wanted(&*self.outside, &self.state, self.related_wanted.subscribe()) => {}
             () = self.check_instances() => {}
         }
     }
@@ -90,7 +74,7 @@ impl Drainer {
                 }
                 self.related_wanted
                     .send_if_modified(|it| std::mem::replace(it, drains.needs_related()) != *it);
-                let snapshot = drains.next(index, slices, Timestamp::now());
+                let snapshot = drains.next(index, slices, self.outside.now());
                 let longest = if drains.may_have_work() { SLICE_CHECK_INTERVAL } else { LONGEST_SLEEP };
                 (snapshot, drains.doubts(), drains.next_due(), longest)
             };
@@ -102,7 +86,8 @@ impl Drainer {
             } else if !doubts.is_empty() {
                 self.look_up(doubts).await;
             } else {
-                let wait = due.map(|due| due.duration_since(Timestamp::now()).try_into().unwrap_or_default());
+                let wait =
+                    due.map(|due| due.duration_since(self.outside.now()).try_into().unwrap_or_default());
                 let wait = wait.unwrap_or(longest).min(longest);
                 stop.run_until_cancelled(tokio::time::timeout(wait, self.state.drain_work())).await;
             }
@@ -114,20 +99,17 @@ impl Drainer {
             warn!(%error, "drains were not planned; retrying");
             let cause = if matches!(error, PassError::Refused(_)) { "guard" } else { "planner" };
             self.reporter.plan_failures.with_label_values(&[cause]).inc();
-            self.state.lock().drains.failed(Timestamp::now());
+            self.state.lock().drains.failed(self.outside.now());
         }
     }
 
     async fn plan_and_write(&self, snapshot: &Snapshot) -> Result<(), PassError> {
-        let plan = match &self.planner {
-            Some(planner) => planner.plan_termination(snapshot.request.clone()).await?,
-            None => sluice_plan::plan_termination(&snapshot.request).map_err(PlannerError::from)?,
-        };
+        let plan = self.outside.plan_termination(snapshot.request.clone()).await?;
         if !self.floors_stand(snapshot.witnesses(&plan)).await {
-            self.state.lock().drains.failed(Timestamp::now());
+            self.state.lock().drains.failed(self.outside.now());
             return Ok(());
         }
-        let writes = self.state.lock().drains.accept(snapshot, &plan, Timestamp::now())?;
+        let writes = self.state.lock().drains.accept(snapshot, &plan, self.outside.now())?;
         self.reporter.planned(&plan);
         let planned = Instant::now();
         let fresh = writes.into_iter().take_while(|_| planned.elapsed() < PLAN_LIFETIME);
@@ -136,7 +118,7 @@ impl Drainer {
             if !snapshot.must_confirm(write) || self.confirm(snapshot, write, attachments).await {
                 self.write(write, request).await;
             } else {
-                self.state.lock().drains.unconfirmed(write, Timestamp::now());
+                self.state.lock().drains.unconfirmed(write, self.outside.now());
             }
         };
         stream::iter(fresh).for_each_concurrent(CALLS_AT_ONCE, send).await;
@@ -190,17 +172,16 @@ impl Drainer {
         let Some(request) = request else { return self.terminate_instance(write).await };
         let reply = Reply::to(write, self.api.write(request).await);
         self.reporter.wrote(write, &reply);
-        self.state.lock().drains.wrote(write, &reply, Timestamp::now());
+        self.state.lock().drains.wrote(write, &reply, self.outside.now());
     }
 
     async fn terminate_instance(&self, write: &v1::TerminationWrite) {
-        if let (Some(provider), Some(node), Some(Action::TerminateInstance(call))) =
-            (&self.provider, &write.target, &write.action)
-            && self.api.is_leading()
+        if let (Some(node), Some(Action::TerminateInstance(call))) = (&write.target, &write.action)
+            && self.outside.is_leading()
         {
-            let answer = provider.terminate(call.provider_id.clone()).await;
+            let answer = self.outside.terminate_instance(call.provider_id.clone()).await;
             self.note_provider(&call.provider_id, &answer);
-            self.state.lock().drains.instance_terminated(&node.uid, answer, Timestamp::now());
+            self.state.lock().drains.instance_terminated(&node.uid, answer, self.outside.now());
         }
     }
 
@@ -219,19 +200,21 @@ impl Drainer {
         });
         if let Err(error) = all.await {
             warn!(%error, "cannot learn what became of a write; drains wait");
-            self.state.lock().drains.failed(Timestamp::now());
+            self.state.lock().drains.failed(self.outside.now());
         }
     }
 
     async fn check_instances(&self) {
-        let Some(provider) = &self.provider else { return std::future::pending().await };
+        if !self.state.lock().drains.settings().policy.instance_provider {
+            return std::future::pending().await;
+        }
         loop {
             let instances = {
                 let State { index, drains, .. } = &*self.state.lock();
                 drains.instances_to_check(index)
             };
             let check = |(node_uid, provider_id): (String, String)| async move {
-                let answer = provider.get(provider_id.clone()).await;
+                let answer = self.outside.get_instance(provider_id.clone()).await;
                 self.note_provider(&provider_id, &answer);
                 self.state.lock().drains.instance_checked(&node_uid, answer);
                 self.state.wake_drains();

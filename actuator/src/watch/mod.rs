@@ -1,6 +1,7 @@
 //! Watches that never end, as streams of [`Change`]s to slim objects.
 
 mod pods;
+mod related;
 
 use std::{borrow::Cow, fmt::Debug, time::Duration};
 
@@ -14,6 +15,7 @@ use serde::{Deserialize, Deserializer};
 use sluice_objects::{self as objects, Object};
 use tracing::{debug, warn};
 
+pub(crate) use self::related::feed_related;
 use crate::{
     api::causes,
     index::Change,

@@ -1,8 +1,9 @@
 //! What an actuator runs in: the cluster, an unreliable network, and a virtual clock.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fastrand::Rng;
+use tokio::time::Instant;
 
 use crate::simulation::{
     Bug,

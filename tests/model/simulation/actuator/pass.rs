@@ -1,6 +1,6 @@
 //! One pass over the drains, cut at every point where the real one waits for the network.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use sluice_actuator::{
     state::State,
@@ -8,6 +8,7 @@ use sluice_actuator::{
 };
 use sluice_objects as objects;
 use sluice_proto::planner::v1;
+use tokio::time::Instant;
 
 use super::decode;
 use crate::simulation::{

@@ -15,19 +15,19 @@ use tonic::{
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(super) struct Provider(ProviderServiceClient<Channel>);
+pub(crate) struct Provider(ProviderServiceClient<Channel>);
 
 impl Provider {
-    pub(super) fn new(endpoint: Endpoint) -> Self {
+    pub(crate) fn new(endpoint: Endpoint) -> Self {
         Self(ProviderServiceClient::new(endpoint.connect_timeout(TIMEOUT).timeout(TIMEOUT).connect_lazy()))
     }
 
-    pub(super) async fn get(&self, provider_id: String) -> Result<InstanceState, String> {
+    pub(crate) async fn get(&self, provider_id: String) -> Result<InstanceState, String> {
         let answer = self.0.clone().get_instance(GetInstanceRequest { provider_id }).await;
         read(answer.map(|response| response.get_ref().state()))
     }
 
-    pub(super) async fn terminate(&self, provider_id: String) -> Result<InstanceState, String> {
+    pub(crate) async fn terminate(&self, provider_id: String) -> Result<InstanceState, String> {
         let answer = self.0.clone().terminate_instance(TerminateInstanceRequest { provider_id }).await;
         read(answer.map(|response| response.get_ref().state()))
     }

@@ -1,0 +1,30 @@
+//! All that the leader does. The binary, `--uninstall` and the simulation all start here.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    api::Api, events::Events, outside::Outside, slices::Publisher, state::Shared, termination::Drainer,
+};
+
+/// Publishes slices and drains nodes until `stop`, or, when uninstalling, until nothing is left to undo.
+///
+/// The caller feeds `state`, and calls this once its watches have synced.
+pub async fn work(
+    state: Shared,
+    outside: Arc<dyn Outside>,
+    audit_interval: Duration,
+    stop: CancellationToken,
+) {
+    let stop = stop.child_token();
+    let api = Api::new(outside.clone());
+    let (events, send_events) = Events::new(outside.clone());
+    let drainer = Drainer::new(state.clone(), outside.clone(), api.clone(), events.clone());
+    let publisher = Publisher::new(state, api, outside, events);
+    let drain = async {
+        drainer.run(stop.clone()).await;
+        stop.cancel();
+    };
+    tokio::join!(biased; publisher.run(audit_interval, stop.clone()), drain, send_events);
+}
