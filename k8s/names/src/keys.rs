@@ -61,6 +61,16 @@ pub const KARPENTER_DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub const REPLACE_FIRST: &str = "sluice.dev/replace-first";
 /// Pod annotation, written by Sluice: the labels removed to withdraw it, as a JSON object.
 pub const REMOVED_LABELS: &str = "sluice.dev/removed-labels";
+/// Pod label, written by Sluice: the Unix time, in seconds, until which admission keeps the pod unready.
+pub const HELD_UNREADY: &str = "sluice.dev/held-unready";
+/// Namespace and Pod label: with the value [`DISABLED`], admission leaves it alone.
+pub const ADMISSION: &str = "sluice.dev/admission";
+/// The value of [`ADMISSION`] that opts out.
+pub const DISABLED: &str = "disabled";
+/// Namespace label: with the value [`ENABLED`], new pods get a preStop sleep.
+pub const STOP_DELAY: &str = "sluice.dev/stop-delay";
+/// The value of [`STOP_DELAY`] that opts in.
+pub const ENABLED: &str = "enabled";
 /// Every Pod annotation that a drain writes.
 pub const POD_MARKS: [&str; 3] = [DRAIN_STATE, WITHDRAWN, REMOVED_LABELS];
 /// Service annotation: the fewest ready endpoints that a drain leaves it.

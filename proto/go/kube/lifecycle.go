@@ -20,6 +20,7 @@ func podLifecycle(pod *corev1.Pod) *plannerv1.PodLifecycle {
 		DeletionGraceSeconds: clone(pod.DeletionGracePeriodSeconds),
 		PriorityClass:        pod.Spec.PriorityClassName,
 		Mirror:               mirror,
+		StopDelaySeconds:     stopDelaySeconds(&pod.Spec),
 	}
 	for _, toleration := range pod.Spec.Tolerations {
 		if toleration.Key == "" || toleration.Key == "sluice.dev/draining" {

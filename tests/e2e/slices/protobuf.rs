@@ -44,6 +44,13 @@ async fn a_pod_reads_the_same_from_protobuf_as_from_json() {
     ] {
         pods.push(pod(&source.to_lowercase()).spec(json!({"volumes": [{"name": "disk", source: disk}]})));
     }
+    for (name, hook) in [
+        ("sleep", json!({"sleep": {"seconds": 4}})),
+        ("exec", json!({"exec": {"command": ["sh", "-c", "sleep 6 && true"]}})),
+    ] {
+        let container = json!({"name": "app", "image": "app", "lifecycle": {"preStop": hook}});
+        pods.push(pod(name).grace(30).spec(json!({"containers": [container]})));
+    }
     for pod in pods {
         ns.create(pod).await;
     }

@@ -20,7 +20,7 @@ pub use meta::{Annotations, Metadata, Time};
 pub use network_policy::NetworkPolicy;
 pub use node::Node;
 pub use node_claim::NodeClaim;
-pub use pod::Pod;
+pub use pod::{Hooks, Pod, stop_delay_seconds};
 pub use service::Service;
 pub use slice::EndpointSlice;
 pub use volume::{PersistentVolumeClaim, VolumeAttachment};

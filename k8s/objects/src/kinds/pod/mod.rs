@@ -1,9 +1,11 @@
+mod hooks;
 mod protobuf;
 
 use serde::{Deserialize, de::IgnoredAny};
 use sluice_names as names;
 use sluice_proto::planner::v1;
 
+pub use self::hooks::{Hooks, stop_delay_seconds};
 use super::{
     Metadata, Time,
     meta::{Condition, MIRROR, Protocol},
@@ -68,6 +70,7 @@ struct ClaimSource {
 struct Container {
     ports: Vec<Port>,
     restart_policy: String,
+    lifecycle: Option<Hooks>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -114,6 +117,8 @@ impl From<Pod> for v1::Pod {
                 value,
                 effect,
             });
+        let no_hooks = Hooks::default();
+        let hooks = spec.containers.iter().map(|container| container.lifecycle.as_ref().unwrap_or(&no_hooks));
         let mut lifecycle = v1::PodLifecycle {
             resource_version: metadata.resource_version,
             creation_time: metadata.creation_timestamp.map(Into::into),
@@ -125,6 +130,7 @@ impl From<Pod> for v1::Pod {
             priority_class: spec.priority_class_name,
             tolerations: tolerations.collect(),
             mirror: metadata.annotations.kept.remove(MIRROR).is_some(),
+            stop_delay_seconds: stop_delay_seconds(hooks, spec.termination_grace_period_seconds),
             ..Default::default()
         };
         for volume in spec.volumes {

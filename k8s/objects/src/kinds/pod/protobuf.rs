@@ -8,7 +8,7 @@ use prost::{DecodeError, Message, bytes::Bytes};
 use serde::de::IgnoredAny;
 use sluice_proto::planner::v1;
 
-use super::{ClaimSource, Container, Ip, Pod, Port, Spec, Status, Toleration, Volume};
+use super::{ClaimSource, Container, Ip, Pod, Port, Spec, Status, Toleration, Volume, hooks::{Exec, Handler, Hooks, Sleep}};
 use crate::kinds::{
     Annotations, Metadata, Time,
     meta::{Condition, Protocol},
@@ -101,7 +101,21 @@ messages! {
     }
     WireContainer {
         ports: Vec<WirePort> = (message, repeated, tag = 6),
+        lifecycle: Option<WireHooks> = (message, optional, tag = 12),
         restart_policy: Bytes = (bytes = "bytes", tag = 24),
+    }
+    WireHooks {
+        pre_stop: Option<WireHandler> = (message, optional, tag = 2),
+    }
+    WireHandler {
+        exec: Option<WireExec> = (message, optional, tag = 1),
+        sleep: Option<WireSleep> = (message, optional, tag = 4),
+    }
+    WireExec {
+        command: Vec<Bytes> = (bytes = "bytes", repeated, tag = 1),
+    }
+    WireSleep {
+        seconds: i64 = (int64, tag = 1),
     }
     WirePort {
         name: Bytes = (bytes = "bytes", tag = 1),
@@ -203,7 +217,15 @@ impl From<WireContainer> for Container {
             },
             container_port: wire.container_port,
         };
-        Self { ports: wire.ports.into_iter().map(port).collect(), restart_policy: text(wire.restart_policy) }
+        let handler = |wire: WireHandler| Handler {
+            sleep: wire.sleep.map(|sleep| Sleep { seconds: sleep.seconds }),
+            exec: wire.exec.map(|exec| Exec { command: exec.command.into_iter().map(text).collect() }),
+        };
+        Self {
+            ports: wire.ports.into_iter().map(port).collect(),
+            restart_policy: text(wire.restart_policy),
+            lifecycle: wire.lifecycle.map(|hooks| Hooks { pre_stop: hooks.pre_stop.map(handler) }),
+        }
     }
 }
 

@@ -52,9 +52,12 @@ type PodLifecycle struct {
 	// Whether the pod has an `emptyDir` volume.
 	EmptyDir bool `protobuf:"varint,13,opt,name=empty_dir,json=emptyDir,proto3" json:"empty_dir,omitempty"`
 	// Whether a volume names a block device with no claim, as `iscsi` and `awsElasticBlockStore` do.
-	InlineDisk    bool `protobuf:"varint,14,opt,name=inline_disk,json=inlineDisk,proto3" json:"inline_disk,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	InlineDisk bool `protobuf:"varint,14,opt,name=inline_disk,json=inlineDisk,proto3" json:"inline_disk,omitempty"`
+	// The shortest preStop sleep among `spec.containers`, and at most the grace. 0 if one of them has none. A sleep is the
+	// `sleep` action, or an `exec` that begins with `sleep N`, by itself or in `sh -c`.
+	StopDelaySeconds int64 `protobuf:"varint,15,opt,name=stop_delay_seconds,json=stopDelaySeconds,proto3" json:"stop_delay_seconds,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *PodLifecycle) Reset() {
@@ -183,6 +186,13 @@ func (x *PodLifecycle) GetInlineDisk() bool {
 		return x.InlineDisk
 	}
 	return false
+}
+
+func (x *PodLifecycle) GetStopDelaySeconds() int64 {
+	if x != nil {
+		return x.StopDelaySeconds
+	}
+	return 0
 }
 
 // One entry of a pod's `spec.tolerations`.
@@ -1162,7 +1172,7 @@ var File_sluice_planner_v1_lifecycle_proto protoreflect.FileDescriptor
 
 const file_sluice_planner_v1_lifecycle_proto_rawDesc = "" +
 	"\n" +
-	"!sluice/planner/v1/lifecycle.proto\x12\x11sluice.planner.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1csluice/planner/v1/meta.proto\"\x9f\x05\n" +
+	"!sluice/planner/v1/lifecycle.proto\x12\x11sluice.planner.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1csluice/planner/v1/meta.proto\"\xcd\x05\n" +
 	"\fPodLifecycle\x12)\n" +
 	"\x10resource_version\x18\x01 \x01(\tR\x0fresourceVersion\x12?\n" +
 	"\rcreation_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\fcreationTime\x129\n" +
@@ -1182,7 +1192,8 @@ const file_sluice_planner_v1_lifecycle_proto_rawDesc = "" +
 	"\x11ephemeral_volumes\x18\f \x03(\tR\x10ephemeralVolumes\x12\x1b\n" +
 	"\tempty_dir\x18\r \x01(\bR\bemptyDir\x12\x1f\n" +
 	"\vinline_disk\x18\x0e \x01(\bR\n" +
-	"inlineDiskB\x10\n" +
+	"inlineDisk\x12,\n" +
+	"\x12stop_delay_seconds\x18\x0f \x01(\x03R\x10stopDelaySecondsB\x10\n" +
 	"\x0e_grace_secondsB\x19\n" +
 	"\x17_deletion_grace_seconds\"h\n" +
 	"\n" +
