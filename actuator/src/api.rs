@@ -21,6 +21,7 @@ use tower::{BoxError, ServiceBuilder};
 use tracing::{Instrument, info_span};
 
 use crate::{
+    causes::causes,
     outside::{Outside, SendError},
     watch::Slim,
 };
@@ -194,13 +195,4 @@ fn url<T: Object>(namespace: &str) -> Url {
 
 fn not_sent(error: impl Into<BoxError>) -> ApiError {
     ApiError::NotSent(error.into())
-}
-
-/// An error with its innermost cause, which is where "connection refused" hides.
-pub(crate) fn causes(error: &(dyn std::error::Error + 'static)) -> String {
-    let text = error.to_string();
-    match std::iter::successors(error.source(), |error| error.source()).last().map(ToString::to_string) {
-        Some(root) if !text.contains(&root) => format!("{text}: {root}"),
-        _ => text,
-    }
 }

@@ -1,14 +1,19 @@
 //! Watches a Kubernetes cluster and applies the Sluice planner's plans.
 //!
-//! `watch` feeds the [`index`] through [`state`]. [`slices`] turns what changed into snapshots, gets plans
-//! from `planner`, and writes through `api`; [`termination`] does the same for drains.
+//! `feed` passes what `watch` yields to [`state`], which holds the [`index`]. [`slices`] turns what changed into
+//! snapshots, and [`termination`] does the same for drains. `sync` gets their plans from `planner`, and writes
+//! through `api`.
 //!
 //! [`work()`] runs both, and does all its I/O through [`outside`]. The simulation calls it too, which is why
 //! some modules are public. They are not part of the compatibility promise.
 
 mod api;
 mod args;
+pub mod back_off;
+mod causes;
+mod error;
 mod events;
+mod feed;
 pub mod index;
 mod leader;
 mod live;
@@ -20,11 +25,13 @@ pub mod queue;
 mod run;
 pub mod slices;
 pub mod state;
+mod sync;
 pub mod termination;
 mod uninstall;
 mod watch;
 mod work;
 
 pub use args::Args;
-pub use run::{Error, run};
+pub use error::Error;
+pub use run::run;
 pub use work::work;

@@ -11,12 +11,12 @@ use kube::client::Body;
 use sluice_proto::planner::v1;
 
 use crate::{
+    feed,
     leader::Leadership,
     outside::{Outside, Planning, ProviderCall, SendError},
     planner::Planner,
     provider::Provider,
     state::Shared,
-    watch,
 };
 
 pub(crate) struct Live {
@@ -47,7 +47,7 @@ impl Outside for Live {
     }
 
     fn watch_related<'a>(&'a self, state: &'a Shared) -> BoxFuture<'a, ()> {
-        watch::feed_related(&self.client, state).boxed()
+        feed::related(&self.client, state).boxed()
     }
 
     fn is_leading(&self) -> bool {

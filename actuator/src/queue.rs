@@ -9,6 +9,8 @@ use std::{
 
 use tokio::time::Instant;
 
+use crate::back_off::BackOff;
+
 const FIRST_RETRY: Duration = Duration::from_millis(5);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
 /// A new change may be the cure, so it waits no longer than this after a failure.
@@ -39,7 +41,7 @@ pub struct Queue<K> {
 struct Entry {
     priority: Priority,
     place: Place,
-    failures: u32,
+    back_off: BackOff,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -69,7 +71,8 @@ impl<K: Ord + Clone> Queue<K> {
             self.tickets += 1;
             self.ready.insert((priority, self.tickets), key.clone());
             let place = Place::Ready { ticket: self.tickets };
-            self.entries.insert(key.clone(), Entry { priority, place, failures: 0 });
+            let back_off = BackOff::new(FIRST_RETRY, LONGEST_RETRY);
+            self.entries.insert(key.clone(), Entry { priority, place, back_off });
             return;
         };
         match &mut entry.place {
@@ -115,13 +118,12 @@ impl<K: Ord + Clone> Queue<K> {
 
     /// Ends a run that failed. The key runs again after its back-off, and not before `at_least` has passed.
     pub fn retry(&mut self, key: &K, at_least: Duration, now: Instant) {
-        let Some((entry, again)) = self.stop(key) else { return };
-        let back_off = FIRST_RETRY.saturating_mul(2u32.saturating_pow(entry.failures)).min(LONGEST_RETRY);
-        let until = now + back_off.max(at_least);
-        let soonest = now + back_off.min(RETRY_ON_CHANGE).max(at_least);
-        let (place, failures) = (Place::Delayed { until, soonest }, entry.failures.saturating_add(1));
+        let Some((mut entry, again)) = self.stop(key) else { return };
+        let paused_until = entry.back_off.failed(now);
+        let until = paused_until.max(now + at_least);
+        let soonest = paused_until.min(now + RETRY_ON_CHANGE).max(now + at_least);
         self.delayed.insert((until, key.clone()));
-        self.entries.insert(key.clone(), Entry { place, failures, ..entry });
+        self.entries.insert(key.clone(), Entry { place: Place::Delayed { until, soonest }, ..entry });
         if let Some(again) = again {
             self.add(key, again);
         }

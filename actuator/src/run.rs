@@ -7,41 +7,18 @@ use sluice_runtime::{admin, shutdown, telemetry};
 use tracing::info;
 
 use crate::{
-    Args, api,
-    leader::{Deposed, Election},
+    Args, Error, api, feed,
+    leader::Election,
     live::Live,
-    planner::{self, Planner},
+    planner::Planner,
     provider::Provider,
     state::{Shared, State},
-    uninstall, watch,
+    uninstall,
     work::work,
 };
 
 /// How long writes in flight get to finish after SIGTERM.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(10);
-
-/// Why the actuator could not run.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Telemetry(#[from] telemetry::Error),
-    #[error(transparent)]
-    Admin(#[from] admin::Error),
-    #[error("cannot listen for signals")]
-    Signals(#[source] std::io::Error),
-    #[error("cannot use KUBECONFIG")]
-    Kubeconfig(#[from] kube::config::KubeconfigError),
-    #[error("no cluster to work on: set KUBECONFIG, or run in a pod")]
-    InCluster(#[from] kube::config::InClusterError),
-    #[error("cannot make a client for the API server")]
-    Client(#[from] kube::Error),
-    #[error(transparent)]
-    Planner(#[from] planner::SetupError),
-    #[error(transparent)]
-    Deposed(#[from] Deposed),
-    #[error("some drains or finalizers are left; mend the failures above and run --uninstall again")]
-    NotUninstalled,
-}
 
 /// Runs until SIGTERM or SIGINT.
 pub async fn run(args: Args) -> Result<(), Error> {
@@ -82,7 +59,7 @@ pub async fn run(args: Args) -> Result<(), Error> {
         tokio::time::sleep(SHUTDOWN_GRACE).await;
     };
     let result = tokio::select! {
-        () = watch::feed(client, state.clone()) => Ok(()),
+        () = feed::index(client, state.clone()) => Ok(()),
         result = lead => result,
         () = out_of_time => Ok(()),
     };

@@ -6,13 +6,12 @@ use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use crate::{
-    Args, Error,
+    Args, Error, feed,
     leader::Leadership,
     live::Live,
     provider::Provider,
     slices::{Mode, Settings},
     state::{Shared, State},
-    watch,
     work::work,
 };
 
@@ -37,7 +36,7 @@ pub(crate) async fn run(args: &Args, client: kube::Client, stop: CancellationTok
             info!("every drain is undone and every finalizer released");
             Ok(())
         }
-        () = watch::feed(client, state.clone()) => Err(Error::NotUninstalled),
+        () = feed::index(client, state.clone()) => Err(Error::NotUninstalled),
         () = stop.cancelled() => Err(Error::NotUninstalled),
         () = tokio::time::sleep(PATIENCE) => Err(Error::NotUninstalled),
     }

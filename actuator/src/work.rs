@@ -5,7 +5,11 @@ use std::{sync::Arc, time::Duration};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    api::Api, events::Events, outside::Outside, slices::Publisher, state::Shared, termination::Drainer,
+    api::Api,
+    events::Events,
+    outside::Outside,
+    state::Shared,
+    sync::{Drainer, Publisher},
 };
 
 /// Publishes slices and drains nodes until `stop`, or, when uninstalling, until nothing is left to undo.

@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use self::lease::{Claim, Lease};
-use crate::{api::causes, metrics};
+use crate::{causes::causes, metrics};
 
 /// How often a standby looks, and how soon a failed renewal is repeated.
 const POLL: Duration = Duration::from_millis(500);

@@ -16,7 +16,6 @@ use tonic::{
 use tracing::{Instrument, info_span};
 
 use super::replicas::Replica;
-use crate::api::causes;
 
 const LARGEST_PLAN: usize = 256 << 20;
 
@@ -90,13 +89,6 @@ pub(super) fn is_transient(status: &Status) -> bool {
 /// Whether the same code would fail the same way in process.
 pub(super) fn is_about_the_snapshot(status: &Status) -> bool {
     !is_transient(status) && matches!(status.code(), Code::InvalidArgument | Code::Internal)
-}
-
-pub(super) fn describe(status: &Status) -> String {
-    match status.source() {
-        Some(source) => format!("cannot reach the planner: {}", causes(source)),
-        None => format!("{:?}: {}", status.code(), status.message()),
-    }
 }
 
 /// Sends a request that is already encoded, so that a retry copies no snapshot, and decodes an `R`.

@@ -7,6 +7,7 @@ mod args;
 mod call;
 mod connect;
 mod discover;
+mod error;
 mod metrics;
 mod replicas;
 mod target;
@@ -19,13 +20,14 @@ use std::{
 pub(crate) use args::Args;
 use bytes::Bytes;
 pub(crate) use connect::SetupError;
-use sluice_plan::InvalidRequest;
+pub use error::PlannerError;
 use sluice_proto::planner::v1;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tonic::{Code, Status};
 use tracing::debug;
 
 use self::{call::Method, connect::Dialer, metrics::Metrics, replicas::Replicas, target::Target};
+use crate::back_off::BackOff;
 
 /// How long a call is retried. Short, since its snapshot ages meanwhile; the queue will take a new one.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -38,19 +40,6 @@ pub(crate) struct Planner {
     metrics: Arc<Metrics>,
     timeout: Duration,
     fallback: bool,
-}
-
-/// Why there is no plan.
-#[derive(Debug, thiserror::Error)]
-pub enum PlannerError {
-    #[error("{}", call::describe(.0))]
-    Call(#[from] Status),
-    #[error("invalid snapshot: {0}")]
-    Invalid(#[from] InvalidRequest),
-    #[error("the planner's answer holds no plan")]
-    NoPlan,
-    #[error("planning in process panicked")]
-    Panicked,
 }
 
 impl Planner {
@@ -91,7 +80,7 @@ impl Planner {
                 M::plan_of(response).ok_or(PlannerError::NoPlan)
             }
             (Err(status), Some(request)) if !call::is_about_the_snapshot(&status) => {
-                self.metrics.fell_back(&call::describe(&status));
+                self.metrics.fell_back(&error::describe(&status));
                 let plan = tokio::task::spawn_blocking(move || request.plan_in_process()).await;
                 Ok(plan.map_err(|_| PlannerError::Panicked)??)
             }
@@ -106,21 +95,20 @@ impl Planner {
         if self.fallback && self.replicas.are_down() {
             return Err(Status::unavailable("no planner is ready and answering"));
         }
-        let (mut attempts, mut pause) = (0, FIRST_PAUSE);
+        let (mut attempts, mut back_off) = (0, BackOff::jittered(FIRST_PAUSE, LONGEST_PAUSE));
         loop {
             let failure = match self.attempt::<M>(request.clone()).await {
                 Err(status) if call::is_transient(&status) => status,
                 answer => return answer,
             };
-            debug!(error = call::describe(&failure), "a planner call failed");
+            debug!(error = error::describe(&failure), "a planner call failed");
             attempts += 1;
             // One more than there are replicas: a connection may have been closing as the call began.
             if attempts > self.replicas.len() {
                 if self.fallback || started.elapsed() >= PATIENCE {
                     return Err(failure);
                 }
-                sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-                pause = LONGEST_PAUSE.min(pause * 2);
+                back_off.wait().await;
             }
         }
     }

@@ -3,16 +3,11 @@
 //! The watches are independent. After a takeover, the slice watch can show an endpoint that the last leader
 //! published before the pod or Service watch shows why. Removing it would be an outage.
 
-use std::collections::BTreeSet;
-
 use sluice_names::syntax::is_subdomain;
 use sluice_proto::planner::v1::{self, Scope, SliceOperation};
 
-use super::Snapshot;
+use super::{Removals, Snapshot};
 use crate::index::{Diff, Pod};
-
-/// The pods that a plan unpublishes, by name and UID.
-pub type Removals = BTreeSet<(String, String)>;
 
 impl Snapshot {
     /// `None` if the plan can be applied as it is. Otherwise the Service, and each of these pods, must be

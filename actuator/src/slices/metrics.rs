@@ -11,7 +11,7 @@ use crate::{
     metrics::{SECONDS, counter, counters, gauge, gauges, histogram, histograms},
 };
 
-pub(super) struct Metrics {
+pub(crate) struct Metrics {
     queue_depth: IntGauge,
     snapshots: IntCounterVec,
     conflicts: IntCounter,
@@ -42,7 +42,7 @@ struct Share {
 }
 
 impl Metrics {
-    pub(super) fn register() -> Self {
+    pub(crate) fn register() -> Self {
         let upstream = |name| format!("endpoint_slice_controller_{name}");
         let sizes: Vec<f64> = (1..=15).map(|power| f64::from(1 << power)).collect();
         let results = ["success", "stale", "error"];
@@ -110,28 +110,28 @@ impl Metrics {
         metrics
     }
 
-    pub(super) fn queued(&self, depth: usize) {
+    pub(crate) fn queued(&self, depth: usize) {
         self.queue_depth.set(depth as i64);
     }
 
     /// Returns whether that is a change.
-    pub(super) fn standing_back(&self, stands_back: bool) -> bool {
+    pub(crate) fn standing_back(&self, stands_back: bool) -> bool {
         let changed = self.standing_back.get() != i64::from(stands_back);
         self.standing_back.set(stands_back.into());
         changed
     }
 
-    pub(super) fn differing(&self, services: usize) {
+    pub(crate) fn differing(&self, services: usize) {
         self.differing.set(services as i64);
     }
 
-    pub(super) fn planned(&self, snapshot: &Snapshot, plan: &v1::SlicePlan) {
+    pub(crate) fn planned(&self, snapshot: &Snapshot, plan: &v1::SlicePlan) {
         let scope = if snapshot.scope == Scope::Partial { "partial" } else { "complete" };
         self.snapshots.with_label_values(&[scope]).inc();
         self.audits_with_work.inc_by(u64::from(snapshot.is_audit() && !plan.writes.is_empty()));
     }
 
-    pub(super) fn wrote(&self, operation: SliceOperation) {
+    pub(crate) fn wrote(&self, operation: SliceOperation) {
         let operation = match operation {
             SliceOperation::Create => "create",
             SliceOperation::Delete => "delete",
@@ -140,7 +140,7 @@ impl Metrics {
         self.changes.with_label_values(&[operation]).inc();
     }
 
-    pub(super) fn applied(&self, snapshot: &Snapshot, plan: &v1::SlicePlan) {
+    pub(crate) fn applied(&self, snapshot: &Snapshot, plan: &v1::SlicePlan) {
         let service = snapshot.service.as_ref().map(|service| &service.message);
         let topology = if service.is_some_and(wants_zone_hints) { "Auto" } else { "Disabled" };
         let labels = [topology, service.map_or("", traffic_distribution)];
@@ -152,17 +152,17 @@ impl Metrics {
         }
     }
 
-    pub(super) fn conflicted(&self) {
+    pub(crate) fn conflicted(&self) {
         self.conflicts.inc();
         self.syncs.with_label_values(&["stale"]).inc();
     }
 
-    pub(super) fn failed(&self, refused: bool) {
+    pub(crate) fn failed(&self, refused: bool) {
         self.refused.inc_by(refused.into());
         self.syncs.with_label_values(&["error"]).inc();
     }
 
-    pub(super) fn synced(&self, key: &Key, snapshot: Option<&Snapshot>, index: &Index, settings: &Settings) {
+    pub(crate) fn synced(&self, key: &Key, snapshot: Option<&Snapshot>, index: &Index, settings: &Settings) {
         self.syncs.with_label_values(&["success"]).inc();
         // A sync finds nothing to do when the one before it took its changes along.
         if snapshot.is_none() && index.services.get(key).is_some_and(|s| settings.publishes(&s.message)) {
@@ -192,7 +192,7 @@ impl Metrics {
         shares.extend(share.inspect(|new| self.count(new, 1)).map(|new| (key.clone(), new)));
     }
 
-    pub(super) fn forget_all_but(&self, keep: impl Fn(&Key) -> bool) {
+    pub(crate) fn forget_all_but(&self, keep: impl Fn(&Key) -> bool) {
         let Ok(mut shares) = self.shares.lock() else { return };
         shares.extract_if(.., |key, _| !keep(key)).for_each(|(_, old)| self.count(&old, -1));
     }

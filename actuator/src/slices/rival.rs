@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use crate::index::Key;
 
 /// Also the longest that slices can be stale after upstream has stopped.
-pub(super) const SILENCE: Duration = Duration::from_secs(10);
+pub(crate) const SILENCE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Default)]
 pub(super) struct Rival {

@@ -11,7 +11,7 @@ use sluice_objects::time;
 use sluice_proto::planner::v1::{self, Scope, service_port::Target};
 use tokio::time::Instant;
 
-use super::{Mode, Removals, Settings, ownership::Claim, refusals::Refusals, tracker::Pending};
+use super::{Mode, Removals, Settings, ownership::Claim, pending::Pending, refusals::Refusals};
 use crate::index::{Index, Key, Pod, Service, Slice};
 
 /// What a request was made from: enough to check its plan and to turn that into writes.

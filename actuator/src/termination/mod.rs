@@ -20,15 +20,14 @@ mod related;
 mod reply;
 mod report;
 mod snapshot;
-mod sync;
 mod tracker;
 mod unseen;
-mod watch;
 
 pub(crate) use args::Args;
+pub(crate) use confirm::Witness;
 pub use guard::Refusal;
 pub use related::RelatedEvent;
 pub use reply::Reply;
+pub(crate) use report::Reporter;
 pub use snapshot::Snapshot;
-pub(crate) use sync::Drainer;
 pub use tracker::{Settings, Tracker};

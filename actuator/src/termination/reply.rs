@@ -19,7 +19,7 @@ pub struct Reply {
 }
 
 impl Reply {
-    pub(super) fn to(write: &v1::TerminationWrite, result: Result<Answer, ApiError>) -> Self {
+    pub(crate) fn to(write: &v1::TerminationWrite, result: Result<Answer, ApiError>) -> Self {
         #[derive(Deserialize)]
         struct Written {
             metadata: Metadata,

@@ -17,7 +17,7 @@ use crate::{events::Events, metrics};
 const STAGE_SECONDS: &[f64] =
     &[1.0, 5.0, 15.0, 30.0, 60.0, 120.0, 300.0, 600.0, 1800.0, 3600.0, 21600.0, 86400.0];
 
-pub(super) struct Reporter {
+pub(crate) struct Reporter {
     events: Events,
     /// By the Node's UID.
     drains: Mutex<BTreeMap<String, Drain>>,
@@ -41,7 +41,7 @@ struct Drain {
 }
 
 impl Reporter {
-    pub(super) fn new(events: Events) -> Self {
+    pub(crate) fn new(events: Events) -> Self {
         use metrics::{counter, counters, gauges, histograms};
         let plan_failures =
             counters("sluice_drain_plan_failures_total", "Passes that got no usable plan", &["cause"]);
@@ -75,7 +75,7 @@ impl Reporter {
         }
     }
 
-    pub(super) fn planned(&self, plan: &v1::TerminationPlan) {
+    pub(crate) fn planned(&self, plan: &v1::TerminationPlan) {
         self.blockers.reset();
         self.nodes.reset();
         for progress in &plan.nodes {
@@ -124,7 +124,7 @@ impl Reporter {
         drains.extract_if(.., |uid, _| !current.contains(uid)).for_each(|(_, drain)| end(&drain));
     }
 
-    pub(super) fn wrote(&self, write: &v1::TerminationWrite, reply: &Reply) {
+    pub(crate) fn wrote(&self, write: &v1::TerminationWrite, reply: &Reply) {
         let Some(target) = &write.target else { return };
         let result = match reply {
             _ if reply.succeeded() => "ok",

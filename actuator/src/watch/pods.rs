@@ -19,8 +19,8 @@ use tokio::time::{error::Elapsed, timeout};
 use tokio_util::{codec::LengthDelimitedCodec, io::StreamReader};
 use tracing::{debug, warn};
 
-use super::BackOff;
-use crate::{api::causes, index::Change};
+use super::retry;
+use crate::{causes::causes, index::Change};
 
 const PATH: &str = "/api/v1/pods";
 const PROTOBUF: HeaderValue = HeaderValue::from_static("application/vnd.kubernetes.protobuf");
@@ -51,8 +51,8 @@ enum Error {
 }
 
 /// Lists, watches, and lists again whenever an event may have been lost. It never returns.
-pub(super) async fn follow(client: &Client, mut emit: impl FnMut(Change<Pod>)) {
-    let mut back_off = BackOff::default();
+pub(crate) async fn follow(client: &Client, mut emit: impl FnMut(Change<Pod>)) {
+    let mut back_off = retry::back_off();
     let mut resume_at = None;
     loop {
         let before = resume_at.clone();

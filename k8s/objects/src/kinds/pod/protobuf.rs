@@ -8,7 +8,10 @@ use prost::{DecodeError, Message, bytes::Bytes};
 use serde::de::IgnoredAny;
 use sluice_proto::planner::v1;
 
-use super::{ClaimSource, Container, Ip, Pod, Port, Spec, Status, Toleration, Volume, hooks::{Exec, Handler, Hooks, Sleep}};
+use super::{
+    ClaimSource, Container, Ip, Pod, Port, Spec, Status, Toleration, Volume,
+    hooks::{Exec, Handler, Hooks, Sleep},
+};
 use crate::kinds::{
     Annotations, Metadata, Time,
     meta::{Condition, Protocol},

@@ -14,12 +14,13 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, info_span, warn};
 
-use super::{Refusal, Reply, Snapshot, confirm::Witness, report::Reporter, watch};
+use super::watch;
 use crate::{
     api::{Api, ApiError},
     events::Events,
     outside::{Outside, PlannerError},
     state::{Shared, State},
+    termination::{Refusal, Reply, Reporter, Snapshot, Witness},
 };
 
 const CALLS_AT_ONCE: usize = 16;

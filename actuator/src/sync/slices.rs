@@ -16,12 +16,12 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, debug, error, info, info_span, warn};
 
-use super::{Mode, Outcome, Refusal, Removals, Snapshot, Tracker, metrics::Metrics, rival};
 use crate::{
     api::{Api, ApiError},
     events::Events,
     index::{Key, Slice},
     outside::{Outside, PlannerError},
+    slices::{Metrics, Mode, Outcome, Refusal, Removals, SILENCE, Snapshot, Tracker},
     state::{Shared, State},
 };
 
@@ -97,7 +97,7 @@ impl Publisher {
             (true, true) => error!(
                 "kube-controller-manager still writes EndpointSlices, so Sluice leaves them alone until it has \
                  been silent for {:?}; start it with --controllers=*,-endpointslice-controller",
-                rival::SILENCE
+                SILENCE
             ),
             (true, false) => info!("kube-controller-manager has gone silent; writing its slices again"),
             (false, _) => {}

@@ -5,10 +5,10 @@ use std::time::Duration;
 use tokio::{sync::watch::Receiver, time::timeout};
 use tracing::debug;
 
-use super::RelatedEvent;
 use crate::{
     outside::Outside,
     state::{Event, Shared},
+    termination::RelatedEvent,
 };
 
 /// Drains come in runs, so their watches outlast each one.

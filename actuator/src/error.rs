@@ -1,0 +1,28 @@
+//! What ends the actuator with a failure.
+
+use sluice_runtime::{admin, telemetry};
+
+use crate::{leader::Deposed, planner};
+
+/// Why the actuator could not run.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Telemetry(#[from] telemetry::Error),
+    #[error(transparent)]
+    Admin(#[from] admin::Error),
+    #[error("cannot listen for signals")]
+    Signals(#[source] std::io::Error),
+    #[error("cannot use KUBECONFIG")]
+    Kubeconfig(#[from] kube::config::KubeconfigError),
+    #[error("no cluster to work on: set KUBECONFIG, or run in a pod")]
+    InCluster(#[from] kube::config::InClusterError),
+    #[error("cannot make a client for the API server")]
+    Client(#[from] kube::Error),
+    #[error(transparent)]
+    Planner(#[from] planner::SetupError),
+    #[error(transparent)]
+    Deposed(#[from] Deposed),
+    #[error("some drains or finalizers are left; mend the failures above and run --uninstall again")]
+    NotUninstalled,
+}
