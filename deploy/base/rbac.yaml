@@ -31,7 +31,7 @@ rules:
     resources: [pods/eviction]
     verbs: [create]
   - apiGroups: [""]
-    resources: [persistentvolumeclaims]
+    resources: [namespaces, persistentvolumeclaims]
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [deployments, replicasets, statefulsets]

@@ -76,7 +76,7 @@ imagePullSecrets: {{ toJson . }}
   resources: [pods/eviction]
   verbs: [create]
 - apiGroups: [""]
-  resources: [persistentvolumeclaims]
+  resources: [namespaces, persistentvolumeclaims]
   verbs: [list, watch]
 - apiGroups: [apps]
   resources: [deployments, replicasets, statefulsets]
