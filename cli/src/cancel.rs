@@ -8,8 +8,8 @@ use sluice_runtime::duration;
 
 use crate::{
     Error,
-    args::{Common, need_nodes},
     cluster::{Cluster, Standing, is_terminating},
+    kubectl::{Common, need_nodes},
     output::{self, Text, Tone},
     report::{NodeReport, Report},
 };

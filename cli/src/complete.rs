@@ -6,8 +6,9 @@ use clap::{CommandFactory, FromArgMatches};
 
 use crate::{
     Error,
-    args::{Args, Common},
+    args::Args,
     cluster::Cluster,
+    kubectl::Common,
     output::{self, Text, Tone},
 };
 
@@ -16,7 +17,7 @@ const COMPLETER: &str = "kubectl_complete-sluice";
 /// The last line of an answer tells the shell whether to offer files.
 const FILES: &str = ":0";
 const NO_FILES: &str = ":4";
-/// A person is waiting at the prompt.
+/// How long the cluster gets to list its nodes. It is short because a person is waiting at the prompt.
 const PATIENCE: Duration = Duration::from_secs(3);
 
 pub(crate) fn script(shell: clap_complete::Shell) -> Result<(), Error> {

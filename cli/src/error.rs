@@ -52,7 +52,7 @@ impl Error {
         |cause| Self::File { path: path.into(), cause }
     }
 
-    /// docs/kubectl-sluice.md lists these.
+    /// The exit status. Scripts rely on these, and docs/kubectl-sluice.md lists them.
     pub(crate) fn exit_code(&self) -> u8 {
         match self {
             Self::Usage(_) => 2,

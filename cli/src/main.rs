@@ -11,6 +11,7 @@ mod drain;
 mod error;
 mod explain;
 mod flags;
+mod kubectl;
 mod output;
 mod plan;
 mod report;

@@ -119,7 +119,7 @@ impl Format {
                 let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
                 let yaml = serde_saphyr::to_string_with_options(value, options);
                 let yaml = yaml.map_err(|error| Error::Output(io::Error::other(error)))?;
-                // JSON is YAML too, and unlike a plain scalar it can escape every character.
+                // YAML's unquoted strings cannot escape an unsafe character. JSON can, and is valid YAML too.
                 if escape_quoted(&yaml) == yaml { yaml } else { json }
             }
         };
@@ -177,7 +177,7 @@ fn escape(text: &str) -> String {
     escaped
 }
 
-/// JSON allows some unsafe characters in strings as they are.
+/// Escapes the unsafe characters that JSON allows in a string as they are.
 fn escape_quoted(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for character in text.chars() {

@@ -1,4 +1,4 @@
-//! Where each drain stands and what holds it: the Node's own word, a plan made here, and the actuator's Events.
+//! Where each drain stands and what holds it, from the Node, a plan made here, and the actuator's Events.
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -9,7 +9,7 @@ use sluice_proto::planner::v1;
 
 use crate::{
     Error,
-    cluster::{Cluster, DrainSnapshot, Event, Standing},
+    cluster::{Cluster, DrainSnapshot, Event, EventType, Standing},
     flags::DrainFlags,
 };
 
@@ -28,7 +28,7 @@ pub(crate) struct NodeReport {
     pub(crate) standing: Standing,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) progress: Option<v1::NodeProgress>,
-    /// Those of this drain.
+    /// The actuator's Events since this drain began.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) events: Vec<Event>,
 }
@@ -44,11 +44,12 @@ impl NodeReport {
         }
     }
 
-    /// The actuator's warnings that still hold and that the plan made here does not repeat, the latest of each.
+    /// The actuator's warnings that still apply and that the plan made here does not repeat. Of those with the
+    /// same message, only the latest is kept.
     pub(crate) fn further_warnings(&self) -> Vec<&Event> {
         let Some(progress) = &self.progress else { return Vec::new() };
         let mut warnings: Vec<&Event> = Vec::new();
-        for event in self.events.iter().filter(|event| event.r#type == "Warning") {
+        for event in self.events.iter().filter(|event| event.r#type == EventType::Warning) {
             let repeats = progress.blockers.iter().any(|blocker| event.message.contains(&blocker.message));
             if !repeats && !is_cleared(event, progress) {
                 warnings.retain(|earlier| earlier.message != event.message);
@@ -90,7 +91,7 @@ pub(crate) async fn present(
             report.progress.as_ref().and_then(|progress| time::from_message(progress.start_time.as_ref()?));
         if let Some(start) = start {
             report.events = cluster.events(node).await?;
-            // An Event's time is cut to the second.
+            // An Event's time has no fraction of a second, so only whole seconds can be compared.
             report
                 .events
                 .retain(|event| event.last_timestamp.is_some_and(|at| at.as_second() >= start.as_second()));

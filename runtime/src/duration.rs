@@ -31,7 +31,7 @@ pub fn parse(text: &str) -> Result<Duration, Error> {
     if duration > LONGEST { Err(Error::TooLong) } else { Ok(duration) }
 }
 
-/// As [`parse`], but refuses zero.
+/// As [`parse`], but rejects zero.
 pub fn parse_positive(text: &str) -> Result<Duration, Error> {
     Some(parse(text)?).filter(|duration| !duration.is_zero()).ok_or(Error::Zero)
 }
@@ -49,7 +49,7 @@ mod tests {
     }
 
     #[test]
-    fn refuses_what_could_be_misread() {
+    fn rejects_what_could_be_misread() {
         for text in ["", "90", "-5s", "1d", "soon"] {
             assert_eq!(parse(text), Err(Error::Unreadable), "{text}");
         }

@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use sluice_tests::{budget, check, deployment, eventually, pod, service};
 
 use crate::slices::show_once;
-use crate::{Stage, screen};
+use crate::{screen, stage::Stage};
 
 const DO_NOT_DISRUPT: &str = "sluice.dev/do-not-disrupt";
 

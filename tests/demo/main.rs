@@ -3,10 +3,12 @@
 mod drain;
 mod screen;
 mod slices;
+mod stage;
 mod termination;
 
 use clap::Parser;
-use sluice_tests::{Cluster, FakeKubelet, Scope, node};
+use sluice_tests::{Cluster, node};
+use stage::Stage;
 
 /// Shows Sluice on a throwaway control plane.
 #[derive(Parser)]
@@ -22,12 +24,6 @@ const NODES: [&str; 3] = ["n1", "n2", "n3"];
 const CONTROLLERS: &str = "deployment-controller,replicaset-controller,disruption-controller";
 
 const ACTUATOR_FLAGS: [&str; 3] = ["--services=all", "--manage-nodes=pool=demo", "--withdraw-delay=2s"];
-
-struct Stage {
-    cluster: Cluster,
-    ns: Scope,
-    kubelet: FakeKubelet,
-}
 
 #[tokio::main]
 async fn main() {

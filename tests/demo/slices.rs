@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointSlice};
 use sluice_tests::{Scope, check, eventually, pod, service};
 
-use crate::{Stage, screen};
+use crate::{screen, stage::Stage};
 
 pub(crate) async fn follow_pods(Stage { cluster, ns, .. }: &Stage) {
     screen::title("1. Slices follow pods");

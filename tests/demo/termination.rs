@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use serde_json::json;
 use sluice_tests::{Cluster, Scope, check, daemon_set, eventually, object, pod};
 
-use crate::{Stage, screen};
+use crate::{screen, stage::Stage};
 
 /// Each pod, and the reason that the node's Drained condition gives while it leaves.
 const ORDER: [(&str, &str); 4] = [

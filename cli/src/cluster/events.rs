@@ -13,10 +13,18 @@ use crate::Error;
 pub(crate) struct Event {
     #[serde(skip_serializing)]
     pub(crate) metadata: Metadata,
-    pub(crate) r#type: String,
+    pub(crate) r#type: EventType,
     pub(crate) reason: String,
     pub(crate) message: String,
     pub(crate) last_timestamp: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize)]
+pub(crate) enum EventType {
+    Warning,
+    #[default]
+    #[serde(other)]
+    Normal,
 }
 
 impl Object for Event {

@@ -7,7 +7,7 @@ mod takeover;
 
 use std::time::Duration;
 
-pub(crate) use events::Event;
+pub(crate) use events::{Event, EventType};
 use kube::{
     Client, Config,
     api::{ListParams, Patch, PatchParams},
@@ -21,7 +21,7 @@ use sluice_names::syntax::is_subdomain;
 use sluice_objects::Object;
 pub(crate) use snapshot::DrainSnapshot;
 
-use crate::{Error, args::Common, error::with_causes};
+use crate::{Error, error::with_causes, kubectl::Common};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -43,7 +43,8 @@ impl Cluster {
             }
             None => Config::from_kubeconfig(&options).await,
         };
-        // Only with no kubeconfig at all: a broken one must not send a drain to another cluster.
+        // The pod's service account is used only where there is no kubeconfig at all. Falling back from a
+        // broken one could send a drain to another cluster.
         let unconfigured = common.kubeconfig.is_none()
             && common.context.is_none()
             && std::env::var_os("KUBECONFIG").is_none();
@@ -63,7 +64,7 @@ impl Cluster {
     }
 
     async fn get<T: Object>(&self, namespace: &str, name: &str) -> Result<Option<T>, Error> {
-        // No object has another name, and it could change the URL's meaning.
+        // No object can have an invalid name, and one such as `../pods` would change what the URL refers to.
         if !is_subdomain(name) || !(namespace.is_empty() || is_subdomain(namespace)) {
             return Ok(None);
         }

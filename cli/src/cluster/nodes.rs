@@ -8,7 +8,7 @@ use sluice_objects::Node;
 use sluice_proto::planner::v1;
 
 use super::Cluster;
-use crate::{Error, args::Common};
+use crate::{Error, kubectl::Common};
 
 /// Where a drain stands, by what the actuator has written on the Node.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -57,7 +57,7 @@ fn is_drained(node: &Node, plan: Option<&v1::NodeProgress>) -> bool {
     // The condition may be old: a node that was opened again can have gained pods since.
     let empty = condition(names::DRAINED).is_some_and(|it| it.status == "True")
         && plan.is_none_or(|plan| plan.pods.is_empty() && plan.stage() != v1::Stage::Cordoning);
-    // Volumes are not waited for past the deadline, nor those of a stuck pod.
+    // The actuator does not wait for volumes past the deadline, nor for those of a stuck pod.
     let detached = condition(names::VOLUMES_DETACHED).is_some_and(|it| {
         it.status == "True"
             || it.reason == "TerminationGracePeriodElapsed"
@@ -91,7 +91,7 @@ impl Cluster {
                 return Err(Error::NotFound("no node matches the selector".into()));
             }
         }
-        for name in arguments.iter().map(|argument| crate::args::node_name(argument)) {
+        for name in arguments.iter().map(|argument| crate::kubectl::node_name(argument)) {
             let node = self.get("", name).await?;
             nodes.push(node.ok_or_else(|| Error::NotFound(format!("node {name:?} not found")))?);
         }

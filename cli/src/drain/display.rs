@@ -7,8 +7,8 @@ use jiff::Timestamp;
 
 use crate::{
     Error,
-    args::Common,
     cluster::Standing,
+    kubectl::Common,
     output::{self, Text, Tone},
     report::NodeReport,
     view::progress::{self, Detail, Subject},

@@ -5,22 +5,23 @@ use std::time::Duration;
 use sluice_objects::Node;
 use tokio::time::{Instant, sleep};
 
-use super::{Args, display::Display};
+use super::display::Display;
 use crate::{
     Error,
     cluster::{Cluster, Standing},
+    flags::DrainFlags,
     report::{self, NodeReport},
 };
 
 const POLL: Duration = Duration::from_secs(1);
 /// Long enough for a standby to take over from an actuator that crashed.
 const PICKUP: Duration = Duration::from_secs(30);
-/// Lists are heavy in a large cluster, so after them comes a rest this many times as long.
+/// Listing a large cluster is costly, so the next listing waits this many times as long as the last one took.
 const REST: u32 = 4;
 
 struct Follower<'a> {
     cluster: &'a Cluster,
-    args: &'a Args,
+    flags: &'a DrainFlags,
     display: Display,
     nodes: Vec<Node>,
     /// One for each node.
@@ -28,18 +29,19 @@ struct Follower<'a> {
     next_listing: Instant,
 }
 
-/// Returns the last that was seen of each drain, however it ends.
+/// Returns the last that was seen of each drain, however it ends. A `timeout` of zero waits for ever.
 pub(super) async fn run(
     cluster: &Cluster,
     nodes: Vec<Node>,
-    args: &Args,
+    flags: &DrainFlags,
+    timeout: Duration,
     display: Display,
 ) -> (Vec<NodeReport>, Result<(), Error>) {
     let reports = nodes.iter().map(NodeReport::brief).collect();
-    let mut follower = Follower { cluster, args, display, nodes, reports, next_listing: Instant::now() };
+    let mut follower = Follower { cluster, flags, display, nodes, reports, next_listing: Instant::now() };
     let outcome = tokio::select! {
         outcome = follower.follow() => outcome,
-        () = sleep(args.timeout), if !args.timeout.is_zero() => Err(follower.out_of_time()),
+        () = sleep(timeout), if !timeout.is_zero() => Err(follower.out_of_time()),
         Ok(()) = tokio::signal::ctrl_c() => Err(Error::Interrupted(follower.unfinished())),
     };
     (follower.reports, outcome)
@@ -87,7 +89,7 @@ impl Follower<'_> {
             return Ok(());
         }
         let snapshot = self.cluster.drain_snapshot(&self.nodes).await?;
-        let fresh = report::present(self.cluster, &snapshot, &self.nodes, &self.args.flags).await?;
+        let fresh = report::present(self.cluster, &snapshot, &self.nodes, self.flags).await?;
         for (report, fresh) in self.reports.iter_mut().zip(fresh) {
             if report.standing != Standing::Gone {
                 *report = fresh;
@@ -113,7 +115,7 @@ impl Follower<'_> {
         self.named(|it| !matches!(it, Standing::Drained | Standing::Gone))
     }
 
-    /// The names of the nodes that stand so, as they would be typed.
+    /// The names of the nodes whose standing passes the test, parted by spaces as on a command line.
     fn named(&self, stands: impl Fn(Standing) -> bool) -> String {
         let reports = self.reports.iter().filter(|report| stands(report.standing));
         reports.map(|report| report.name.as_str()).collect::<Vec<_>>().join(" ")

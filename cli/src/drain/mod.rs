@@ -11,9 +11,9 @@ use sluice_runtime::duration;
 
 use crate::{
     Error,
-    args::{Common, need_nodes},
     cluster::Cluster,
     flags::DrainFlags,
+    kubectl::{Common, need_nodes},
     output::{Text, Tone},
     report::{self, NodeReport, Report},
     view,
@@ -54,7 +54,7 @@ pub(crate) async fn run(args: &Args, common: &Common) -> Result<(), Error> {
     let (nodes, outcome) = if args.no_wait {
         (nodes.iter().map(NodeReport::brief).collect(), Ok(()))
     } else {
-        follow::run(&cluster, nodes, args, display::Display::new(common)).await
+        follow::run(&cluster, nodes, &args.flags, args.timeout, display::Display::new(common)).await
     };
     if let Some(format) = common.output {
         format.print(&Report { nodes, forecast: None })?;

@@ -5,9 +5,9 @@ mod service;
 
 use crate::{
     Error,
-    args::{Common, need_nodes, service_name},
     cluster::Cluster,
     flags::{DrainFlags, SliceFlags},
+    kubectl::{Common, need_nodes, service_name},
 };
 
 #[derive(clap::Args)]

@@ -2,9 +2,9 @@ use jiff::Timestamp;
 
 use crate::{
     Error,
-    args::Common,
     cluster::{Cluster, Standing},
     flags::DrainFlags,
+    kubectl::Common,
     output::{Text, Tone},
     report::{self, Report},
     view::{self, progress::Detail},

@@ -1,12 +1,13 @@
 use sluice_files::add_service_plan;
 use sluice_names as names;
+use sluice_objects::{Object, Pod};
 use sluice_proto::planner::v1;
 
 use crate::{
     Error,
-    args::Common,
     cluster::Cluster,
     flags::SliceFlags,
+    kubectl::Common,
     output::{self, Text, Tone, count},
     view::diff,
 };
@@ -47,7 +48,7 @@ fn render(text: &mut Text, request: &v1::PlanSlicesRequest, plan: &v1::SlicePlan
     };
     text.line(Tone::Heading, format!("Service {}/{} {selects}", service.namespace, service.name));
 
-    let is_about_pod = |note: &&v1::Note| note.object.as_ref().is_some_and(|object| object.kind == "Pod");
+    let is_about_pod = |note: &&v1::Note| note.object.as_ref().is_some_and(|object| object.kind == Pod::KIND);
     let (pods, others): (Vec<_>, Vec<_>) = plan.notes.iter().partition(is_about_pod);
     let (unselected, selected): (Vec<_>, Vec<_>) =
         pods.into_iter().partition(|note| note.reason == "NotSelected");

@@ -54,7 +54,8 @@ impl SliceFlags {
     }
 }
 
-/// On a stock cluster, the question is what a takeover would change, not what a second set would hold.
+/// Whose slices to plan. Where only upstream has published the Service, the user wants to know what a takeover
+/// of those slices would change, and not what a second set beside them would hold.
 fn present_manager(request: &v1::PlanSlicesRequest) -> &'static str {
     let publishes = |manager: &str| {
         request.slices.iter().any(|slice| slice.labels.get(MANAGED_BY).is_some_and(|by| by == manager))

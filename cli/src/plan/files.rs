@@ -40,7 +40,7 @@ fn manifests(folder: &Path, recursive: bool) -> Result<Vec<PathBuf>, Error> {
     let mut files = Vec::new();
     for entry in entries {
         let path = entry.path();
-        // Such as .git, an editor's lock files and macOS's ._ files.
+        // Hidden entries, such as .git and editors' lock files, are not manifests.
         if entry.file_name().as_encoded_bytes().starts_with(b".") {
             continue;
         }

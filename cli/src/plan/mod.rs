@@ -15,9 +15,9 @@ use sluice_proto::planner::v1;
 
 use crate::{
     Error,
-    args::Common,
     cluster::{DrainSnapshot, Standing},
     flags::{DrainFlags, SliceFlags},
+    kubectl::Common,
     output::{self, count},
     view,
 };
@@ -126,7 +126,7 @@ fn choose_services(objects: &mut Objects, names: &[String], common: &Common) -> 
         };
         return Err(Error::NotFound(format!("the input has no Service{passed_over}")));
     }
-    let names: Vec<_> = names.iter().map(|name| crate::args::service_name(name).unwrap_or(name)).collect();
+    let names: Vec<_> = names.iter().map(|name| crate::kubectl::service_name(name).unwrap_or(name)).collect();
     objects.services.retain(|(namespace, name), service| {
         (names.is_empty() || names.contains(&name.as_str()))
             && common.namespace.as_ref().is_none_or(|wanted| wanted == namespace)

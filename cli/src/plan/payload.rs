@@ -12,7 +12,7 @@ pub(super) fn write(path: &Path, requests: &[PlanSlicesRequest]) -> Result<(), E
         _ if path.extension().is_some_and(|extension| extension == "bin") => {
             Ok(requests.iter().flat_map(Message::encode_length_delimited_to_vec).collect())
         }
-        // Without the array, grpcurl reads it too.
+        // A single request is written without an array around it, so that grpcurl can read it too.
         [one] => serde_json::to_vec_pretty(one),
         several => serde_json::to_vec_pretty(several),
     };

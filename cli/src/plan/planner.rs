@@ -93,7 +93,7 @@ impl Planner {
             Self::InProcess => Ok(sluice_plan::plan_slices(request).map_err(|error| error.to_string())),
             Self::Remote { url, client } => {
                 let answer = client.plan_slices(request.clone()).await;
-                sort_faults(url, answer.map(|answer| answer.into_inner().plan.unwrap_or_default()))
+                classify(url, answer.map(|answer| answer.into_inner().plan.unwrap_or_default()))
             }
         }
     }
@@ -106,14 +106,15 @@ impl Planner {
             Self::InProcess => Ok(sluice_plan::plan_termination(&request)?),
             Self::Remote { url, client } => {
                 let answer = client.plan_termination(request).await;
-                sort_faults(url, answer.map(|answer| answer.into_inner().plan.unwrap_or_default()))?
+                classify(url, answer.map(|answer| answer.into_inner().plan.unwrap_or_default()))?
                     .map_err(|cause| Error::Planner { url: url.clone(), cause })
             }
         }
     }
 }
 
-fn sort_faults<T>(url: &str, answer: Result<T, Status>) -> Result<Result<T, String>, Error> {
+/// Tells a fault of one request, which is the inner error, from a fault of the planner.
+fn classify<T>(url: &str, answer: Result<T, Status>) -> Result<Result<T, String>, Error> {
     match answer {
         Ok(plan) => Ok(Ok(plan)),
         Err(status) if status.code() == Code::InvalidArgument => Ok(Err(status.message().into())),

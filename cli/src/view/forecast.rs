@@ -15,7 +15,7 @@ pub(crate) fn render(text: &mut Text, forecast: &v1::Forecast) {
         let (tone, action) = action(pod);
         let name = words::name(pod.pod.as_ref());
         text.line(tone, format!("{number:>4}. {action:<16}{name} on {}", pod.node_name));
-        // The action already tells of the usual short waits.
+        // The usual short waits are left out, since the action on the line above implies them.
         let notable = |it: &&v1::Blocker| pod.step() == PodStep::Blocked || !it.waiting_helps;
         pod.blockers.iter().filter(notable).for_each(|it| progress::blocker(text, "        ", it, None));
         for note in pod.notes.iter().filter(|note| note.severity() == v1::Severity::Warning) {

@@ -77,7 +77,7 @@ fn pods(text: &mut Text, progress: &v1::NodeProgress, now: Timestamp, detail: De
     blockers.into_values().flatten().for_each(|it| blocker(text, "  ", it, Some(now)));
 }
 
-/// With no `now`, it does not say since when.
+/// Adds a blocker with its remedy. How long it has lasted is shown only if `now` is given.
 pub(super) fn blocker(text: &mut Text, indent: &str, blocker: &v1::Blocker, now: Option<Timestamp>) {
     let (tone, outlook) = words::outlook(blocker);
     let mut facts = Vec::from_iter(
@@ -93,7 +93,8 @@ pub(super) fn blocker(text: &mut Text, indent: &str, blocker: &v1::Blocker, now:
     }
 }
 
-/// The same as lines that hold no clock, by what each is about. A log prints those that change.
+/// The report as lines for a log, which prints those that change. They hold no time or age, which would
+/// make every line change every second.
 pub(crate) fn facts(report: &NodeReport) -> Vec<(Subject, String)> {
     let node = format!("node/{}", report.name);
     let mut facts = Vec::new();
@@ -149,7 +150,7 @@ fn state(report: &NodeReport) -> &'static str {
         (Standing::Queued, _) => words::stage(v1::Stage::Queued),
         (Standing::Requested, _) => "waiting for an actuator",
         (Standing::Drained, _) if is_over(report) => "drained",
-        // Only the actuator may call it drained.
+        // The plan made here sees nothing left, but a node is drained only once the actuator says so.
         (_, Some(v1::Stage::Drained)) => "finishing",
         (_, stage) => words::stage(stage.unwrap_or_default()),
     }

@@ -1,9 +1,10 @@
-//! Plans made from files, with their writes as requests. The JSON service and the plugin both answer so.
+//! Plans made from files, with their writes as requests. The JSON service and the plugin share this form.
 
+use sluice_objects::requests::{slice_request, termination_request};
+use sluice_objects::{EndpointSlice, Object};
 use sluice_proto::planner::v1;
 
 use super::is_placeholder;
-use sluice_objects::requests::{slice_request, termination_request};
 
 const NO_IDENTITY: &str = "has no metadata.uid or resourceVersion from the API server";
 
@@ -36,7 +37,8 @@ fn slice_requests(plan: &v1::SlicePlan) -> Result<Vec<v1::ApiRequest>, String> {
         let owners = slice.owners.iter().map(|owner| (&owner.uid, owner.kind.as_str(), &owner.name));
         let targets = slice.endpoints.iter().filter_map(|endpoint| endpoint.target_ref.as_ref());
         let targets = targets.map(|target| (&target.uid, target.kind.as_str(), &target.name));
-        let own = [&slice.uid, &slice.resource_version].map(|value| (value, "EndpointSlice", &slice.name));
+        let own =
+            [&slice.uid, &slice.resource_version].map(|value| (value, EndpointSlice::KIND, &slice.name));
         let mut identities = owners.chain(targets).chain(own);
         if let Some((_, kind, name)) = identities.find(|(value, ..)| is_placeholder(value)) {
             return Err(format!("{kind} {name} {NO_IDENTITY}"));

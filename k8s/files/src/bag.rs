@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 
-use super::{defaults, document::Mapping};
+use super::{defaults, document::Mapping, text};
 use sluice_objects::{self as objects, Object};
 
 /// The objects of one kind, by namespace and name. A cluster-scoped object has the empty namespace.
@@ -109,7 +109,8 @@ impl Objects {
     }
 }
 
-/// The group counts: Knative has a kind named Service too. A near miss is refused, so that it is not lost.
+/// Whether the object is a `T`. The group counts, since Knative has a kind named Service too. A wrong case or
+/// version is an error, because passing over the object would silently leave it out of the plan.
 fn is<T: Object>(object: &Mapping) -> Result<bool, String> {
     if !object.kind.eq_ignore_ascii_case(T::KIND) {
         return Ok(false);
@@ -136,6 +137,7 @@ fn add<T: Object>(
     namespace: Option<&str>,
 ) -> Result<(String, String), String> {
     let mut fields = object.fields()?;
+    text::check_intact(&fields)?;
     let key = defaults::name(&mut fields, namespace)?;
     defaults::check_name("namespace", &key.0)?;
     // The API server lets a budget have almost any name.

@@ -14,7 +14,7 @@ pub fn is_placeholder(value: &str) -> bool {
     value.starts_with(PLACEHOLDER)
 }
 
-/// The same object always gets the same one, so that references to it still match.
+/// A UID for an object that has none. It depends only on the arguments, so references to the object match it.
 pub(super) fn placeholder_uid(kind: &str, namespace: &str, name: &str) -> String {
     format!("{PLACEHOLDER}{kind}/{namespace}/{name}")
 }
@@ -36,7 +36,7 @@ pub(super) fn name(object: &mut Value, namespace: Option<&str>) -> Result<(Strin
     if key.1.is_empty() { Err("metadata.name is missing".into()) } else { Ok(key) }
 }
 
-/// Nothing could refer to an object with such a name, so it would silently go unused.
+/// Rejects a name that the API server would. Nothing could refer to the object, so it would silently go unused.
 pub(super) fn check_name(field: &str, name: &str) -> Result<(), String> {
     if name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.')) {
         return Ok(());

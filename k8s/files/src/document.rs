@@ -11,7 +11,7 @@ use serde_saphyr::{NonFiniteFloatPolicy, UserMessageFormatter};
 
 use super::tree::Tree;
 
-/// How deep YAML may nest, which the parser pays for in stack. serde_json has a limit of its own, 128.
+/// How deep YAML may nest. Each level takes stack space in the parser. serde_json has a limit of its own, 128.
 const MAX_DEPTH: usize = 50;
 /// How many nodes aliases may add to a file, on top of one for each of its bytes.
 const ALIAS_NODES: usize = 100_000;

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use sluice_names::{self as names, Selector};
+use sluice_objects::{EndpointSlice, Node, Object, Pod, Service};
 use sluice_proto::planner::v1::{self, AddressType};
 
 use super::{Objects, defaults::placeholder_uid, is_placeholder};
-use sluice_objects::Object;
 
 impl Objects {
     /// One request for each Service, in order of namespace and name. With `policy.explain` each holds
@@ -33,13 +33,13 @@ impl Objects {
     }
 }
 
-/// Keeps a dump of many Services from costing Services times pods.
+/// Finds a Service's pods and slices without a scan, which in a large dump would be repeated for every Service.
 struct Index<'a> {
     objects: &'a Objects,
     /// By namespace, label key and label value.
-    pods: BTreeMap<(&'a str, &'a str, &'a str), Vec<&'a sluice_objects::Pod>>,
+    pods: BTreeMap<(&'a str, &'a str, &'a str), Vec<&'a Pod>>,
     /// By namespace and Service name.
-    slices: BTreeMap<(&'a str, &'a str), Vec<&'a sluice_objects::EndpointSlice>>,
+    slices: BTreeMap<(&'a str, &'a str), Vec<&'a EndpointSlice>>,
 }
 
 impl<'a> Index<'a> {
@@ -99,7 +99,7 @@ impl<'a> Index<'a> {
     }
 
     fn nodes(&self, service: &v1::Service, pods: &[v1::Pod]) -> Vec<v1::Node> {
-        let slim = |node: &sluice_objects::Node| v1::Node { lifecycle: None, ..node.clone().into() };
+        let slim = |node: &Node| v1::Node { lifecycle: None, ..node.clone().into() };
         let by_topology = [names::TOPOLOGY_MODE, names::TOPOLOGY_AWARE_HINTS];
         if by_topology.iter().any(|key| service.annotations.contains_key(*key)) {
             return self.objects.nodes.values().map(slim).collect();
@@ -124,11 +124,12 @@ fn named<'a, T>(objects: &'a super::ByName<T>, namespace: &str, prefix: &str) ->
         .map(|(_, object)| object)
 }
 
-/// A manifest beside dumped slices is the object that they point at, not a new one of the same name.
+/// Gives a manifest, which has no UID, the one by which dumped slices refer to it. Otherwise the plan would
+/// take it for a new object of the same name.
 fn match_identities(service: &mut v1::Service, pods: &mut [v1::Pod], slices: &mut [v1::EndpointSlice]) {
     if is_placeholder(&service.uid) {
         let mut owners = slices.iter().flat_map(|slice| &slice.owners);
-        if let Some(owner) = owners.find(|owner| owner.kind == "Service" && owner.name == service.name) {
+        if let Some(owner) = owners.find(|owner| owner.kind == Service::KIND && owner.name == service.name) {
             service.uid.clone_from(&owner.uid);
         }
     }
@@ -136,9 +137,9 @@ fn match_identities(service: &mut v1::Service, pods: &mut [v1::Pod], slices: &mu
         pods.iter_mut().filter(|pod| is_placeholder(&pod.uid)).map(|pod| (&pod.name, &mut pod.uid)).collect();
     let endpoints = slices.iter_mut().flat_map(|slice| &mut slice.endpoints);
     for target in endpoints.filter_map(|endpoint| endpoint.target_ref.as_mut()) {
-        let Some(uid) = unknown.get_mut(&target.name).filter(|_| target.kind == "Pod") else { continue };
+        let Some(uid) = unknown.get_mut(&target.name).filter(|_| target.kind == Pod::KIND) else { continue };
         if target.uid.is_empty() {
-            target.uid = placeholder_uid("Pod", &service.namespace, &target.name);
+            target.uid = placeholder_uid(Pod::KIND, &service.namespace, &target.name);
         }
         (**uid).clone_from(&target.uid);
     }

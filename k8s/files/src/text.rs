@@ -2,23 +2,45 @@
 
 use std::borrow::Cow;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use serde_json::Value;
 
+/// The fields that hold free text. Damage there changes no plan, except in Sluice's own annotations.
+const FREE_TEXT: [&str; 5] = ["annotations", "args", "command", "env", "message"];
+
+/// Reads UTF-8, or the encoding that a byte-order mark names.
+///
+/// A byte that is not valid becomes U+FFFD. That is harmless in a comment, and [`check_intact`] rejects it
+/// where it would change a plan.
 pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
-    let text = match (Encoding::for_bom(bytes), bytes) {
-        (_, [0x1f, 0x8b, ..]) => return Err("compressed with gzip: unpack it first".into()),
-        (_, [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..]) => return Err("UTF-32: save it as UTF-8".into()),
-        (Some((encoding, mark)), _) => strictly(encoding, &bytes[mark..])?,
-        // JSON and YAML start with an ASCII character, so the zero byte shows the byte order.
-        (None, [1..=255, 0, ..]) => strictly(UTF_16LE, bytes)?,
-        (None, [0, 1..=255, ..]) => strictly(UTF_16BE, bytes)?,
-        // Names and labels are ASCII, so a wrong guess at a legacy code page changes no plan.
-        (None, _) => strictly(UTF_8, bytes).or_else(|_| strictly(WINDOWS_1252, bytes))?,
-    };
+    let (text, _, _) = encoding_rs::UTF_8.decode(bytes);
     if text.contains('\0') {
-        return Err("not text: expected JSON or YAML".into());
+        let causes = "it may be compressed, UTF-32, or UTF-16 without a byte-order mark";
+        return Err(format!("not text, since it has zero bytes ({causes}): save it as UTF-8"));
     }
     Ok(tidy(text))
+}
+
+/// Rejects an object that has bytes which could not be decoded, unless they are in free text.
+pub(super) fn check_intact(object: &Value) -> Result<(), String> {
+    damaged_field(object, false).map_or(Ok(()), |path| {
+        Err(format!("{}: has bytes that are not valid text: save the file as UTF-8", &path[1..]))
+    })
+}
+
+fn damaged_field(value: &Value, is_free_text: bool) -> Option<String> {
+    let is_damaged = |text: &str| text.contains(char::REPLACEMENT_CHARACTER);
+    match value {
+        Value::String(text) => (!is_free_text && is_damaged(text)).then(String::new),
+        Value::Array(items) => (items.iter().enumerate())
+            .find_map(|(index, item)| Some(format!("[{index}]{}", damaged_field(item, is_free_text)?))),
+        Value::Object(fields) => fields.iter().find_map(|(key, value)| {
+            let is_free_text =
+                (is_free_text || FREE_TEXT.contains(&key.as_str())) && !key.starts_with("sluice.dev/");
+            let rest = if is_damaged(key) { String::new() } else { damaged_field(value, is_free_text)? };
+            Some(format!(".{key}{rest}"))
+        }),
+        _ => None,
+    }
 }
 
 /// Undoes what copying and joining do to a file. Line numbers stay as they were.
@@ -32,9 +54,4 @@ fn tidy(mut text: Cow<'_, str>) -> Cow<'_, str> {
         text = text.lines().flat_map(|line| [if is_foreign(line) { "" } else { line }, "\n"]).collect();
     }
     text
-}
-
-fn strictly<'a>(encoding: &'static Encoding, bytes: &'a [u8]) -> Result<Cow<'a, str>, String> {
-    (encoding.decode_without_bom_handling_and_without_replacement(bytes))
-        .ok_or_else(|| format!("not valid {}, although it starts as such", encoding.name()))
 }

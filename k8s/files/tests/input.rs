@@ -41,7 +41,7 @@ fn snapshot(items: &[Value]) -> v1::PlanSlicesRequest {
     snapshots(list(items).to_string()).remove(0)
 }
 
-fn refusal(content: impl AsRef<[u8]>) -> String {
+fn complaint(content: impl AsRef<[u8]>) -> String {
     Objects::default().read("in.yaml", content.as_ref(), "default").unwrap_err().to_string()
 }
 
@@ -71,13 +71,39 @@ fn every_way_of_listing_objects_reads_the_same() {
 fn every_encoding_reads_the_same() {
     let clean = list(&[service(), pod("one", "10.0.0.1")]);
     for text in [yaml(&clean), format!("{clean:#}")].map(|text| text.replace('\n', "\r\n")) {
-        for text in [format!("\u{feff}{text}"), text] {
-            assert_reads_as_clean(&text);
-            assert_reads_as_clean(text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
-            assert_reads_as_clean(text.encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<_>>());
-        }
+        assert_reads_as_clean(&text);
+        let marked = format!("\u{feff}{text}");
+        assert_reads_as_clean(&marked);
+        assert_reads_as_clean(marked.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+        assert_reads_as_clean(marked.encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<_>>());
     }
-    assert_reads_as_clean([b"# caf\xe9\n", yaml(&clean).as_bytes()].concat());
+}
+
+fn latin1(text: &str) -> Vec<u8> {
+    text.chars().map(|character| u8::try_from(character).unwrap()).collect()
+}
+
+#[test]
+fn legacy_bytes_in_comments_and_free_text_change_nothing() {
+    let described = with(service(), "metadata.annotations.owner", json!("René"));
+    let greeting = with(pod("one", "10.0.0.1"), "spec.containers", json!([{"env": [{"value": "café"}]}]));
+    assert_reads_as_clean(latin1(&format!("# café\n{}", yaml(&list(&[described, greeting])))));
+}
+
+#[test]
+fn bytes_that_would_be_misread_are_rejected() {
+    let start = "kind: Service\nmetadata: {name: web}\nspec:\n";
+    let unmarked = yaml(&service()).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let cases = [
+        (latin1(&format!("{start}  selector:\n    app: web\u{a0}\n")), "spec.selector.app: has bytes"),
+        (latin1(&format!("{start}\u{a0}\u{a0}type: NodePort\n")), "type: has bytes"),
+        (unmarked, "UTF-16 without a byte-order mark"),
+        (vec![0x1f, 0x8b, 8, 0, 0, 0, 0, 0], "compressed"),
+    ];
+    for (bytes, expected) in cases {
+        let message = complaint(bytes);
+        assert!(message.contains(expected) && message.ends_with("as UTF-8"), "{message}");
+    }
 }
 
 #[test]
@@ -151,7 +177,7 @@ fn a_snapshot_holds_only_what_its_service_needs() {
 
 #[test]
 fn a_bad_object_is_named_with_its_file_and_field() {
-    let bad = |path, value| refusal(yaml(&list(&[pod("one", ""), with(service(), path, value)])));
+    let bad = |path, value| complaint(yaml(&list(&[pod("one", ""), with(service(), path, value)])));
     assert_eq!(
         bad("spec.selector.version", json!(2)),
         "in.yaml: Service default/web (document 1, item 2): spec.selector.version: \
@@ -188,7 +214,7 @@ fn a_file_that_would_lose_objects_is_refused() {
         ("NAME   READY\nweb-1  1/1\n".into(), "use -o yaml"),
     ];
     for (text, expected) in cases {
-        let message = refusal(text);
+        let message = complaint(text);
         assert!(message.starts_with("in.yaml: ") && message.contains(expected), "{message}");
     }
 }
@@ -203,14 +229,14 @@ fn nesting_and_alias_expansion_are_bounded() {
         format!("kind: X\nspec:\n{}x", "- ".repeat(5000)),
     ];
     for text in cases {
-        assert!(refusal(text).starts_with("in.yaml: not valid"));
+        assert!(complaint(text).starts_with("in.yaml: not valid"));
     }
 }
 
 #[test]
 fn an_object_larger_than_any_real_one_is_refused() {
     let text = format!(r#"{{"kind": "Pod", "spec": [{}1]}}"#, "1,".repeat(300_000));
-    assert!(refusal(text).contains("an object has over 300000 values"));
+    assert!(complaint(text).contains("an object has over 300000 values"));
 }
 
 #[test]

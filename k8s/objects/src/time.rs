@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 /// The message for an instant.
 pub fn to_message(time: Timestamp) -> sluice_proto::Timestamp {
-    // jiff rounds towards zero, protobuf down.
+    // Before 1970 jiff's nanoseconds are negative, while protobuf's must count forwards from an earlier second.
     let borrow = time.subsec_nanosecond() < 0;
     sluice_proto::Timestamp {
         seconds: time.as_second() - i64::from(borrow),

@@ -1,12 +1,14 @@
 //! Logs on standard error, and traces over OTLP once the `OTEL_*` variables name a collector.
 
 mod context;
+mod error;
 mod export;
 mod log;
 
 use std::backtrace::{Backtrace, BacktraceStatus};
 
 pub use context::{continue_trace, inject, record_wait};
+pub use error::Error;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing::{Level, Metadata, level_filters::LevelFilter};
@@ -30,17 +32,6 @@ pub struct Args {
     /// How to write log lines.
     #[arg(long, env = "SLUICE_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
     log_format: log::Format,
-}
-
-/// Why telemetry could not start.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The `OTEL_*` variables do not describe a usable exporter.
-    #[error("cannot export traces as the OTEL_* variables ask: {0}")]
-    Exporter(String),
-    /// [`init`] ran twice.
-    #[error(transparent)]
-    AlreadyStarted(#[from] tracing::subscriber::SetGlobalDefaultError),
 }
 
 /// Keeps the trace exporter. Call [`Telemetry::flush`] before the process ends.

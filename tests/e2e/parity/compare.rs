@@ -18,13 +18,16 @@ use sluice_tests::{
     checker::{AutoHints, expected_of_service, is_auto, view},
 };
 
+/// Small, so that a dozen pods exercise the packing.
+pub(crate) const MAX_ENDPOINTS: u32 = 3;
+
 /// A complete snapshot of each Service, without its slices.
 pub(crate) struct Facts(Vec<v1::PlanSlicesRequest>);
 
 impl Facts {
     pub(crate) async fn read(cluster: &Scope, ns: &Scope, departed_nodes: Vec<String>) -> Self {
         let policy = v1::SlicePolicy {
-            max_endpoints_per_slice: crate::parity::MAX_ENDPOINTS,
+            max_endpoints_per_slice: MAX_ENDPOINTS,
             missing_node: v1::MissingNode::Skip.into(),
             ..v1::SlicePolicy::default()
         };

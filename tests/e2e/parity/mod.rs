@@ -8,14 +8,12 @@ mod history;
 
 use std::time::{Duration, Instant};
 
-use compare::Facts;
+use compare::{Facts, MAX_ENDPOINTS};
 use history::History;
 use k8s_openapi::api::core::v1::Service;
 use sluice_tests::{Cluster, eventually, seeds};
 
 const ROUNDS: usize = 20;
-/// Small, so that a dozen pods exercise the packing.
-const MAX_ENDPOINTS: u32 = 3;
 
 #[tokio::test]
 async fn a_consumer_learns_the_same_from_sluice_as_from_upstream() {

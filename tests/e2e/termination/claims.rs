@@ -1,15 +1,10 @@
 //! `--node-claims`, against a real CRD.
 
-use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, Patch};
+use kube::api::Patch;
 use serde_json::{Value, json};
 use sluice_tests::{Cluster, check, eventually};
 
-use crate::termination::scene::{Scene, conditions, define_node_claims};
-
-pub(crate) fn api(cluster: &Cluster) -> Api<DynamicObject> {
-    let kind = GroupVersionKind::gvk("karpenter.sh", "v1", "NodeClaim");
-    Api::all_with(cluster.client(), &ApiResource::from_gvk(&kind))
-}
+use crate::termination::scene::{Scene, conditions, define_node_claims, node_claims};
 
 /// A claim named after the node, which Karpenter's finalizer keeps.
 async fn create_claim(scene: &Scene<'_>) {
@@ -20,7 +15,7 @@ async fn create_claim(scene: &Scene<'_>) {
         "spec": {"terminationGracePeriod": "1s"},
     });
     let claim = serde_json::from_value(claim).expect("a claim");
-    api(scene.cluster).create(&Default::default(), &claim).await.expect("create the claim");
+    node_claims(scene.cluster).create(&Default::default(), &claim).await.expect("create the claim");
     set_status(scene, "Launched").await;
 }
 
@@ -29,14 +24,14 @@ async fn set_status(scene: &Scene<'_>, condition: &str) {
     let condition = json!({"type": condition, "status": "True", "reason": "Yes", "message": "", "lastTransitionTime": time});
     let status =
         json!({"status": {"providerID": format!("file://{}", scene.node), "conditions": [condition]}});
-    api(scene.cluster)
+    node_claims(scene.cluster)
         .patch_status(&scene.node, &Default::default(), &Patch::Merge(status))
         .await
         .expect("set its status");
 }
 
 async fn claim(scene: &Scene<'_>) -> Value {
-    json!(api(scene.cluster).get(&scene.node).await.expect("the claim"))
+    json!(node_claims(scene.cluster).get(&scene.node).await.expect("the claim"))
 }
 
 #[tokio::test]
@@ -82,8 +77,8 @@ async fn a_claim_that_changes_or_vanishes_during_a_write_is_planned_again() {
     let write = hold.next().await;
     eventually("the claim is gone", async || {
         let release = Patch::Merge(json!({"metadata": {"finalizers": null}}));
-        api(&cluster).patch(&scene.node, &Default::default(), &release).await?;
-        check!(api(&cluster).get_opt(&scene.node).await?.is_none());
+        node_claims(&cluster).patch(&scene.node, &Default::default(), &release).await?;
+        check!(node_claims(&cluster).get_opt(&scene.node).await?.is_none());
         Ok(())
     })
     .await;

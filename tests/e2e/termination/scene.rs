@@ -4,6 +4,7 @@ use std::ops::Deref;
 
 use k8s_openapi::api::core::v1::{Event, Node, Pod};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
 use serde_json::{Value, json};
 use sluice_tests::{Builder, Call, Cluster, Namespace, Shared, Sluice, check, eventually, node, object, pod};
 
@@ -20,6 +21,11 @@ pub(crate) async fn shared() -> &'static (Cluster, Sluice) {
         (cluster, sluice)
     };
     SHARED.get_or_init(start).await
+}
+
+pub(crate) fn node_claims(cluster: &Cluster) -> Api<DynamicObject> {
+    let kind = GroupVersionKind::gvk("karpenter.sh", "v1", "NodeClaim");
+    Api::all_with(cluster.client(), &ApiResource::from_gvk(&kind))
 }
 
 /// The least of Karpenter's CRD that Sluice depends on.
@@ -42,10 +48,8 @@ pub(crate) async fn define_node_claims(cluster: &Cluster) {
     let names = json!({"kind": "NodeClaim", "plural": "nodeclaims"});
     let spec = json!({"group": "karpenter.sh", "scope": "Cluster", "names": names, "versions": [version]});
     cluster.create(object::<CustomResourceDefinition>("nodeclaims.karpenter.sh").spec(spec)).await;
-    eventually("NodeClaims are served", async || {
-        Ok(crate::termination::claims::api(cluster).list(&Default::default()).await?)
-    })
-    .await;
+    eventually("NodeClaims are served", async || Ok(node_claims(cluster).list(&Default::default()).await?))
+        .await;
 }
 
 /// It derefs to its namespace, whose name its node shares.

@@ -13,12 +13,13 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::runtime;
 
-use super::KUBERNETES_SERVICE_IP;
 use crate::scratch_dir;
 
 pub(crate) const ADMIN: &str = "admin";
 pub(crate) const SLUICE: &str = "sluice";
 pub(super) const CONTROLLER_MANAGER: &str = "kube-controller-manager";
+/// Where pods reach the API server: the first address of the Service range.
+const KUBERNETES_SERVICE_IP: &str = "10.96.0.1";
 
 pub(crate) struct Access {
     dir: PathBuf,

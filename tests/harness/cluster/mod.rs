@@ -21,7 +21,6 @@ use crate::{Launch, Process, free_address, tool};
 const SERVICE_RANGES: &str = "10.96.0.0/16,fd00:96::/112";
 /// On by default from Kubernetes 1.34.
 const FEATURE_GATES: &str = "PreferSameTrafficDistribution=true";
-const KUBERNETES_SERVICE_IP: &str = "10.96.0.1";
 
 /// A control plane with no nodes and no controllers. It derefs to the [`Scope`] of the whole cluster.
 pub struct Cluster {
@@ -59,6 +58,11 @@ impl Cluster {
         let cluster = Self { scope, api_server, etcd, etcd_url, logs: LogList::default() };
         cluster.ready().await;
         cluster
+    }
+
+    /// Creates a namespace called `prefix` plus a number.
+    pub async fn namespace(&self, prefix: &str) -> Namespace {
+        Namespace::new(self, prefix, self.logs()).await
     }
 
     /// Starts kube-controller-manager with `--controllers=controllers`. It stops when dropped.

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use k8s_openapi::api::core::v1 as core;
 
 use crate::process::logs;
-use crate::{Cluster, Process, Scope, object};
+use crate::{Process, Scope, object};
 
 /// A new namespace. It derefs to its [`Scope`].
 pub struct Namespace {
@@ -27,22 +27,14 @@ impl LogList {
     }
 }
 
-impl Cluster {
-    /// Creates a namespace called `prefix` plus a number.
-    pub async fn namespace(&self, prefix: &str) -> Namespace {
+impl Namespace {
+    pub(super) async fn new(cluster: &Scope, prefix: &str, logs: LogList) -> Self {
         static NEXT: AtomicUsize = AtomicUsize::new(1);
         let name = format!("{prefix}-{:03}", NEXT.fetch_add(1, Ordering::Relaxed));
-        self.create(object::<core::Namespace>(&name)).await;
-        Namespace { scope: self.within(&name), logs: self.logs() }
+        cluster.create(object::<core::Namespace>(&name)).await;
+        Self { scope: cluster.within(&name), logs }
     }
 
-    /// The objects of a namespace that exists.
-    pub fn within(&self, namespace: &str) -> Scope {
-        Scope { access: self.access.clone(), namespace: Some(namespace.to_owned()) }
-    }
-}
-
-impl Namespace {
     pub fn name(&self) -> &str {
         self.scope.namespace.as_deref().unwrap_or_default()
     }

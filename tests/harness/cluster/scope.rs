@@ -28,6 +28,11 @@ impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned> Kind for 
 type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 impl Scope {
+    /// The objects of a namespace that exists.
+    pub fn within(&self, namespace: &str) -> Self {
+        Self { access: self.access.clone(), namespace: Some(namespace.to_owned()) }
+    }
+
     /// The administrator's client. It does not retry. Do not keep it in a `static`.
     pub fn client(&self) -> Client {
         self.access.client()

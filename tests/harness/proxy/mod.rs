@@ -14,16 +14,19 @@
 
 mod hold;
 mod request;
+mod rules;
 mod serve;
+mod verdict;
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 pub use hold::{Held, Hold};
 pub use request::Request;
-use serde_json::{Value, json};
-use tokio::sync::Notify;
+use rules::Rules;
+use serde_json::json;
+pub use verdict::Verdict;
 
 use crate::background::{self, Task};
 use crate::cluster::access::write_kubeconfig;
@@ -34,29 +37,6 @@ pub struct Proxy {
     rules: Arc<Rules>,
     kubeconfig: PathBuf,
     _task: Task,
-}
-
-/// What becomes of a request.
-#[derive(Clone, Debug)]
-pub enum Verdict {
-    Forward,
-    /// The API server never sees it, and the caller gets this code and body.
-    Answer(u16, Value),
-    /// The API server carries it out, and the caller's connection breaks.
-    LoseAnswer,
-    /// The API server never sees it, and the caller's connection breaks.
-    LoseRequest,
-    /// The API server never sees it, and the caller waits for ever.
-    Hang,
-}
-
-type Hook = Box<dyn FnMut(&Request) -> Verdict + Send>;
-
-#[derive(Default)]
-struct Rules {
-    holds: Mutex<Vec<hold::Trap>>,
-    hook: Mutex<Option<Hook>>,
-    disconnect: Notify,
 }
 
 impl Cluster {
@@ -96,27 +76,5 @@ impl Proxy {
     /// Breaks every open connection, watches included.
     pub fn disconnect(&self) {
         self.rules.disconnect.notify_waiters();
-    }
-}
-
-impl Verdict {
-    /// A failure in the API server's own form.
-    pub fn refuse(code: u16, message: &str) -> Self {
-        let reason = match code {
-            403 => "Forbidden",
-            404 => "NotFound",
-            409 => "Conflict",
-            410 => "Expired",
-            422 => "Invalid",
-            429 => "TooManyRequests",
-            503 => "ServiceUnavailable",
-            504 => "Timeout",
-            _ => "InternalError",
-        };
-        let status = json!({
-            "apiVersion": "v1", "kind": "Status", "status": "Failure",
-            "code": code, "reason": reason, "message": message,
-        });
-        Self::Answer(code, status)
     }
 }

@@ -12,10 +12,9 @@ use hyper_util::rt::TokioIo;
 use kube::Client;
 use kube::client::Body;
 use tokio::net::TcpListener;
-use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
-use super::{Request, Rules, Verdict};
+use super::{Request, Verdict, rules::Rules};
 use crate::cluster::access::{Access, SLUICE};
 
 pub(super) async fn run(listener: std::net::TcpListener, access: Arc<Access>, rules: Arc<Rules>) {
@@ -51,7 +50,7 @@ async fn handle(
 ) -> anyhow::Result<Response<Body>> {
     let (mut head, body) = request.into_parts();
     let body = body.collect().await?.to_bytes();
-    let (verdict, report) = judge(&Request::parse(&head, &body), &rules).await;
+    let (verdict, report) = rules.judge(&Request::parse(&head, &body)).await;
     match verdict {
         Verdict::Forward | Verdict::LoseAnswer => {
             head.headers.remove(header::HOST);
@@ -74,13 +73,4 @@ async fn handle(
             std::future::pending().await
         }
     }
-}
-
-async fn judge(request: &Request, rules: &Rules) -> (Verdict, Option<oneshot::Sender<u16>>) {
-    let held = rules.holds.lock().expect("holds").iter().find_map(|trap| trap.catch(request));
-    if let Some(decision) = held {
-        return decision.await.map_or((Verdict::Forward, None), |(verdict, report)| (verdict, Some(report)));
-    }
-    let mut hook = rules.hook.lock().expect("hook");
-    (hook.as_mut().map_or(Verdict::Forward, |hook| hook(request)), None)
 }

@@ -2,7 +2,7 @@ use serde::Deserialize;
 use sluice_proto::planner::v1;
 
 use super::{
-    Metadata,
+    Metadata, Object,
     meta::{FullCondition, IntOrString, LabelSelector, REVISION},
     object,
 };
@@ -22,7 +22,7 @@ macro_rules! workload {
 
         impl From<$kind> for v1::Workload {
             fn from($kind { metadata, spec, status }: $kind) -> Self {
-                convert(stringify!($kind), metadata, spec, status)
+                convert::<$kind>(metadata, spec, status)
             }
         }
     };
@@ -58,10 +58,10 @@ struct Status {
     conditions: Vec<FullCondition>,
 }
 
-fn convert(kind: &str, mut metadata: Metadata, spec: Spec, status: Status) -> v1::Workload {
+fn convert<T: Object>(mut metadata: Metadata, spec: Spec, status: Status) -> v1::Workload {
     let failure = status.conditions.into_iter().find(|condition| condition.holds("ReplicaFailure"));
     v1::Workload {
-        kind: kind.into(),
+        kind: T::KIND.into(),
         namespace: metadata.namespace,
         name: metadata.name,
         uid: metadata.uid,

@@ -52,7 +52,7 @@ struct Volume {
     persistent_volume_claim: Option<ClaimSource>,
     ephemeral: Option<IgnoredAny>,
     empty_dir: Option<IgnoredAny>,
-    // A volume has one source, so these never meet.
+    // These all name a block device. A volume has only one source, so they can share one field.
     #[serde(rename = "iscsi", alias = "fc", alias = "rbd", alias = "cinder", alias = "azureDisk")]
     #[serde(alias = "awsElasticBlockStore", alias = "gcePersistentDisk")]
     #[serde(alias = "vsphereVolume", alias = "portworxVolume")]
@@ -84,7 +84,7 @@ struct Port {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 struct Status {
-    phase: String,
+    phase: Phase,
     conditions: Vec<Condition>,
     #[serde(rename = "podIP")]
     pod_ip: String,
@@ -92,6 +92,22 @@ struct Status {
     pod_ips: Vec<Ip>,
     #[serde(rename = "startTime")]
     start_time: Option<Time>,
+}
+
+#[derive(Debug, Clone, Copy, Default, Deserialize)]
+#[serde(from = "String")]
+struct Phase(v1::PodPhase);
+
+impl From<String> for Phase {
+    fn from(text: String) -> Self {
+        Self(match text.as_str() {
+            "Pending" => v1::PodPhase::Pending,
+            "Running" => v1::PodPhase::Running,
+            "Succeeded" => v1::PodPhase::Succeeded,
+            "Failed" => v1::PodPhase::Failed,
+            _ => v1::PodPhase::Unspecified,
+        })
+    }
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -148,13 +164,6 @@ impl From<Pod> for v1::Pod {
                 protocol: port.protocol.into(),
                 port: port.container_port,
             });
-        let phase = match status.phase.as_str() {
-            "Pending" => v1::PodPhase::Pending,
-            "Running" => v1::PodPhase::Running,
-            "Succeeded" => v1::PodPhase::Succeeded,
-            "Failed" => v1::PodPhase::Failed,
-            _ => v1::PodPhase::Unspecified,
-        };
         Self {
             namespace: metadata.namespace,
             name: metadata.name,
@@ -166,7 +175,7 @@ impl From<Pod> for v1::Pod {
             hostname: spec.hostname,
             subdomain: spec.subdomain,
             ports: ports.collect(),
-            phase: phase.into(),
+            phase: status.phase.0.into(),
             ready: Condition::holds(&status.conditions, "Ready"),
             ip: if status.pod_ips.is_empty() { status.pod_ip } else { String::new() },
             ips: status.pod_ips.into_iter().map(|entry| entry.ip).collect(),

@@ -264,7 +264,7 @@ impl From<WireStatus> for Status {
             last_transition_time: time(wire.last_transition_time),
         };
         Self {
-            phase: text(wire.phase),
+            phase: text(wire.phase).into(),
             conditions: wire.conditions.into_iter().map(condition).collect(),
             pod_ip: text(wire.pod_ip),
             pod_ips: wire.pod_ips.into_iter().map(|ip| Ip { ip: text(ip.first_field) }).collect(),

@@ -1,4 +1,4 @@
-//! Cases with a known answer. `tests/properties` in the workspace covers random histories.
+//! Cases with a known answer. `tests/model/properties` in the workspace covers random histories.
 
 mod hints;
 mod packing;
