@@ -71,7 +71,8 @@ pub(crate) struct Answer(Bytes);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ApiError {
-    #[error("the API server answered {}: {}", status.code, status.message)]
+    /// The message is cut short, since it may quote any amount of a user's text.
+    #[error("the API server answered {}: {:.1024}", status.code, status.message)]
     Refused { status: Box<Status>, retry_after: Duration },
     /// A write that ends this way may have been carried out.
     #[error("no answer from the API server: {}", causes(.0.as_ref()))]

@@ -6,6 +6,8 @@
 //! `schema` is public for its fuzz target. No item here is part of the compatibility promise.
 
 mod args;
+mod caller;
+mod error;
 mod json;
 mod layers;
 mod listener;
@@ -15,30 +17,12 @@ pub mod schema;
 mod service;
 mod status;
 
-use std::{io, net::SocketAddr};
-
 pub use args::Args;
-use sluice_runtime::{
-    admin::{self, Readiness},
-    tls,
-};
+pub use error::Error;
+use sluice_runtime::admin::{self, Readiness};
 use tokio_util::sync::CancellationToken;
 
 use crate::{listener::Listener, routes::Router};
-
-/// Why the planner could not start.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The gRPC address could not be bound.
-    #[error("cannot listen on {0} (--listen)")]
-    Listen(SocketAddr, #[source] io::Error),
-    /// The admin address could not be bound.
-    #[error(transparent)]
-    Admin(#[from] admin::Error),
-    /// The TLS files could not be loaded.
-    #[error(transparent)]
-    Tls(#[from] tls::Error),
-}
 
 /// Serves until `stop` is cancelled, then finishes the calls in flight.
 pub async fn run(args: Args, stop: CancellationToken) -> Result<(), Error> {
@@ -56,6 +40,6 @@ pub async fn run(args: Args, stop: CancellationToken) -> Result<(), Error> {
         tokio::time::sleep(args.shutdown_delay).await;
         health.end_watches().await;
     };
-    listener.serve(router, leave, args.limits.request_timeout).await;
+    listener.serve(router, leave).await;
     Ok(())
 }

@@ -1,13 +1,13 @@
 //! Connections: accepting them, TLS, the client allow-list, and closing them gracefully.
 
-use std::{convert::Infallible, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+use std::{convert::Infallible, io::Cursor, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
 use hyper::{body::Incoming, server::conn::http2, service::service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use rustls::{ServerConfig, ServerConnection};
 use sluice_runtime::tls::{self, Identity, Reloading};
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
+    io::{self, AsyncRead, AsyncReadExt, AsyncWrite},
     net::{TcpListener, TcpStream},
     time::{sleep, timeout},
 };
@@ -17,12 +17,17 @@ use tonic::{Status, body::Body};
 
 use crate::{
     Args, Error,
+    caller::Caller,
     metrics::{self, Held},
     routes::Router,
 };
 
-/// How long a new connection has to begin speaking, and then to finish the TLS handshake.
-const HANDSHAKE: Duration = Duration::from_secs(10);
+/// A new connection has `--request-timeout`, within these bounds, for each step of its opening: its first byte,
+/// the TLS handshake and the HTTP/2 preface. After that, pings find a peer that has stopped.
+const SHORTEST_HANDSHAKE: Duration = Duration::from_secs(2);
+const LONGEST_HANDSHAKE: Duration = Duration::from_secs(10);
+/// The length of the fixed text with which an HTTP/2 client begins.
+const PREFACE: usize = 24;
 const KEEP_ALIVE: Duration = Duration::from_secs(30);
 /// Large enough for a big snapshot to arrive without waiting for window updates.
 const WINDOW: u32 = 4 << 20;
@@ -33,6 +38,7 @@ pub(crate) struct Listener {
     socket: TcpListener,
     tls: Option<Reloading<ServerConfig>>,
     allowed: Arc<[String]>,
+    request_timeout: Duration,
 }
 
 struct Connection {
@@ -41,6 +47,7 @@ struct Connection {
     tls: Option<Reloading<ServerConfig>>,
     allowed: Arc<[String]>,
     closing: CancellationToken,
+    handshake: Duration,
 }
 
 impl Listener {
@@ -53,18 +60,25 @@ impl Listener {
         let socket = TcpListener::bind(args.listen).await.map_err(failed)?;
         let address = socket.local_addr().map_err(failed)?;
         tracing::info!(%address, tls = tls.is_some(), "serving gRPC");
-        Ok(Self { socket, tls, allowed: args.tls.tls_allow_client.as_slice().into() })
+        Ok(Self {
+            socket,
+            tls,
+            allowed: args.tls.tls_allow_client.as_slice().into(),
+            request_timeout: args.limits.request_timeout,
+        })
     }
 
-    /// Accepts connections until `leave` is done, then gives the calls in flight `grace` to finish.
-    pub(crate) async fn serve(self, router: Router, leave: impl Future<Output = ()>, grace: Duration) {
-        let Self { socket, tls, allowed } = self;
+    /// Accepts connections until `leave` is done, then gives the calls in flight their time to finish.
+    pub(crate) async fn serve(self, router: Router, leave: impl Future<Output = ()>) {
+        let Self { socket, tls, allowed, request_timeout } = self;
+        let handshake = request_timeout.clamp(SHORTEST_HANDSHAKE, LONGEST_HANDSHAKE);
         let (connections, closing) = (TaskTracker::new(), CancellationToken::new());
         let accept = async {
             loop {
                 let (stream, peer) = next(&socket).await;
                 let (router, tls, allowed) = (router.clone(), tls.clone(), allowed.clone());
-                let connection = Connection { peer, router, tls, allowed, closing: closing.child_token() };
+                let connection =
+                    Connection { peer, router, tls, allowed, closing: closing.child_token(), handshake };
                 connections.spawn(connection.open(stream));
             }
         };
@@ -75,7 +89,7 @@ impl Listener {
         drop(socket);
         closing.cancel();
         connections.close();
-        if timeout(grace, connections.wait()).await.is_err() {
+        if timeout(request_timeout, connections.wait()).await.is_err() {
             tracing::warn!(connections = connections.len(), "closing connections that are still in use");
         }
     }
@@ -100,13 +114,13 @@ impl Connection {
         // Without this, the end of an answer can wait 40 ms for the peer's delayed ACK.
         let _ = stream.set_nodelay(true);
         // A TCP probe, or a client that says nothing, is neither an error nor a reason to delay a shutdown.
-        let first_byte = timeout(HANDSHAKE, async { stream.peek(&mut [0]).await });
+        let first_byte = timeout(self.handshake, async { stream.peek(&mut [0]).await });
         let Some(Ok(Ok(1))) = self.closing.run_until_cancelled(first_byte).await else { return };
 
         let Some(config) = self.tls.as_mut().map(|tls| tls.borrow_and_update().clone()) else {
             return self.serve(stream, None).await;
         };
-        let handshake = timeout(HANDSHAKE, TlsAcceptor::from(config).accept(stream)).await;
+        let handshake = timeout(self.handshake, TlsAcceptor::from(config).accept(stream)).await;
         match handshake.unwrap_or_else(|elapsed| Err(elapsed.into())) {
             Ok(stream) => {
                 let refusal = self.check_identity(stream.get_ref().1).err();
@@ -134,11 +148,22 @@ impl Connection {
 
     async fn serve(
         self,
-        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        mut stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
         refusal: Option<Status>,
     ) {
-        let Self { peer, router, tls, closing, .. } = self;
-        let service = service_fn(move |request: http::Request<Incoming>| {
+        let Self { peer, router, tls, closing, handshake, .. } = self;
+        // hyper would wait for the preface for ever, so it is read here and then put back.
+        let mut preface = [0; PREFACE];
+        let read = timeout(handshake, stream.read_exact(&mut preface));
+        let Some(Ok(Ok(_))) = closing.run_until_cancelled(read).await else {
+            return tracing::debug!(%peer, "the client did not begin HTTP/2");
+        };
+        let (reader, writer) = io::split(stream);
+        let stream = io::join(Cursor::new(preface).chain(reader), writer);
+
+        let caller = Caller::default();
+        let service = service_fn(|mut request: http::Request<Incoming>| {
+            request.extensions_mut().insert(caller.clone());
             let (router, refusal) = (router.clone(), refusal.clone());
             async move {
                 Ok::<_, Infallible>(match refusal {
@@ -150,20 +175,22 @@ impl Connection {
         let mut connection = pin!(protocol().serve_connection(TokioIo::new(stream), service));
         // After a reload, clients connect again and are judged by the new files.
         let reloaded = async { tls?.changed().await.ok() };
-        let ended = tokio::select! {
-            result = &mut connection => Some(result),
-            () = closing.cancelled() => None,
-            Some(()) = reloaded => None,
-        };
-        let result = match ended {
-            Some(result) => result,
-            None => {
-                connection.as_mut().graceful_shutdown();
-                connection.await
+        let served = async {
+            tokio::select! {
+                result = &mut connection => return result,
+                () = closing.cancelled() => {}
+                Some(()) = reloaded => {}
             }
+            connection.as_mut().graceful_shutdown();
+            connection.await
         };
-        if let Err(error) = result {
-            tracing::debug!(%peer, %error, "connection failed");
+        tokio::select! {
+            result = served => if let Err(error) = result {
+                tracing::debug!(%peer, %error, "connection failed");
+            },
+            () = caller.is_overdue() => {
+                tracing::warn!(%peer, "closing a connection that left an answer unread for --request-timeout");
+            }
         }
     }
 }

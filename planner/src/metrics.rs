@@ -78,6 +78,11 @@ impl Held {
         gauge.add(amount as i64);
         Self(gauge, amount as i64)
     }
+
+    pub(crate) fn grow(&mut self, more: usize) {
+        self.0.add(more as i64);
+        self.1 += more as i64;
+    }
 }
 
 impl Drop for Held {

@@ -3,8 +3,10 @@
 //! Every message also implements serde's traits, in protobuf's JSON mapping: the form that grpcurl and
 //! ghz read and write.
 
+// Public for the actuator, and not part of the compatibility promise.
 #[cfg(feature = "grpc")]
-mod codec;
+#[doc(hidden)]
+pub mod codec;
 
 pub use pbjson_types::{Duration, Timestamp};
 

@@ -1,6 +1,7 @@
 //! Label sets, and the buckets that index things by label.
 
 use std::{
+    cmp::Ordering,
     collections::{BTreeMap, BTreeSet},
     hash::BuildHasher,
     sync::Arc,
@@ -8,21 +9,33 @@ use std::{
 
 use sluice_names::Selector;
 
-/// A set of labels as one shared string, `key=value,key=value`. No label can hold either separator.
+/// A set of labels as one shared string, `key=value,key=value`, sorted by key. No label can hold either separator.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Labels(Arc<str>);
 
 impl Labels {
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> + Clone {
         self.0.split(',').filter_map(|label| label.split_once('='))
     }
 
+    /// A binary search of the text itself, since a pod may have tens of thousands of labels.
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.iter().find_map(|(k, value)| (k == key).then_some(value))
+        let mut rest = &*self.0;
+        loop {
+            let middle = rest.floor_char_boundary(rest.len() / 2);
+            let start = rest[..middle].rfind(',').map_or(0, |comma| comma + 1);
+            let (label, after) = rest[start..].split_once(',').unwrap_or((&rest[start..], ""));
+            let (its_key, value) = label.split_once('=')?;
+            rest = match key.cmp(its_key) {
+                Ordering::Equal => return Some(value),
+                Ordering::Less => &rest[..start.saturating_sub(1)],
+                Ordering::Greater => after,
+            };
+        }
     }
 
     pub fn satisfy(&self, selector: &Selector) -> bool {
-        selector.matches_with(|key| self.get(key))
+        selector.matches_set(self.iter(), |key| self.get(key))
     }
 
     pub fn to_map(&self) -> BTreeMap<String, String> {
@@ -96,4 +109,23 @@ pub(super) fn remove_member<K: Ord, T: Ord>(
     let Some(set) = sets.get_mut(key) else { return false };
     set.remove(member);
     set.is_empty() && sets.remove(key).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_label_is_found_and_no_other() {
+        // Some keys sort differently once "=" follows them.
+        let keys = ["a", "a-b", "a.b/c", "a0", "ab", "b", "long.example.com/a-much-longer-name", "z"];
+        for chosen in 0..1 << keys.len() {
+            let present = keys.iter().enumerate().filter(|(at, _)| chosen & (1 << at) != 0);
+            let map: BTreeMap<_, _> = present.map(|(at, key)| (key.to_string(), "v".repeat(at))).collect();
+            let labels = Labels::from(&map);
+            for key in keys {
+                assert_eq!(labels.get(key), map.get(key).map(String::as_str), "{key} in {labels:?}");
+            }
+        }
+    }
 }

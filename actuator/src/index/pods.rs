@@ -93,8 +93,18 @@ pub struct Pods {
 #[derive(Debug, Default)]
 struct Namespace {
     pods: BTreeMap<Name, Arc<Pod>>,
-    groups: BTreeMap<Labels, BTreeSet<Name>>,
-    groups_by_label: ByLabel<Labels>,
+    groups: BTreeMap<GroupId, Group>,
+    group_ids: BTreeMap<Labels, GroupId>,
+    groups_by_label: ByLabel<GroupId>,
+}
+
+/// A group is filed under each of its labels. Filing the labels themselves would compare them all each time.
+type GroupId = u64;
+
+#[derive(Debug)]
+struct Group {
+    labels: Labels,
+    pods: BTreeSet<Name>,
 }
 
 impl Pods {
@@ -125,15 +135,16 @@ impl Pods {
 
     /// The pods that a selector picks, found without a scan of the namespace where it requires a label.
     pub fn selected(&self, namespace: &str, selector: &Selector) -> Vec<&Arc<Pod>> {
-        let Some(Namespace { pods, groups, groups_by_label }) = self.namespaces.get(namespace) else {
+        let Some(Namespace { pods, groups, groups_by_label, .. }) = self.namespaces.get(namespace) else {
             return Vec::new();
         };
         let candidates = match groups_by_label.narrowest(selector) {
             Some(buckets) => groups_by_label.within(buckets),
             None => groups.keys().collect(),
         };
-        let matching = candidates.into_iter().filter(|labels| labels.satisfy(selector));
-        matching.filter_map(|labels| groups.get(labels)).flatten().filter_map(|name| pods.get(name)).collect()
+        let candidates = candidates.into_iter().filter_map(|id| groups.get(id));
+        let matching = candidates.filter(|group| group.labels.satisfy(selector));
+        matching.flat_map(|group| &group.pods).filter_map(|name| pods.get(name)).collect()
     }
 
     fn put(&mut self, mut pod: Pod) -> Option<Diff<Pod>> {
@@ -150,12 +161,7 @@ impl Pods {
         self.by_node.entry(pod.node.clone()).or_default().insert(pod.key.clone());
 
         let namespace = self.namespaces.entry(pod.key.namespace.clone()).or_default();
-        if !share(&mut pod.labels, &namespace.groups) {
-            pod.labels
-                .buckets()
-                .for_each(|bucket| namespace.groups_by_label.insert(bucket, pod.labels.clone()));
-        }
-        namespace.groups.entry(pod.labels.clone()).or_default().insert(pod.key.name.clone());
+        namespace.join_group(&mut pod);
         let pod = Arc::new(pod);
         namespace.pods.insert(pod.key.name.clone(), pod.clone());
         Some(Diff { old, new: Some(pod) })
@@ -164,9 +170,7 @@ impl Pods {
     fn remove(&mut self, key: &Key) -> Option<Diff<Pod>> {
         let namespace = self.namespaces.get_mut(&key.namespace)?;
         let pod = namespace.pods.remove(&key.name)?;
-        if remove_member(&mut namespace.groups, &pod.labels, &key.name) {
-            pod.labels.buckets().for_each(|bucket| namespace.groups_by_label.remove(bucket, &pod.labels));
-        }
+        namespace.leave_group(&pod);
         if namespace.pods.is_empty() {
             self.namespaces.remove(&key.namespace);
         }
@@ -175,7 +179,33 @@ impl Pods {
     }
 }
 
-/// Swaps a value for the map's own copy, so that equal values share one allocation. True if it had one.
-fn share<K: Ord + Clone, V>(value: &mut K, map: &BTreeMap<K, V>) -> bool {
-    map.get_key_value(value).map(|(shared, _)| *value = shared.clone()).is_some()
+impl Namespace {
+    fn join_group(&mut self, pod: &mut Pod) {
+        let unused = self.groups.last_key_value().map_or(0, |(last, _)| last + 1);
+        let id = *self.group_ids.entry(pod.labels.clone()).or_insert(unused);
+        let group = self.groups.entry(id).or_insert_with(|| {
+            pod.labels.buckets().for_each(|bucket| self.groups_by_label.insert(bucket, id));
+            Group { labels: pod.labels.clone(), pods: BTreeSet::new() }
+        });
+        pod.labels = group.labels.clone();
+        group.pods.insert(pod.key.name.clone());
+    }
+
+    fn leave_group(&mut self, pod: &Pod) {
+        let Some(&id) = self.group_ids.get(&pod.labels) else { return };
+        let Some(group) = self.groups.get_mut(&id) else { return };
+        group.pods.remove(&pod.key.name);
+        if group.pods.is_empty() {
+            self.groups.remove(&id);
+            self.group_ids.remove(&pod.labels);
+            pod.labels.buckets().for_each(|bucket| self.groups_by_label.remove(bucket, &id));
+        }
+    }
+}
+
+/// Swaps a name for the map's own copy, so that equal names share one allocation.
+fn share<V>(name: &mut Name, map: &BTreeMap<Name, V>) {
+    if let Some((shared, _)) = map.get_key_value(name) {
+        *name = shared.clone();
+    }
 }

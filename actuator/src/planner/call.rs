@@ -1,28 +1,31 @@
 //! One gRPC call, and what its failure means.
 
-use std::{error::Error, marker::PhantomData, time::Duration};
+use std::{error::Error, time::Duration};
 
-use bytes::{BufMut, Bytes};
+use bytes::Bytes;
 use http::uri::PathAndQuery;
 use prost::Message;
 use sluice_plan::InvalidRequest;
-use sluice_proto::planner::v1;
-use sluice_runtime::telemetry;
-use tonic::{
-    Code, Request, Status,
-    client::Grpc,
-    codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder},
+use sluice_proto::{
+    codec::{Codec, Encoded},
+    planner::v1,
 };
+use sluice_runtime::telemetry;
+use tokio::time::timeout;
+use tonic::{Code, Request, Status, client::Grpc};
 use tracing::{Instrument, info_span};
 
 use super::replicas::Replica;
 
 const LARGEST_PLAN: usize = 256 << 20;
+const HEALTH_CHECK: &str = "/grpc.health.v1.Health/Check";
 
 /// An RPC, named by its request.
-pub(super) trait Method: Message + 'static {
+pub(super) trait Method: Message + Default + 'static {
     const NAME: &str;
     const PATH: &str;
+    /// Whether every released planner serves it. If not, an older planner's `UNIMPLEMENTED` is expected.
+    const ALWAYS_SERVED: bool = false;
     type Response: Message + Default + 'static;
     type Plan: Send;
 
@@ -33,6 +36,7 @@ pub(super) trait Method: Message + 'static {
 impl Method for v1::PlanSlicesRequest {
     const NAME: &str = "PlanSlices";
     const PATH: &str = "/sluice.planner.v1.PlannerService/PlanSlices";
+    const ALWAYS_SERVED: bool = true;
     type Response = v1::PlanSlicesResponse;
     type Plan = v1::SlicePlan;
 
@@ -67,17 +71,32 @@ pub(super) async fn send<M: Method>(
 ) -> Result<M::Response, Status> {
     let span =
         info_span!("plan", otel.name = M::NAME, otel.kind = "client", planner = replica.authority.as_str());
-    let call = async {
-        let mut request = Request::new(encoded);
-        telemetry::inject(request.metadata_mut());
-        let mut client = Grpc::new(replica.channel.clone()).max_decoding_message_size(LARGEST_PLAN);
-        client.ready().await.map_err(|error| Status::from_error(error.into()))?;
-        client.unary(request, PathAndQuery::from_static(M::PATH), Encoded(PhantomData)).await
-    };
     // Dropping the call resets its stream, which ends it in the planner too.
-    let answer = tokio::time::timeout(limit, call.instrument(span)).await;
-    let late = |_| Status::deadline_exceeded(format!("no plan within --planner-timeout ({limit:?})"));
-    Ok(answer.map_err(late)??.into_inner())
+    let answer = timeout(limit, unary(replica, M::PATH, encoded).instrument(span)).await;
+    answer.map_err(|_| Status::deadline_exceeded(format!("no plan within --planner-timeout ({limit:?})")))?
+}
+
+/// Whether the replica answers at all. Its health service does so under any load.
+pub(super) async fn is_alive(replica: &Replica, limit: Duration) -> bool {
+    let answer = timeout(limit, unary::<()>(replica, HEALTH_CHECK, Bytes::new())).await;
+    answer.is_ok_and(|answer| !answer.is_err_and(|status| is_transient(&status)))
+}
+
+async fn unary<R: Message + Default + 'static>(
+    replica: &Replica,
+    path: &'static str,
+    encoded: Bytes,
+) -> Result<R, Status> {
+    let mut request = Request::new(Encoded(encoded));
+    telemetry::inject(request.metadata_mut());
+    let mut client = Grpc::new(replica.channel.clone()).max_decoding_message_size(LARGEST_PLAN);
+    client.ready().await.map_err(|error| Status::from_error(error.into()))?;
+    Ok(client.unary(request, PathAndQuery::from_static(path), Codec::default()).await?.into_inner())
+}
+
+/// Whether the planner is of an older release than this actuator, as during a rolling upgrade.
+pub(super) fn is_too_old<M: Method>(status: &Status) -> bool {
+    status.code() == Code::Unimplemented && !M::ALWAYS_SERVED
 }
 
 /// Whether another replica, or this one a little later, may do better. A status that has a source was made
@@ -89,41 +108,4 @@ pub(super) fn is_transient(status: &Status) -> bool {
 /// Whether the same code would fail the same way in process.
 pub(super) fn is_about_the_snapshot(status: &Status) -> bool {
     !is_transient(status) && matches!(status.code(), Code::InvalidArgument | Code::Internal)
-}
-
-/// Sends a request that is already encoded, so that a retry copies no snapshot, and decodes an `R`.
-struct Encoded<R>(PhantomData<R>);
-
-impl<R: Message + Default + 'static> Codec for Encoded<R> {
-    type Encode = Bytes;
-    type Decode = R;
-    type Encoder = Self;
-    type Decoder = Self;
-
-    fn encoder(&mut self) -> Self {
-        Self(PhantomData)
-    }
-
-    fn decoder(&mut self) -> Self {
-        Self(PhantomData)
-    }
-}
-
-impl<R> Encoder for Encoded<R> {
-    type Item = Bytes;
-    type Error = Status;
-
-    fn encode(&mut self, item: Bytes, buffer: &mut EncodeBuf<'_>) -> Result<(), Status> {
-        buffer.put_slice(&item);
-        Ok(())
-    }
-}
-
-impl<R: Message + Default> Decoder for Encoded<R> {
-    type Item = R;
-    type Error = Status;
-
-    fn decode(&mut self, buffer: &mut DecodeBuf<'_>) -> Result<Option<R>, Status> {
-        R::decode(buffer).map(Some).map_err(|error| Status::data_loss(error.to_string()))
-    }
 }

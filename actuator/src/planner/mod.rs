@@ -12,25 +12,30 @@ mod metrics;
 mod replicas;
 mod target;
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{error::Error, sync::Arc, time::Duration};
 
 pub(crate) use args::Args;
 use bytes::Bytes;
 pub(crate) use connect::SetupError;
 pub use error::PlannerError;
 use sluice_proto::planner::v1;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tonic::{Code, Status};
 use tracing::debug;
 
-use self::{call::Method, connect::Dialer, metrics::Metrics, replicas::Replicas, target::Target};
+use self::{
+    call::Method,
+    connect::Dialer,
+    metrics::Metrics,
+    replicas::{Replica, Replicas},
+    target::Target,
+};
 use crate::back_off::BackOff;
 
 /// How long a call is retried. Short, since its snapshot ages meanwhile; the queue will take a new one.
 const PATIENCE: Duration = Duration::from_secs(3);
+/// How long a replica has to show that it is alive, after a call to it has failed.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
@@ -72,20 +77,21 @@ impl Planner {
     async fn plan<M: Method>(&self, request: M) -> Result<M::Plan, PlannerError> {
         let _timer = self.metrics.duration.with_label_values(&[M::NAME]).start_timer();
         let encoded = Bytes::from(request.encode_to_vec());
-        // Only the fallback needs a large snapshot to outlive its encoding.
-        let spare = self.fallback.then_some(request);
-        match (self.ask::<M>(encoded).await, spare) {
-            (Ok(response), _) => {
+        // A snapshot is several times larger decoded, so only its encoding is kept during the call.
+        drop(request);
+        match self.ask::<M>(encoded.clone()).await {
+            Ok(response) => {
                 self.metrics.planned_remotely();
-                M::plan_of(response).ok_or(PlannerError::NoPlan)
+                return M::plan_of(response).ok_or(PlannerError::NoPlan);
             }
-            (Err(status), Some(request)) if !call::is_about_the_snapshot(&status) => {
+            Err(status) if call::is_too_old::<M>(&status) => self.metrics.outgrew_planner(M::NAME),
+            Err(status) if self.fallback && !call::is_about_the_snapshot(&status) => {
                 self.metrics.fell_back(&error::describe(&status));
-                let plan = tokio::task::spawn_blocking(move || request.plan_in_process()).await;
-                Ok(plan.map_err(|_| PlannerError::Panicked)??)
             }
-            (Err(status), _) => Err(status.into()),
+            Err(status) => return Err(status.into()),
         }
+        let in_process = move || M::decode(encoded).expect("encoded above").plan_in_process();
+        Ok(tokio::task::spawn_blocking(in_process).await.map_err(|_| PlannerError::Panicked)??)
     }
 
     /// Tries each replica in turn, and then goes on trying with pauses unless there is a fallback.
@@ -95,13 +101,20 @@ impl Planner {
         if self.fallback && self.replicas.are_down() {
             return Err(Status::unavailable("no planner is ready and answering"));
         }
-        let (mut attempts, mut back_off) = (0, BackOff::jittered(FIRST_PAUSE, LONGEST_PAUSE));
+        let mut back_off = BackOff::jittered(FIRST_PAUSE, LONGEST_PAUSE);
+        let (mut attempts, mut tried) = (0, Vec::new());
         loop {
-            let failure = match self.attempt::<M>(request.clone()).await {
+            let replica = self.replicas.pick(&tried);
+            let answer = match &replica {
+                Some(replica) => self.attempt::<M>(replica, request.clone()).await,
+                None => Err(Status::unavailable("no planner pod is ready")),
+            };
+            let failure = match answer {
                 Err(status) if call::is_transient(&status) => status,
                 answer => return answer,
             };
             debug!(error = error::describe(&failure), "a planner call failed");
+            tried.extend(replica.map(|replica| replica.authority.clone()));
             attempts += 1;
             // One more than there are replicas: a connection may have been closing as the call began.
             if attempts > self.replicas.len() {
@@ -113,20 +126,24 @@ impl Planner {
         }
     }
 
-    async fn attempt<M: Method>(&self, request: Bytes) -> Result<M::Response, Status> {
-        let replica = self.replicas.pick().ok_or_else(|| Status::unavailable("no planner pod is ready"))?;
+    async fn attempt<M: Method>(&self, replica: &Replica, request: Bytes) -> Result<M::Response, Status> {
         let started = Instant::now();
-        let answer = call::send::<M>(&replica, request, self.timeout).await;
+        let answer = call::send::<M>(replica, request, self.timeout).await;
         let code = match &answer {
             Ok(_) => Code::Ok,
             Err(status) if call::is_transient(status) => Code::Unavailable,
             Err(status) => status.code(),
         };
-        match code {
-            Code::Unavailable | Code::DeadlineExceeded => replica.failed(started.elapsed()),
-            _ => replica.answered(),
-        }
         self.metrics.called(M::NAME, code);
+        // A call that is shed or runs out of time may just be large. That must not cost other calls the replica.
+        let is_down = matches!(code, Code::Unavailable | Code::DeadlineExceeded)
+            && (answer.as_ref().is_err_and(|status| status.source().is_some())
+                || !call::is_alive(replica, PROBE_TIMEOUT.min(self.timeout)).await);
+        if is_down {
+            replica.failed(started.elapsed())
+        } else {
+            replica.answered()
+        }
         answer
     }
 }

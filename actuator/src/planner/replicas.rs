@@ -3,12 +3,12 @@
 use std::{
     collections::BTreeSet,
     sync::{Arc, Mutex, MutexGuard},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use http::uri::Authority;
 use prometheus::IntGauge;
-use tokio::sync::SetOnce;
+use tokio::{sync::SetOnce, time::Instant};
 use tonic::transport::Channel;
 use tracing::{info, warn};
 
@@ -75,15 +75,19 @@ impl Replicas {
         lock(&self.pool).replicas.iter().all(|replica| replica.recent_failures() >= 2)
     }
 
-    /// The healthiest replica, then the least busy, then the one that has waited longest.
-    pub(super) fn pick(&self) -> Option<Arc<Replica>> {
+    /// The healthiest replica, then one that this call has not `tried`, then the least busy, then the one that
+    /// has waited longest.
+    pub(super) fn pick(&self, tried: &[Authority]) -> Option<Arc<Replica>> {
         let Pool { dialer, replicas } = &mut *lock(&self.pool);
         if dialer.has_reloaded() {
             // A connection keeps the certificate that it was opened with.
             *replicas = replicas.iter().map(|old| Replica::new(dialer, old.authority.clone())).collect();
         }
         // Each call in flight holds a reference.
-        let load = |at: &usize| (replicas[*at].recent_failures(), Arc::strong_count(&replicas[*at]));
+        let load = |at: &usize| {
+            let replica = &replicas[*at];
+            (replica.recent_failures(), tried.contains(&replica.authority), Arc::strong_count(replica))
+        };
         let best = (0..replicas.len()).min_by_key(load)?;
         replicas[best..].rotate_left(1);
         replicas.last().cloned()

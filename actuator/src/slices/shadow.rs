@@ -107,8 +107,9 @@ fn differences(snapshot: &Snapshot, plan: &v1::SlicePlan) -> BTreeSet<String> {
     let existing: BTreeMap<_, _> = (writes.clone())
         .filter_map(|(_, slice)| Some((&slice.name, snapshot.slices.get(&slice.name)?.message())))
         .collect();
-    let before = by_name(existing.values());
-    let after = by_name(writes.clone().map(|(_, slice)| slice));
+    let mut port_sets = PortSets::new();
+    let before = by_name(existing.values(), &mut port_sets);
+    let after = by_name(writes.clone().map(|(_, slice)| slice), &mut port_sets);
 
     let mut differences = BTreeSet::new();
     for name in before.keys().chain(after.keys()) {
@@ -139,23 +140,34 @@ fn differences(snapshot: &Snapshot, plan: &v1::SlicePlan) -> BTreeSet<String> {
     differences
 }
 
-type Placed<'a> = (&'a v1::EndpointSlice, &'a v1::Endpoint);
+/// Numbers each distinct set of ports, so that a slice's ports are compared once and not for each endpoint.
+type PortSets<'a> = BTreeMap<BTreeSet<(&'a str, i32, Option<i32>, Option<&'a str>)>, usize>;
 
-fn by_name<'a>(slices: impl Iterator<Item = &'a v1::EndpointSlice>) -> BTreeMap<String, Placed<'a>> {
+/// An endpoint, with the number of its slice's ports.
+type Placed<'a> = (usize, &'a v1::Endpoint);
+
+fn by_name<'a>(
+    slices: impl Iterator<Item = &'a v1::EndpointSlice>,
+    port_sets: &mut PortSets<'a>,
+) -> BTreeMap<String, Placed<'a>> {
     let name = |endpoint: &v1::Endpoint| {
         let pod = endpoint.target_ref.as_ref().map_or("no pod", |target| &target.name);
         format!("endpoint {} ({})", endpoint.addresses.join(","), pod.escape_debug())
     };
-    slices
-        .flat_map(|slice| slice.endpoints.iter().map(move |endpoint| (name(endpoint), (slice, endpoint))))
-        .collect()
+    let mut placed = BTreeMap::new();
+    for slice in slices {
+        let ports =
+            slice.ports.iter().map(|it| (&*it.name, it.protocol, it.port, it.app_protocol.as_deref()));
+        let unused = port_sets.len();
+        let ports = *port_sets.entry(ports.collect()).or_insert(unused);
+        placed.extend(slice.endpoints.iter().map(|endpoint| (name(endpoint), (ports, endpoint))));
+    }
+    placed
 }
 
-fn changed_fields((old_slice, old): Placed, (new_slice, new): Placed) -> Option<String> {
-    let same_ports = old_slice.ports.len() == new_slice.ports.len()
-        && old_slice.ports.iter().all(|port| new_slice.ports.contains(port));
+fn changed_fields((old_ports, old): Placed, (new_ports, new): Placed) -> Option<String> {
     let fields = [
-        ("ports", same_ports),
+        ("ports", old_ports == new_ports),
         ("ready", old.ready == new.ready),
         ("serving", old.serving == new.serving),
         ("terminating", old.terminating == new.terminating),

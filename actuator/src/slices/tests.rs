@@ -154,8 +154,8 @@ fn a_deleted_service_is_forgotten_and_no_other() {
 }
 
 #[test]
-fn upstreams_services_wait_for_its_silence_and_annotated_ones_do_not() {
-    let mut rig = Rig::new(Mode::All, &["web"]);
+fn only_the_service_that_upstream_writes_waits_for_its_silence() {
+    let mut rig = Rig::new(Mode::All, &["other", "web"]);
     rig.settle();
     rig.rewritten("web", 100);
     rig.now += SILENCE / 2;
@@ -168,12 +168,23 @@ fn upstreams_services_wait_for_its_silence_and_annotated_ones_do_not() {
         ..service("set")
     })));
     rig.now += SILENCE / 2;
-    assert_eq!(rig.settle(), ["set"]);
+    rig.pod("other", "other", false, 1);
+    assert_eq!(rig.settle(), ["set", "other"]);
+    assert_eq!(Vec::from_iter(rig.state.slices.left_to_upstream()), [&Key::new("shop", "web")]);
     assert_eq!(rig.state.slices.next_due(), Some(rig.now + SILENCE / 2));
 
     rig.now += SILENCE / 2;
     let (service, plan) = rig.sync().unwrap();
     assert_eq!((&*service, plan.writes.len(), rig.state.slices.stands_back()), ("web", 1, false));
+}
+
+#[test]
+fn a_write_dated_in_the_future_does_not_hide_upstreams_writes_to_another_service() {
+    let mut rig = Rig::new(Mode::All, &["forged", "web"]);
+    rig.settle();
+    rig.rewritten("forged", 4_000_000_000);
+    rig.rewritten("web", 100);
+    assert!(rig.state.slices.stands_back_from(&Key::new("shop", "web")));
 }
 
 #[test]

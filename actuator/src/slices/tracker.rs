@@ -20,7 +20,7 @@ use super::{
     snapshot::{node_facts, wants_zone_hints, zone},
 };
 use crate::{
-    index::{Diff, Index, Key, Pod, Service, Slice},
+    index::{Diff, Index, Key, Name, Pod, Service, Slice},
     queue::{Priority, Queue},
 };
 
@@ -30,7 +30,8 @@ const UNINTERRUPTED_WRITES: usize = 10;
 #[derive(Debug)]
 pub struct Tracker {
     settings: Settings,
-    queue: Queue<Key>,
+    /// Its workers are shared between namespaces.
+    queue: Queue<Key, Name>,
     pending: BTreeMap<Key, Pending>,
     /// Services whose hints depend on every Node.
     hinted: BTreeSet<Key>,
@@ -59,7 +60,7 @@ pub enum Outcome {
 impl Tracker {
     pub fn new(settings: Settings) -> Self {
         Self {
-            queue: Queue::new(settings.concurrency),
+            queue: Queue::shared(settings.concurrency, |key| key.namespace.clone()),
             settings,
             pending: BTreeMap::new(),
             hinted: BTreeSet::new(),
@@ -78,9 +79,19 @@ impl Tracker {
         &mut self.shadow
     }
 
-    /// Whether upstream's slices are left alone for now, because it still writes them.
+    /// Whether the Service's slices are left alone for now, because upstream still writes them.
+    pub fn stands_back_from(&self, service: &Key) -> bool {
+        self.rival.writes(service)
+    }
+
+    /// Every such Service.
+    pub fn left_to_upstream(&self) -> impl ExactSizeIterator<Item = &Key> {
+        self.rival.services()
+    }
+
+    /// Whether there is any such Service.
     pub fn stands_back(&self) -> bool {
-        self.rival.standing_back_until().is_some()
+        self.left_to_upstream().len() > 0
     }
 
     pub fn pod_changed(&mut self, index: &Index, diff: &Diff<Pod>, now: Instant) {
@@ -151,13 +162,16 @@ impl Tracker {
         let adopted = self.settings.mode == Mode::All
             && self.settings.managed_by == MANAGED_BY_UPSTREAM
             && slice.managed_by() == MANAGED_BY_UPSTREAM;
-        if let Some(time) = slice.upstream_write.filter(|_| adopted) {
-            self.rival.saw_write(time, index.slices.is_synced(), now);
+        if let Some(time) = slice.upstream_write.filter(|_| adopted)
+            && let Some(service) = slice.service()
+        {
+            self.rival.saw_write(service, time, index.slices.is_synced(), now);
         }
     }
 
     /// Somebody else wrote one of the Service's slices.
     pub fn slices_changed(&mut self, index: &Index, service: &Key) {
+        self.forget_if_sliceless(index, service);
         self.mark_complete(index, service, Priority::Normal);
     }
 
@@ -190,8 +204,10 @@ impl Tracker {
         while let Some(key) = self.refusals.lift_bar(now) {
             self.mark_complete(index, &key, Priority::Normal);
         }
-        for key in self.rival.resume(now) {
-            self.queue.add(&key, Priority::Normal);
+        while let Some(key) = self.rival.resume(now) {
+            if self.pending.contains_key(&key) {
+                self.queue.add(&key, Priority::Normal);
+            }
         }
         loop {
             let key = self.queue.pop(now)?;
@@ -199,8 +215,8 @@ impl Tracker {
                 index.slices.hold(&key);
                 return Some(key);
             }
+            // Its changes stay pending, and it is queued again when upstream has gone silent.
             self.queue.done(&key);
-            self.rival.postpone(key);
         }
     }
 
@@ -262,19 +278,15 @@ impl Tracker {
         if index.slices.release(key) {
             self.slices_changed(index, key);
         }
+        self.forget_if_sliceless(index, key);
     }
 
     /// When there is next something to do without any event.
     pub fn next_due(&self) -> Option<Instant> {
-        [
-            self.queue.next_due(),
-            self.refusals.next_due(),
-            self.rival.standing_back_until(),
-            self.shadow.next_due(),
-        ]
-        .into_iter()
-        .flatten()
-        .min()
+        [self.queue.next_due(), self.refusals.next_due(), self.rival.next_due(), self.shadow.next_due()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// How many Services wait for a sync.
@@ -289,9 +301,15 @@ impl Tracker {
 
     fn is_left_to_upstream(&self, index: &Index, key: &Key) -> bool {
         let service = || index.services.get(key).map(|service| &service.message);
-        self.stands_back()
+        self.stands_back_from(key)
             && (self.settings.claim(service(), index.slices.of(key)))
                 .is_some_and(|claim| claim.managed_by == MANAGED_BY_UPSTREAM)
+    }
+
+    fn forget_if_sliceless(&mut self, index: &Index, service: &Key) {
+        if index.slices.of(service).next().is_none() {
+            self.rival.forget(service);
+        }
     }
 
     fn mark(&mut self, key: &Key, priority: Priority) -> &mut Pending {

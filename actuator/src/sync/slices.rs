@@ -93,13 +93,15 @@ impl Publisher {
     /// Shows what the tracker has noticed.
     fn report(&self, tracker: &mut Tracker) {
         self.metrics.queued(tracker.depth());
-        match (self.metrics.standing_back(tracker.stands_back()), tracker.stands_back()) {
-            (true, true) => error!(
-                "kube-controller-manager still writes EndpointSlices, so Sluice leaves them alone until it has \
-                 been silent for {:?}; start it with --controllers=*,-endpointslice-controller",
-                SILENCE
+        let contested = tracker.left_to_upstream().next();
+        match (self.metrics.standing_back(contested.is_some()), contested) {
+            (true, Some(service)) => error!(
+                %service,
+                "kube-controller-manager still writes EndpointSlices, so Sluice leaves each Service that it writes \
+                 alone until it has been silent for {SILENCE:?}; start it with \
+                 --controllers=*,-endpointslice-controller"
             ),
-            (true, false) => info!("kube-controller-manager has gone silent; writing its slices again"),
+            (true, None) => info!("kube-controller-manager has gone silent; writing its slices again"),
             (false, _) => {}
         }
         for (service, differences) in tracker.shadow().come_of_age(Instant::now()) {

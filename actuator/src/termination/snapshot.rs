@@ -172,6 +172,6 @@ fn is_published(sources: &Sources, service: &Service) -> bool {
     let upstream_too = settings.managed_by != names::MANAGED_BY_UPSTREAM
         && (sources.index.slices.of(&service.key))
             .any(|slice| slice.managed_by() == names::MANAGED_BY_UPSTREAM && slice.endpoint_count() > 0);
-    let standing_back = sources.slices.stands_back() && !service.message.selector.is_empty();
+    let standing_back = sources.slices.stands_back_from(&service.key) && !service.message.selector.is_empty();
     settings.mode != Mode::Shadow && settings.publishes(&service.message) && !upstream_too && !standing_back
 }

@@ -6,7 +6,7 @@ use http::Request;
 use tonic::{Status, body::Body};
 use tower::ServiceExt;
 
-use super::{Answer, Next, Step};
+use super::step::{Answer, Next, Step};
 
 pub(super) struct Deadline(pub(super) Duration);
 

@@ -17,7 +17,10 @@ use tonic::{Code, Status, body::Body, service::Routes};
 use tower::{Service, ServiceExt};
 use tracing::Span;
 
-use super::{Answer, receive::Received};
+use super::{
+    receive::Received,
+    step::{self, Answer},
+};
 use crate::{
     metrics::{self, Held},
     status,
@@ -47,7 +50,7 @@ impl Service<Request<Received>> for Execute {
 
     fn call(&mut self, request: Request<Received>) -> Self::Future {
         let in_place =
-            request.body().message().len() <= LARGEST_IN_PLACE && !super::method(&request).takes_text;
+            request.body().message().len() <= LARGEST_IN_PLACE && !step::method(&request).takes_text;
         if in_place {
             self.clone().in_place(request).boxed()
         } else {
@@ -87,7 +90,7 @@ impl Execute {
     /// The memory for tonic's copy of the request, its decoded form, and a plan half that large.
     fn need(&self, request: &Request<Received>) -> Result<usize, Status> {
         let message = request.body().message();
-        let need = message.len() + super::method(request).weigh(message)? * 3 / 2;
+        let need = message.len() + step::method(request).weigh(message)? * 3 / 2;
         if need > self.capacity {
             let limit = self.capacity;
             return Err(status::too_large(format!(
@@ -105,7 +108,7 @@ async fn acquire(semaphore: &Arc<Semaphore>, permits: usize) -> OwnedSemaphorePe
 
 /// Runs the service to its last byte. Nothing in it waits for I/O.
 async fn answer(services: Routes, request: Request<Received>) -> Answer {
-    let method = super::method(&request);
+    let method = step::method(&request);
     let (head, received) = request.into_parts();
     let request = Request::from_parts(head, Body::new(Full::new(received.framed())));
     let work = async {

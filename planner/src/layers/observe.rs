@@ -8,14 +8,14 @@ use tonic::{Code, body::Body};
 use tower::ServiceExt;
 use tracing::{Instrument, field::Empty};
 
-use super::{Answer, Next, Step};
+use super::step::{self, Answer, Next, Step};
 use crate::metrics::{self, Held};
 
 pub(super) struct Observe;
 
 impl Step for Observe {
     async fn call(&self, request: Request<Body>, next: impl Next<Body>) -> Answer {
-        let method = super::method(&request);
+        let method = step::method(&request);
         let span = tracing::info_span!(
             "call",
             otel.name = request.uri().path().trim_start_matches('/'),

@@ -1,18 +1,24 @@
-//! Reads a request into memory, once its first five bytes have shown that there is room for it.
+//! Reads a request into memory, and counts it and its answer against the budget for as long as they are held.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
 };
 
 use bytes::Bytes;
 use http::Request;
 use http_body_util::BodyExt;
+use hyper::body::Body as _;
 use tonic::{Status, body::Body};
 use tower::ServiceExt;
 
-use super::{Answer, Next, Step};
+use super::step::{self, Answer, Next, Step};
 use crate::{
+    args::Limits,
+    caller::Caller,
     metrics::{self, Held},
     status,
 };
@@ -24,6 +30,8 @@ pub(super) struct Receive {
     largest: usize,
     capacity: usize,
     used: Arc<AtomicUsize>,
+    /// How long a caller has to read its answer.
+    patience: Duration,
 }
 
 /// One whole message. It counts against the budget until its last clone is dropped.
@@ -42,41 +50,70 @@ impl Received {
 
 impl Step<Received> for Receive {
     async fn call(&self, request: Request<Body>, next: impl Next<Received>) -> Answer {
-        let method = super::method(&request);
-        let (head, mut body) = request.into_parts();
-        let mut buffer = Vec::new();
-        read_until(PREFIX, &mut body, &mut buffer).await?;
-        let length = declared_length(&buffer)?;
-        metrics::SIZE.with_label_values(&[&method.name]).observe(length as f64);
+        let method = step::method(&request);
+        let caller: Caller = request.extensions().get().cloned().unwrap_or_default();
+        let (head, body) = request.into_parts();
+        self.require_reader(&caller)?;
+        let received = self.read(body, &method.name).await?;
+        let response = next.oneshot(Request::from_parts(head, received)).await?;
 
-        let share = self.admit(length)?;
-        buffer.reserve_exact((PREFIX + length).saturating_sub(buffer.len()));
-        read_until(PREFIX + length, &mut body, &mut buffer).await?;
-        if buffer.len() > PREFIX + length || next_data(&mut body).await?.is_some() {
-            return Err(status::invalid("", "the call holds more than one message"));
-        }
-        let response = next.oneshot(Request::from_parts(head, Received(share.cover(buffer)))).await?;
-
-        // An answer that its caller is slow to read takes room too.
-        let used = self.used.clone();
-        let charge = move |data: Bytes| Share::force(&used, data.len()).cover(data);
+        self.require_reader(&caller)?;
+        let size = response.body().size_hint().lower() as usize;
+        let held = Arc::new((Share::force(&self.used, size), caller.must_read(size, self.patience)));
+        let charge = move |data: Bytes| cover(data, held.clone());
         Ok(response.map(|body| Body::new(body.map_frame(move |frame| frame.map_data(&charge)))))
     }
 }
 
 impl Receive {
-    pub(super) fn new(largest: usize, capacity: usize) -> Self {
-        Self { largest, capacity, used: Arc::default() }
+    pub(super) fn new(limits: &Limits, capacity: usize) -> Self {
+        Self {
+            largest: limits.max_request_size,
+            capacity,
+            used: Arc::default(),
+            patience: limits.request_timeout,
+        }
     }
 
-    fn admit(&self, length: usize) -> Result<Share, Status> {
+    /// Bytes count as they arrive, so that a caller cannot take others' room just by declaring a length.
+    async fn read(&self, mut body: Body, method: &str) -> Result<Received, Status> {
+        let mut buffer = Vec::new();
+        while buffer.len() < PREFIX {
+            buffer.extend_from_slice(&more_data(&mut body).await?);
+        }
+        let length = declared_length(&buffer)?;
+        metrics::SIZE.with_label_values(&[method]).observe(length as f64);
+        self.admit(length)?;
+
+        let mut share = Share::force(&self.used, 0);
+        share.grow(buffer.len() - PREFIX, self.capacity)?;
+        buffer.reserve_exact((PREFIX + length).saturating_sub(buffer.len()));
+        while buffer.len() < PREFIX + length {
+            let data = more_data(&mut body).await?;
+            share.grow(data.len(), self.capacity)?;
+            buffer.extend_from_slice(&data);
+        }
+        if buffer.len() > PREFIX + length || next_data(&mut body).await?.is_some() {
+            return Err(status::invalid("", "the call holds more than one message"));
+        }
+        Ok(Received(cover(buffer, share)))
+    }
+
+    /// Refuses a request that cannot fit, before its caller has sent it.
+    fn admit(&self, length: usize) -> Result<(), Status> {
         let limits = [(self.largest, "--max-request-size"), (self.capacity, "a quarter of --memory-budget")];
         if let Some((limit, name)) = limits.into_iter().find(|(limit, _)| length > *limit) {
             return Err(status::too_large(format!("the request has {length} bytes, and {name} is {limit}")));
         }
-        let fits = |used: usize| Some(used + length).filter(|total| *total <= self.capacity);
-        self.used.fetch_update(Relaxed, Relaxed, fits).map_err(|_| status::shed("memory-budget"))?;
-        Ok(Share::taken(&self.used, length))
+        if self.used.load(Relaxed) + length > self.capacity {
+            return Err(status::shed("memory-budget"));
+        }
+        Ok(())
+    }
+
+    /// Sheds the calls of a connection that leaves its answers unread, before they take everyone's room.
+    fn require_reader(&self, caller: &Caller) -> Result<(), Status> {
+        if caller.unread() > self.capacity / 4 { Err(status::shed("memory-budget")) } else { Ok(()) }
     }
 }
 
@@ -88,12 +125,8 @@ fn declared_length(buffer: &[u8]) -> Result<usize, Status> {
     }
 }
 
-async fn read_until(length: usize, body: &mut Body, buffer: &mut Vec<u8>) -> Result<(), Status> {
-    while buffer.len() < length {
-        let data = next_data(body).await?;
-        buffer.extend_from_slice(&data.ok_or_else(|| status::invalid("", "the request is cut short"))?);
-    }
-    Ok(())
+async fn more_data(body: &mut Body) -> Result<Bytes, Status> {
+    next_data(body).await?.ok_or_else(|| status::invalid("", "the request is cut short"))
 }
 
 async fn next_data(body: &mut Body) -> Result<Option<Bytes>, Status> {
@@ -107,36 +140,40 @@ async fn next_data(body: &mut Body) -> Result<Option<Bytes>, Status> {
     Ok(None)
 }
 
+/// Keeps `held` alive for as long as any part of `data` is.
+fn cover(data: impl AsRef<[u8]> + Send + 'static, held: impl Send + 'static) -> Bytes {
+    struct Covered<T, H> {
+        data: T,
+        _held: H,
+    }
+    impl<T: AsRef<[u8]>, H> AsRef<[u8]> for Covered<T, H> {
+        fn as_ref(&self) -> &[u8] {
+            self.data.as_ref()
+        }
+    }
+    Bytes::from_owner(Covered { data, _held: held })
+}
+
 /// Bytes of the budget, given back on drop.
 struct Share {
     used: Arc<AtomicUsize>,
     size: usize,
-    _reported: Held,
+    reported: Held,
 }
 
 impl Share {
-    fn taken(used: &Arc<AtomicUsize>, size: usize) -> Self {
-        Self { used: used.clone(), size, _reported: Held::new(&metrics::RESERVED, size) }
-    }
-
     /// For memory that is already in use. While the budget is overdrawn, nothing is admitted.
     fn force(used: &Arc<AtomicUsize>, size: usize) -> Self {
         used.fetch_add(size, Relaxed);
-        Self::taken(used, size)
+        Self { used: used.clone(), size, reported: Held::new(&metrics::RESERVED, size) }
     }
 
-    /// Ties the share to the life of `data`.
-    fn cover(self, data: impl AsRef<[u8]> + Send + 'static) -> Bytes {
-        struct Covered<T> {
-            data: T,
-            _share: Share,
-        }
-        impl<T: AsRef<[u8]>> AsRef<[u8]> for Covered<T> {
-            fn as_ref(&self) -> &[u8] {
-                self.data.as_ref()
-            }
-        }
-        Bytes::from_owner(Covered { data, _share: self })
+    fn grow(&mut self, more: usize, capacity: usize) -> Result<(), Status> {
+        let fits = |used: usize| Some(used + more).filter(|total| *total <= capacity);
+        self.used.fetch_update(Relaxed, Relaxed, fits).map_err(|_| status::shed("memory-budget"))?;
+        self.size += more;
+        self.reported.grow(more);
+        Ok(())
     }
 }
 

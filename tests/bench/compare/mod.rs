@@ -1,11 +1,13 @@
 //! Runs each controller in turn on one API server and one set of pods.
 
 mod consumer;
+mod figures;
 mod report;
 
 use std::time::{Duration, Instant};
 
 use consumer::Consumer;
+use figures::{Controller, Meter, Phase, Run};
 use futures::{StreamExt, stream};
 use sluice_tests::{Cluster, ClusterOptions, Process, Scope, Sluice};
 
@@ -31,40 +33,9 @@ pub(crate) struct Args {
     controllers: Vec<Controller>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Controller {
-    /// kube-controller-manager as it comes
-    Default,
-    /// kube-controller-manager without its rate limit, and with 50 workers
-    Tuned,
-    /// The planner and the actuator, over gRPC
-    Sluice,
-}
-
 enum Running {
     Upstream(Process),
     Sluice(Box<Sluice>),
-}
-
-struct Run {
-    controller: Controller,
-    cold_start: Phase,
-    large: Phase,
-    small: Phase,
-    peak_mib: f64,
-}
-
-struct Phase {
-    /// Sorted. One for each change; for the cold start, the time until everything is published.
-    latencies: Vec<Duration>,
-    used: Meter,
-}
-
-#[derive(Clone, Copy)]
-struct Meter {
-    cpu: Duration,
-    api_server_cpu: Duration,
-    writes: u64,
 }
 
 struct Bench {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Controller, Phase, Run};
+use super::figures::{Controller, Phase, Run};
 use crate::usage::millis;
 
 /// A row's name, its figure, and the highest ratio of Sluice to tuned upstream that we aim for.

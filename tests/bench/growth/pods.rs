@@ -4,8 +4,10 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use sluice_tests::Cluster;
 
-use super::source::PAGE;
 use crate::workload::{NAMESPACE, Workload};
+
+/// How many objects one page of a list holds.
+pub(super) const PAGE: usize = 500;
 
 pub(super) struct Pods {
     workload: Workload,

@@ -21,10 +21,8 @@ use serde_json::{Value, json};
 use sluice_tests::{patch, scratch_dir};
 use tokio::{net::TcpListener, sync::watch};
 
-use super::pods::Pods;
+use super::pods::{PAGE, Pods};
 use crate::workload::{NAMESPACE, Workload};
-
-pub(super) const PAGE: usize = 500;
 
 type Chunk = Result<Frame<Bytes>, Infallible>;
 type Body = Either<Full<Bytes>, StreamBody<mpsc::UnboundedReceiver<Chunk>>>;

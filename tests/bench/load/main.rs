@@ -1,5 +1,6 @@
 //! `make load`: the planner's binary under ghz, beside one sync by upstream's Go library.
 
+mod args;
 mod ghz;
 mod overload;
 #[path = "../usage.rs"]
@@ -7,8 +8,6 @@ mod usage;
 
 use std::{
     collections::BTreeMap,
-    fs,
-    path::PathBuf,
     process::{Command, Stdio},
     time::Duration,
 };
@@ -17,29 +16,10 @@ use clap::Parser;
 use prost::Message;
 use sluice_tests::{payloads, planner, tool};
 
-use crate::usage::millis;
-
-const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
-
-#[derive(Parser)]
-struct Args {
-    /// How long each case runs, such as 2s [default: as its configuration says]
-    #[arg(long)]
-    duration: Option<String>,
-    /// Where payloads and ghz's reports go [default: target/load]
-    #[arg(long)]
-    output: Option<PathBuf>,
-    /// Passed by `cargo bench`.
-    #[arg(long, hide = true)]
-    bench: bool,
-}
-
-impl Args {
-    fn output(&self) -> PathBuf {
-        let folder = self.output.clone().unwrap_or_else(|| PathBuf::from(ROOT).join("target/load"));
-        fs::create_dir_all(&folder).and_then(|()| folder.canonicalize()).expect("make the output folder")
-    }
-}
+use crate::{
+    args::{Args, ROOT},
+    usage::millis,
+};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {

@@ -1,24 +1,18 @@
 //! The text form of a selector, as `kubectl -l` takes it.
 
-use std::str::FromStr;
-
-use super::{Requirement, Selector, SelectorError, Test};
+use super::requirement::{Requirement, SelectorError, Test};
 use crate::syntax::{is_label_key, is_label_value, quoted};
 
-impl FromStr for Selector {
-    type Err = SelectorError;
-
-    fn from_str(text: &str) -> Result<Self, SelectorError> {
-        let mut input = Input(text);
-        let mut requirements = Vec::new();
-        while !input.is_done() {
-            if !requirements.is_empty() {
-                input.expect(",")?;
-            }
-            requirements.push(input.requirement()?);
+pub(super) fn requirements(text: &str) -> Result<Vec<Requirement>, SelectorError> {
+    let mut input = Input(text);
+    let mut requirements = Vec::new();
+    while !input.is_done() {
+        if !requirements.is_empty() {
+            input.expect(",")?;
         }
-        Ok(Self { requirements })
+        requirements.push(input.requirement()?);
     }
+    Ok(requirements)
 }
 
 /// The text that is still to be read.
@@ -58,8 +52,6 @@ impl<'a> Input<'a> {
             values.push(self.value()?);
         }
         self.expect(")")?;
-        values.sort();
-        values.dedup();
         Ok(values)
     }
 
@@ -109,60 +101,6 @@ impl<'a> Input<'a> {
         match self.0.trim_ascii_start() {
             "" => SelectorError(format!("expected {wanted} at the end")),
             rest => SelectorError(format!("expected {wanted} before {}", quoted(rest))),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn selects(selector: &str, labels: &[(&str, &'static str)]) -> bool {
-        let selector: Selector = selector.parse().unwrap();
-        selector.matches_with(|key| labels.iter().find(|(k, _)| *k == key).map(|(_, value)| *value))
-    }
-
-    #[test]
-    fn every_operator_selects_as_kubernetes_does() {
-        let labels = [("track", "canary"), ("example.com/rank", "7"), ("blank", "")];
-        for (selector, expected) in [
-            ("", true),
-            ("track", true),
-            ("!track", false),
-            ("!tier", true),
-            ("track=canary", true),
-            ("track == stable", false),
-            ("track!=stable", true),
-            ("tier!=web", true),
-            ("track in (stable, canary)", true),
-            ("track notin(stable,canary)", false),
-            ("tier notin (web)", true),
-            ("blank=", true),
-            ("tier=", false),
-            ("example.com/rank>6", true),
-            ("example.com/rank<7", false),
-            ("track>1", false),
-            (" track ,\n blank in (), !tier ", true),
-            ("track,tier", false),
-        ] {
-            assert_eq!(selects(selector, &labels), expected, "{selector:?}");
-        }
-    }
-
-    #[test]
-    fn a_mistake_is_named() {
-        for (selector, message) in [
-            ("track in stable", r#"expected "(" before "stable""#),
-            ("track in (a", r#"expected ")" at the end"#),
-            ("a=b,", "expected a label key at the end"),
-            ("a=b c=d", r#"expected "," before "c=d""#),
-            ("app: web", r#""app:" is not a valid label key"#),
-            ("Example.com/a", r#""Example.com/a" is not a valid label key"#),
-            ("a like b", r#"expected one of =, !=, <, >, in, notin before "like b""#),
-            ("a=\u{1b}[2J", r#""\u{1b}[2J" is not a valid label value"#),
-            ("a>b", r#""b" is not a whole number"#),
-        ] {
-            assert_eq!(selector.parse::<Selector>().unwrap_err().to_string(), message);
         }
     }
 }

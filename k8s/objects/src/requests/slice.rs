@@ -57,8 +57,10 @@ pub fn slice_json_patch(
         Set { op: "add", path, value }
     }
     let edited = |old: &BTreeMap<String, String>, new: &BTreeMap<_, _>, removed: &[String]| {
-        let kept = old.clone().into_iter().filter(|(key, _)| !removed.contains(key));
-        kept.chain(new.clone()).collect::<BTreeMap<_, _>>()
+        let mut edited = old.clone();
+        removed.iter().for_each(|key| drop(edited.remove(key)));
+        edited.extend(new.clone());
+        edited
     };
     let Located { slice, path, .. } = locate(write, omitted)?;
     let annotations = edited(&existing.annotations, &slice.annotations, &write.remove_annotations);

@@ -1,7 +1,9 @@
 //! Which ports a pod serves, and so which group of slices it belongs to.
 
 use sluice_names::syntax::quoted;
-use sluice_proto::planner::v1::{AddressType, Pod, Service, ServicePort, Severity, service_port::Target};
+use sluice_proto::planner::v1::{
+    AddressType, Pod, Protocol, Service, ServicePort, Severity, service_port::Target,
+};
 
 use super::{
     Map,
@@ -11,30 +13,35 @@ use super::{
 };
 use crate::InvalidRequest;
 
-/// Resolves a Service's target ports pod by pod. It allocates only for a set of ports that is new.
+/// Resolves a Service's target ports pod by pod. It allocates only for a set of ports that is new, and a pod
+/// costs no more than its own ports, however many the Service has.
 pub(super) struct Ports<'a> {
     ports: &'a [ServicePort],
-    named: Vec<(&'a ServicePort, &'a str)>,
-    /// The current pod's number for each of `named`.
-    numbers: Vec<Option<i32>>,
-    known: Map<AddressType, Map<Vec<Option<i32>>, usize>>,
+    /// The distinct named targets, sorted.
+    named: Vec<(&'a str, Protocol)>,
+    /// The current pod's number for each of `named` that it has, by position and in that order.
+    numbers: Vec<(usize, i32)>,
+    known: Map<AddressType, Map<Vec<(usize, i32)>, usize>>,
 }
 
 impl<'a> Ports<'a> {
     pub(super) fn of(service: &'a Service) -> Self {
-        let named = service.ports.iter().filter_map(|port| Some((port, target_name(port)?))).collect();
+        let mut named: Vec<_> = service.ports.iter().filter_map(named_target).collect();
+        named.sort_unstable();
+        named.dedup();
         Self { ports: &service.ports, named, numbers: Vec::new(), known: Map::default() }
     }
 
     /// Looks up the named ports in this pod, which becomes the current one.
     pub(super) fn resolve(&mut self, pod: &Pod, notes: &mut Notes) {
         self.numbers.clear();
-        self.numbers.extend(self.named.iter().map(|(port, name)| {
-            (pod.ports.iter())
-                .find(|its| its.name == *name && or_tcp(its.protocol()) == or_tcp(port.protocol()))
-                .map(|its| its.port)
-                .filter(|number| validate::PORT_NUMBERS.contains(number))
+        self.numbers.extend(pod.ports.iter().filter_map(|its| {
+            Some((self.named.binary_search(&(its.name.as_str(), or_tcp(its.protocol()))).ok()?, its.port))
         }));
+        // The sort is stable, so the first container that has a name decides its number.
+        self.numbers.sort_by_key(|(position, _)| *position);
+        self.numbers.dedup_by_key(|(position, _)| *position);
+        self.numbers.retain(|(_, number)| validate::PORT_NUMBERS.contains(number));
         if let Some(missing) = self.missing() {
             let summary = "Pods get no traffic on a target port that none of their containers names";
             notes.gather(
@@ -48,11 +55,12 @@ impl<'a> Ports<'a> {
 
     /// The first few named ports that the current pod lacks.
     pub(super) fn missing(&self) -> Option<String> {
-        let missing = self.named.iter().zip(&self.numbers).filter(|(_, number)| number.is_none());
-        let mut names: Vec<_> = missing.map(|((_, name), _)| *name).collect();
-        names.sort_unstable();
-        names.dedup();
-        names.into_iter().take(3).map(quoted).reduce(|all, name| format!("{all} and {name}"))
+        let missing = (0..self.named.len()).filter(|position| self.number_at(*position).is_none());
+        let mut previous = None;
+        let names = missing
+            .map(|position| self.named[position].0)
+            .filter(|name| previous.replace(*name) != Some(*name));
+        names.take(3).map(quoted).reduce(|all, name| format!("{all} and {name}"))
     }
 
     /// The group of the current pod's endpoint in one family.
@@ -61,16 +69,14 @@ impl<'a> Ports<'a> {
         family: AddressType,
         groups: &mut Groups<'a>,
     ) -> Result<usize, InvalidRequest> {
-        let known = self.known.entry(family).or_default();
-        if let Some(group) = known.get(&self.numbers) {
+        if let Some(group) = self.known.get(&family).and_then(|known| known.get(&self.numbers)) {
             return Ok(*group);
         }
         validate::port_sets(groups.len() + 1, self.ports.len())?;
-        let mut numbers = self.numbers.iter().copied();
         let ports = self.ports.iter().filter_map(|port| {
-            let number = match port.target {
-                _ if target_name(port).is_some() => numbers.next().flatten()?,
-                Some(Target::TargetPort(number)) if number != 0 => number,
+            let number = match (named_target(port), &port.target) {
+                (Some(target), _) => self.number_at(self.named.binary_search(&target).ok()?)?,
+                (_, Some(Target::TargetPort(number))) if *number != 0 => *number,
                 _ => port.port,
             };
             Some(Port {
@@ -81,9 +87,18 @@ impl<'a> Ports<'a> {
             })
         });
         let group = groups.add(Group::new(family, ports));
-        known.insert(self.numbers.clone(), group);
+        self.known.entry(family).or_default().insert(self.numbers.clone(), group);
         Ok(group)
     }
+
+    fn number_at(&self, position: usize) -> Option<i32> {
+        let found = self.numbers.binary_search_by_key(&position, |(position, _)| *position);
+        found.ok().map(|at| self.numbers[at].1)
+    }
+}
+
+fn named_target(port: &ServicePort) -> Option<(&str, Protocol)> {
+    Some((target_name(port)?, or_tcp(port.protocol())))
 }
 
 pub(super) fn target_name(port: &ServicePort) -> Option<&str> {
