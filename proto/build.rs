@@ -27,7 +27,11 @@ fn main() -> Result<(), Box<dyn Error>> {
         .extern_path(".google.protobuf", "::pbjson_types");
     #[cfg(feature = "grpc")]
     config.service_generator(
-        tonic_prost_build::configure().codec_path("crate::codec::Codec").service_generator(),
+        // With default stubs, a server written against an older schema still compiles when an RPC is added.
+        tonic_prost_build::configure()
+            .generate_default_stubs(true)
+            .codec_path("crate::codec::Codec")
+            .service_generator(),
     );
     config.compile_fds(compiler.file_descriptor_set())?;
 

@@ -99,7 +99,11 @@ impl Api {
         }
         let span = info_span!("write", method = request.method, path = request.path);
         // Looking for unknown fields would have the API server parse each body a second time.
-        let uri = request.path + if request.method == "DELETE" { "" } else { "?fieldValidation=Ignore" };
+        let uri = match (request.method, request.path) {
+            ("DELETE", path) => path,
+            (_, path) if path.contains('?') => path + "&fieldValidation=Ignore",
+            (_, path) => path + "?fieldValidation=Ignore",
+        };
         let head = http::Request::builder().method(request.method).uri(uri).header(ACCEPT, METADATA_ONLY);
         let request = head.header(CONTENT_TYPE, request.content_type).body(request.body.into_bytes());
         self.send(request.map_err(not_sent)?).instrument(span).await

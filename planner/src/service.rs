@@ -1,6 +1,7 @@
 //! `PlannerService`: each RPC is one call into the core. The layers choose the thread that it runs on.
 
 use sluice_proto::planner::v1::{
+    PlanDeparturesRequest, PlanDeparturesResponse, PlanDrainsRequest, PlanDrainsResponse,
     PlanEndpointsRequest, PlanEndpointsResponse, PlanSlicesRequest, PlanSlicesResponse,
     PlanTerminationRequest, PlanTerminationResponse, planner_service_server::PlannerService,
 };
@@ -34,5 +35,21 @@ impl PlannerService for Planner {
     ) -> Result<Response<PlanTerminationResponse>, Status> {
         let plan = sluice_plan::plan_termination(request.get_ref()).map_err(status::unplannable)?;
         Ok(Response::new(PlanTerminationResponse { plan: Some(plan) }))
+    }
+
+    async fn plan_drains(
+        &self,
+        request: Request<PlanDrainsRequest>,
+    ) -> Result<Response<PlanDrainsResponse>, Status> {
+        let plan = sluice_plan::plan_drains(request.get_ref()).map_err(status::unplannable)?;
+        Ok(Response::new(PlanDrainsResponse { plan: Some(plan) }))
+    }
+
+    async fn plan_departures(
+        &self,
+        request: Request<PlanDeparturesRequest>,
+    ) -> Result<Response<PlanDeparturesResponse>, Status> {
+        let plan = sluice_plan::plan_departures(request.get_ref()).map_err(status::unplannable)?;
+        Ok(Response::new(PlanDeparturesResponse { plan: Some(plan) }))
     }
 }

@@ -12,7 +12,6 @@ mod relist;
 mod services;
 mod slice;
 mod slices;
-mod version;
 
 pub use change::{Change, Diff};
 pub use key::{Key, Name};
@@ -23,7 +22,6 @@ pub use relist::Relist;
 pub use services::{Service, Services};
 pub use slice::Slice;
 pub use slices::Slices;
-pub use version::is_later;
 
 /// Everything that is watched all the time.
 #[derive(Debug, Default)]

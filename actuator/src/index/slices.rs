@@ -9,7 +9,9 @@ use std::{
     sync::Arc,
 };
 
-use super::{Change, Key, Name, Slice, is_later};
+use sluice_names::syntax::is_later;
+
+use super::{Change, Key, Name, Slice};
 
 #[derive(Debug, Default)]
 pub struct Slices {

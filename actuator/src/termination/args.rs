@@ -77,6 +77,7 @@ impl Args {
             instance_provider: self.instance_provider.is_some(),
             uninstall: self.uninstall,
             forecast: false,
+            admission: false,
         };
         Settings { policy, node_claims: self.node_claims }
     }

@@ -84,6 +84,7 @@ impl Reply {
             causes: self.causes.clone(),
             retry_after_seconds: self.retry_after_seconds,
             dry_run,
+            not_sent: false,
             refusals: last.refusals.saturating_add(refused.into()),
             first_refusal_time: last.first_refusal_time.or(refused.then(|| to_message(now))),
         }

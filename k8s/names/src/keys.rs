@@ -42,6 +42,18 @@ pub const DRAIN_STATE: &str = "sluice.dev/drain-state";
 pub const FINALIZER: &str = "sluice.dev/termination";
 /// Node taint, with the effect NoSchedule: the node is draining.
 pub const DRAINING_TAINT: &str = "sluice.dev/draining";
+/// Node taint: cluster-autoscaler is draining the node.
+pub const AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
+/// The taints with which drainers close a node.
+pub const DRAINER_TAINTS: [&str; 5] = [
+    DRAINING_TAINT,
+    AUTOSCALER_TAINT,
+    "karpenter.sh/disrupted",
+    "karpenter.sh/disruption",
+    "cloud.google.com/impending-node-termination",
+];
+/// Namespace label, set by the API server: its name.
+pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 /// Node label: cloud load balancers leave the node out.
 pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 /// Node condition: no pod is left to wait for.
@@ -71,8 +83,12 @@ pub const DISABLED: &str = "disabled";
 pub const STOP_DELAY: &str = "sluice.dev/stop-delay";
 /// The value of [`STOP_DELAY`] that opts in.
 pub const ENABLED: &str = "enabled";
-/// Every Pod annotation that a drain writes.
-pub const POD_MARKS: [&str; 3] = [DRAIN_STATE, WITHDRAWN, REMOVED_LABELS];
+/// Pod annotation, written by Sluice: whose evictions of it Sluice has put off and is carrying out.
+pub const REQUESTERS: &str = "sluice.dev/requesters";
+/// Eviction annotation, written by Sluice: the UID of the pod. Admission lets such an eviction through.
+pub const OWN_EVICTION: &str = "sluice.dev/departure";
+/// Every Pod annotation that a departure writes.
+pub const POD_MARKS: [&str; 4] = [DRAIN_STATE, WITHDRAWN, REMOVED_LABELS, REQUESTERS];
 /// Service annotation: the fewest ready endpoints that a drain leaves it.
 pub const MIN_READY_ENDPOINTS: &str = "sluice.dev/min-ready-endpoints";
 /// Service annotation: the time from a withdrawal to the eviction.

@@ -1,4 +1,4 @@
-//! The API server's rules for names and labels.
+//! The API server's rules for names, labels and versions.
 
 /// Users' text ends up in Events and terminals, so it is escaped and kept short.
 pub fn quoted(text: &str) -> String {
@@ -34,4 +34,14 @@ fn is_dns_part(text: &str) -> bool {
 
 fn is_token(text: &str, edge: fn(char) -> bool, inner: &str) -> bool {
     text.starts_with(edge) && text.ends_with(edge) && text.chars().all(|c| edge(c) || inner.contains(c))
+}
+
+/// Whether one resourceVersion is later than another of the same resource.
+///
+/// Kubernetes orders them as numbers. Should they not be numbers, any other version counts as later.
+pub fn is_later(version: &str, than: &str) -> bool {
+    match (version.parse::<u128>(), than.parse::<u128>()) {
+        (Ok(version), Ok(than)) => version > than,
+        _ => version != than,
+    }
 }

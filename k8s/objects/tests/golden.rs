@@ -39,6 +39,7 @@ fn objects_convert_to_the_golden_messages() {
             "ReplicaSet" => check::<objects::ReplicaSet, v1::Workload>(&case),
             "StatefulSet" => check::<objects::StatefulSet, v1::Workload>(&case),
             "PodDisruptionBudget" => check::<objects::PodDisruptionBudget, v1::Budget>(&case),
+            "Namespace" => check::<objects::Namespace, v1::Namespace>(&case),
             "NetworkPolicy" => check::<objects::NetworkPolicy, v1::NetworkPolicy>(&case),
             "PersistentVolumeClaim" => check::<objects::PersistentVolumeClaim, v1::VolumeClaim>(&case),
             "VolumeAttachment" => check::<objects::VolumeAttachment, v1::VolumeAttachment>(&case),

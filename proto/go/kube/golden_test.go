@@ -35,6 +35,8 @@ func TestObjectsConvertToTheGoldenMessages(t *testing.T) {
 			got = convert(t, object, kube.FromStatefulSet)
 		case "PodDisruptionBudget":
 			got = convert(t, object, kube.FromPodDisruptionBudget)
+		case "Namespace":
+			got = convert(t, object, kube.FromNamespace)
 		case "NetworkPolicy":
 			got = convert(t, object, kube.FromNetworkPolicy)
 		case "PersistentVolumeClaim":

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,6 +18,7 @@ func FromPodDisruptionBudget(budget *policyv1.PodDisruptionBudget) *plannerv1.Bu
 		Namespace:                  budget.Namespace,
 		Name:                       budget.Name,
 		Uid:                        string(budget.UID),
+		ResourceVersion:            budget.ResourceVersion,
 		Selector:                   fromSelector(budget.Spec.Selector),
 		UnhealthyPodEvictionPolicy: string(orZero(budget.Spec.UnhealthyPodEvictionPolicy)),
 		Generation:                 budget.Generation,
@@ -50,9 +52,21 @@ func FromNetworkPolicy(policy *networkingv1.NetworkPolicy) *plannerv1.NetworkPol
 			message.LocalSelectors = append(message.LocalSelectors, fromSelector(peer.PodSelector))
 		default:
 			message.RemoteSelectors = append(message.RemoteSelectors, fromSelector(peer.PodSelector))
+			message.RemoteNamespaceSelectors = append(message.RemoteNamespaceSelectors, fromSelector(peer.NamespaceSelector))
 		}
 	}
+	// A peer with no entry reaches every namespace, as an empty selector does.
+	if !slices.ContainsFunc(message.RemoteNamespaceSelectors, func(it *plannerv1.LabelSelector) bool {
+		return len(it.MatchLabels)+len(it.MatchExpressions) > 0
+	}) {
+		message.RemoteNamespaceSelectors = nil
+	}
 	return message
+}
+
+// FromNamespace converts a Namespace.
+func FromNamespace(namespace *corev1.Namespace) *plannerv1.Namespace {
+	return &plannerv1.Namespace{Name: namespace.Name, Labels: maps.Clone(namespace.Labels)}
 }
 
 // fromSelector keeps nil, which selects nothing, apart from empty, which selects everything.

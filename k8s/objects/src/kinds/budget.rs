@@ -39,6 +39,7 @@ impl From<PodDisruptionBudget> for v1::Budget {
             namespace: metadata.namespace,
             name: metadata.name,
             uid: metadata.uid,
+            resource_version: metadata.resource_version,
             selector: spec.selector.map(Into::into),
             unhealthy_pod_eviction_policy: spec.unhealthy_pod_eviction_policy,
             generation: metadata.generation,

@@ -6,6 +6,7 @@
 
 mod budget;
 mod meta;
+mod namespace;
 mod network_policy;
 mod node;
 mod node_claim;
@@ -17,6 +18,7 @@ mod workload;
 
 pub use budget::PodDisruptionBudget;
 pub use meta::{Annotations, Metadata, Time};
+pub use namespace::Namespace;
 pub use network_policy::NetworkPolicy;
 pub use node::Node;
 pub use node_claim::NodeClaim;

@@ -1,4 +1,4 @@
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 use sluice_proto::planner::v1;
 
 use super::{Metadata, meta::LabelSelector, object};
@@ -31,21 +31,32 @@ struct Rule {
 #[serde(default, rename_all = "camelCase")]
 struct Peer {
     pod_selector: Option<LabelSelector>,
-    namespace_selector: Option<IgnoredAny>,
+    namespace_selector: Option<LabelSelector>,
 }
 
 impl From<NetworkPolicy> for v1::NetworkPolicy {
     fn from(NetworkPolicy { metadata, spec }: NetworkPolicy) -> Self {
-        let mut local_selectors = vec![spec.pod_selector.into()];
-        let mut remote_selectors = Vec::new();
+        let mut policy = Self {
+            namespace: metadata.namespace,
+            name: metadata.name,
+            local_selectors: vec![spec.pod_selector.into()],
+            ..Default::default()
+        };
         let rules = spec.ingress.into_iter().chain(spec.egress);
         for peer in rules.flat_map(|rule| rule.from.into_iter().chain(rule.to)) {
-            let selectors = match peer.namespace_selector {
-                Some(_) => &mut remote_selectors,
-                None => &mut local_selectors,
-            };
-            selectors.extend(peer.pod_selector.map(v1::LabelSelector::from));
+            match (peer.pod_selector, peer.namespace_selector) {
+                (None, _) => {}
+                (Some(pods), None) => policy.local_selectors.push(pods.into()),
+                (Some(pods), Some(namespaces)) => {
+                    policy.remote_selectors.push(pods.into());
+                    policy.remote_namespace_selectors.push(namespaces.into());
+                }
+            }
         }
-        Self { namespace: metadata.namespace, name: metadata.name, local_selectors, remote_selectors }
+        // A peer with no entry reaches every namespace, as an empty selector does.
+        if policy.remote_namespace_selectors.iter().all(|it| *it == v1::LabelSelector::default()) {
+            policy.remote_namespace_selectors.clear();
+        }
+        policy
     }
 }

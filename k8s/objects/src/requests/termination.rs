@@ -36,13 +36,38 @@ pub fn termination_request(write: &v1::TerminationWrite) -> Result<Option<Reques
             let body = json!({
                 "apiVersion": "policy/v1",
                 "kind": "Eviction",
-                "metadata": {"namespace": target.namespace, "name": target.name},
+                // The annotation tells Sluice's own webhook to let it through.
+                "metadata": {
+                    "namespace": target.namespace,
+                    "name": target.name,
+                    "annotations": {sluice_names::OWN_EVICTION: uid},
+                },
                 "deleteOptions": options,
             });
-            ("POST", "/eviction", JSON, body)
+            // Webhooks learn of a dry run only from the query.
+            ("POST", if eviction.dry_run { "/eviction?dryRun=All" } else { "/eviction" }, JSON, body)
         }
         (Some(Action::Delete(deletion)), "Pod" | "NodeClaim") => {
             ("DELETE", "", JSON, delete_options(preconditions()?, deletion.grace_seconds)?)
+        }
+        (Some(Action::SetUnready(unready)), "Pod") => {
+            let ready = v1::Condition {
+                r#type: "Ready".into(),
+                status: "False".into(),
+                reason: "Withdrawn".into(),
+                message: "Sluice has taken the pod out of service ahead of its eviction".into(),
+                transition_time: unready.time,
+                observed_generation: None,
+            };
+            ("PATCH", "/status", STRATEGIC_MERGE_PATCH, status(vec![condition(&ready)])?)
+        }
+        (Some(Action::Reserve(reservation)), "PodDisruptionBudget") => {
+            let pod = reservation.pod.as_ref().ok_or(RequestError::Lacks("pod"))?;
+            let status = json!({
+                "disruptionsAllowed": reservation.disruptions_allowed,
+                "disruptedPods": {&pod.name: time(reservation.time)},
+            });
+            ("PATCH", "/status", MERGE_PATCH, json!({"metadata": preconditions()?, "status": status}))
         }
         (Some(Action::TerminateInstance(_)), "Node") => return Ok(None),
         _ => return Err(RequestError::Lacks("action")),
@@ -50,12 +75,16 @@ pub fn termination_request(write: &v1::TerminationWrite) -> Result<Option<Reques
     Ok(Some(Request { method, path: path + subresource, content_type, body: body.to_string() }))
 }
 
-/// The URL path of a Node, a Pod or a NodeClaim.
+/// The URL path of a Node, a Pod, a NodeClaim or a budget.
 pub fn object_path(object: &v1::ObjectRef) -> Result<String, RequestError> {
     let name = segment("name", &object.name)?;
+    let namespace = || segment("namespace", &object.namespace);
     match object.kind.as_str() {
+        "PodDisruptionBudget" => {
+            Ok(format!("/apis/policy/v1/namespaces/{}/poddisruptionbudgets/{name}", namespace()?))
+        }
         "Node" => Ok(format!("/api/v1/nodes/{name}")),
-        "Pod" => Ok(format!("/api/v1/namespaces/{}/pods/{name}", segment("namespace", &object.namespace)?)),
+        "Pod" => Ok(format!("/api/v1/namespaces/{}/pods/{name}", namespace()?)),
         "NodeClaim" => Ok(format!("/apis/karpenter.sh/v1/nodeclaims/{name}")),
         _ => Err(RequestError::Lacks("kind")),
     }

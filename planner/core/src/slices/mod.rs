@@ -3,10 +3,8 @@
 //! Both entry points work out which endpoints are [`wanted`], from [`pods`] or [`ready_made`]. Then they
 //! [`pack`] those into the slices that exist, and turn the result into [`writes`].
 
-mod address;
 mod auto_hints;
 mod hints;
-mod network;
 mod notes;
 mod pack;
 mod pods;
@@ -26,8 +24,8 @@ use sluice_proto::planner::v1::{
     EndpointSlice, PlanEndpointsRequest, PlanSlicesRequest, Scope, Service, Severity, SlicePlan,
 };
 
-use self::{hints::Hints, network::Network, notes::Notes, template::Template, wanted::Wanted};
-use crate::InvalidRequest;
+use self::{hints::Hints, notes::Notes, template::Template, wanted::Wanted};
+use crate::{InvalidRequest, membership::Network};
 
 // A fixed state, because the core draws no random numbers. No plan depends on a map's order.
 type Map<K, V> = std::collections::HashMap<K, V, FixedState>;
@@ -53,7 +51,7 @@ pub fn plan_slices(request: &PlanSlicesRequest) -> Result<SlicePlan, InvalidRequ
             }
             Ok(network) => {
                 warn_of_rivals(service, &snapshot.slices, &template, &mut notes);
-                let mut wanted = pods::endpoints(&snapshot, &selector, network.as_ref(), &mut notes)?;
+                let mut wanted = pods::endpoints(&snapshot, &selector, network, &mut notes)?;
                 hints::assign(&mut wanted, &snapshot, &template, &mut notes);
                 publish(&wanted, &snapshot.slices, &template)?
             }

@@ -1,45 +1,35 @@
-//! Which pods are endpoints, and in what condition.
+//! Turns a Service's pods into endpoints, and explains each.
 
 use std::borrow::Cow;
 
 use sluice_names::{self as names, Selector, syntax::quoted};
-use sluice_proto::planner::v1::{AddressType, MissingNode, Pod, PodPhase, Service, Severity};
+use sluice_proto::planner::v1::{MissingNode, Pod, Service, Severity};
 
 use super::{
     Map, Set,
-    address::{self, Unusable},
-    network::Network,
     notes::Notes,
     ports::Ports,
     validate::Snapshot,
     wanted::{Endpoint, Target, Wanted},
 };
-use crate::InvalidRequest;
+use crate::{
+    InvalidRequest,
+    membership::{self, Addresses, FAMILIES, LeftOut, Membership, Network, Oddity},
+};
 
-const FAMILIES: [AddressType; 2] = [AddressType::Ipv4, AddressType::Ipv6];
-
-/// A pod's address in each of [`FAMILIES`].
-type Addresses<'a> = [Option<Cow<'a, str>>; 2];
-
-/// Why a pod is not an endpoint.
+/// Why a pod of the request is not an endpoint.
 #[derive(Clone, Copy)]
-enum LeftOut {
+enum Omitted {
     OtherNamespace,
     NotSelected,
-    Finished,
-    NodeDeparted,
     NodeUnknown,
-    NoAddress,
-    NotOnNetwork,
-    UnusableAddress,
-    OtherFamily,
+    LeftOut(LeftOut),
 }
 
 struct Rules<'a, 'r> {
     snapshot: &'r Snapshot<'a>,
     selector: &'r Selector,
-    network: Option<&'r Network<'a>>,
-    families: &'r [AddressType],
+    membership: Membership<'a>,
     /// The zone, if any, of every known Node.
     zones: Map<&'a str, Option<&'a String>>,
     departed: Set<&'a str>,
@@ -48,19 +38,18 @@ struct Rules<'a, 'r> {
 pub(super) fn endpoints<'a>(
     snapshot: &Snapshot<'a>,
     selector: &Selector,
-    network: Option<&Network<'a>>,
+    network: Option<Network<'a>>,
     notes: &mut Notes,
 ) -> Result<Wanted<'a>, InvalidRequest> {
     let service = snapshot.service;
-    let families = families(service);
     let zones = (snapshot.nodes.iter())
         .map(|node| (node.name.as_str(), node.labels.get(names::ZONE).filter(|zone| !zone.is_empty())))
         .collect();
     let departed = snapshot.request.departed_nodes.iter().map(String::as_str).collect();
-    let rules = Rules { snapshot, selector, network, families: &families, zones, departed };
+    let rules = Rules { snapshot, selector, membership: Membership::new(service, network), zones, departed };
 
     let mut wanted = Wanted::default();
-    wanted.endpoints.reserve(snapshot.pods.len() * families.len());
+    wanted.endpoints.reserve(snapshot.pods.len() * rules.membership.families.len());
     let mut ports = Ports::of(service);
     for &pod in &snapshot.pods {
         let (addresses, zone) = match rules.admit(pod, notes) {
@@ -78,17 +67,8 @@ pub(super) fn endpoints<'a>(
             wanted.endpoints.push(endpoint(pod, service, group, address, zone));
         }
     }
-    wanted.address_types = families;
+    wanted.address_types = rules.membership.families;
     Ok(wanted)
-}
-
-fn families(service: &Service) -> Vec<AddressType> {
-    let has = |family: &AddressType| match service.cluster_ip.as_str() {
-        _ if !service.ip_families.is_empty() => service.ip_families().any(|its| its == *family),
-        "None" => true,
-        cluster_ip => cluster_ip.contains(':') == (*family == AddressType::Ipv6),
-    };
-    FAMILIES.into_iter().filter(has).collect()
 }
 
 fn endpoint<'a>(
@@ -98,16 +78,14 @@ fn endpoint<'a>(
     address: Cow<'a, str>,
     zone: Option<&'a String>,
 ) -> Endpoint<'a> {
-    // A withdrawn pod looks exactly like a terminating one, which every consumer already understands. So
-    // it too stays ready under publishNotReadyAddresses: peers find each other through such Services.
-    let terminating = pod.deletion_time.is_some() || is_withdrawn(pod);
     Endpoint {
         group,
         address,
         more_addresses: Box::default(),
-        ready: Some(service.publish_not_ready_addresses || (pod.ready && !terminating)),
+        // Peers find each other through such a Service, so even a withdrawn pod stays ready in it.
+        ready: Some(service.publish_not_ready_addresses || membership::takes_traffic(pod)),
         serving: Some(pod.ready),
-        terminating: Some(terminating),
+        terminating: Some(membership::is_leaving(pod)),
         hostname: Some(&pod.hostname).filter(|name| !name.is_empty() && pod.subdomain == service.name),
         node_name: Some(&pod.node_name).filter(|name| !name.is_empty()),
         zone,
@@ -117,38 +95,32 @@ fn endpoint<'a>(
     }
 }
 
-fn is_withdrawn(pod: &Pod) -> bool {
-    pod.annotations.contains_key(names::WITHDRAWN)
-}
-
 impl<'a> Rules<'a, '_> {
     /// The addresses and zone of a pod that is an endpoint.
-    fn admit(&self, pod: &'a Pod, notes: &mut Notes) -> Result<(Addresses<'a>, Option<&'a String>), LeftOut> {
+    fn admit(&self, pod: &'a Pod, notes: &mut Notes) -> Result<(Addresses<'a>, Option<&'a String>), Omitted> {
         if pod.namespace != self.snapshot.service.namespace {
-            return Err(LeftOut::OtherNamespace);
+            return Err(Omitted::OtherNamespace);
         }
         if !self.snapshot.request.pods_preselected && !self.selector.matches(&pod.labels) {
-            return Err(LeftOut::NotSelected);
+            return Err(Omitted::NotSelected);
         }
-        if matches!(pod.phase(), PodPhase::Succeeded | PodPhase::Failed) {
-            return Err(LeftOut::Finished);
+        let zone = self.zones.get(pod.node_name.as_str());
+        let departed = zone.is_none() && self.departed.contains(pod.node_name.as_str());
+        let admitted = self.membership.admit(pod, departed, |oddity| note_oddity(pod, oddity, notes));
+        let addresses = admitted.map_err(Omitted::LeftOut)?;
+        match zone {
+            Some(zone) => Ok((addresses, *zone)),
+            None => self.admit_on_unknown_node(pod, notes).map(|()| (addresses, None)),
         }
-        Ok((self.addresses(pod, notes)?, self.zone(pod, notes)?))
     }
 
-    fn zone(&self, pod: &Pod, notes: &mut Notes) -> Result<Option<&'a String>, LeftOut> {
-        if let Some(zone) = self.zones.get(pod.node_name.as_str()) {
-            return Ok(*zone);
-        }
-        if self.departed.contains(pod.node_name.as_str()) {
-            return Err(LeftOut::NodeDeparted);
-        }
+    fn admit_on_unknown_node(&self, pod: &Pod, notes: &mut Notes) -> Result<(), Omitted> {
         let item = format!("{} on {}", quoted(&pod.name), quoted(&pod.node_name));
         if self.snapshot.policy.missing_node() == MissingNode::Skip
             && !self.snapshot.service.publish_not_ready_addresses
         {
             notes.gather(Severity::Warning, "NodeUnknown", "Pods whose Node is unknown are left out", item);
-            return Err(LeftOut::NodeUnknown);
+            return Err(Omitted::NodeUnknown);
         }
         notes.gather(
             Severity::Normal,
@@ -156,70 +128,44 @@ impl<'a> Rules<'a, '_> {
             "Pods whose Node is unknown are published without a zone",
             item,
         );
-        Ok(None)
-    }
-
-    fn addresses(&self, pod: &'a Pod, notes: &mut Notes) -> Result<Addresses<'a>, LeftOut> {
-        let Some(network) = self.network else {
-            return match pod.ips.as_slice() {
-                [] if pod.ip.is_empty() => Err(LeftOut::NoAddress),
-                [] => self.choose(pod, std::slice::from_ref(&pod.ip), notes),
-                ips => self.choose(pod, ips, notes),
-            };
-        };
-        let claims = network.claims(pod).unwrap_or_else(|_| {
-            let summary = "Pods whose network-status annotation cannot be read are left out";
-            notes.gather(Severity::Warning, "InvalidNetworkStatus", summary, quoted(&pod.name));
-            Vec::new()
-        });
-        if claims.is_empty() {
-            return Err(LeftOut::NotOnNetwork);
-        }
-        Ok(self.choose(pod, &claims, notes)?.map(|address| address.map(|text| text.into_owned().into())))
-    }
-
-    /// The first usable address in each of the Service's families. Consumers read no more than one.
-    fn choose<'t>(
-        &self,
-        pod: &Pod,
-        texts: &'t [String],
-        notes: &mut Notes,
-    ) -> Result<Addresses<'t>, LeftOut> {
-        let mut chosen = Addresses::default();
-        let mut if_none = LeftOut::OtherFamily;
-        for text in texts {
-            let (reason, problem) = match address::read(text) {
-                Ok(address) if !self.families.contains(&address.family()) => continue,
-                Ok(address) if self.network.is_none_or(|network| network.allows(&address)) => {
-                    chosen[usize::from(address.ip.is_ipv6())].get_or_insert(address.text);
-                    continue;
-                }
-                // Every IPv6 interface has one, and Multus may list it.
-                Err(Unusable::LinkLocal) if self.network.is_some() => continue,
-                Ok(_) => ("AddressNotAllowed", "is outside the network's allowed ranges".into()),
-                Err(unusable) => ("InvalidAddress", unusable.to_string()),
-            };
-            let item = format!("{} of {} {problem}", quoted(text), quoted(&pod.name));
-            notes.gather(Severity::Warning, reason, "Addresses of pods are left out", item);
-            if_none = LeftOut::UnusableAddress;
-        }
-        if chosen.iter().any(Option::is_some) { Ok(chosen) } else { Err(if_none) }
+        Ok(())
     }
 }
 
-impl LeftOut {
+fn note_oddity(pod: &Pod, oddity: Oddity, notes: &mut Notes) {
+    let (reason, text, problem) = match oddity {
+        Oddity::UnreadableNetworkStatus => {
+            let summary = "Pods whose network-status annotation cannot be read are left out";
+            return notes.gather(Severity::Warning, "InvalidNetworkStatus", summary, quoted(&pod.name));
+        }
+        Oddity::OutsideRanges(text) => {
+            ("AddressNotAllowed", text, "is outside the network's allowed ranges".into())
+        }
+        Oddity::Unusable(text, why) => ("InvalidAddress", text, why.to_string()),
+    };
+    let item = format!("{} of {} {problem}", quoted(text), quoted(&pod.name));
+    notes.gather(Severity::Warning, reason, "Addresses of pods are left out", item);
+}
+
+impl Omitted {
     fn explain(self, pod: &Pod) -> (&'static str, String) {
         let node = quoted(&pod.node_name);
         let (reason, why) = match self {
             Self::OtherNamespace => ("OtherNamespace", "it is in another namespace"),
             Self::NotSelected => ("NotSelected", "its labels do not match the selector"),
-            Self::Finished => ("Finished", "it has finished"),
-            Self::NodeDeparted => ("NodeDeparted", &*format!("its Node {node} was deleted")),
+            Self::LeftOut(LeftOut::Finished) => ("Finished", "it has finished"),
+            Self::LeftOut(LeftOut::NodeDeparted) => {
+                ("NodeDeparted", &*format!("its Node {node} was deleted"))
+            }
             Self::NodeUnknown => ("NodeUnknown", &*format!("its Node {node} is unknown")),
-            Self::NoAddress => ("NoAddress", "it has no IP address yet"),
-            Self::NotOnNetwork => ("NotOnNetwork", "it reports no address on the Service's network"),
-            Self::UnusableAddress => ("InvalidAddress", "its address may not be published"),
-            Self::OtherFamily => ("OtherFamily", "it has no address in the Service's IP family"),
+            Self::LeftOut(LeftOut::NoAddress) => ("NoAddress", "it has no IP address yet"),
+            Self::LeftOut(LeftOut::NotOnNetwork) => {
+                ("NotOnNetwork", "it reports no address on the Service's network")
+            }
+            Self::LeftOut(LeftOut::UnusableAddress) => ("InvalidAddress", "its address may not be published"),
+            Self::LeftOut(LeftOut::OtherFamily) => {
+                ("OtherFamily", "it has no address in the Service's IP family")
+            }
         };
         (reason, format!("Not an endpoint: {why}."))
     }
@@ -233,7 +179,7 @@ fn explain_endpoint(
 ) -> (&'static str, String) {
     let (reason, state) = match pod.ready {
         _ if pod.deletion_time.is_some() => ("Terminating", "terminating"),
-        _ if is_withdrawn(pod) => ("Withdrawn", "withdrawn ahead of its eviction"),
+        _ if membership::is_leaving(pod) => ("Withdrawn", "withdrawn ahead of its eviction"),
         true => ("Ready", "ready"),
         false => ("NotReady", "not ready"),
     };

@@ -6,10 +6,10 @@ use sluice_names::syntax::{is_dns_label, is_label_value, is_subdomain, quoted};
 use sluice_proto::planner::v1::{self, AddressType, Severity};
 
 use super::{
-    address,
     notes::Notes,
     wanted::{Endpoint, Group, Port, Target, Wanted},
 };
+use crate::membership::address;
 
 // The API server's limits for one endpoint.
 const MAX_ADDRESSES: usize = 100;

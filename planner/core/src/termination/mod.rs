@@ -1,58 +1,89 @@
-//! Plans drains and terminations.
-//!
-//! Progress is stored on the Nodes and Pods themselves, so each plan starts from nothing but its snapshot
-//! and takes one step. Every write is safe whether or not the plan's other writes succeed.
+//! `PlanTermination`: every node's drain and then every namespace's departures, in one plan.
 
-mod blocker;
-mod budgets;
-mod clock;
-mod conditions;
-mod deadline;
-mod departure;
-mod drain;
-mod eviction;
-mod fence;
-mod floor;
 mod forecast;
-mod groups;
-mod instance;
-mod marks;
-mod node;
-mod outcome;
-mod pod;
-mod policy;
-mod release;
-mod selection;
-mod snapshot;
-mod stages;
+mod merge;
 #[cfg(test)]
 mod tests;
-mod volumes;
-mod withdrawal;
+
+use std::collections::BTreeMap;
 
 use sluice_proto::planner::v1::{PlanTerminationRequest, TerminationPlan};
 
-use self::{outcome::Plan, snapshot::Snapshot};
-use crate::InvalidRequest;
+use self::merge::Merged;
+use crate::{
+    InvalidRequest, departure, drain,
+    view::{
+        lists::{group, grouped},
+        wording::{reference, warning},
+    },
+};
 
 /// Plans the next step of every drain and termination.
 pub fn plan_termination(request: &PlanTerminationRequest) -> Result<TerminationPlan, InvalidRequest> {
-    let snapshot = Snapshot::read(request)?;
-    let drains = drain::find(&snapshot);
-    let mut plan = Plan::new(&snapshot, &drains);
+    let nodes = drain::Snapshot::read(drain_lists(request))?;
+    let cluster = departure::Cluster::read(departure_lists(request))?;
+    let drains = drain::find(&nodes);
+    let mut drain_plan = drain::advance(&nodes, &drains);
+    let asks = std::mem::take(&mut drain_plan.asks);
+    let asks = grouped(asks.iter().filter_map(|ask| Some((ask.pod.as_ref()?.namespace.as_str(), ask))));
 
-    // Pods are planned across all nodes at once, since floors and budgets span them.
-    let outcomes = departure::plan_pods(&snapshot, &drains);
-    let witness_uids = floor::witnesses(&snapshot, &outcomes);
-    for (pod, outcome) in outcomes {
-        plan.add_pod(pod, outcome);
+    let mut names = cluster.namespaces_with_departures();
+    names.extend(drains.iter().flat_map(|drain| drain.pods()).map(|(_, pod)| pod.namespace()));
+    let mut namespaces = BTreeMap::new();
+    for name in names {
+        match departure::Snapshot::of(&cluster, name) {
+            Ok(snapshot) => drop(namespaces.insert(name, snapshot)),
+            Err(error) => {
+                cluster.check_cost()?;
+                let message = format!("The pods of namespace {name} are left as they are: its {error}");
+                drain_plan.notes.push(warning(
+                    "NamespaceTooLarge",
+                    reference("v1", "Namespace", "", name, ""),
+                    message,
+                ));
+            }
+        }
     }
-    snapshot.pods.iter().filter_map(|pod| pod.in_doubt_until).for_each(|end| plan.recheck_at(end));
-    for drain in &drains {
-        stages::advance(&snapshot, drain, &mut plan);
-    }
-    fence::add_finalizers(&snapshot, &drains, &mut plan);
 
-    let forecast = snapshot.policy.forecast.then(|| forecast::make(&snapshot, &drains));
-    Ok(TerminationPlan { forecast, witness_uids, ..plan.finish() })
+    let mut plan = Merged::new(drain_plan);
+    for (name, snapshot) in &namespaces {
+        plan.add(departure::plan(snapshot, group(&asks, name)));
+    }
+    let wants_forecast = request.policy.as_ref().is_some_and(|policy| policy.forecast);
+    Ok(TerminationPlan {
+        forecast: wants_forecast.then(|| forecast::make(&drains, &namespaces)),
+        ..plan.finish()
+    })
+}
+
+fn drain_lists(request: &PlanTerminationRequest) -> drain::Lists<'_> {
+    drain::Lists {
+        now: request.now,
+        policy: request.policy.as_ref(),
+        nodes: &request.nodes,
+        pods: &request.pods,
+        volume_claims: &request.volume_claims,
+        volume_attachments: &request.volume_attachments,
+        node_claims: &request.node_claims,
+        instances: &request.instances,
+        other_draining_nodes: 0,
+    }
+}
+
+fn departure_lists(request: &PlanTerminationRequest) -> departure::Lists<'_> {
+    departure::Lists {
+        now: request.now,
+        policy: request.policy.as_ref(),
+        namespaces: &request.namespaces,
+        pods: &request.pods,
+        services: &request.services,
+        published_service_uids: &request.published_service_uids,
+        budgets: &request.budgets,
+        workloads: &request.workloads,
+        network_policies: &request.network_policies,
+        volume_claims: &request.volume_claims,
+        histories: &request.histories,
+        nodes: &request.nodes,
+        departed_nodes: &request.departed_nodes,
+    }
 }

@@ -147,8 +147,13 @@ fn a_pod_counts_as_unpatchable_only_after_both_many_refusals_and_a_long_time() {
     for (refusals, first, write) in [(14, -10, "Release"), (2, -400, "Release"), (14, -400, "Evict")] {
         let mut world = World::draining();
         world.deployment(1).service("web");
-        let refusal =
-            v1::Answer { time: at(0), first_refusal_time: at(first), refusals, ..Default::default() };
+        let refusal = v1::Answer {
+            time: at(0),
+            first_refusal_time: at(first),
+            refusals,
+            code: 403,
+            ..Default::default()
+        };
         world.history("web-1").refused_write = Some(refusal);
         assert_eq!(world.wait(30).plan().writes[0].reason, write);
     }

@@ -145,6 +145,8 @@ impl World {
         self.request.budgets.push(v1::Budget {
             namespace: "ns".into(),
             name: name.into(),
+            uid: format!("budget-{name}"),
+            resource_version: "1".into(),
             selector: Some(selector("app", name)),
             disruptions_allowed: (healthy - desired).max(0),
             current_healthy: healthy,
@@ -312,17 +314,30 @@ impl World {
             (Action::Delete(deletion), _) => _ = self.pod(name).deleted(now, deletion.grace_seconds.unwrap()),
             (Action::Evict(eviction), _) => {
                 let app = self.pod(name).0.labels.get("app").cloned();
-                let spent = self
-                    .request
-                    .budgets
-                    .iter()
-                    .any(|it| Some(&it.name) == app.as_ref() && it.disruptions_allowed == 0);
+                let ready = self.pod(name).0.ready;
+                let goes_free =
+                    |it: &v1::Budget| !ready && (1..=it.current_healthy).contains(&it.desired_healthy);
+                let spent = (self.request.budgets.iter()).any(|it| {
+                    Some(&it.name) == app.as_ref() && it.disruptions_allowed == 0 && !goes_free(it)
+                });
                 let answer = self.answer(name, if spent { 429 } else { 201 }, "");
                 answer.dry_run = eviction.dry_run;
                 answer.causes.extend(spent.then(|| "DisruptionBudget".into()));
                 if !spent && !eviction.dry_run {
                     self.pod(name).deleted(now, 30);
                 }
+            }
+            (Action::SetUnready(_), _) => self.pod(name).0.ready = false,
+            // The disruption controller's recount is played too.
+            (Action::Reserve(reservation), _) => {
+                let pod = reservation.pod.unwrap().name;
+                let budget = self.request.budgets.iter_mut().find(|it| it.name == *name).unwrap();
+                let before = budget.disrupted_pods.len() as i32;
+                budget.disrupted_pods.retain(|it| *it != pod);
+                budget.disrupted_pods.extend(reservation.time.map(|_| pod.clone()));
+                budget.current_healthy += before - budget.disrupted_pods.len() as i32;
+                budget.disruptions_allowed = (budget.current_healthy - budget.desired_healthy).max(0);
+                self.history(&pod).reserved_time = reservation.time;
             }
             (Action::TerminateInstance(_), _) => {
                 self.instance(v1::InstanceState::Terminating).terminate_time = at(now)

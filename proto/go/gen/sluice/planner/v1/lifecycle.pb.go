@@ -577,8 +577,10 @@ type Budget struct {
 	ExpectedPods int32 `protobuf:"varint,11,opt,name=expected_pods,json=expectedPods,proto3" json:"expected_pods,omitempty"`
 	// The keys of `status.disruptedPods`.
 	DisruptedPods []string `protobuf:"bytes,12,rep,name=disrupted_pods,json=disruptedPods,proto3" json:"disrupted_pods,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// `metadata.resourceVersion`. Needed only with the policy's `admission`.
+	ResourceVersion string `protobuf:"bytes,13,opt,name=resource_version,json=resourceVersion,proto3" json:"resource_version,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Budget) Reset() {
@@ -693,6 +695,13 @@ func (x *Budget) GetDisruptedPods() []string {
 		return x.DisruptedPods
 	}
 	return nil
+}
+
+func (x *Budget) GetResourceVersion() string {
+	if x != nil {
+		return x.ResourceVersion
+	}
+	return ""
 }
 
 // The facts of a Deployment, a ReplicaSet, a StatefulSet or any other owner that keeps a number of pods.
@@ -849,10 +858,13 @@ type NetworkPolicy struct {
 	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	// `spec.podSelector`, and the `podSelector` of each peer that has no `namespaceSelector`.
 	LocalSelectors []*LabelSelector `protobuf:"bytes,3,rep,name=local_selectors,json=localSelectors,proto3" json:"local_selectors,omitempty"`
-	// The `podSelector` of each peer that has a `namespaceSelector`. Taken to reach every namespace.
+	// The `podSelector` of each peer that has a `namespaceSelector`.
 	RemoteSelectors []*LabelSelector `protobuf:"bytes,4,rep,name=remote_selectors,json=remoteSelectors,proto3" json:"remote_selectors,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The `namespaceSelector` of each of those peers, in the same order. A peer that has no entry here is taken
+	// to reach every namespace.
+	RemoteNamespaceSelectors []*LabelSelector `protobuf:"bytes,5,rep,name=remote_namespace_selectors,json=remoteNamespaceSelectors,proto3" json:"remote_namespace_selectors,omitempty"`
+	unknownFields            protoimpl.UnknownFields
+	sizeCache                protoimpl.SizeCache
 }
 
 func (x *NetworkPolicy) Reset() {
@@ -913,6 +925,69 @@ func (x *NetworkPolicy) GetRemoteSelectors() []*LabelSelector {
 	return nil
 }
 
+func (x *NetworkPolicy) GetRemoteNamespaceSelectors() []*LabelSelector {
+	if x != nil {
+		return x.RemoteNamespaceSelectors
+	}
+	return nil
+}
+
+// The facts of a Namespace.
+type Namespace struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// `metadata.name`.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// `metadata.labels`. Leave them empty if they are not known: a selector that reads any label but
+	// `kubernetes.io/metadata.name` is then taken to match.
+	Labels        map[string]string `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Namespace) Reset() {
+	*x = Namespace{}
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Namespace) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Namespace) ProtoMessage() {}
+
+func (x *Namespace) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Namespace.ProtoReflect.Descriptor instead.
+func (*Namespace) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Namespace) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Namespace) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
 // The facts of a PersistentVolumeClaim.
 type VolumeClaim struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -930,7 +1005,7 @@ type VolumeClaim struct {
 
 func (x *VolumeClaim) Reset() {
 	*x = VolumeClaim{}
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[8]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -942,7 +1017,7 @@ func (x *VolumeClaim) String() string {
 func (*VolumeClaim) ProtoMessage() {}
 
 func (x *VolumeClaim) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[8]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -955,7 +1030,7 @@ func (x *VolumeClaim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VolumeClaim.ProtoReflect.Descriptor instead.
 func (*VolumeClaim) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{8}
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *VolumeClaim) GetNamespace() string {
@@ -1003,7 +1078,7 @@ type VolumeAttachment struct {
 
 func (x *VolumeAttachment) Reset() {
 	*x = VolumeAttachment{}
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[9]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1015,7 +1090,7 @@ func (x *VolumeAttachment) String() string {
 func (*VolumeAttachment) ProtoMessage() {}
 
 func (x *VolumeAttachment) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[9]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1028,7 +1103,7 @@ func (x *VolumeAttachment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VolumeAttachment.ProtoReflect.Descriptor instead.
 func (*VolumeAttachment) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{9}
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *VolumeAttachment) GetName() string {
@@ -1084,7 +1159,7 @@ type NodeClaim struct {
 
 func (x *NodeClaim) Reset() {
 	*x = NodeClaim{}
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[10]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1096,7 +1171,7 @@ func (x *NodeClaim) String() string {
 func (*NodeClaim) ProtoMessage() {}
 
 func (x *NodeClaim) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[10]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1109,7 +1184,7 @@ func (x *NodeClaim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeClaim.ProtoReflect.Descriptor instead.
 func (*NodeClaim) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{10}
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *NodeClaim) GetName() string {
@@ -1233,7 +1308,7 @@ const file_sluice_planner_v1_lifecycle_proto_rawDesc = "" +
 	"\amessage\x18\x04 \x01(\tR\amessage\x12C\n" +
 	"\x0ftransition_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x0etransitionTime\x124\n" +
 	"\x13observed_generation\x18\x06 \x01(\x03H\x00R\x12observedGeneration\x88\x01\x01B\x16\n" +
-	"\x14_observed_generation\"\xed\x03\n" +
+	"\x14_observed_generation\"\x98\x04\n" +
 	"\x06Budget\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -1249,7 +1324,8 @@ const file_sluice_planner_v1_lifecycle_proto_rawDesc = "" +
 	"\x0fdesired_healthy\x18\n" +
 	" \x01(\x05R\x0edesiredHealthy\x12#\n" +
 	"\rexpected_pods\x18\v \x01(\x05R\fexpectedPods\x12%\n" +
-	"\x0edisrupted_pods\x18\f \x03(\tR\rdisruptedPods\"\xbe\x03\n" +
+	"\x0edisrupted_pods\x18\f \x03(\tR\rdisruptedPods\x12)\n" +
+	"\x10resource_version\x18\r \x01(\tR\x0fresourceVersion\"\xbe\x03\n" +
 	"\bWorkload\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
@@ -1267,12 +1343,19 @@ const file_sluice_planner_v1_lifecycle_proto_rawDesc = "" +
 	"\brevision\x18\v \x01(\tR\brevision\x12,\n" +
 	"\x0freplica_failure\x18\f \x01(\tH\x01R\x0ereplicaFailure\x88\x01\x01B\v\n" +
 	"\t_replicasB\x12\n" +
-	"\x10_replica_failure\"\xd9\x01\n" +
+	"\x10_replica_failure\"\xb9\x02\n" +
 	"\rNetworkPolicy\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12I\n" +
 	"\x0flocal_selectors\x18\x03 \x03(\v2 .sluice.planner.v1.LabelSelectorR\x0elocalSelectors\x12K\n" +
-	"\x10remote_selectors\x18\x04 \x03(\v2 .sluice.planner.v1.LabelSelectorR\x0fremoteSelectors\"\x83\x01\n" +
+	"\x10remote_selectors\x18\x04 \x03(\v2 .sluice.planner.v1.LabelSelectorR\x0fremoteSelectors\x12^\n" +
+	"\x1aremote_namespace_selectors\x18\x05 \x03(\v2 .sluice.planner.v1.LabelSelectorR\x18remoteNamespaceSelectors\"\x9c\x01\n" +
+	"\tNamespace\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12@\n" +
+	"\x06labels\x18\x02 \x03(\v2(.sluice.planner.v1.Namespace.LabelsEntryR\x06labels\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x83\x01\n" +
 	"\vVolumeClaim\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1f\n" +
@@ -1313,7 +1396,7 @@ func file_sluice_planner_v1_lifecycle_proto_rawDescGZIP() []byte {
 	return file_sluice_planner_v1_lifecycle_proto_rawDescData
 }
 
-var file_sluice_planner_v1_lifecycle_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_sluice_planner_v1_lifecycle_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_sluice_planner_v1_lifecycle_proto_goTypes = []any{
 	(*PodLifecycle)(nil),          // 0: sluice.planner.v1.PodLifecycle
 	(*Toleration)(nil),            // 1: sluice.planner.v1.Toleration
@@ -1323,36 +1406,40 @@ var file_sluice_planner_v1_lifecycle_proto_goTypes = []any{
 	(*Budget)(nil),                // 5: sluice.planner.v1.Budget
 	(*Workload)(nil),              // 6: sluice.planner.v1.Workload
 	(*NetworkPolicy)(nil),         // 7: sluice.planner.v1.NetworkPolicy
-	(*VolumeClaim)(nil),           // 8: sluice.planner.v1.VolumeClaim
-	(*VolumeAttachment)(nil),      // 9: sluice.planner.v1.VolumeAttachment
-	(*NodeClaim)(nil),             // 10: sluice.planner.v1.NodeClaim
-	nil,                           // 11: sluice.planner.v1.NodeLifecycle.AnnotationsEntry
-	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
-	(*OwnerRef)(nil),              // 13: sluice.planner.v1.OwnerRef
-	(*LabelSelector)(nil),         // 14: sluice.planner.v1.LabelSelector
+	(*Namespace)(nil),             // 8: sluice.planner.v1.Namespace
+	(*VolumeClaim)(nil),           // 9: sluice.planner.v1.VolumeClaim
+	(*VolumeAttachment)(nil),      // 10: sluice.planner.v1.VolumeAttachment
+	(*NodeClaim)(nil),             // 11: sluice.planner.v1.NodeClaim
+	nil,                           // 12: sluice.planner.v1.NodeLifecycle.AnnotationsEntry
+	nil,                           // 13: sluice.planner.v1.Namespace.LabelsEntry
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(*OwnerRef)(nil),              // 15: sluice.planner.v1.OwnerRef
+	(*LabelSelector)(nil),         // 16: sluice.planner.v1.LabelSelector
 }
 var file_sluice_planner_v1_lifecycle_proto_depIdxs = []int32{
-	12, // 0: sluice.planner.v1.PodLifecycle.creation_time:type_name -> google.protobuf.Timestamp
-	12, // 1: sluice.planner.v1.PodLifecycle.start_time:type_name -> google.protobuf.Timestamp
-	13, // 2: sluice.planner.v1.PodLifecycle.owners:type_name -> sluice.planner.v1.OwnerRef
+	14, // 0: sluice.planner.v1.PodLifecycle.creation_time:type_name -> google.protobuf.Timestamp
+	14, // 1: sluice.planner.v1.PodLifecycle.start_time:type_name -> google.protobuf.Timestamp
+	15, // 2: sluice.planner.v1.PodLifecycle.owners:type_name -> sluice.planner.v1.OwnerRef
 	1,  // 3: sluice.planner.v1.PodLifecycle.tolerations:type_name -> sluice.planner.v1.Toleration
-	11, // 4: sluice.planner.v1.NodeLifecycle.annotations:type_name -> sluice.planner.v1.NodeLifecycle.AnnotationsEntry
-	12, // 5: sluice.planner.v1.NodeLifecycle.deletion_time:type_name -> google.protobuf.Timestamp
+	12, // 4: sluice.planner.v1.NodeLifecycle.annotations:type_name -> sluice.planner.v1.NodeLifecycle.AnnotationsEntry
+	14, // 5: sluice.planner.v1.NodeLifecycle.deletion_time:type_name -> google.protobuf.Timestamp
 	3,  // 6: sluice.planner.v1.NodeLifecycle.taints:type_name -> sluice.planner.v1.Taint
 	4,  // 7: sluice.planner.v1.NodeLifecycle.conditions:type_name -> sluice.planner.v1.Condition
-	12, // 8: sluice.planner.v1.Taint.added_time:type_name -> google.protobuf.Timestamp
-	12, // 9: sluice.planner.v1.Condition.transition_time:type_name -> google.protobuf.Timestamp
-	14, // 10: sluice.planner.v1.Budget.selector:type_name -> sluice.planner.v1.LabelSelector
-	13, // 11: sluice.planner.v1.Workload.controller:type_name -> sluice.planner.v1.OwnerRef
-	14, // 12: sluice.planner.v1.Workload.selector:type_name -> sluice.planner.v1.LabelSelector
-	14, // 13: sluice.planner.v1.NetworkPolicy.local_selectors:type_name -> sluice.planner.v1.LabelSelector
-	14, // 14: sluice.planner.v1.NetworkPolicy.remote_selectors:type_name -> sluice.planner.v1.LabelSelector
-	4,  // 15: sluice.planner.v1.NodeClaim.conditions:type_name -> sluice.planner.v1.Condition
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	14, // 8: sluice.planner.v1.Taint.added_time:type_name -> google.protobuf.Timestamp
+	14, // 9: sluice.planner.v1.Condition.transition_time:type_name -> google.protobuf.Timestamp
+	16, // 10: sluice.planner.v1.Budget.selector:type_name -> sluice.planner.v1.LabelSelector
+	15, // 11: sluice.planner.v1.Workload.controller:type_name -> sluice.planner.v1.OwnerRef
+	16, // 12: sluice.planner.v1.Workload.selector:type_name -> sluice.planner.v1.LabelSelector
+	16, // 13: sluice.planner.v1.NetworkPolicy.local_selectors:type_name -> sluice.planner.v1.LabelSelector
+	16, // 14: sluice.planner.v1.NetworkPolicy.remote_selectors:type_name -> sluice.planner.v1.LabelSelector
+	16, // 15: sluice.planner.v1.NetworkPolicy.remote_namespace_selectors:type_name -> sluice.planner.v1.LabelSelector
+	13, // 16: sluice.planner.v1.Namespace.labels:type_name -> sluice.planner.v1.Namespace.LabelsEntry
+	4,  // 17: sluice.planner.v1.NodeClaim.conditions:type_name -> sluice.planner.v1.Condition
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_sluice_planner_v1_lifecycle_proto_init() }
@@ -1370,7 +1457,7 @@ func file_sluice_planner_v1_lifecycle_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sluice_planner_v1_lifecycle_proto_rawDesc), len(file_sluice_planner_v1_lifecycle_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

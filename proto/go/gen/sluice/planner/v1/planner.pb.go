@@ -24,31 +24,42 @@ var File_sluice_planner_v1_planner_proto protoreflect.FileDescriptor
 
 const file_sluice_planner_v1_planner_proto_rawDesc = "" +
 	"\n" +
-	"\x1fsluice/planner/v1/planner.proto\x12\x11sluice.planner.v1\x1a\x1esluice/planner/v1/slices.proto\x1a#sluice/planner/v1/termination.proto2\xc8\x02\n" +
+	"\x1fsluice/planner/v1/planner.proto\x12\x11sluice.planner.v1\x1a\"sluice/planner/v1/departures.proto\x1a\x1esluice/planner/v1/slices.proto\x1a#sluice/planner/v1/termination.proto2\x94\x04\n" +
 	"\x0ePlannerService\x12^\n" +
 	"\n" +
 	"PlanSlices\x12$.sluice.planner.v1.PlanSlicesRequest\x1a%.sluice.planner.v1.PlanSlicesResponse\"\x03\x90\x02\x01\x12g\n" +
 	"\rPlanEndpoints\x12'.sluice.planner.v1.PlanEndpointsRequest\x1a(.sluice.planner.v1.PlanEndpointsResponse\"\x03\x90\x02\x01\x12m\n" +
-	"\x0fPlanTermination\x12).sluice.planner.v1.PlanTerminationRequest\x1a*.sluice.planner.v1.PlanTerminationResponse\"\x03\x90\x02\x01B\xc7\x01\n" +
+	"\x0fPlanTermination\x12).sluice.planner.v1.PlanTerminationRequest\x1a*.sluice.planner.v1.PlanTerminationResponse\"\x03\x90\x02\x01\x12^\n" +
+	"\n" +
+	"PlanDrains\x12$.sluice.planner.v1.PlanDrainsRequest\x1a%.sluice.planner.v1.PlanDrainsResponse\"\x03\x90\x02\x01\x12j\n" +
+	"\x0ePlanDepartures\x12(.sluice.planner.v1.PlanDeparturesRequest\x1a).sluice.planner.v1.PlanDeparturesResponse\"\x03\x90\x02\x01B\xc7\x01\n" +
 	"\x15com.sluice.planner.v1B\fPlannerProtoP\x01Z:sluice.dev/sluice/proto/go/gen/sluice/planner/v1;plannerv1\xa2\x02\x03SPX\xaa\x02\x11Sluice.Planner.V1\xca\x02\x11Sluice\\Planner\\V1\xe2\x02\x1dSluice\\Planner\\V1\\GPBMetadata\xea\x02\x13Sluice::Planner::V1b\x06proto3"
 
 var file_sluice_planner_v1_planner_proto_goTypes = []any{
 	(*PlanSlicesRequest)(nil),       // 0: sluice.planner.v1.PlanSlicesRequest
 	(*PlanEndpointsRequest)(nil),    // 1: sluice.planner.v1.PlanEndpointsRequest
 	(*PlanTerminationRequest)(nil),  // 2: sluice.planner.v1.PlanTerminationRequest
-	(*PlanSlicesResponse)(nil),      // 3: sluice.planner.v1.PlanSlicesResponse
-	(*PlanEndpointsResponse)(nil),   // 4: sluice.planner.v1.PlanEndpointsResponse
-	(*PlanTerminationResponse)(nil), // 5: sluice.planner.v1.PlanTerminationResponse
+	(*PlanDrainsRequest)(nil),       // 3: sluice.planner.v1.PlanDrainsRequest
+	(*PlanDeparturesRequest)(nil),   // 4: sluice.planner.v1.PlanDeparturesRequest
+	(*PlanSlicesResponse)(nil),      // 5: sluice.planner.v1.PlanSlicesResponse
+	(*PlanEndpointsResponse)(nil),   // 6: sluice.planner.v1.PlanEndpointsResponse
+	(*PlanTerminationResponse)(nil), // 7: sluice.planner.v1.PlanTerminationResponse
+	(*PlanDrainsResponse)(nil),      // 8: sluice.planner.v1.PlanDrainsResponse
+	(*PlanDeparturesResponse)(nil),  // 9: sluice.planner.v1.PlanDeparturesResponse
 }
 var file_sluice_planner_v1_planner_proto_depIdxs = []int32{
 	0, // 0: sluice.planner.v1.PlannerService.PlanSlices:input_type -> sluice.planner.v1.PlanSlicesRequest
 	1, // 1: sluice.planner.v1.PlannerService.PlanEndpoints:input_type -> sluice.planner.v1.PlanEndpointsRequest
 	2, // 2: sluice.planner.v1.PlannerService.PlanTermination:input_type -> sluice.planner.v1.PlanTerminationRequest
-	3, // 3: sluice.planner.v1.PlannerService.PlanSlices:output_type -> sluice.planner.v1.PlanSlicesResponse
-	4, // 4: sluice.planner.v1.PlannerService.PlanEndpoints:output_type -> sluice.planner.v1.PlanEndpointsResponse
-	5, // 5: sluice.planner.v1.PlannerService.PlanTermination:output_type -> sluice.planner.v1.PlanTerminationResponse
-	3, // [3:6] is the sub-list for method output_type
-	0, // [0:3] is the sub-list for method input_type
+	3, // 3: sluice.planner.v1.PlannerService.PlanDrains:input_type -> sluice.planner.v1.PlanDrainsRequest
+	4, // 4: sluice.planner.v1.PlannerService.PlanDepartures:input_type -> sluice.planner.v1.PlanDeparturesRequest
+	5, // 5: sluice.planner.v1.PlannerService.PlanSlices:output_type -> sluice.planner.v1.PlanSlicesResponse
+	6, // 6: sluice.planner.v1.PlannerService.PlanEndpoints:output_type -> sluice.planner.v1.PlanEndpointsResponse
+	7, // 7: sluice.planner.v1.PlannerService.PlanTermination:output_type -> sluice.planner.v1.PlanTerminationResponse
+	8, // 8: sluice.planner.v1.PlannerService.PlanDrains:output_type -> sluice.planner.v1.PlanDrainsResponse
+	9, // 9: sluice.planner.v1.PlannerService.PlanDepartures:output_type -> sluice.planner.v1.PlanDeparturesResponse
+	5, // [5:10] is the sub-list for method output_type
+	0, // [0:5] is the sub-list for method input_type
 	0, // [0:0] is the sub-list for extension type_name
 	0, // [0:0] is the sub-list for extension extendee
 	0, // [0:0] is the sub-list for field type_name
@@ -59,6 +70,7 @@ func file_sluice_planner_v1_planner_proto_init() {
 	if File_sluice_planner_v1_planner_proto != nil {
 		return
 	}
+	file_sluice_planner_v1_departures_proto_init()
 	file_sluice_planner_v1_slices_proto_init()
 	file_sluice_planner_v1_termination_proto_init()
 	type x struct{}

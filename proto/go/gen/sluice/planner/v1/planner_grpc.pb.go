@@ -22,6 +22,8 @@ const (
 	PlannerService_PlanSlices_FullMethodName      = "/sluice.planner.v1.PlannerService/PlanSlices"
 	PlannerService_PlanEndpoints_FullMethodName   = "/sluice.planner.v1.PlannerService/PlanEndpoints"
 	PlannerService_PlanTermination_FullMethodName = "/sluice.planner.v1.PlannerService/PlanTermination"
+	PlannerService_PlanDrains_FullMethodName      = "/sluice.planner.v1.PlannerService/PlanDrains"
+	PlannerService_PlanDepartures_FullMethodName  = "/sluice.planner.v1.PlannerService/PlanDepartures"
 )
 
 // PlannerServiceClient is the client API for PlannerService service.
@@ -37,8 +39,13 @@ type PlannerServiceClient interface {
 	PlanSlices(ctx context.Context, in *PlanSlicesRequest, opts ...grpc.CallOption) (*PlanSlicesResponse, error)
 	// Plans EndpointSlices from ready-made endpoints.
 	PlanEndpoints(ctx context.Context, in *PlanEndpointsRequest, opts ...grpc.CallOption) (*PlanEndpointsResponse, error)
-	// Plans the next step of every drain and termination in a cluster.
+	// Plans the next step of every drain and termination in a cluster: PlanDrains, and then PlanDepartures for
+	// each namespace, in one call.
 	PlanTermination(ctx context.Context, in *PlanTerminationRequest, opts ...grpc.CallOption) (*PlanTerminationResponse, error)
+	// Plans the stages of some nodes' drains, and says which of their pods are asked to leave.
+	PlanDrains(ctx context.Context, in *PlanDrainsRequest, opts ...grpc.CallOption) (*PlanDrainsResponse, error)
+	// Plans the next step of every pod that is leaving in one namespace.
+	PlanDepartures(ctx context.Context, in *PlanDeparturesRequest, opts ...grpc.CallOption) (*PlanDeparturesResponse, error)
 }
 
 type plannerServiceClient struct {
@@ -79,6 +86,26 @@ func (c *plannerServiceClient) PlanTermination(ctx context.Context, in *PlanTerm
 	return out, nil
 }
 
+func (c *plannerServiceClient) PlanDrains(ctx context.Context, in *PlanDrainsRequest, opts ...grpc.CallOption) (*PlanDrainsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PlanDrainsResponse)
+	err := c.cc.Invoke(ctx, PlannerService_PlanDrains_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *plannerServiceClient) PlanDepartures(ctx context.Context, in *PlanDeparturesRequest, opts ...grpc.CallOption) (*PlanDeparturesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PlanDeparturesResponse)
+	err := c.cc.Invoke(ctx, PlannerService_PlanDepartures_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // PlannerServiceServer is the server API for PlannerService service.
 // All implementations must embed UnimplementedPlannerServiceServer
 // for forward compatibility.
@@ -92,8 +119,13 @@ type PlannerServiceServer interface {
 	PlanSlices(context.Context, *PlanSlicesRequest) (*PlanSlicesResponse, error)
 	// Plans EndpointSlices from ready-made endpoints.
 	PlanEndpoints(context.Context, *PlanEndpointsRequest) (*PlanEndpointsResponse, error)
-	// Plans the next step of every drain and termination in a cluster.
+	// Plans the next step of every drain and termination in a cluster: PlanDrains, and then PlanDepartures for
+	// each namespace, in one call.
 	PlanTermination(context.Context, *PlanTerminationRequest) (*PlanTerminationResponse, error)
+	// Plans the stages of some nodes' drains, and says which of their pods are asked to leave.
+	PlanDrains(context.Context, *PlanDrainsRequest) (*PlanDrainsResponse, error)
+	// Plans the next step of every pod that is leaving in one namespace.
+	PlanDepartures(context.Context, *PlanDeparturesRequest) (*PlanDeparturesResponse, error)
 	mustEmbedUnimplementedPlannerServiceServer()
 }
 
@@ -112,6 +144,12 @@ func (UnimplementedPlannerServiceServer) PlanEndpoints(context.Context, *PlanEnd
 }
 func (UnimplementedPlannerServiceServer) PlanTermination(context.Context, *PlanTerminationRequest) (*PlanTerminationResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method PlanTermination not implemented")
+}
+func (UnimplementedPlannerServiceServer) PlanDrains(context.Context, *PlanDrainsRequest) (*PlanDrainsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PlanDrains not implemented")
+}
+func (UnimplementedPlannerServiceServer) PlanDepartures(context.Context, *PlanDeparturesRequest) (*PlanDeparturesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PlanDepartures not implemented")
 }
 func (UnimplementedPlannerServiceServer) mustEmbedUnimplementedPlannerServiceServer() {}
 func (UnimplementedPlannerServiceServer) testEmbeddedByValue()                        {}
@@ -188,6 +226,42 @@ func _PlannerService_PlanTermination_Handler(srv interface{}, ctx context.Contex
 	return interceptor(ctx, in, info, handler)
 }
 
+func _PlannerService_PlanDrains_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PlanDrainsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PlannerServiceServer).PlanDrains(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PlannerService_PlanDrains_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PlannerServiceServer).PlanDrains(ctx, req.(*PlanDrainsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _PlannerService_PlanDepartures_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PlanDeparturesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PlannerServiceServer).PlanDepartures(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PlannerService_PlanDepartures_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PlannerServiceServer).PlanDepartures(ctx, req.(*PlanDeparturesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // PlannerService_ServiceDesc is the grpc.ServiceDesc for PlannerService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -206,6 +280,14 @@ var PlannerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "PlanTermination",
 			Handler:    _PlannerService_PlanTermination_Handler,
+		},
+		{
+			MethodName: "PlanDrains",
+			Handler:    _PlannerService_PlanDrains_Handler,
+		},
+		{
+			MethodName: "PlanDepartures",
+			Handler:    _PlannerService_PlanDepartures_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

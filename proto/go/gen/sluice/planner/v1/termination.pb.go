@@ -255,10 +255,11 @@ type PlanTerminationRequest struct {
 	// How to plan. Every field has a default.
 	Policy *TerminationPolicy `protobuf:"bytes,2,opt,name=policy,proto3" json:"policy,omitempty"`
 	// With `lifecycle`: every Node that has the annotation `sluice.dev/drain` or `sluice.dev/drain-state`,
-	// is being deleted, or should get the finalizer.
+	// is being deleted, or should get the finalizer; and the Nodes of pods that have `sluice.dev/requesters`.
 	Nodes []*Node `protobuf:"bytes,3,rep,name=nodes,proto3" json:"nodes,omitempty"`
-	// With `lifecycle`: the pods of those Nodes; every pod that has the annotation `sluice.dev/drain-state`
-	// or `sluice.dev/withdrawn`; and the other pods, on any node, of those pods' Services and workloads.
+	// With `lifecycle`: the pods of those Nodes; every pod that has the annotation `sluice.dev/drain-state`,
+	// `sluice.dev/withdrawn` or `sluice.dev/requesters`; and the other pods, on any node, of those pods'
+	// Services and workloads.
 	Pods []*Pod `protobuf:"bytes,4,rep,name=pods,proto3" json:"pods,omitempty"`
 	// The Services that select those pods, counting the labels in a pod's `sluice.dev/removed-labels`.
 	Services []*Service `protobuf:"bytes,5,rep,name=services,proto3" json:"services,omitempty"`
@@ -280,7 +281,11 @@ type PlanTerminationRequest struct {
 	// What the instance provider has said of the Nodes that are being deleted.
 	Instances []*Instance `protobuf:"bytes,13,rep,name=instances,proto3" json:"instances,omitempty"`
 	// What the caller remembers of pods. Forgetting it, as in a restart, only costs time.
-	Histories     []*PodHistory `protobuf:"bytes,14,rep,name=histories,proto3" json:"histories,omitempty"`
+	Histories []*PodHistory `protobuf:"bytes,14,rep,name=histories,proto3" json:"histories,omitempty"`
+	// Names of Nodes that the caller has seen leave the API. Their pods keep no floor.
+	DepartedNodes []string `protobuf:"bytes,15,rep,name=departed_nodes,json=departedNodes,proto3" json:"departed_nodes,omitempty"`
+	// The namespaces of those pods. Of one that is left out, only the name is known.
+	Namespaces    []*Namespace `protobuf:"bytes,16,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -413,7 +418,21 @@ func (x *PlanTerminationRequest) GetHistories() []*PodHistory {
 	return nil
 }
 
-// The caller's choices for PlanTermination.
+func (x *PlanTerminationRequest) GetDepartedNodes() []string {
+	if x != nil {
+		return x.DepartedNodes
+	}
+	return nil
+}
+
+func (x *PlanTerminationRequest) GetNamespaces() []*Namespace {
+	if x != nil {
+		return x.Namespaces
+	}
+	return nil
+}
+
+// The caller's choices for PlanTermination, PlanDrains and PlanDepartures.
 type TerminationPolicy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A label selector, in text, for the Nodes that get the finalizer. Unset selects none; empty, all.
@@ -435,7 +454,10 @@ type TerminationPolicy struct {
 	// Cancels every drain and removes Sluice's finalizer from every Node.
 	Uninstall bool `protobuf:"varint,9,opt,name=uninstall,proto3" json:"uninstall,omitempty"`
 	// Adds a forecast to the plan.
-	Forecast      bool `protobuf:"varint,10,opt,name=forecast,proto3" json:"forecast,omitempty"`
+	Forecast bool `protobuf:"varint,10,opt,name=forecast,proto3" json:"forecast,omitempty"`
+	// Whether a webhook keeps the Ready condition False on pods with the label `sluice.dev/held-unready`.
+	// Only then does a plan withdraw a pod by making it unready, with the actions `set_unready` and `reserve`.
+	Admission     bool `protobuf:"varint,11,opt,name=admission,proto3" json:"admission,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -540,6 +562,13 @@ func (x *TerminationPolicy) GetForecast() bool {
 	return false
 }
 
+func (x *TerminationPolicy) GetAdmission() bool {
+	if x != nil {
+		return x.Admission
+	}
+	return false
+}
+
 // What is known of the machine behind a Node.
 type Instance struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -629,15 +658,22 @@ type PodHistory struct {
 	Uid string `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
 	// The answer to its last eviction, dry run or not.
 	Eviction *Answer `protobuf:"bytes,2,opt,name=eviction,proto3" json:"eviction,omitempty"`
-	// The answer to its last patch or delete, if that was refused for another cause than a conflict.
+	// The answer to its last patch or delete, if that failed for another cause than a conflict.
 	RefusedWrite *Answer `protobuf:"bytes,3,opt,name=refused_write,json=refusedWrite,proto3" json:"refused_write,omitempty"`
 	// When the slices first showed the withdrawal that the last plan's `withdrawals` names.
 	WithdrawalShownTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=withdrawal_shown_time,json=withdrawalShownTime,proto3" json:"withdrawal_shown_time,omitempty"`
 	// When a withdrawal, or an eviction that was no dry run, last got no answer or a 504. It may yet be carried
 	// out, so for 60 s no floor counts the pod, and once withdrawn it stays so while its Services can spare it.
 	UnansweredTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=unanswered_time,json=unansweredTime,proto3" json:"unanswered_time,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// A write for the pod that is still on its way, or that the snapshot does not show yet. The plan counts
+	// what it would take from floors, budgets and surge, and has no other write for the pod but for a deadline.
+	PendingWrite *TerminationWrite `protobuf:"bytes,6,opt,name=pending_write,json=pendingWrite,proto3" json:"pending_write,omitempty"`
+	// The answer to its last `set_unready` or `reserve`, if that failed for another cause than a conflict.
+	UnreadyWrite *Answer `protobuf:"bytes,7,opt,name=unready_write,json=unreadyWrite,proto3" json:"unready_write,omitempty"`
+	// When a `reserve` last took room for it.
+	ReservedTime  *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=reserved_time,json=reservedTime,proto3" json:"reserved_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PodHistory) Reset() {
@@ -705,7 +741,29 @@ func (x *PodHistory) GetUnansweredTime() *timestamppb.Timestamp {
 	return nil
 }
 
-// The API server's answer to a write.
+func (x *PodHistory) GetPendingWrite() *TerminationWrite {
+	if x != nil {
+		return x.PendingWrite
+	}
+	return nil
+}
+
+func (x *PodHistory) GetUnreadyWrite() *Answer {
+	if x != nil {
+		return x.UnreadyWrite
+	}
+	return nil
+}
+
+func (x *PodHistory) GetReservedTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ReservedTime
+	}
+	return nil
+}
+
+// The API server's answer to a write. A write that was not sent, was throttled or met a server error is
+// tried again. Only a refusal can make a plan give up on a replacement or a withdrawal.
 type Answer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// When it came.
@@ -720,12 +778,15 @@ type Answer struct {
 	RetryAfterSeconds uint32 `protobuf:"varint,5,opt,name=retry_after_seconds,json=retryAfterSeconds,proto3" json:"retry_after_seconds,omitempty"`
 	// Whether the write was a dry run.
 	DryRun bool `protobuf:"varint,6,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
-	// How many such writes to this pod have been refused, this one included.
+	// How many such writes to this pod have failed in a row, this one included. A run of refusals and a run of
+	// other failures are counted apart.
 	Refusals uint32 `protobuf:"varint,7,opt,name=refusals,proto3" json:"refusals,omitempty"`
 	// When the first of those was.
 	FirstRefusalTime *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=first_refusal_time,json=firstRefusalTime,proto3" json:"first_refusal_time,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Whether the write is known never to have left the caller, as when its connection was refused.
+	NotSent       bool `protobuf:"varint,9,opt,name=not_sent,json=notSent,proto3" json:"not_sent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Answer) Reset() {
@@ -812,6 +873,13 @@ func (x *Answer) GetFirstRefusalTime() *timestamppb.Timestamp {
 		return x.FirstRefusalTime
 	}
 	return nil
+}
+
+func (x *Answer) GetNotSent() bool {
+	if x != nil {
+		return x.NotSent
+	}
+	return false
 }
 
 // The answer to PlanTermination.
@@ -965,7 +1033,7 @@ func (x *TerminationPlan) GetWitnessUids() []string {
 // One request to the API server or the instance provider.
 type TerminationWrite struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The Node, Pod or NodeClaim to write. Its UID is a precondition.
+	// The Node, Pod, NodeClaim or budget to write. Its UID is a precondition.
 	Target *ObjectRef `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
 	// The other precondition. Evictions go without it, since a failed precondition still spends the budget.
 	ResourceVersion string `protobuf:"bytes,2,opt,name=resource_version,json=resourceVersion,proto3" json:"resource_version,omitempty"`
@@ -983,6 +1051,8 @@ type TerminationWrite struct {
 	//	*TerminationWrite_Evict
 	//	*TerminationWrite_Delete
 	//	*TerminationWrite_TerminateInstance
+	//	*TerminationWrite_SetUnready
+	//	*TerminationWrite_Reserve
 	Action        isTerminationWrite_Action `protobuf_oneof:"action"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1107,6 +1177,24 @@ func (x *TerminationWrite) GetTerminateInstance() *InstanceTermination {
 	return nil
 }
 
+func (x *TerminationWrite) GetSetUnready() *Unready {
+	if x != nil {
+		if x, ok := x.Action.(*TerminationWrite_SetUnready); ok {
+			return x.SetUnready
+		}
+	}
+	return nil
+}
+
+func (x *TerminationWrite) GetReserve() *Reservation {
+	if x != nil {
+		if x, ok := x.Action.(*TerminationWrite_Reserve); ok {
+			return x.Reserve
+		}
+	}
+	return nil
+}
+
 type isTerminationWrite_Action interface {
 	isTerminationWrite_Action()
 }
@@ -1141,6 +1229,16 @@ type TerminationWrite_TerminateInstance struct {
 	TerminateInstance *InstanceTermination `protobuf:"bytes,10,opt,name=terminate_instance,json=terminateInstance,proto3,oneof"`
 }
 
+type TerminationWrite_SetUnready struct {
+	// Sets a Pod's Ready condition to False. Planned only with the policy's `admission`.
+	SetUnready *Unready `protobuf:"bytes,11,opt,name=set_unready,json=setUnready,proto3,oneof"`
+}
+
+type TerminationWrite_Reserve struct {
+	// Takes or gives back a pod's room in a budget. Planned only with the policy's `admission`.
+	Reserve *Reservation `protobuf:"bytes,12,opt,name=reserve,proto3,oneof"`
+}
+
 func (*TerminationWrite_Patch) isTerminationWrite_Action() {}
 
 func (*TerminationWrite_NodeConditions) isTerminationWrite_Action() {}
@@ -1152,6 +1250,10 @@ func (*TerminationWrite_Evict) isTerminationWrite_Action() {}
 func (*TerminationWrite_Delete) isTerminationWrite_Action() {}
 
 func (*TerminationWrite_TerminateInstance) isTerminationWrite_Action() {}
+
+func (*TerminationWrite_SetUnready) isTerminationWrite_Action() {}
+
+func (*TerminationWrite_Reserve) isTerminationWrite_Action() {}
 
 // A merge patch. What it does not name is kept.
 type Patch struct {
@@ -1602,6 +1704,117 @@ func (x *Deletion) GetGraceSeconds() int64 {
 	return 0
 }
 
+// A patch of a Pod's status that sets its Ready condition to False.
+type Unready struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The condition's `lastTransitionTime`.
+	Time          *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Unready) Reset() {
+	*x = Unready{}
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Unready) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Unready) ProtoMessage() {}
+
+func (x *Unready) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Unready.ProtoReflect.Descriptor instead.
+func (*Unready) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Unready) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+// A patch of a budget's status. A status write to a pod checks no budget, so its room is taken first, in the
+// way that the Eviction API takes it.
+type Reservation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The pod. The answer belongs in its history.
+	Pod *ObjectRef `protobuf:"bytes,1,opt,name=pod,proto3" json:"pod,omitempty"`
+	// The pod's entry in `status.disruptedPods`. Unset removes the entry.
+	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	// The new `status.disruptionsAllowed`.
+	DisruptionsAllowed int32 `protobuf:"varint,3,opt,name=disruptions_allowed,json=disruptionsAllowed,proto3" json:"disruptions_allowed,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *Reservation) Reset() {
+	*x = Reservation{}
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reservation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reservation) ProtoMessage() {}
+
+func (x *Reservation) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reservation.ProtoReflect.Descriptor instead.
+func (*Reservation) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Reservation) GetPod() *ObjectRef {
+	if x != nil {
+		return x.Pod
+	}
+	return nil
+}
+
+func (x *Reservation) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Reservation) GetDisruptionsAllowed() int32 {
+	if x != nil {
+		return x.DisruptionsAllowed
+	}
+	return 0
+}
+
 // A call to the instance provider.
 type InstanceTermination struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1613,7 +1826,7 @@ type InstanceTermination struct {
 
 func (x *InstanceTermination) Reset() {
 	*x = InstanceTermination{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[16]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1625,7 +1838,7 @@ func (x *InstanceTermination) String() string {
 func (*InstanceTermination) ProtoMessage() {}
 
 func (x *InstanceTermination) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[16]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1638,7 +1851,7 @@ func (x *InstanceTermination) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InstanceTermination.ProtoReflect.Descriptor instead.
 func (*InstanceTermination) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{16}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *InstanceTermination) GetProviderId() string {
@@ -1662,7 +1875,7 @@ type Withdrawal struct {
 
 func (x *Withdrawal) Reset() {
 	*x = Withdrawal{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[17]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1674,7 +1887,7 @@ func (x *Withdrawal) String() string {
 func (*Withdrawal) ProtoMessage() {}
 
 func (x *Withdrawal) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[17]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1687,7 +1900,7 @@ func (x *Withdrawal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Withdrawal.ProtoReflect.Descriptor instead.
 func (*Withdrawal) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{17}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Withdrawal) GetPod() *ObjectRef {
@@ -1729,7 +1942,7 @@ type NodeProgress struct {
 
 func (x *NodeProgress) Reset() {
 	*x = NodeProgress{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[18]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1741,7 +1954,7 @@ func (x *NodeProgress) String() string {
 func (*NodeProgress) ProtoMessage() {}
 
 func (x *NodeProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[18]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1754,7 +1967,7 @@ func (x *NodeProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeProgress.ProtoReflect.Descriptor instead.
 func (*NodeProgress) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{18}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *NodeProgress) GetNode() *ObjectRef {
@@ -1828,7 +2041,7 @@ type PodProgress struct {
 
 func (x *PodProgress) Reset() {
 	*x = PodProgress{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[19]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1840,7 +2053,7 @@ func (x *PodProgress) String() string {
 func (*PodProgress) ProtoMessage() {}
 
 func (x *PodProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[19]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1853,7 +2066,7 @@ func (x *PodProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodProgress.ProtoReflect.Descriptor instead.
 func (*PodProgress) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{19}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *PodProgress) GetPod() *ObjectRef {
@@ -1902,7 +2115,7 @@ type Blocker struct {
 
 func (x *Blocker) Reset() {
 	*x = Blocker{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[20]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1914,7 +2127,7 @@ func (x *Blocker) String() string {
 func (*Blocker) ProtoMessage() {}
 
 func (x *Blocker) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[20]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1927,7 +2140,7 @@ func (x *Blocker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blocker.ProtoReflect.Descriptor instead.
 func (*Blocker) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{20}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Blocker) GetReason() string {
@@ -2003,7 +2216,7 @@ type Forecast struct {
 
 func (x *Forecast) Reset() {
 	*x = Forecast{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[21]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2015,7 +2228,7 @@ func (x *Forecast) String() string {
 func (*Forecast) ProtoMessage() {}
 
 func (x *Forecast) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[21]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2028,7 +2241,7 @@ func (x *Forecast) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Forecast.ProtoReflect.Descriptor instead.
 func (*Forecast) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{21}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Forecast) GetSteps() []*ForecastStep {
@@ -2080,7 +2293,7 @@ type ForecastStep struct {
 
 func (x *ForecastStep) Reset() {
 	*x = ForecastStep{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[22]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2092,7 +2305,7 @@ func (x *ForecastStep) String() string {
 func (*ForecastStep) ProtoMessage() {}
 
 func (x *ForecastStep) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[22]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2105,7 +2318,7 @@ func (x *ForecastStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForecastStep.ProtoReflect.Descriptor instead.
 func (*ForecastStep) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{22}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ForecastStep) GetPod() *ObjectRef {
@@ -2154,7 +2367,7 @@ var File_sluice_planner_v1_termination_proto protoreflect.FileDescriptor
 
 const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\n" +
-	"#sluice/planner/v1/termination.proto\x12\x11sluice.planner.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!sluice/planner/v1/lifecycle.proto\x1a\x1csluice/planner/v1/meta.proto\x1a\x1fsluice/planner/v1/objects.proto\"\xda\x06\n" +
+	"#sluice/planner/v1/termination.proto\x12\x11sluice.planner.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!sluice/planner/v1/lifecycle.proto\x1a\x1csluice/planner/v1/meta.proto\x1a\x1fsluice/planner/v1/objects.proto\"\xbf\a\n" +
 	"\x16PlanTerminationRequest\x12,\n" +
 	"\x03now\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12<\n" +
 	"\x06policy\x18\x02 \x01(\v2$.sluice.planner.v1.TerminationPolicyR\x06policy\x12-\n" +
@@ -2171,7 +2384,11 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\vnode_claims\x18\f \x03(\v2\x1c.sluice.planner.v1.NodeClaimR\n" +
 	"nodeClaims\x129\n" +
 	"\tinstances\x18\r \x03(\v2\x1b.sluice.planner.v1.InstanceR\tinstances\x12;\n" +
-	"\thistories\x18\x0e \x03(\v2\x1d.sluice.planner.v1.PodHistoryR\thistories\"\xb5\x04\n" +
+	"\thistories\x18\x0e \x03(\v2\x1d.sluice.planner.v1.PodHistoryR\thistories\x12%\n" +
+	"\x0edeparted_nodes\x18\x0f \x03(\tR\rdepartedNodes\x12<\n" +
+	"\n" +
+	"namespaces\x18\x10 \x03(\v2\x1c.sluice.planner.v1.NamespaceR\n" +
+	"namespaces\"\xd3\x04\n" +
 	"\x11TerminationPolicy\x12&\n" +
 	"\fmanage_nodes\x18\x01 \x01(\tH\x00R\vmanageNodes\x88\x01\x01\x12,\n" +
 	"\x12max_draining_nodes\x18\x02 \x01(\rR\x10maxDrainingNodes\x12S\n" +
@@ -2183,7 +2400,8 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\x11instance_provider\x18\b \x01(\bR\x10instanceProvider\x12\x1c\n" +
 	"\tuninstall\x18\t \x01(\bR\tuninstall\x12\x1a\n" +
 	"\bforecast\x18\n" +
-	" \x01(\bR\bforecastB\x0f\n" +
+	" \x01(\bR\bforecast\x12\x1c\n" +
+	"\tadmission\x18\v \x01(\bR\tadmissionB\x0f\n" +
 	"\r_manage_nodes\"\xf7\x01\n" +
 	"\bInstance\x12\x1f\n" +
 	"\vprovider_id\x18\x01 \x01(\tR\n" +
@@ -2192,14 +2410,17 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\x0eterminate_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\rterminateTime\x12\x14\n" +
 	"\x05error\x18\x04 \x01(\tR\x05error\x129\n" +
 	"\n" +
-	"error_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\terrorTime\"\xaa\x02\n" +
+	"error_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\terrorTime\"\xf5\x03\n" +
 	"\n" +
 	"PodHistory\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x125\n" +
 	"\beviction\x18\x02 \x01(\v2\x19.sluice.planner.v1.AnswerR\beviction\x12>\n" +
 	"\rrefused_write\x18\x03 \x01(\v2\x19.sluice.planner.v1.AnswerR\frefusedWrite\x12N\n" +
 	"\x15withdrawal_shown_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x13withdrawalShownTime\x12C\n" +
-	"\x0funanswered_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x0eunansweredTime\"\xad\x02\n" +
+	"\x0funanswered_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x0eunansweredTime\x12H\n" +
+	"\rpending_write\x18\x06 \x01(\v2#.sluice.planner.v1.TerminationWriteR\fpendingWrite\x12>\n" +
+	"\runready_write\x18\a \x01(\v2\x19.sluice.planner.v1.AnswerR\funreadyWrite\x12?\n" +
+	"\rreserved_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\freservedTime\"\xc8\x02\n" +
 	"\x06Answer\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\rR\x04code\x12\x18\n" +
@@ -2208,7 +2429,8 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\x13retry_after_seconds\x18\x05 \x01(\rR\x11retryAfterSeconds\x12\x17\n" +
 	"\adry_run\x18\x06 \x01(\bR\x06dryRun\x12\x1a\n" +
 	"\brefusals\x18\a \x01(\rR\brefusals\x12H\n" +
-	"\x12first_refusal_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x10firstRefusalTime\"Q\n" +
+	"\x12first_refusal_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x10firstRefusalTime\x12\x19\n" +
+	"\bnot_sent\x18\t \x01(\bR\anotSent\"Q\n" +
 	"\x17PlanTerminationResponse\x126\n" +
 	"\x04plan\x18\x01 \x01(\v2\".sluice.planner.v1.TerminationPlanR\x04plan\"\x90\x03\n" +
 	"\x0fTerminationPlan\x12;\n" +
@@ -2218,7 +2440,7 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\vwithdrawals\x18\x04 \x03(\v2\x1d.sluice.planner.v1.WithdrawalR\vwithdrawals\x12=\n" +
 	"\frecheck_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vrecheckTime\x127\n" +
 	"\bforecast\x18\x06 \x01(\v2\x1b.sluice.planner.v1.ForecastR\bforecast\x12!\n" +
-	"\fwitness_uids\x18\a \x03(\tR\vwitnessUids\"\xc8\x04\n" +
+	"\fwitness_uids\x18\a \x03(\tR\vwitnessUids\"\xc3\x05\n" +
 	"\x10TerminationWrite\x124\n" +
 	"\x06target\x18\x01 \x01(\v2\x1c.sluice.planner.v1.ObjectRefR\x06target\x12)\n" +
 	"\x10resource_version\x18\x02 \x01(\tR\x0fresourceVersion\x12\x1b\n" +
@@ -2230,7 +2452,10 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\x05evict\x18\b \x01(\v2\x1b.sluice.planner.v1.EvictionH\x00R\x05evict\x125\n" +
 	"\x06delete\x18\t \x01(\v2\x1b.sluice.planner.v1.DeletionH\x00R\x06delete\x12W\n" +
 	"\x12terminate_instance\x18\n" +
-	" \x01(\v2&.sluice.planner.v1.InstanceTerminationH\x00R\x11terminateInstanceB\b\n" +
+	" \x01(\v2&.sluice.planner.v1.InstanceTerminationH\x00R\x11terminateInstance\x12=\n" +
+	"\vset_unready\x18\v \x01(\v2\x1a.sluice.planner.v1.UnreadyH\x00R\n" +
+	"setUnready\x12:\n" +
+	"\areserve\x18\f \x01(\v2\x1e.sluice.planner.v1.ReservationH\x00R\areserveB\b\n" +
 	"\x06action\"\xe6\x04\n" +
 	"\x05Patch\x12F\n" +
 	"\n" +
@@ -2268,7 +2493,13 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\x0e_grace_seconds\"F\n" +
 	"\bDeletion\x12(\n" +
 	"\rgrace_seconds\x18\x01 \x01(\x03H\x00R\fgraceSeconds\x88\x01\x01B\x10\n" +
-	"\x0e_grace_seconds\"6\n" +
+	"\x0e_grace_seconds\"9\n" +
+	"\aUnready\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x9e\x01\n" +
+	"\vReservation\x12.\n" +
+	"\x03pod\x18\x01 \x01(\v2\x1c.sluice.planner.v1.ObjectRefR\x03pod\x12.\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12/\n" +
+	"\x13disruptions_allowed\x18\x03 \x01(\x05R\x12disruptionsAllowed\"6\n" +
 	"\x13InstanceTermination\x12\x1f\n" +
 	"\vprovider_id\x18\x01 \x01(\tR\n" +
 	"providerId\"X\n" +
@@ -2355,7 +2586,7 @@ func file_sluice_planner_v1_termination_proto_rawDescGZIP() []byte {
 }
 
 var file_sluice_planner_v1_termination_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_sluice_planner_v1_termination_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_sluice_planner_v1_termination_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_sluice_planner_v1_termination_proto_goTypes = []any{
 	(InstanceState)(0),              // 0: sluice.planner.v1.InstanceState
 	(Stage)(0),                      // 1: sluice.planner.v1.Stage
@@ -2376,112 +2607,124 @@ var file_sluice_planner_v1_termination_proto_goTypes = []any{
 	(*ClaimConditions)(nil),         // 16: sluice.planner.v1.ClaimConditions
 	(*Eviction)(nil),                // 17: sluice.planner.v1.Eviction
 	(*Deletion)(nil),                // 18: sluice.planner.v1.Deletion
-	(*InstanceTermination)(nil),     // 19: sluice.planner.v1.InstanceTermination
-	(*Withdrawal)(nil),              // 20: sluice.planner.v1.Withdrawal
-	(*NodeProgress)(nil),            // 21: sluice.planner.v1.NodeProgress
-	(*PodProgress)(nil),             // 22: sluice.planner.v1.PodProgress
-	(*Blocker)(nil),                 // 23: sluice.planner.v1.Blocker
-	(*Forecast)(nil),                // 24: sluice.planner.v1.Forecast
-	(*ForecastStep)(nil),            // 25: sluice.planner.v1.ForecastStep
-	nil,                             // 26: sluice.planner.v1.Patch.SetLabelsEntry
-	nil,                             // 27: sluice.planner.v1.Patch.SetAnnotationsEntry
-	(*timestamppb.Timestamp)(nil),   // 28: google.protobuf.Timestamp
-	(*Node)(nil),                    // 29: sluice.planner.v1.Node
-	(*Pod)(nil),                     // 30: sluice.planner.v1.Pod
-	(*Service)(nil),                 // 31: sluice.planner.v1.Service
-	(*Budget)(nil),                  // 32: sluice.planner.v1.Budget
-	(*Workload)(nil),                // 33: sluice.planner.v1.Workload
-	(*NetworkPolicy)(nil),           // 34: sluice.planner.v1.NetworkPolicy
-	(*VolumeClaim)(nil),             // 35: sluice.planner.v1.VolumeClaim
-	(*VolumeAttachment)(nil),        // 36: sluice.planner.v1.VolumeAttachment
-	(*NodeClaim)(nil),               // 37: sluice.planner.v1.NodeClaim
-	(*durationpb.Duration)(nil),     // 38: google.protobuf.Duration
-	(*Note)(nil),                    // 39: sluice.planner.v1.Note
-	(*ObjectRef)(nil),               // 40: sluice.planner.v1.ObjectRef
-	(*OwnerRef)(nil),                // 41: sluice.planner.v1.OwnerRef
-	(*Taint)(nil),                   // 42: sluice.planner.v1.Taint
-	(*Condition)(nil),               // 43: sluice.planner.v1.Condition
-	(Severity)(0),                   // 44: sluice.planner.v1.Severity
+	(*Unready)(nil),                 // 19: sluice.planner.v1.Unready
+	(*Reservation)(nil),             // 20: sluice.planner.v1.Reservation
+	(*InstanceTermination)(nil),     // 21: sluice.planner.v1.InstanceTermination
+	(*Withdrawal)(nil),              // 22: sluice.planner.v1.Withdrawal
+	(*NodeProgress)(nil),            // 23: sluice.planner.v1.NodeProgress
+	(*PodProgress)(nil),             // 24: sluice.planner.v1.PodProgress
+	(*Blocker)(nil),                 // 25: sluice.planner.v1.Blocker
+	(*Forecast)(nil),                // 26: sluice.planner.v1.Forecast
+	(*ForecastStep)(nil),            // 27: sluice.planner.v1.ForecastStep
+	nil,                             // 28: sluice.planner.v1.Patch.SetLabelsEntry
+	nil,                             // 29: sluice.planner.v1.Patch.SetAnnotationsEntry
+	(*timestamppb.Timestamp)(nil),   // 30: google.protobuf.Timestamp
+	(*Node)(nil),                    // 31: sluice.planner.v1.Node
+	(*Pod)(nil),                     // 32: sluice.planner.v1.Pod
+	(*Service)(nil),                 // 33: sluice.planner.v1.Service
+	(*Budget)(nil),                  // 34: sluice.planner.v1.Budget
+	(*Workload)(nil),                // 35: sluice.planner.v1.Workload
+	(*NetworkPolicy)(nil),           // 36: sluice.planner.v1.NetworkPolicy
+	(*VolumeClaim)(nil),             // 37: sluice.planner.v1.VolumeClaim
+	(*VolumeAttachment)(nil),        // 38: sluice.planner.v1.VolumeAttachment
+	(*NodeClaim)(nil),               // 39: sluice.planner.v1.NodeClaim
+	(*Namespace)(nil),               // 40: sluice.planner.v1.Namespace
+	(*durationpb.Duration)(nil),     // 41: google.protobuf.Duration
+	(*Note)(nil),                    // 42: sluice.planner.v1.Note
+	(*ObjectRef)(nil),               // 43: sluice.planner.v1.ObjectRef
+	(*OwnerRef)(nil),                // 44: sluice.planner.v1.OwnerRef
+	(*Taint)(nil),                   // 45: sluice.planner.v1.Taint
+	(*Condition)(nil),               // 46: sluice.planner.v1.Condition
+	(Severity)(0),                   // 47: sluice.planner.v1.Severity
 }
 var file_sluice_planner_v1_termination_proto_depIdxs = []int32{
-	28, // 0: sluice.planner.v1.PlanTerminationRequest.now:type_name -> google.protobuf.Timestamp
+	30, // 0: sluice.planner.v1.PlanTerminationRequest.now:type_name -> google.protobuf.Timestamp
 	4,  // 1: sluice.planner.v1.PlanTerminationRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
-	29, // 2: sluice.planner.v1.PlanTerminationRequest.nodes:type_name -> sluice.planner.v1.Node
-	30, // 3: sluice.planner.v1.PlanTerminationRequest.pods:type_name -> sluice.planner.v1.Pod
-	31, // 4: sluice.planner.v1.PlanTerminationRequest.services:type_name -> sluice.planner.v1.Service
-	32, // 5: sluice.planner.v1.PlanTerminationRequest.budgets:type_name -> sluice.planner.v1.Budget
-	33, // 6: sluice.planner.v1.PlanTerminationRequest.workloads:type_name -> sluice.planner.v1.Workload
-	34, // 7: sluice.planner.v1.PlanTerminationRequest.network_policies:type_name -> sluice.planner.v1.NetworkPolicy
-	35, // 8: sluice.planner.v1.PlanTerminationRequest.volume_claims:type_name -> sluice.planner.v1.VolumeClaim
-	36, // 9: sluice.planner.v1.PlanTerminationRequest.volume_attachments:type_name -> sluice.planner.v1.VolumeAttachment
-	37, // 10: sluice.planner.v1.PlanTerminationRequest.node_claims:type_name -> sluice.planner.v1.NodeClaim
+	31, // 2: sluice.planner.v1.PlanTerminationRequest.nodes:type_name -> sluice.planner.v1.Node
+	32, // 3: sluice.planner.v1.PlanTerminationRequest.pods:type_name -> sluice.planner.v1.Pod
+	33, // 4: sluice.planner.v1.PlanTerminationRequest.services:type_name -> sluice.planner.v1.Service
+	34, // 5: sluice.planner.v1.PlanTerminationRequest.budgets:type_name -> sluice.planner.v1.Budget
+	35, // 6: sluice.planner.v1.PlanTerminationRequest.workloads:type_name -> sluice.planner.v1.Workload
+	36, // 7: sluice.planner.v1.PlanTerminationRequest.network_policies:type_name -> sluice.planner.v1.NetworkPolicy
+	37, // 8: sluice.planner.v1.PlanTerminationRequest.volume_claims:type_name -> sluice.planner.v1.VolumeClaim
+	38, // 9: sluice.planner.v1.PlanTerminationRequest.volume_attachments:type_name -> sluice.planner.v1.VolumeAttachment
+	39, // 10: sluice.planner.v1.PlanTerminationRequest.node_claims:type_name -> sluice.planner.v1.NodeClaim
 	5,  // 11: sluice.planner.v1.PlanTerminationRequest.instances:type_name -> sluice.planner.v1.Instance
 	6,  // 12: sluice.planner.v1.PlanTerminationRequest.histories:type_name -> sluice.planner.v1.PodHistory
-	38, // 13: sluice.planner.v1.TerminationPolicy.termination_grace_period:type_name -> google.protobuf.Duration
-	38, // 14: sluice.planner.v1.TerminationPolicy.stuck_pod_margin:type_name -> google.protobuf.Duration
-	38, // 15: sluice.planner.v1.TerminationPolicy.withdraw_delay:type_name -> google.protobuf.Duration
-	38, // 16: sluice.planner.v1.TerminationPolicy.replacement_timeout:type_name -> google.protobuf.Duration
-	0,  // 17: sluice.planner.v1.Instance.state:type_name -> sluice.planner.v1.InstanceState
-	28, // 18: sluice.planner.v1.Instance.terminate_time:type_name -> google.protobuf.Timestamp
-	28, // 19: sluice.planner.v1.Instance.error_time:type_name -> google.protobuf.Timestamp
-	7,  // 20: sluice.planner.v1.PodHistory.eviction:type_name -> sluice.planner.v1.Answer
-	7,  // 21: sluice.planner.v1.PodHistory.refused_write:type_name -> sluice.planner.v1.Answer
-	28, // 22: sluice.planner.v1.PodHistory.withdrawal_shown_time:type_name -> google.protobuf.Timestamp
-	28, // 23: sluice.planner.v1.PodHistory.unanswered_time:type_name -> google.protobuf.Timestamp
-	28, // 24: sluice.planner.v1.Answer.time:type_name -> google.protobuf.Timestamp
-	28, // 25: sluice.planner.v1.Answer.first_refusal_time:type_name -> google.protobuf.Timestamp
-	9,  // 26: sluice.planner.v1.PlanTerminationResponse.plan:type_name -> sluice.planner.v1.TerminationPlan
-	10, // 27: sluice.planner.v1.TerminationPlan.writes:type_name -> sluice.planner.v1.TerminationWrite
-	21, // 28: sluice.planner.v1.TerminationPlan.nodes:type_name -> sluice.planner.v1.NodeProgress
-	39, // 29: sluice.planner.v1.TerminationPlan.notes:type_name -> sluice.planner.v1.Note
-	20, // 30: sluice.planner.v1.TerminationPlan.withdrawals:type_name -> sluice.planner.v1.Withdrawal
-	28, // 31: sluice.planner.v1.TerminationPlan.recheck_time:type_name -> google.protobuf.Timestamp
-	24, // 32: sluice.planner.v1.TerminationPlan.forecast:type_name -> sluice.planner.v1.Forecast
-	40, // 33: sluice.planner.v1.TerminationWrite.target:type_name -> sluice.planner.v1.ObjectRef
-	11, // 34: sluice.planner.v1.TerminationWrite.patch:type_name -> sluice.planner.v1.Patch
-	15, // 35: sluice.planner.v1.TerminationWrite.node_conditions:type_name -> sluice.planner.v1.NodeConditions
-	16, // 36: sluice.planner.v1.TerminationWrite.claim_conditions:type_name -> sluice.planner.v1.ClaimConditions
-	17, // 37: sluice.planner.v1.TerminationWrite.evict:type_name -> sluice.planner.v1.Eviction
-	18, // 38: sluice.planner.v1.TerminationWrite.delete:type_name -> sluice.planner.v1.Deletion
-	19, // 39: sluice.planner.v1.TerminationWrite.terminate_instance:type_name -> sluice.planner.v1.InstanceTermination
-	26, // 40: sluice.planner.v1.Patch.set_labels:type_name -> sluice.planner.v1.Patch.SetLabelsEntry
-	27, // 41: sluice.planner.v1.Patch.set_annotations:type_name -> sluice.planner.v1.Patch.SetAnnotationsEntry
-	12, // 42: sluice.planner.v1.Patch.owners:type_name -> sluice.planner.v1.OwnerList
-	13, // 43: sluice.planner.v1.Patch.finalizers:type_name -> sluice.planner.v1.FinalizerList
-	14, // 44: sluice.planner.v1.Patch.taints:type_name -> sluice.planner.v1.TaintList
-	41, // 45: sluice.planner.v1.OwnerList.items:type_name -> sluice.planner.v1.OwnerRef
-	42, // 46: sluice.planner.v1.TaintList.items:type_name -> sluice.planner.v1.Taint
-	43, // 47: sluice.planner.v1.NodeConditions.set:type_name -> sluice.planner.v1.Condition
-	43, // 48: sluice.planner.v1.ClaimConditions.items:type_name -> sluice.planner.v1.Condition
-	40, // 49: sluice.planner.v1.Withdrawal.pod:type_name -> sluice.planner.v1.ObjectRef
-	40, // 50: sluice.planner.v1.NodeProgress.node:type_name -> sluice.planner.v1.ObjectRef
-	1,  // 51: sluice.planner.v1.NodeProgress.stage:type_name -> sluice.planner.v1.Stage
-	28, // 52: sluice.planner.v1.NodeProgress.start_time:type_name -> google.protobuf.Timestamp
-	28, // 53: sluice.planner.v1.NodeProgress.deadline:type_name -> google.protobuf.Timestamp
-	22, // 54: sluice.planner.v1.NodeProgress.pods:type_name -> sluice.planner.v1.PodProgress
-	23, // 55: sluice.planner.v1.NodeProgress.blockers:type_name -> sluice.planner.v1.Blocker
-	39, // 56: sluice.planner.v1.NodeProgress.notes:type_name -> sluice.planner.v1.Note
-	40, // 57: sluice.planner.v1.PodProgress.pod:type_name -> sluice.planner.v1.ObjectRef
-	2,  // 58: sluice.planner.v1.PodProgress.step:type_name -> sluice.planner.v1.PodStep
-	1,  // 59: sluice.planner.v1.PodProgress.stage:type_name -> sluice.planner.v1.Stage
-	44, // 60: sluice.planner.v1.Blocker.severity:type_name -> sluice.planner.v1.Severity
-	40, // 61: sluice.planner.v1.Blocker.pod:type_name -> sluice.planner.v1.ObjectRef
-	40, // 62: sluice.planner.v1.Blocker.cause:type_name -> sluice.planner.v1.ObjectRef
-	28, // 63: sluice.planner.v1.Blocker.since:type_name -> google.protobuf.Timestamp
-	25, // 64: sluice.planner.v1.Forecast.steps:type_name -> sluice.planner.v1.ForecastStep
-	40, // 65: sluice.planner.v1.Forecast.services_losing_all_endpoints:type_name -> sluice.planner.v1.ObjectRef
-	40, // 66: sluice.planner.v1.Forecast.pods_without_controller:type_name -> sluice.planner.v1.ObjectRef
-	40, // 67: sluice.planner.v1.Forecast.pods_with_empty_dir:type_name -> sluice.planner.v1.ObjectRef
-	40, // 68: sluice.planner.v1.ForecastStep.pod:type_name -> sluice.planner.v1.ObjectRef
-	1,  // 69: sluice.planner.v1.ForecastStep.stage:type_name -> sluice.planner.v1.Stage
-	2,  // 70: sluice.planner.v1.ForecastStep.step:type_name -> sluice.planner.v1.PodStep
-	23, // 71: sluice.planner.v1.ForecastStep.blockers:type_name -> sluice.planner.v1.Blocker
-	39, // 72: sluice.planner.v1.ForecastStep.notes:type_name -> sluice.planner.v1.Note
-	73, // [73:73] is the sub-list for method output_type
-	73, // [73:73] is the sub-list for method input_type
-	73, // [73:73] is the sub-list for extension type_name
-	73, // [73:73] is the sub-list for extension extendee
-	0,  // [0:73] is the sub-list for field type_name
+	40, // 13: sluice.planner.v1.PlanTerminationRequest.namespaces:type_name -> sluice.planner.v1.Namespace
+	41, // 14: sluice.planner.v1.TerminationPolicy.termination_grace_period:type_name -> google.protobuf.Duration
+	41, // 15: sluice.planner.v1.TerminationPolicy.stuck_pod_margin:type_name -> google.protobuf.Duration
+	41, // 16: sluice.planner.v1.TerminationPolicy.withdraw_delay:type_name -> google.protobuf.Duration
+	41, // 17: sluice.planner.v1.TerminationPolicy.replacement_timeout:type_name -> google.protobuf.Duration
+	0,  // 18: sluice.planner.v1.Instance.state:type_name -> sluice.planner.v1.InstanceState
+	30, // 19: sluice.planner.v1.Instance.terminate_time:type_name -> google.protobuf.Timestamp
+	30, // 20: sluice.planner.v1.Instance.error_time:type_name -> google.protobuf.Timestamp
+	7,  // 21: sluice.planner.v1.PodHistory.eviction:type_name -> sluice.planner.v1.Answer
+	7,  // 22: sluice.planner.v1.PodHistory.refused_write:type_name -> sluice.planner.v1.Answer
+	30, // 23: sluice.planner.v1.PodHistory.withdrawal_shown_time:type_name -> google.protobuf.Timestamp
+	30, // 24: sluice.planner.v1.PodHistory.unanswered_time:type_name -> google.protobuf.Timestamp
+	10, // 25: sluice.planner.v1.PodHistory.pending_write:type_name -> sluice.planner.v1.TerminationWrite
+	7,  // 26: sluice.planner.v1.PodHistory.unready_write:type_name -> sluice.planner.v1.Answer
+	30, // 27: sluice.planner.v1.PodHistory.reserved_time:type_name -> google.protobuf.Timestamp
+	30, // 28: sluice.planner.v1.Answer.time:type_name -> google.protobuf.Timestamp
+	30, // 29: sluice.planner.v1.Answer.first_refusal_time:type_name -> google.protobuf.Timestamp
+	9,  // 30: sluice.planner.v1.PlanTerminationResponse.plan:type_name -> sluice.planner.v1.TerminationPlan
+	10, // 31: sluice.planner.v1.TerminationPlan.writes:type_name -> sluice.planner.v1.TerminationWrite
+	23, // 32: sluice.planner.v1.TerminationPlan.nodes:type_name -> sluice.planner.v1.NodeProgress
+	42, // 33: sluice.planner.v1.TerminationPlan.notes:type_name -> sluice.planner.v1.Note
+	22, // 34: sluice.planner.v1.TerminationPlan.withdrawals:type_name -> sluice.planner.v1.Withdrawal
+	30, // 35: sluice.planner.v1.TerminationPlan.recheck_time:type_name -> google.protobuf.Timestamp
+	26, // 36: sluice.planner.v1.TerminationPlan.forecast:type_name -> sluice.planner.v1.Forecast
+	43, // 37: sluice.planner.v1.TerminationWrite.target:type_name -> sluice.planner.v1.ObjectRef
+	11, // 38: sluice.planner.v1.TerminationWrite.patch:type_name -> sluice.planner.v1.Patch
+	15, // 39: sluice.planner.v1.TerminationWrite.node_conditions:type_name -> sluice.planner.v1.NodeConditions
+	16, // 40: sluice.planner.v1.TerminationWrite.claim_conditions:type_name -> sluice.planner.v1.ClaimConditions
+	17, // 41: sluice.planner.v1.TerminationWrite.evict:type_name -> sluice.planner.v1.Eviction
+	18, // 42: sluice.planner.v1.TerminationWrite.delete:type_name -> sluice.planner.v1.Deletion
+	21, // 43: sluice.planner.v1.TerminationWrite.terminate_instance:type_name -> sluice.planner.v1.InstanceTermination
+	19, // 44: sluice.planner.v1.TerminationWrite.set_unready:type_name -> sluice.planner.v1.Unready
+	20, // 45: sluice.planner.v1.TerminationWrite.reserve:type_name -> sluice.planner.v1.Reservation
+	28, // 46: sluice.planner.v1.Patch.set_labels:type_name -> sluice.planner.v1.Patch.SetLabelsEntry
+	29, // 47: sluice.planner.v1.Patch.set_annotations:type_name -> sluice.planner.v1.Patch.SetAnnotationsEntry
+	12, // 48: sluice.planner.v1.Patch.owners:type_name -> sluice.planner.v1.OwnerList
+	13, // 49: sluice.planner.v1.Patch.finalizers:type_name -> sluice.planner.v1.FinalizerList
+	14, // 50: sluice.planner.v1.Patch.taints:type_name -> sluice.planner.v1.TaintList
+	44, // 51: sluice.planner.v1.OwnerList.items:type_name -> sluice.planner.v1.OwnerRef
+	45, // 52: sluice.planner.v1.TaintList.items:type_name -> sluice.planner.v1.Taint
+	46, // 53: sluice.planner.v1.NodeConditions.set:type_name -> sluice.planner.v1.Condition
+	46, // 54: sluice.planner.v1.ClaimConditions.items:type_name -> sluice.planner.v1.Condition
+	30, // 55: sluice.planner.v1.Unready.time:type_name -> google.protobuf.Timestamp
+	43, // 56: sluice.planner.v1.Reservation.pod:type_name -> sluice.planner.v1.ObjectRef
+	30, // 57: sluice.planner.v1.Reservation.time:type_name -> google.protobuf.Timestamp
+	43, // 58: sluice.planner.v1.Withdrawal.pod:type_name -> sluice.planner.v1.ObjectRef
+	43, // 59: sluice.planner.v1.NodeProgress.node:type_name -> sluice.planner.v1.ObjectRef
+	1,  // 60: sluice.planner.v1.NodeProgress.stage:type_name -> sluice.planner.v1.Stage
+	30, // 61: sluice.planner.v1.NodeProgress.start_time:type_name -> google.protobuf.Timestamp
+	30, // 62: sluice.planner.v1.NodeProgress.deadline:type_name -> google.protobuf.Timestamp
+	24, // 63: sluice.planner.v1.NodeProgress.pods:type_name -> sluice.planner.v1.PodProgress
+	25, // 64: sluice.planner.v1.NodeProgress.blockers:type_name -> sluice.planner.v1.Blocker
+	42, // 65: sluice.planner.v1.NodeProgress.notes:type_name -> sluice.planner.v1.Note
+	43, // 66: sluice.planner.v1.PodProgress.pod:type_name -> sluice.planner.v1.ObjectRef
+	2,  // 67: sluice.planner.v1.PodProgress.step:type_name -> sluice.planner.v1.PodStep
+	1,  // 68: sluice.planner.v1.PodProgress.stage:type_name -> sluice.planner.v1.Stage
+	47, // 69: sluice.planner.v1.Blocker.severity:type_name -> sluice.planner.v1.Severity
+	43, // 70: sluice.planner.v1.Blocker.pod:type_name -> sluice.planner.v1.ObjectRef
+	43, // 71: sluice.planner.v1.Blocker.cause:type_name -> sluice.planner.v1.ObjectRef
+	30, // 72: sluice.planner.v1.Blocker.since:type_name -> google.protobuf.Timestamp
+	27, // 73: sluice.planner.v1.Forecast.steps:type_name -> sluice.planner.v1.ForecastStep
+	43, // 74: sluice.planner.v1.Forecast.services_losing_all_endpoints:type_name -> sluice.planner.v1.ObjectRef
+	43, // 75: sluice.planner.v1.Forecast.pods_without_controller:type_name -> sluice.planner.v1.ObjectRef
+	43, // 76: sluice.planner.v1.Forecast.pods_with_empty_dir:type_name -> sluice.planner.v1.ObjectRef
+	43, // 77: sluice.planner.v1.ForecastStep.pod:type_name -> sluice.planner.v1.ObjectRef
+	1,  // 78: sluice.planner.v1.ForecastStep.stage:type_name -> sluice.planner.v1.Stage
+	2,  // 79: sluice.planner.v1.ForecastStep.step:type_name -> sluice.planner.v1.PodStep
+	25, // 80: sluice.planner.v1.ForecastStep.blockers:type_name -> sluice.planner.v1.Blocker
+	42, // 81: sluice.planner.v1.ForecastStep.notes:type_name -> sluice.planner.v1.Note
+	82, // [82:82] is the sub-list for method output_type
+	82, // [82:82] is the sub-list for method input_type
+	82, // [82:82] is the sub-list for extension type_name
+	82, // [82:82] is the sub-list for extension extendee
+	0,  // [0:82] is the sub-list for field type_name
 }
 
 func init() { file_sluice_planner_v1_termination_proto_init() }
@@ -2500,6 +2743,8 @@ func file_sluice_planner_v1_termination_proto_init() {
 		(*TerminationWrite_Evict)(nil),
 		(*TerminationWrite_Delete)(nil),
 		(*TerminationWrite_TerminateInstance)(nil),
+		(*TerminationWrite_SetUnready)(nil),
+		(*TerminationWrite_Reserve)(nil),
 	}
 	file_sluice_planner_v1_termination_proto_msgTypes[8].OneofWrappers = []any{}
 	file_sluice_planner_v1_termination_proto_msgTypes[14].OneofWrappers = []any{}
@@ -2510,7 +2755,7 @@ func file_sluice_planner_v1_termination_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sluice_planner_v1_termination_proto_rawDesc), len(file_sluice_planner_v1_termination_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   25,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,71 @@
+//! Keeps each Service's fewest ready endpoints.
+
+use jiff::Timestamp;
+
+use super::{pod::Pod, service::Service, snapshot::Snapshot};
+
+/// Each Service's count of ready endpoints, less those that this plan takes.
+pub(super) struct Floors<'a> {
+    services: &'a [Service<'a>],
+    counts: Vec<Count>,
+}
+
+#[derive(Clone, Default)]
+struct Count {
+    in_service: u32,
+    /// Starting and terminating pods too.
+    pods: u32,
+    newest_ready: Option<Timestamp>,
+}
+
+/// A Service that would be under its floor without some pod.
+#[derive(Clone, Copy)]
+pub(super) struct Shortfall<'a> {
+    pub service: &'a Service<'a>,
+    /// Whether it has other pods, which may yet turn ready.
+    pub has_other_pods: bool,
+}
+
+impl<'a> Floors<'a> {
+    pub(super) fn new(snapshot: &'a Snapshot<'a>) -> Self {
+        let mut counts = vec![Count::default(); snapshot.services.len()];
+        for pod in snapshot.pods.iter().filter(|pod| !pod.is_finished()) {
+            pod.services.iter().for_each(|&service| counts[service].pods += 1);
+            for &service in pod.endpoint_of.iter().filter(|_| pod.is_in_service()) {
+                let count = &mut counts[service];
+                count.in_service += 1;
+                count.newest_ready = count.newest_ready.max(pod.creation_time());
+            }
+        }
+        Self { services: &snapshot.services, counts }
+    }
+
+    /// If several Services fall short, one that has other pods to hope for is preferred.
+    pub(super) fn shortfall_without(&self, pod: &Pod) -> Option<Shortfall<'a>> {
+        (pod.endpoint_of.iter())
+            .filter(|&&service| self.others(service, pod) < self.services[service].floor)
+            .map(|&it| Shortfall { service: &self.services[it], has_other_pods: self.counts[it].pods > 1 })
+            .min_by_key(|shortfall| !shortfall.has_other_pods)
+    }
+
+    /// How many ready endpoints a Service has besides this pod, which must not have been taken yet.
+    pub(super) fn others(&self, service: usize, pod: &Pod) -> u32 {
+        let counted = pod.is_in_service() && pod.endpoint_of.binary_search(&service).is_ok();
+        self.counts[service].in_service.saturating_sub(counted.into())
+    }
+
+    /// When the youngest ready pod of the pod's Services was created.
+    pub(super) fn last_progress(&self, pod: &Pod) -> Option<Timestamp> {
+        pod.services.iter().filter_map(|&service| self.counts[service].newest_ready).max()
+    }
+
+    pub(super) fn take(&mut self, pod: &Pod) {
+        for &service in pod.endpoint_of.iter().filter(|_| pod.is_in_service()) {
+            self.counts[service].in_service -= 1;
+        }
+    }
+
+    pub(super) fn in_service(&self, service: usize) -> u32 {
+        self.counts[service].in_service
+    }
+}

@@ -1,0 +1,57 @@
+//! A Service, with its floor and its withdraw delay.
+
+use jiff::SignedDuration;
+use sluice_names::{self as names, Selector, syntax::quoted};
+use sluice_proto::planner::v1;
+
+use crate::view::{
+    clock,
+    policy::Policy,
+    wording::{reference, title, warning},
+};
+
+pub(crate) struct Service<'a> {
+    pub(super) message: &'a v1::Service,
+    pub(super) selector: Selector,
+    /// Whether its slices follow the annotation that withdraws a pod.
+    pub(super) published: bool,
+    pub(super) floor: u32,
+    pub(super) withdraw_delay: SignedDuration,
+    /// About annotations that are ignored.
+    pub(super) notes: Vec<v1::Note>,
+}
+
+impl<'a> Service<'a> {
+    /// `None` for a Service that selects no pods.
+    pub(super) fn read(message: &'a v1::Service, published: bool, policy: &Policy) -> Option<Self> {
+        let selector = Selector::of_service(message)?.ok()?;
+        let withdraw_delay = policy.withdraw_delay;
+        let mut service = Self { message, selector, published, floor: 1, withdraw_delay, notes: Vec::new() };
+        if let Some(floor) = service.setting(names::MIN_READY_ENDPOINTS, "a count", |text| text.parse().ok())
+        {
+            service.floor = floor;
+        }
+        if let Some(delay) = service.setting(names::WITHDRAW_DELAY, "a duration", clock::parse_duration) {
+            service.withdraw_delay = delay;
+        }
+        Some(service)
+    }
+
+    fn setting<T>(&mut self, key: &str, kind: &str, parse: impl Fn(&str) -> Option<T>) -> Option<T> {
+        let text = self.message.annotations.get(key)?;
+        let value = parse(text.trim());
+        if value.is_none() {
+            let message = format!("{key} of {} is ignored: {} is not {kind}", self.title(), quoted(text));
+            self.notes.push(warning("InvalidAnnotation", self.reference(), message));
+        }
+        value
+    }
+
+    pub(crate) fn reference(&self) -> v1::ObjectRef {
+        reference("v1", "Service", &self.message.namespace, &self.message.name, &self.message.uid)
+    }
+
+    pub(super) fn title(&self) -> String {
+        title(&self.reference())
+    }
+}

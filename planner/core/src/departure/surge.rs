@@ -1,0 +1,248 @@
+//! Starts a pod's replacement first, by releasing the pod from its ReplicaSet.
+//!
+//! The ReplicaSet sees a pod missing and starts another, while the old one keeps serving. The Deployment
+//! becomes its controller, so budgets still count it and it is collected with the Deployment.
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+use sluice_proto::planner::v1;
+
+use super::{
+    marks::{Release, TEMPLATE_HASH},
+    patch,
+    pod::Pod,
+    snapshot::Snapshot,
+};
+use crate::view::clock;
+
+/// Why a pod cannot be released.
+pub(super) enum Obstacle {
+    /// The Deployment's surge is in use by other released pods.
+    SurgeInUse,
+    /// A replacement could not be created. It is tried again at this time.
+    Failed(Timestamp),
+    Lasting(&'static str),
+}
+
+impl Obstacle {
+    pub(super) fn describe(&self) -> &'static str {
+        match self {
+            Self::SurgeInUse => "its Deployment's maxSurge is in use",
+            Self::Failed(_) => "its ReplicaSet could not create one (see its ReplicaFailure Events)",
+            Self::Lasting(why) => why,
+        }
+    }
+}
+
+/// How things stand with a pod's replacement.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Replacement {
+    pub state: State,
+    /// The pod is released, and its Deployment has moved on to another template.
+    pub outdated: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum State {
+    /// The pod is not released.
+    #[default]
+    None,
+    /// Someone has given the released pod another controller, or none.
+    Disowned,
+    /// Its Deployment is gone or wants no pods.
+    Unwanted,
+    Starting,
+    /// The ReplicaSet cannot create it.
+    Failed,
+    /// It is not ready, but the pod cannot go back: its ReplicaSet would then delete a ready pod, unwithdrawn.
+    Committed,
+    /// The Deployment has enough other pods in service. The pod cannot go back either.
+    Ready,
+}
+
+impl Replacement {
+    pub(super) fn is_ready(self) -> bool {
+        self.state == State::Ready
+    }
+
+    pub(super) fn has_no_way_back(self) -> bool {
+        matches!(self.state, State::Committed | State::Ready)
+    }
+}
+
+/// The pods of each workload, less what this plan takes.
+pub(super) struct Surge<'a> {
+    snapshot: &'a Snapshot<'a>,
+    counts: HashMap<&'a str, Count>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Count {
+    live: i64,
+    /// Ready and in service, released pods aside.
+    ready: i64,
+    /// Ready but out of service, released pods aside. Their ReplicaSet still counts them.
+    withdrawn: i64,
+    released: i64,
+    /// Released pods that [`Surge::replacement`] has been asked about.
+    told: i64,
+    newest_ready: Option<Timestamp>,
+}
+
+impl<'a> Surge<'a> {
+    pub(super) fn new(snapshot: &'a Snapshot<'a>) -> Self {
+        let mut counts = HashMap::<_, Count>::default();
+        for pod in snapshot.pods.iter().filter(|pod| pod.is_live()) {
+            let Some(workload) = snapshot.workload_of(pod) else { continue };
+            let count = counts.entry(workload.uid.as_str()).or_default();
+            count.live += 1;
+            if pod.is_released() || is_being_released(pod) {
+                count.released += 1;
+            } else if pod.is_ready() && (pod.is_out_of_service() || pod.is_committed() || !pod.message.ready)
+            {
+                count.withdrawn += 1;
+            } else if pod.is_ready() {
+                count.ready += 1;
+                count.newest_ready = count.newest_ready.max(pod.creation_time());
+            }
+        }
+        Self { snapshot, counts }
+    }
+
+    fn count(&self, pod: &Pod<'a>) -> Option<(&'a v1::Workload, Count)> {
+        let workload = self.snapshot.workload_of(pod)?;
+        Some((workload, *self.counts.get(workload.uid.as_str())?))
+    }
+
+    pub(super) fn owner_wants_more(&self, pod: &Pod<'a>) -> bool {
+        self.count(pod).is_some_and(|(workload, count)| !workload.deleting && replicas(workload) > count.live)
+    }
+
+    /// When the youngest ready pod of the pod's workload was created.
+    pub(super) fn last_progress(&self, pod: &Pod<'a>) -> Option<Timestamp> {
+        self.count(pod)?.1.newest_ready
+    }
+
+    /// Call once for each pod: one ready replacement stands in for only one released pod.
+    ///
+    /// This counts pods, since a ReplicaSet's status still includes a pod just after its release.
+    pub(super) fn replacement(&mut self, pod: &Pod<'a>) -> Replacement {
+        let only = |state| Replacement { state, outdated: false };
+        let Some(release) = pod.marks.release.as_ref().filter(|_| pod.is_live()) else {
+            return only(State::None);
+        };
+        if pod.controller().is_none_or(|owner| owner.uid != release.deployment.uid) {
+            return only(State::Disowned);
+        }
+        let Some((deployment, count)) = self.count(pod).filter(|(it, _)| !it.deleting && replicas(it) > 0)
+        else {
+            return only(State::Unwanted);
+        };
+        let surplus = count.ready + count.released - count.told - replicas(deployment);
+        self.counts.entry(&deployment.uid).or_default().told += 1;
+        let set = release.replica_set().and_then(|owner| self.snapshot.workload(owner));
+        let state = match set {
+            _ if surplus > 0 => State::Ready,
+            _ if surplus + count.withdrawn > 0 => State::Committed,
+            None => State::Committed,
+            Some(set) if set.deleting || replicas(set) == 0 => State::Committed,
+            Some(set) if set.replica_failure.is_some() || deployment.replica_failure.is_some() => {
+                State::Failed
+            }
+            Some(_) => State::Starting,
+        };
+        Replacement { state, outdated: set.is_none_or(|set| set.revision != deployment.revision) }
+    }
+
+    /// The release of a pod, if it is safe.
+    pub(super) fn release(&self, pod: &Pod<'a>) -> Result<Release, Obstacle> {
+        use Obstacle::Lasting;
+        let snapshot = self.snapshot;
+        let set = pod.controller().and_then(|owner| snapshot.workload(owner));
+        let (Some(set), Some((deployment, count)), Some(hash)) = (
+            set.filter(|set| set.kind == "ReplicaSet"),
+            self.count(pod).filter(|(workload, _)| workload.kind == "Deployment"),
+            pod.message.labels.get(TEMPLATE_HASH),
+        ) else {
+            return Err(Lasting("it does not belong to a Deployment"));
+        };
+        let selected_by_hash = pod.pinned.contains(TEMPLATE_HASH)
+            || snapshot.services_of(pod).any(|service| service.selector.reads(TEMPLATE_HASH));
+        let retry = (pod.marks.release_failed)
+            .map(|time| clock::after(time, snapshot.policy.patience()))
+            .filter(|&time| snapshot.now < time);
+        let others_released = count.released - i64::from(is_being_released(pod));
+        let obstacle = match () {
+            () if pod.replace_first() == Some(false) => Lasting("it has sluice.dev/replace-first: \"false\""),
+            () if [set, deployment].iter().any(|it| it.deleting || replicas(it) == 0) => {
+                Lasting("its owner is removing it")
+            }
+            () if max_surge(deployment) == 0 => Lasting("its Deployment's strategy allows no surge"),
+            () if snapshot.has_single_writer(pod) => Lasting("it has a single-writer volume"),
+            () if selected_by_hash => {
+                Lasting("a Service, budget or NetworkPolicy selects on pod-template-hash")
+            }
+            () if set.replica_failure.is_some() || deployment.replica_failure.is_some() => {
+                Lasting("its ReplicaSet cannot create pods (see its ReplicaFailure condition)")
+            }
+            () => match retry {
+                Some(time) => Obstacle::Failed(time),
+                None if others_released >= max_surge(deployment) => Obstacle::SurgeInUse,
+                None => return Ok(describe(pod, hash, deployment)),
+            },
+        };
+        Err(obstacle)
+    }
+
+    /// Whether the pod can be released, now or once other released pods have gone.
+    pub(super) fn can_replace(&self, pod: &Pod<'a>) -> bool {
+        pod.is_ready() && matches!(self.release(pod), Ok(_) | Err(Obstacle::SurgeInUse))
+    }
+
+    /// Counts a release that this plan makes.
+    pub(super) fn take(&mut self, pod: &Pod<'a>) {
+        if let Some(deployment) = self.snapshot.workload_of(pod).filter(|_| !is_being_released(pod)) {
+            let count = self.counts.entry(&deployment.uid).or_default();
+            count.released += 1;
+            count.ready -= i64::from(pod.message.ready && !pod.is_out_of_service() && !pod.is_committed());
+        }
+    }
+}
+
+fn is_being_released(pod: &Pod) -> bool {
+    pod.history.pending_write.as_ref().is_some_and(|write| write.reason == patch::RELEASE)
+}
+
+fn describe(pod: &Pod, hash: &str, deployment: &v1::Workload) -> Release {
+    Release {
+        pod_uid: pod.message.uid.clone(),
+        template_hash: hash.into(),
+        owners: pod.lifecycle.owners.clone(),
+        deployment: v1::OwnerRef {
+            api_version: "apps/v1".into(),
+            kind: "Deployment".into(),
+            name: deployment.name.clone(),
+            uid: deployment.uid.clone(),
+            controller: Some(true),
+            // Setting this takes a right to the Deployment's finalizers on some clusters.
+            block_owner_deletion: None,
+        },
+    }
+}
+
+fn replicas(workload: &v1::Workload) -> i64 {
+    workload.replicas.unwrap_or(1).max(0).into()
+}
+
+/// A percentage rounds up, as it does in a rollout.
+fn max_surge(deployment: &v1::Workload) -> i64 {
+    if !matches!(deployment.strategy.as_str(), "" | "RollingUpdate") {
+        return 0;
+    }
+    let text = if deployment.max_surge.is_empty() { "25%" } else { &deployment.max_surge };
+    let number = |text: &str| text.parse::<u32>().map_or(0, i64::from);
+    match text.strip_suffix('%') {
+        Some(percent) => (number(percent) * replicas(deployment) + 99) / 100,
+        None => number(text),
+    }
+}

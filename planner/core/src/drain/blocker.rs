@@ -1,0 +1,86 @@
+//! What a drain says to people about its node.
+
+use sluice_names as names;
+use sluice_proto::planner::v1::{self, Blocker, Note, Severity};
+
+use super::node::Node;
+use crate::{
+    departure::Pod,
+    view::{
+        clock,
+        wording::{about, lasting, listed, reference, short, waiting, warning},
+    },
+};
+
+pub(super) fn queued(node: &Node, limit: usize) -> Blocker {
+    let message = format!("The drain waits its turn: at most {limit} node(s) may drain at once");
+    let remedy = "See what holds the other drains, or raise --max-draining-nodes";
+    let blocker = waiting("DrainQueued", Severity::Normal, node.reference(), message, remedy);
+    Blocker { since: node.record.queued.map(clock::message), ..blocker }
+}
+
+pub(super) fn attachment(
+    attachment: &v1::VolumeAttachment,
+    since: Option<sluice_proto::Timestamp>,
+) -> Blocker {
+    let cause = reference("storage.k8s.io/v1", "VolumeAttachment", "", &attachment.name, "");
+    let volume = if attachment.volume_name.is_empty() { &attachment.name } else { &attachment.volume_name };
+    let (severity, message) = match attachment.detach_error.as_str() {
+        "" => (Severity::Normal, format!("Volume {volume} is still attached")),
+        error => (Severity::Warning, format!("Volume {volume} fails to detach: {}", short(error))),
+    };
+    let remedy = "If it takes long, check the volume's CSI driver";
+    Blocker { since, ..waiting("AwaitingVolumeDetachment", severity, cause, message, remedy) }
+}
+
+pub(super) fn instance(node: &Node, instance: &v1::Instance) -> Blocker {
+    let id = &node.lifecycle.provider_id;
+    let (reason, severity, message) = match instance.error.as_str() {
+        "" => ("InstanceTerminating", Severity::Detail, format!("Instance {id} is not gone yet")),
+        error => (
+            "ProviderError",
+            Severity::Warning,
+            format!("The provider failed on instance {id}: {}", short(error)),
+        ),
+    };
+    let since = [names::INSTANCE_TERMINATING, names::DRAINED]
+        .iter()
+        .find_map(|it| node.condition(it)?.transition_time);
+    Blocker {
+        since,
+        ..waiting(reason, severity, node.reference(), message, "If it takes long, check the provider")
+    }
+}
+
+pub(super) fn no_provider_id(node: &Node) -> Blocker {
+    let message = "The Node has no spec.providerID, so its instance cannot be ended".into();
+    lasting(
+        "NoProviderID",
+        node.reference(),
+        message,
+        "Switch the machine off, then remove the finalizer by hand",
+    )
+}
+
+pub(super) fn stuck(pod: &Pod) -> Note {
+    let kept = match pod.lifecycle.finalizers.as_slice() {
+        [] => String::new(),
+        finalizers => format!(", kept by the finalizers {},", listed(finalizers.iter())),
+    };
+    about(
+        pod.reference(),
+        "StuckPod",
+        &format!("is still terminating long after its grace{kept} and is no longer waited for"),
+    )
+}
+
+pub(super) fn unconfirmed_shutdown(pod: &Pod) -> Note {
+    let message = "may still be running. Its StatefulSet starts a second copy once the Node is gone, so the machine must be off";
+    about(pod.reference(), "UnconfirmedShutdown", message)
+}
+
+pub(super) fn incomplete_node(name: &str) -> Note {
+    let message =
+        format!("Node {name:?} is left out: it has no name, UID or resourceVersion in the snapshot");
+    warning("IncompleteObject", reference("v1", "Node", "", name, ""), message)
+}

@@ -1,0 +1,134 @@
+//! Patches of a Node: closing it to new pods and load balancers, opening it again, and the finalizer.
+
+use foldhash::HashSet;
+use sluice_names as names;
+use sluice_proto::planner::v1::{self, termination_write::Action};
+
+use super::{
+    deadline,
+    node::{Node, Record},
+    plan::Plan,
+    progress::Drain,
+    snapshot::Snapshot,
+};
+
+/// Cordons, taints and labels the node, and records which of those were Sluice's doing. Returns whether
+/// anything was missing.
+pub(super) fn raise(snapshot: &Snapshot, drain: &Drain, plan: &mut Plan) -> bool {
+    let node = drain.node;
+    let mut record =
+        Record { queued: None, claim_deadline: deadline::of_claim(node, drain.claim), ..node.record };
+    let mut patch = v1::Patch::default();
+    if !node.lifecycle.unschedulable {
+        patch.unschedulable = Some(true);
+        record.cordoned = true;
+    }
+    if !node.lifecycle.taints.iter().any(is_draining_taint) {
+        let taint = v1::Taint {
+            key: names::DRAINING_TAINT.into(),
+            effect: "NoSchedule".into(),
+            ..Default::default()
+        };
+        patch.taints =
+            Some(v1::TaintList { items: node.lifecycle.taints.iter().cloned().chain([taint]).collect() });
+        record.tainted = true;
+    }
+    if patch != v1::Patch::default() || record.fenced.is_none() {
+        record.fenced = Some(snapshot.now);
+    }
+    if !node.message.labels.contains_key(names::EXCLUDE_FROM_LOAD_BALANCERS) {
+        patch.set_labels.insert(names::EXCLUDE_FROM_LOAD_BALANCERS.into(), "true".into());
+        record.labelled = true;
+    }
+    record.started.get_or_insert(snapshot.now);
+    store(snapshot, node, &record, patch, "Cordon", plan)
+}
+
+/// Records the node's place in the queue.
+pub(super) fn queue(snapshot: &Snapshot, drain: &Drain, plan: &mut Plan) {
+    let record = &drain.node.record;
+    let record = Record { queued: record.queued.or(Some(snapshot.now)), ..*record };
+    store(snapshot, drain.node, &record, v1::Patch::default(), "Queue", plan);
+}
+
+fn store(
+    snapshot: &Snapshot,
+    node: &Node,
+    record: &Record,
+    mut patch: v1::Patch,
+    reason: &str,
+    plan: &mut Plan,
+) -> bool {
+    if *record != node.record {
+        patch
+            .set_annotations
+            .extend(serde_json::to_string(record).map(|json| (names::DRAIN_STATE.into(), json)));
+    }
+    patch.finalizers = with_finalizer(snapshot, node);
+    let needed = patch != v1::Patch::default();
+    if needed {
+        plan.write(node.write(reason, Action::Patch(patch)));
+    }
+    needed
+}
+
+/// Undoes what the record says that Sluice did, and nothing else.
+pub(super) fn lower(snapshot: &Snapshot, drain: &Drain, plan: &mut Plan) {
+    let node = drain.node;
+    let mut patch = v1::Patch { remove_annotations: vec![names::DRAIN_STATE.into()], ..Default::default() };
+    // A deleted Node is about to go, and must take no pods on its way.
+    if node.deletion_time().is_none() {
+        patch.unschedulable = node.record.cordoned.then_some(false);
+        let others = node.lifecycle.taints.iter().filter(|taint| !is_draining_taint(taint));
+        patch.taints = node.record.tainted.then(|| v1::TaintList { items: others.cloned().collect() });
+        patch.remove_labels.extend(node.record.labelled.then(|| names::EXCLUDE_FROM_LOAD_BALANCERS.into()));
+    }
+    if snapshot.policy.uninstall {
+        patch.remove_annotations.push(names::DRAIN.into());
+        patch.finalizers = node.has_finalizer().then(|| without_finalizer(node));
+    }
+    plan.write(node.write("Cancel", Action::Patch(patch)));
+}
+
+/// Gives the finalizer to managed nodes. A draining node gets it with its other patches.
+pub(super) fn add_finalizers(snapshot: &Snapshot, drains: &[Drain], plan: &mut Plan) {
+    let draining: HashSet<_> = drains.iter().map(|drain| drain.node.name()).collect();
+    for node in snapshot.nodes.iter().filter(|node| !draining.contains(node.name())) {
+        store(snapshot, node, &node.record, v1::Patch::default(), "AddFinalizer", plan);
+    }
+}
+
+pub(super) fn remove_finalizer(drain: &Drain, plan: &mut Plan) {
+    // If other finalizers keep the Node, the annotation must not start a drain of it.
+    let patch = v1::Patch {
+        finalizers: Some(without_finalizer(drain.node)),
+        remove_annotations: drain
+            .node
+            .annotation(names::DRAIN)
+            .map(|_| names::DRAIN.into())
+            .into_iter()
+            .collect(),
+        ..Default::default()
+    };
+    plan.write(drain.node.write("RemoveFinalizer", Action::Patch(patch)));
+}
+
+/// The node's finalizers with Sluice's added, if it should have that and does not.
+fn with_finalizer(snapshot: &Snapshot, node: &Node) -> Option<v1::FinalizerList> {
+    let policy = &snapshot.policy;
+    let managed = policy.manage_nodes.as_ref().is_some_and(|selector| selector.matches(&node.message.labels));
+    // The API server allows no new finalizer on a deleted object.
+    (managed && !policy.uninstall && !node.has_finalizer() && node.deletion_time().is_none()).then(|| {
+        let items = node.lifecycle.finalizers.iter().cloned().chain([names::FINALIZER.into()]);
+        v1::FinalizerList { items: items.collect() }
+    })
+}
+
+fn without_finalizer(node: &Node) -> v1::FinalizerList {
+    let others = node.lifecycle.finalizers.iter().filter(|finalizer| *finalizer != names::FINALIZER);
+    v1::FinalizerList { items: others.cloned().collect() }
+}
+
+fn is_draining_taint(taint: &v1::Taint) -> bool {
+    taint.key == names::DRAINING_TAINT && taint.effect == "NoSchedule"
+}

@@ -1,0 +1,46 @@
+//! What is asked of a node.
+
+use sluice_names as names;
+use sluice_proto::planner::v1::NodeLifecycle;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Goal {
+    /// Empty the node and keep it.
+    Drain,
+    /// Empty the node, stop its daemons, end its instance and let it go.
+    Terminate,
+    /// Undo what was done.
+    Cancel,
+}
+
+impl Goal {
+    pub(super) fn of(node: &NodeLifecycle, uninstall: bool) -> Option<Self> {
+        let begun = node.annotations.contains_key(names::DRAIN_STATE);
+        match () {
+            () if uninstall => {
+                (is_asked_to_drain(node) || begun || has_finalizer(node)).then_some(Self::Cancel)
+            }
+            () if is_terminating(node) => Some(Self::Terminate),
+            () if is_asked_to_drain(node) => Some(Self::Drain),
+            // A deleted Node that other finalizers still hold must not open to new pods.
+            () if begun && node.deletion_time.is_none() => Some(Self::Cancel),
+            () => None,
+        }
+    }
+}
+
+/// Whether the Node has Sluice's finalizer.
+pub fn has_finalizer(node: &NodeLifecycle) -> bool {
+    node.finalizers.iter().any(|finalizer| finalizer == names::FINALIZER)
+}
+
+/// Whether the Node is deleted, and waits for Sluice to let it go.
+pub fn is_terminating(node: &NodeLifecycle) -> bool {
+    node.deletion_time.is_some() && has_finalizer(node)
+}
+
+/// Whether somebody wants Sluice to empty the node, by its annotation or by deleting it.
+pub fn is_asked_to_drain(node: &NodeLifecycle) -> bool {
+    is_terminating(node)
+        || node.annotations.get(names::DRAIN).is_some_and(|it| it.eq_ignore_ascii_case("true"))
+}

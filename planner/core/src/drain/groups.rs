@@ -1,0 +1,135 @@
+//! Which of a node's pods must leave, and in what order.
+
+use foldhash::HashSet;
+use jiff::Timestamp;
+use sluice_names as names;
+use sluice_proto::planner::v1::Stage;
+
+use super::{goal::Goal, node::Node, snapshot::Snapshot};
+use crate::{departure::Pod, view::clock};
+
+/// Pods that leave together. Each group starts when the one before it is gone.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Group {
+    kind: Kind,
+    /// Sluice's own pods go last of their kind, so that they see the others off.
+    own: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    Workloads,
+    /// These need the CSI daemon to unmount.
+    CriticalWorkloadsWithVolumes,
+    Daemons,
+    CriticalWorkloads,
+    CriticalDaemons,
+}
+
+impl Group {
+    pub(crate) fn stage(self) -> Stage {
+        match self.kind {
+            Kind::Workloads => Stage::DrainingWorkloads,
+            Kind::Daemons => Stage::DrainingDaemons,
+            Kind::CriticalWorkloadsWithVolumes | Kind::CriticalWorkloads => Stage::DrainingCriticalWorkloads,
+            Kind::CriticalDaemons => Stage::DrainingCriticalDaemons,
+        }
+    }
+
+    /// The reason of the Drained condition while this group leaves.
+    pub(super) fn reason(self) -> &'static str {
+        match self.kind {
+            Kind::Workloads => "DrainingWorkloads",
+            Kind::Daemons => "DrainingDaemons",
+            Kind::CriticalWorkloadsWithVolumes | Kind::CriticalWorkloads => "DrainingCriticalWorkloads",
+            Kind::CriticalDaemons => "DrainingCriticalDaemons",
+        }
+    }
+
+    pub(super) fn is_of_daemons(self) -> bool {
+        matches!(self.kind, Kind::Daemons | Kind::CriticalDaemons)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Groups<'s, 'a> {
+    /// The pods that the drain waits for, in order.
+    pub waiting: Vec<(Group, &'s Pod<'a>)>,
+    /// Pods that should have stopped long ago.
+    pub stuck: Vec<&'s Pod<'a>>,
+    /// Pods that are not asked to leave.
+    pub staying: Vec<&'s Pod<'a>>,
+}
+
+impl<'s, 'a> Groups<'s, 'a> {
+    pub(super) fn of(snapshot: &'s Snapshot<'a>, node: &Node<'a>, goal: Goal) -> Self {
+        let mut groups = Self::default();
+        if goal == Goal::Cancel {
+            return groups;
+        }
+        let attached: HashSet<_> =
+            snapshot.attachments_on(node).iter().map(|it| it.volume_name.as_str()).collect();
+        for pod in snapshot.pods_on(node) {
+            if stays(pod, node, goal) {
+                groups.staying.push(pod);
+            } else if stuck_time(snapshot, pod).is_some_and(|time| time <= snapshot.now) {
+                groups.stuck.push(pod);
+            } else {
+                let has_volume = || snapshot.volumes_of(pod).iter().any(|volume| attached.contains(volume));
+                let kind = match (is_critical(pod), is_daemon(pod)) {
+                    (false, false) => Kind::Workloads,
+                    (false, true) => Kind::Daemons,
+                    (true, false) if has_volume() => Kind::CriticalWorkloadsWithVolumes,
+                    (true, false) => Kind::CriticalWorkloads,
+                    (true, true) => Kind::CriticalDaemons,
+                };
+                groups.waiting.push((Group { kind, own: pod.is_part_of_sluice() }, pod));
+            }
+        }
+        groups.waiting.sort_by_key(|(group, _)| *group);
+        groups
+    }
+
+    pub(super) fn current(&self) -> Option<Group> {
+        self.waiting.first().map(|(group, _)| *group)
+    }
+}
+
+fn stays(pod: &Pod, node: &Node, goal: Goal) -> bool {
+    let came_back = || pod.creation_time().zip(node.record.started).is_some_and(|(born, start)| born > start);
+    pod.is_mirror()
+        || (pod.is_finished() && pod.deletion_time().is_none())
+        || (is_daemon(pod) && goal == Goal::Drain)
+        // Evicting these would only bring them back.
+        || (tolerates_the_taint(pod) && (is_daemon(pod) || came_back()))
+}
+
+/// When a terminating pod stops being waited for.
+pub(super) fn stuck_time(snapshot: &Snapshot, pod: &Pod) -> Option<Timestamp> {
+    Some(clock::after(pod.deletion_time()?, snapshot.policy.stuck_pod_margin))
+}
+
+/// Creation times are whole seconds. A pod that may come straight back is therefore not evicted in the
+/// drain's first second, or its successor would look older than the drain.
+pub(super) fn earliest_eviction(pod: &Pod, start: Timestamp) -> Timestamp {
+    clock::after_seconds(start, tolerates_the_taint(pod).into())
+}
+
+fn is_daemon(pod: &Pod) -> bool {
+    pod.is_controlled_by("DaemonSet")
+}
+
+fn is_critical(pod: &Pod) -> bool {
+    matches!(pod.lifecycle.priority_class.as_str(), "system-cluster-critical" | "system-node-critical")
+}
+
+fn tolerates_the_taint(pod: &Pod) -> bool {
+    pod.lifecycle.tolerations.iter().any(|toleration| {
+        let any_value = toleration.operator == "Exists";
+        matches!(toleration.effect.as_str(), "" | "NoSchedule")
+            && match toleration.key.as_str() {
+                "" => any_value,
+                key => key == names::DRAINING_TAINT && (any_value || toleration.value.is_empty()),
+            }
+    })
+}

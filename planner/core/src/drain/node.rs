@@ -1,0 +1,93 @@
+//! A node, and what a drain stores on it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use sluice_names as names;
+use sluice_proto::planner::v1::{self, termination_write::Action};
+
+use super::goal;
+use crate::view::{clock, wording::reference};
+
+pub(super) struct Node<'a> {
+    pub message: &'a v1::Node,
+    pub lifecycle: &'a v1::NodeLifecycle,
+    pub record: Record,
+}
+
+/// The annotation `sluice.dev/drain-state`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Record {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queued: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started: Option<Timestamp>,
+    /// When the node was last closed to the scheduler. Later than `started` if someone opened it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fenced: Option<Timestamp>,
+    /// Kept here because the NodeClaim may be gone before the Node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claim_deadline: Option<Timestamp>,
+    // Whether it was Sluice that did each of these.
+    pub cordoned: bool,
+    pub tainted: bool,
+    pub labelled: bool,
+}
+
+impl<'a> Node<'a> {
+    /// `None` if a write to the node could not carry its preconditions.
+    pub(super) fn read(message: &'a v1::Node) -> Option<Self> {
+        let lifecycle = message.lifecycle.as_deref()?;
+        if [&message.name, &lifecycle.uid, &lifecycle.resource_version].iter().any(|text| text.is_empty()) {
+            return None;
+        }
+        let record = match lifecycle.annotations.get(names::DRAIN_STATE) {
+            // If the record cannot be read, only the taint is known to be Sluice's, by its key.
+            Some(text) => serde_json::from_str(text).unwrap_or(Record { tainted: true, ..Record::default() }),
+            None => Record::default(),
+        };
+        Some(Self { message, lifecycle, record })
+    }
+
+    pub(super) fn name(&self) -> &'a str {
+        &self.message.name
+    }
+
+    pub(super) fn reference(&self) -> v1::ObjectRef {
+        reference("v1", "Node", "", self.name(), &self.lifecycle.uid)
+    }
+
+    pub(super) fn annotation(&self, key: &str) -> Option<&'a str> {
+        self.lifecycle.annotations.get(key).map(String::as_str)
+    }
+
+    pub(super) fn provider_id(&self) -> Option<&'a str> {
+        Some(self.lifecycle.provider_id.as_str()).filter(|id| !id.is_empty())
+    }
+
+    pub(super) fn deletion_time(&self) -> Option<Timestamp> {
+        clock::read(self.lifecycle.deletion_time)
+    }
+
+    pub(super) fn has_finalizer(&self) -> bool {
+        goal::has_finalizer(self.lifecycle)
+    }
+
+    pub(super) fn condition(&self, r#type: &str) -> Option<&'a v1::Condition> {
+        self.lifecycle.conditions.iter().find(|condition| condition.r#type == r#type)
+    }
+
+    pub(super) fn is_drained(&self) -> bool {
+        self.condition(names::DRAINED).is_some_and(|condition| condition.status == "True")
+    }
+
+    pub(super) fn write(&self, reason: &str, action: Action) -> v1::TerminationWrite {
+        v1::TerminationWrite {
+            target: Some(self.reference()),
+            resource_version: self.lifecycle.resource_version.clone(),
+            node_name: self.name().into(),
+            reason: reason.into(),
+            action: Some(action),
+        }
+    }
+}

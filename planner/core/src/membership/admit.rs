@@ -1,0 +1,111 @@
+//! Which of the pods that a Service selects are its endpoints, and at what addresses.
+
+use std::borrow::Cow;
+
+use sluice_proto::planner::v1::{AddressType, Pod, PodPhase, Service};
+
+use super::{
+    address::{self, Unusable},
+    network::Network,
+};
+
+pub(crate) const FAMILIES: [AddressType; 2] = [AddressType::Ipv4, AddressType::Ipv6];
+
+/// A pod's address in each of [`FAMILIES`].
+pub(crate) type Addresses<'a> = [Option<Cow<'a, str>>; 2];
+
+/// Why a pod that the Service selects is not an endpoint.
+#[derive(Clone, Copy)]
+pub(crate) enum LeftOut {
+    Finished,
+    NodeDeparted,
+    NoAddress,
+    NotOnNetwork,
+    UnusableAddress,
+    OtherFamily,
+}
+
+/// Something about a pod's addresses that a person should hear of.
+pub(crate) enum Oddity<'t> {
+    UnreadableNetworkStatus,
+    OutsideRanges(&'t str),
+    Unusable(&'t str, Unusable),
+}
+
+/// Whether the pod's containers have ended for good.
+pub fn is_finished(pod: &Pod) -> bool {
+    matches!(pod.phase(), PodPhase::Succeeded | PodPhase::Failed)
+}
+
+pub(crate) struct Membership<'a> {
+    pub families: Vec<AddressType>,
+    network: Option<Network<'a>>,
+}
+
+impl<'a> Membership<'a> {
+    pub(crate) fn new(service: &Service, network: Option<Network<'a>>) -> Self {
+        let has = |family: &AddressType| match service.cluster_ip.as_str() {
+            _ if !service.ip_families.is_empty() => service.ip_families().any(|its| its == *family),
+            "None" => true,
+            cluster_ip => cluster_ip.contains(':') == (*family == AddressType::Ipv6),
+        };
+        Self { families: FAMILIES.into_iter().filter(has).collect(), network }
+    }
+
+    /// The addresses at which a selected pod is an endpoint.
+    pub(crate) fn admit<'p>(
+        &self,
+        pod: &'p Pod,
+        node_departed: bool,
+        report: impl FnMut(Oddity),
+    ) -> Result<Addresses<'p>, LeftOut> {
+        if is_finished(pod) {
+            return Err(LeftOut::Finished);
+        }
+        let addresses = self.addresses(pod, report)?;
+        if node_departed { Err(LeftOut::NodeDeparted) } else { Ok(addresses) }
+    }
+
+    fn addresses<'p>(&self, pod: &'p Pod, mut report: impl FnMut(Oddity)) -> Result<Addresses<'p>, LeftOut> {
+        let Some(network) = &self.network else {
+            return match pod.ips.as_slice() {
+                [] if pod.ip.is_empty() => Err(LeftOut::NoAddress),
+                [] => self.choose(std::slice::from_ref(&pod.ip), report),
+                ips => self.choose(ips, report),
+            };
+        };
+        let claims = network.claims(pod).unwrap_or_else(|_| {
+            report(Oddity::UnreadableNetworkStatus);
+            Vec::new()
+        });
+        if claims.is_empty() {
+            return Err(LeftOut::NotOnNetwork);
+        }
+        Ok(self.choose(&claims, report)?.map(|address| address.map(|text| text.into_owned().into())))
+    }
+
+    /// The first usable address in each of the Service's families. Consumers read no more than one.
+    fn choose<'t>(
+        &self,
+        texts: &'t [String],
+        mut report: impl FnMut(Oddity),
+    ) -> Result<Addresses<'t>, LeftOut> {
+        let mut chosen = Addresses::default();
+        let mut if_none = LeftOut::OtherFamily;
+        for text in texts {
+            report(match address::read(text) {
+                Ok(address) if !self.families.contains(&address.family()) => continue,
+                Ok(address) if self.network.as_ref().is_none_or(|network| network.allows(&address)) => {
+                    chosen[usize::from(address.ip.is_ipv6())].get_or_insert(address.text);
+                    continue;
+                }
+                // Every IPv6 interface has a link-local address, and Multus may list it.
+                Err(Unusable::LinkLocal) if self.network.is_some() => continue,
+                Ok(_) => Oddity::OutsideRanges(text),
+                Err(unusable) => Oddity::Unusable(text, unusable),
+            });
+            if_none = LeftOut::UnusableAddress;
+        }
+        if chosen.iter().any(Option::is_some) { Ok(chosen) } else { Err(if_none) }
+    }
+}
