@@ -4,6 +4,9 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 export PATH := $(CURDIR)/.cache/bin:$(PATH)
 
+# The end-to-end tests mostly wait, so more of them run at once than there are cores.
+export RUST_TEST_THREADS ?= 8
+
 TOOLS := @scripts/tools.sh
 CONTROL_PLANE := etcd etcdctl kube-apiserver kube-controller-manager kube-scheduler kubectl
 REAL_NODES := $(CONTROL_PLANE) kubelet kube-proxy
@@ -21,10 +24,10 @@ BUILD := cargo build $(WORKSPACE) --bins --test nodes
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
 .PHONY: help demo test lint generate test-rust test-go test-nodes parity simulate fuzz mutants
-.PHONY: bench bench-growth bench-core bench-drain load tools release rust
+.PHONY: bench bench-growth bench-reviews bench-isolation bench-core bench-drain load tools release rust
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: rust ## Show Sluice on a throwaway control plane; STAY=1 keeps it up
 	$(TOOLS) etcd kube-apiserver kube-controller-manager kubectl
@@ -47,7 +50,8 @@ lint: rust ## Check format, lints, licences, imports and the core's dependencies
 	python3 scripts/check_imports.py
 	scripts/check-core-is-pure.sh
 	cargo-deny --locked check --hide-inclusion-graph licenses bans sources
-	cargo clippy $(WORKSPACE) --all-targets --test nodes --features sluice-fuzz/targets -- -D warnings
+	cargo clippy $(WORKSPACE) --all-targets --features sluice-fuzz/targets -- -D warnings
+	cargo clippy $(WORKSPACE) --test nodes --features sluice-fuzz/targets -- -D warnings
 
 generate: ## After a change to the schema: check it, promise it, and regenerate the Go stubs
 	$(TOOLS) buf go
@@ -93,13 +97,22 @@ bench-growth: release ## Measure Sluice at 15,000 and 150,000 pods (Linux)
 	$(TOOLS) etcd kube-apiserver
 	cargo bench $(WORKSPACE) --bench cost -- growth
 
+bench-reviews: release ## Time the eviction webhook with 150,000 pods indexed (Linux)
+	$(TOOLS) etcd kube-apiserver
+	cargo bench $(WORKSPACE) --bench cost -- reviews
+
+bench-isolation: release ## Time one tenant's work with and without each fault of another's (Linux)
+	$(TOOLS) etcd kube-apiserver kube-controller-manager
+	cargo bench $(WORKSPACE) --bench cost -- isolation
+
 bench-core: rust ## Time the planning rules alone
 	cargo bench $(WORKSPACE) --bench slices --bench termination
 
-bench-drain: rust ## Count the requests that `kubectl drain` and Sluice lose (Linux, root)
-	$(TOOLS) $(REAL_NODES)
+bench-drain: rust ## Count the requests that each drainer loses, with Sluice and without; ARGS picks rows (Linux, root)
+	$(TOOLS) $(REAL_NODES) go
+	scripts/karpenter.sh
 	$(BUILD)
-	scripts/isolate.sh $(TARGET)/debug/sluice-bench-drain
+	scripts/isolate.sh $(TARGET)/debug/sluice-bench-drain $(ARGS)
 
 load: release ## Load the planner with ghz, and compare it with upstream's Go library (Linux)
 	$(TOOLS) go

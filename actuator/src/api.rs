@@ -67,7 +67,7 @@ pub(crate) struct Api {
 }
 
 /// The body of a successful response.
-pub(crate) struct Answer(Bytes);
+pub(crate) struct Success(Bytes);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ApiError {
@@ -92,11 +92,16 @@ impl Api {
 
     /// Sends a write, and asks for only the object's metadata back.
     ///
-    /// Every write goes through here, so none leaves once the lease is lost.
-    pub(crate) async fn write(&self, request: Request) -> Result<Answer, ApiError> {
+    /// Every write of the leader's goes through here, so none leaves once the Lease is lost.
+    pub(crate) async fn write(&self, request: Request) -> Result<Success, ApiError> {
         if !self.outside.is_leading() {
             return Err(not_sent("this actuator is not the leader"));
         }
+        self.write_as_any_replica(request).await
+    }
+
+    /// For the one write that needs no Lease: admission's record of who asked for an eviction.
+    pub(crate) async fn write_as_any_replica(&self, request: Request) -> Result<Success, ApiError> {
         let span = info_span!("write", method = request.method, path = request.path);
         // Looking for unknown fields would have the API server parse each body a second time.
         let uri = match (request.method, request.path) {
@@ -134,7 +139,7 @@ impl Api {
         Ok((list.items.unwrap_or_default(), list.metadata.resource_version.unwrap_or_default()))
     }
 
-    async fn send(&self, request: http::Request<Vec<u8>>) -> Result<Answer, ApiError> {
+    async fn send(&self, request: http::Request<Vec<u8>>) -> Result<Success, ApiError> {
         let (head, body) = match tokio::time::timeout(REQUEST_TIMEOUT, self.outside.send(request)).await {
             Ok(Ok(response)) => response.into_parts(),
             Ok(Err(SendError::NotSent(error))) => return Err(ApiError::NotSent(error)),
@@ -142,7 +147,7 @@ impl Api {
             Err(late) => return Err(ApiError::Unanswered(late.into())),
         };
         if head.status.is_success() {
-            return Ok(Answer(body));
+            return Ok(Success(body));
         }
         // A proxy in between may answer with something other than a Status.
         let mut status: Status = serde_json::from_slice(&body)
@@ -154,7 +159,7 @@ impl Api {
     }
 }
 
-impl Answer {
+impl Success {
     pub(crate) fn decode<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
         serde_json::from_slice(&self.0).map_err(ApiError::Unreadable)
     }

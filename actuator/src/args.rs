@@ -8,9 +8,8 @@ use sluice_proto::planner::v1;
 use sluice_runtime::{duration, telemetry};
 
 use crate::{
-    leader, planner,
+    admission, drains, leader, planner,
     slices::{self, Mode},
-    termination,
 };
 
 /// Watches a Kubernetes cluster, publishes its EndpointSlices and drains its nodes.
@@ -33,7 +32,10 @@ pub struct Args {
     pub(crate) slices: SliceArgs,
 
     #[command(flatten, next_help_heading = "Drains")]
-    pub(crate) drains: termination::Args,
+    pub(crate) drains: drains::Args,
+
+    #[command(flatten, next_help_heading = "Admission")]
+    pub(crate) admission: admission::Args,
 
     #[command(flatten, next_help_heading = "Logs")]
     pub(crate) telemetry: telemetry::Args,

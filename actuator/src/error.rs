@@ -2,7 +2,7 @@
 
 use sluice_runtime::{admin, telemetry};
 
-use crate::{leader::Deposed, planner};
+use crate::{admission, leader::Deposed, planner};
 
 /// Why the actuator could not run.
 #[derive(Debug, thiserror::Error)]
@@ -21,6 +21,10 @@ pub enum Error {
     Client(#[from] kube::Error),
     #[error(transparent)]
     Planner(#[from] planner::SetupError),
+    #[error(transparent)]
+    Admission(#[from] admission::SetupError),
+    #[error("cannot remove the webhooks")]
+    Unregister(#[from] admission::RegistrationError),
     #[error(transparent)]
     Deposed(#[from] Deposed),
     #[error("some drains or finalizers are left; mend the failures above and run --uninstall again")]

@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use serde_json::json;
 use sluice_objects::requests::{JSON, Request};
@@ -14,13 +15,16 @@ use sluice_proto::planner::v1::{Note, ObjectRef, Severity};
 use tokio::{sync::mpsc, time::Instant};
 use tracing::debug;
 
-use crate::{api::Api, outside::Outside};
+use crate::{api::Api, outside::Outside, slots::Slots};
 
 /// The API server keeps an Event for an hour, so one that is still true is said again before that.
 const REPEAT_AFTER: Duration = Duration::from_secs(30 * 60);
 /// A fault shared by thousands of pods must not become thousands of Events.
 const NOTES_PER_REASON: usize = 5;
 const BACKLOG: usize = 1024;
+const AT_ONCE: usize = 4;
+/// An Event that could not be sent in this time is dropped, which bounds the memory that waiting ones take.
+const LONGEST_WAIT: Duration = Duration::from_secs(15);
 const LONGEST_MESSAGE: usize = 1024;
 
 #[derive(Clone)]
@@ -45,12 +49,19 @@ impl Events {
         let events = Self { outbox, sent: Arc::default(), outside };
         let sent = events.sent.clone();
         let sender = async move {
-            while let Some((hash, request)) = inbox.recv().await {
-                if let Err(error) = api.write(request).await {
-                    debug!(%error, "an Event was not recorded");
+            // The path holds the namespace, so a webhook that hangs on one namespace's Events delays no others.
+            let slots = Slots::new(1, AT_ONCE);
+            let send = async |(hash, request): (u64, Request)| {
+                let sent_it =
+                    slots.run(request.path.clone(), Instant::now() + LONGEST_WAIT, api.write(request)).await;
+                if !matches!(sent_it, Some(Ok(_))) {
+                    debug!(error = sent_it.and_then(Result::err).map(display), "an Event was not recorded");
                     let _ = sent.lock().map(|mut sent| sent.at.remove(&hash));
                 }
-            }
+            };
+            stream::poll_fn(|context| inbox.poll_recv(context))
+                .for_each_concurrent(None, |event| send(event))
+                .await;
         };
         (events, sender)
     }

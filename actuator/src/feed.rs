@@ -1,19 +1,25 @@
 //! Feeds the state from the watches.
 
+use std::time::Duration;
+
 use futures::{StreamExt, future::OptionFuture};
 use kube::{Api, Client, runtime::watcher};
 use sluice_objects as objects;
 
 use crate::{
-    index::Change,
+    index::{Change, RelatedEvent},
     state::{Event, Shared},
-    termination::RelatedEvent,
     watch::{self, Watchable},
 };
 
+const NAMESPACES_PATIENCE: Duration = Duration::from_secs(3);
+
 /// Feeds the kinds that are watched all the time. It never returns.
 pub(crate) async fn index(client: Client, state: Shared) {
+    // Any replica may be asked to review an eviction at any time.
+    let admission = state.lock().drains.settings().policy.admission;
     tokio::join!(
+        OptionFuture::from(admission.then(|| related(&client, &state))),
         watch::follow_pods(&client, |change| state.apply(Event::Pod(change.map(Into::into)))),
         feed_kind::<objects::Service, _>(&client, &state, Event::Service),
         feed_kind::<objects::Node, _>(&client, &state, Event::Node),
@@ -25,7 +31,14 @@ pub(crate) async fn index(client: Client, state: Shared) {
 pub(crate) async fn related(client: &Client, state: &Shared) {
     use RelatedEvent as To;
     let node_claims = state.lock().drains.settings().node_claims;
+    // An install with older RBAC may not list Namespaces. Plans are only more cautious without them.
+    let go_on_without_namespaces = async {
+        tokio::time::sleep(NAMESPACES_PATIENCE).await;
+        state.apply(Event::Related(To::Namespace(Change::ListDone)));
+    };
     tokio::join!(
+        go_on_without_namespaces,
+        feed::<objects::Namespace, _>(client, state, To::Namespace),
         feed::<objects::PodDisruptionBudget, _>(client, state, To::Budget),
         feed::<objects::Deployment, _>(client, state, To::Deployment),
         feed::<objects::ReplicaSet, _>(client, state, To::ReplicaSet),

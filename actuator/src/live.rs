@@ -65,10 +65,17 @@ impl Outside for Live {
         }
     }
 
-    fn plan_termination(&self, request: v1::PlanTerminationRequest) -> Planning<'_, v1::TerminationPlan> {
+    fn plan_drains(&self, request: v1::PlanDrainsRequest) -> Planning<'_, v1::DrainPlan> {
         match &self.planner {
-            Some(planner) => planner.plan_termination(request).boxed(),
-            None => async move { Ok(sluice_plan::plan_termination(&request)?) }.boxed(),
+            Some(planner) => planner.plan_drains(request).boxed(),
+            None => async move { Ok(sluice_plan::plan_drains(&request)?) }.boxed(),
+        }
+    }
+
+    fn plan_departures(&self, request: v1::PlanDeparturesRequest) -> Planning<'_, v1::DeparturePlan> {
+        match &self.planner {
+            Some(planner) => planner.plan_departures(request).boxed(),
+            None => async move { Ok(sluice_plan::plan_departures(&request)?) }.boxed(),
         }
     }
 

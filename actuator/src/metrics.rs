@@ -9,6 +9,10 @@ use prometheus::{
 pub(crate) const SECONDS: &[f64] =
     &[0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0];
 
+/// Buckets for durations from a second to a day.
+pub(crate) const LONG_SECONDS: &[f64] =
+    &[1.0, 5.0, 15.0, 30.0, 60.0, 120.0, 300.0, 600.0, 1800.0, 3600.0, 21600.0, 86400.0];
+
 pub(crate) fn counter(name: &str, help: &str) -> IntCounter {
     register(IntCounter::new(name, help))
 }

@@ -36,7 +36,9 @@ pub trait Outside: Send + Sync {
 
     fn plan_slices(&self, request: v1::PlanSlicesRequest) -> Planning<'_, v1::SlicePlan>;
 
-    fn plan_termination(&self, request: v1::PlanTerminationRequest) -> Planning<'_, v1::TerminationPlan>;
+    fn plan_drains(&self, request: v1::PlanDrainsRequest) -> Planning<'_, v1::DrainPlan>;
+
+    fn plan_departures(&self, request: v1::PlanDeparturesRequest) -> Planning<'_, v1::DeparturePlan>;
 
     fn get_instance(&self, provider_id: String) -> ProviderCall<'_>;
 

@@ -2,12 +2,15 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::FutureExt;
 use kube::{Config, config::KubeConfigOptions};
 use sluice_runtime::{admin, shutdown, telemetry};
 use tracing::info;
 
 use crate::{
-    Args, Error, api, feed,
+    Args, Error,
+    admission::{Admission, Parts, Pulse},
+    api, feed,
     leader::Election,
     live::Live,
     planner::Planner,
@@ -33,13 +36,28 @@ pub async fn run(args: Args) -> Result<(), Error> {
         return uninstall::run(&args, client, stop).await;
     }
     let election = Election::new(&client, &args.election);
+    let planner = Planner::new(&args.planner, &client)?;
     let outside = Arc::new(Live {
         client: client.clone(),
         leadership: election.leadership(),
-        planner: Some(Planner::new(&args.planner, &client)?),
+        planner: Some(planner.clone()),
         provider: args.drains.instance_provider.clone().map(Provider::new),
     });
-    let state = Shared::new(State::new(settings).with_drains(args.drains.settings()));
+    let mut drains = args.drains.settings();
+    let namespace = args.election.namespace(&client);
+    (drains.policy.admission, drains.left_out) =
+        (args.admission.is_on(), args.admission.left_out(namespace.clone()));
+    let withdraw_delay = drains.policy.withdraw_delay.and_then(|it| it.try_into().ok()).unwrap_or_default();
+    let state = Shared::new(State::new(settings).with_drains(drains));
+    let parts = Parts {
+        client: client.clone(),
+        namespace,
+        state: state.clone(),
+        outside: outside.clone(),
+        pulse: Pulse::new(election.anyones_leadership(), planner),
+        withdraw_delay,
+    };
+    let admission = Admission::start(&args.admission, parts, &stop).await?;
 
     let readiness = admin::Readiness::default();
     admin::spawn(args.admin_listen, readiness.clone()).await?;
@@ -51,7 +69,11 @@ pub async fn run(args: Args) -> Result<(), Error> {
         }
         info!("every watch has synced");
         // A standby is ready too, or a rolling update would wait for ever.
-        readiness.set(true);
+        match admission.as_ref().map(Admission::can_answer) {
+            None => readiness.set(true),
+            // The election does not wait for this: slices and drains need no webhook.
+            Some(can_answer) => _ = tokio::spawn(can_answer.map(move |()| readiness.set(true))),
+        }
         election.lead(&stop, || state.lock().slices.stand_by(), work).await
     };
     let out_of_time = async {
@@ -63,6 +85,10 @@ pub async fn run(args: Args) -> Result<(), Error> {
         result = lead => result,
         () = out_of_time => Ok(()),
     };
+    if let Some(admission) = admission {
+        stop.cancel();
+        admission.finish().await;
+    }
     info!("stopped");
     telemetry.flush().await;
     Ok(result?)

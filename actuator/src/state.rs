@@ -9,9 +9,10 @@ use tokio::{
 };
 
 use crate::{
-    index::{Change, Index, Pod, Slice},
+    departures, drains,
+    index::{Change, Index, Pod, RelatedEvent, Slice},
+    settings::Settings,
     slices,
-    termination::{self, RelatedEvent},
 };
 
 /// One step of one watch.
@@ -28,7 +29,8 @@ pub enum Event {
 pub struct State {
     pub index: Index,
     pub slices: slices::Tracker,
-    pub drains: termination::Tracker,
+    pub drains: drains::Tracker,
+    pub departures: departures::Tracker,
 }
 
 impl State {
@@ -36,17 +38,22 @@ impl State {
         Self {
             index: Index::default(),
             slices: slices::Tracker::new(settings),
-            drains: termination::Tracker::default(),
+            drains: drains::Tracker::new(Settings::default()),
+            departures: departures::Tracker::new(Settings::default()),
         }
     }
 
-    pub fn with_drains(self, settings: termination::Settings) -> Self {
-        Self { drains: termination::Tracker::new(settings), ..self }
+    pub fn with_drains(self, settings: Settings) -> Self {
+        Self {
+            drains: drains::Tracker::new(settings.clone()),
+            departures: departures::Tracker::new(settings),
+            ..self
+        }
     }
 
     /// Updates the index, and queues whatever the event affects.
     pub fn apply(&mut self, event: Event, now: Instant) {
-        let Self { index, slices, drains } = self;
+        let Self { index, slices, drains, departures } = self;
         let list_done = matches!(
             event,
             Event::Pod(Change::ListDone)
@@ -58,26 +65,43 @@ impl State {
             Event::Pod(change) => {
                 for diff in index.pods.apply(change) {
                     slices.pod_changed(index, &diff, now);
-                    drains.pod_changed(index, &diff);
+                    drains.pod_changed(&diff);
+                    departures.pod_changed(index, &diff);
                 }
             }
             Event::Service(change) => {
                 for diff in index.services.apply(change) {
                     slices.service_changed(index, &diff);
-                    drains.service_changed(&diff);
+                    diff.sides().for_each(|service| departures.namespace_changed(&service.key.namespace));
                 }
             }
             Event::Node(change) => {
                 for diff in index.nodes.apply(change, now) {
                     slices.node_changed(index, &diff);
-                    drains.node_changed(&diff);
+                    drains.node_changed(index, &diff, departures);
+                    departures.node_changed(index, &diff);
                     if diff.new.is_none() {
                         index.nodes.forget_departures(&index.pods, now);
                     }
                 }
             }
-            Event::Related(event) => drains.related_changed(event),
+            Event::Related(event) => {
+                let with_node_claims = drains.settings().node_claims;
+                let was_synced = index.related.is_synced(with_node_claims);
+                for reach in index.related.apply(event).iter().filter(|_| was_synced) {
+                    drains.related_changed(index, reach);
+                    departures.related_changed(reach);
+                }
+                if !was_synced && index.related.is_synced(with_node_claims) {
+                    drains.related_synced();
+                    departures.related_synced();
+                }
+            }
             Event::Slice(change) => {
+                departures.slices_changed(match &change {
+                    Change::Put(slice) | Change::Deleted(slice) => Some(&slice.header.namespace),
+                    Change::ListStarted | Change::ListDone => None,
+                });
                 if let Change::Put(slice) = &change {
                     slices.slice_seen(index, slice, now);
                 }
@@ -90,6 +114,18 @@ impl State {
             slices.relisted(index);
         }
     }
+
+    /// Whether the watches behind [`RelatedEvent`] should be running.
+    pub fn needs_related(&self) -> bool {
+        self.drains.has_drains() || self.departures.has_marked_pods()
+    }
+
+    /// Whether no drain or departure has anything left to do or to wait for.
+    pub fn is_at_rest(&self) -> bool {
+        let can_plan =
+            self.index.related.is_synced(self.drains.settings().node_claims) || !self.needs_related();
+        can_plan && self.drains.is_at_rest() && self.departures.is_at_rest()
+    }
 }
 
 /// The state as the actuator's tasks share it.
@@ -100,6 +136,7 @@ pub struct Shared(Arc<Inner>);
 struct Inner {
     state: Mutex<State>,
     synced: SetOnce<()>,
+    related_synced: SetOnce<()>,
     slice_work: Notify,
     drain_work: Notify,
 }
@@ -109,6 +146,7 @@ impl Shared {
         Self(Arc::new(Inner {
             state: Mutex::new(state),
             synced: SetOnce::new(),
+            related_synced: SetOnce::new(),
             slice_work: Notify::new(),
             drain_work: Notify::new(),
         }))
@@ -126,12 +164,21 @@ impl Shared {
         if state.index.is_synced() {
             let _ = self.0.synced.set(());
         }
+        if state.index.related.is_synced(state.drains.settings().node_claims) {
+            let _ = self.0.related_synced.set(());
+        }
         if state.slices.depth() > 0 || state.slices.settings().mode == slices::Mode::Shadow {
             self.0.slice_work.notify_one();
         }
-        if state.drains.may_have_work() {
-            self.wake_drains();
-        }
+        self.wake_drains_if_due(&state);
+    }
+
+    /// Changes the state, and has the drains look for work.
+    pub fn edit<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
+        let mut state = self.lock();
+        let result = change(&mut state);
+        self.0.drain_work.notify_one();
+        result
     }
 
     /// Returns once every watch has synced.
@@ -139,16 +186,23 @@ impl Shared {
         self.0.synced.wait().await;
     }
 
+    /// Returns once the watches behind [`RelatedEvent`] have synced for the first time.
+    pub(crate) async fn related_synced(&self) {
+        self.0.related_synced.wait().await;
+    }
+
     /// Returns once a Service may be waiting for a sync.
     pub async fn slice_work(&self) {
         self.0.slice_work.notified().await;
     }
 
-    pub fn wake_drains(&self) {
-        self.0.drain_work.notify_one();
+    pub(crate) fn wake_drains_if_due(&self, state: &State) {
+        if state.drains.has_work() || state.departures.has_work() {
+            self.0.drain_work.notify_one();
+        }
     }
 
-    /// Returns once the drains may need another pass.
+    /// Returns once the drains may have work.
     pub async fn drain_work(&self) {
         self.0.drain_work.notified().await;
     }

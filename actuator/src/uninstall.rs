@@ -1,4 +1,4 @@
-//! `--uninstall`: leaves the cluster as if Sluice had never drained anything in it.
+//! `--uninstall`: leaves the cluster as if Sluice had never drained or admitted anything in it.
 
 use std::{sync::Arc, time::Duration};
 
@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use crate::{
-    Args, Error, feed,
+    Args, Error, admission, feed,
     leader::Leadership,
     live::Live,
     provider::Provider,
@@ -19,6 +19,8 @@ const PATIENCE: Duration = Duration::from_secs(240);
 
 /// Needs no planner and no Lease, since both may be gone by now.
 pub(crate) async fn run(args: &Args, client: kube::Client, stop: CancellationToken) -> Result<(), Error> {
+    // The webhooks go first, so that nothing holds a pod that is being put back.
+    admission::unregister(&client, &args.election.namespace(&client)).await?;
     let no_slices = Settings { mode: Mode::None, ..args.slices.settings() };
     let state = Shared::new(State::new(no_slices).with_drains(args.drains.settings()));
     let outside = Arc::new(Live {

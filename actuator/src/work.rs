@@ -9,12 +9,13 @@ use crate::{
     events::Events,
     outside::Outside,
     state::Shared,
-    sync::{Drainer, Publisher},
+    sync::{self, Publisher},
 };
 
 /// Publishes slices and drains nodes until `stop`, or, when uninstalling, until nothing is left to undo.
 ///
-/// The caller feeds `state`, and calls this once its watches have synced.
+/// The caller feeds `state`, and calls this once its watches have synced. With admission, that includes the kinds of
+/// [`Outside::watch_related`].
 pub async fn work(
     state: Shared,
     outside: Arc<dyn Outside>,
@@ -24,10 +25,10 @@ pub async fn work(
     let stop = stop.child_token();
     let api = Api::new(outside.clone());
     let (events, send_events) = Events::new(outside.clone());
-    let drainer = Drainer::new(state.clone(), outside.clone(), api.clone(), events.clone());
+    let drainer = sync::drain(state.clone(), outside.clone(), events.clone(), stop.clone());
     let publisher = Publisher::new(state, api, outside, events);
     let drain = async {
-        drainer.run(stop.clone()).await;
+        drainer.await;
         stop.cancel();
     };
     tokio::join!(biased; publisher.run(audit_interval, stop.clone()), drain, send_events);

@@ -1,24 +1,30 @@
-//! The drain tracker and its guard, driven by hand: apply an event, look at the next pass.
-
-use tokio::time::Instant;
+//! The trackers of drains and departures and their guards, driven by hand: apply an event, look at the next plan.
 
 use jiff::Timestamp;
 use sluice_actuator::{
-    index::{Change, Pod},
+    departures::{Accepted, Fate, Snapshot},
+    drains::{self, DrainKey},
+    index::{Change, Name, Pod, RelatedEvent},
+    reply::Reply,
+    schedule::Now,
     slices::{self, Mode},
     state::{Event, State},
-    termination::{RelatedEvent, Reply, Snapshot},
 };
 use sluice_names as names;
-use sluice_plan::plan_termination;
+use sluice_plan::{plan_departures, plan_drains};
 use sluice_proto::planner::v1::{self, termination_write::Action};
+use tokio::time::Instant;
 
 const NOW: Timestamp = Timestamp::constant(1_767_225_600, 0);
+
+fn now() -> Now {
+    Now { wall: NOW, instant: Instant::now() }
+}
 
 struct Actuator(State);
 
 impl Actuator {
-    /// The Service `web` has `web-1` on the cordoned node `n1`, and `web-2` on `n2`.
+    /// The Service `web` has `web-1` on the cordoned node `n1`, and `web-2` on `n2`. The drain has asked for `web-1`.
     fn draining() -> Self {
         let settings = slices::Settings {
             mode: Mode::All,
@@ -42,17 +48,20 @@ impl Actuator {
             Event::Node(Change::ListDone),
             Event::Slice(Change::ListDone),
         ]);
-        assert!(actuator.next().is_none(), "the budgets are not known yet");
+        assert!(actuator.node_snapshot().is_none(), "the volumes are not known yet");
         let related = [
             RelatedEvent::Budget(Change::ListDone),
             RelatedEvent::Deployment(Change::ListDone),
             RelatedEvent::ReplicaSet(Change::ListDone),
             RelatedEvent::StatefulSet(Change::ListDone),
             RelatedEvent::NetworkPolicy(Change::ListDone),
+            RelatedEvent::Namespace(Change::ListDone),
             RelatedEvent::VolumeClaim(Change::ListDone),
             RelatedEvent::VolumeAttachment(Change::ListDone),
         ];
         actuator.apply(related.map(Event::Related));
+        let snapshot = actuator.node_snapshot().expect("the node can be planned");
+        actuator.accept_for_node(&snapshot, &plan_drains(&snapshot.request).expect("a valid snapshot"));
         actuator
     }
 
@@ -60,21 +69,47 @@ impl Actuator {
         events.into_iter().for_each(|event| self.0.apply(event, Instant::now()));
     }
 
+    fn node_snapshot(&mut self) -> Option<drains::Snapshot> {
+        self.0.drains.snapshot(&self.0.index, &DrainKey::Node("n1".into()), now())
+    }
+
+    fn accept_for_node(&mut self, snapshot: &drains::Snapshot, plan: &v1::DrainPlan) -> drains::Accepted {
+        let State { index, drains, departures, .. } = &mut self.0;
+        drains.accept(index, (&DrainKey::Node("n1".into()), snapshot), plan, departures, now())
+    }
+
+    /// The snapshot of the namespace, if that is due.
     fn next(&mut self) -> Option<Snapshot> {
-        self.0.drains.next(&self.0.index, &self.0.slices, NOW)
+        let State { index, slices, departures, .. } = &mut self.0;
+        let namespace = departures.next(index, now())?;
+        let snapshot = departures.snapshot(index, slices, &namespace, now());
+        departures.finish(&namespace, true, now());
+        snapshot
     }
 
-    /// Makes the pass that withdraws `web-1`, with this answer.
-    fn withdraw(&mut self, code: u16) {
-        self.withdraw_with(Reply { code, ..Reply::default() });
+    fn next_plan(&mut self) -> v1::DeparturePlan {
+        plan_departures(&self.next().expect("a plan is due").request).expect("a valid snapshot")
     }
 
-    fn withdraw_with(&mut self, reply: Reply) {
-        let snapshot = self.next().expect("a pass is due");
-        let plan = plan_termination(&snapshot.request).expect("a valid snapshot");
-        let writes = self.0.drains.accept(&snapshot, &plan, NOW).expect("a sound plan");
-        assert_eq!(writes.iter().map(|(write, _)| &write.reason).collect::<Vec<_>>(), ["Withdraw"]);
-        self.0.drains.wrote(writes[0].0, &reply, NOW);
+    fn accept(&mut self, snapshot: &Snapshot, plan: &v1::DeparturePlan) -> Accepted {
+        self.0.departures.accept(&Name::from("ns"), snapshot, plan, now())
+    }
+
+    /// Accepts the plan that withdraws `web-1`.
+    fn begin_withdrawal(&mut self) -> Accepted {
+        let snapshot = self.next().expect("a plan is due");
+        let accepted = self.accept(&snapshot, &plan_departures(&snapshot.request).expect("a valid snapshot"));
+        assert_eq!(
+            accepted.jobs.iter().map(|job| &job.checked.write.reason).collect::<Vec<_>>(),
+            ["Withdraw"]
+        );
+        accepted
+    }
+
+    fn withdraw(&mut self, reply: Reply, fate: Fate) {
+        let job = self.begin_withdrawal().jobs.remove(0);
+        self.0.departures.answered(&job, &reply, NOW);
+        self.0.departures.settle(&job, fate);
     }
 }
 
@@ -122,8 +157,31 @@ fn pod(name: &str, node: &str, version: &str) -> Event {
     Event::Pod(Change::Put(Pod::new(pod, None)))
 }
 
+fn write(kind: &str, name: &str, version: &str, action: Action) -> v1::TerminationWrite {
+    let (kind, name) = (kind.to_owned(), name.to_owned());
+    let target =
+        v1::ObjectRef { kind, namespace: "ns".into(), uid: name.clone(), name, ..Default::default() };
+    v1::TerminationWrite {
+        target: Some(target),
+        resource_version: version.into(),
+        node_name: "n1".into(),
+        action: Some(action),
+        ..Default::default()
+    }
+}
+
+fn patch(edit: impl FnOnce(&mut v1::Patch)) -> Action {
+    let mut patch = v1::Patch::default();
+    edit(&mut patch);
+    Action::Patch(patch)
+}
+
+fn one(key: &str, value: &str) -> std::collections::BTreeMap<String, String> {
+    [(key.into(), value.into())].into()
+}
+
 #[test]
-fn only_a_pod_that_bears_on_a_drain_brings_another_pass() {
+fn only_a_pod_that_bears_on_a_departure_brings_another_plan() {
     let mut actuator = Actuator::draining();
     actuator.next().unwrap();
     actuator.apply([pod("other-1", "n2", "1")]);
@@ -133,58 +191,63 @@ fn only_a_pod_that_bears_on_a_drain_brings_another_pass() {
 }
 
 #[test]
-fn no_pass_starts_until_the_watch_shows_the_last_ones_writes() {
+fn a_pod_is_not_written_again_until_the_watch_shows_its_last_write() {
     let mut actuator = Actuator::draining();
-    actuator.withdraw(200);
-    actuator.apply([pod("web-2", "n2", "2")]);
-    assert!(actuator.next().is_none());
+    actuator.withdraw(Reply::new(200, ""), Fate::Changed);
+    assert_eq!(actuator.next_plan().writes, []);
     actuator.apply([pod("web-1", "n1", "3")]);
-    assert!(actuator.next().is_some());
+    assert_eq!(actuator.next_plan().writes.len(), 1);
 }
 
 #[test]
-fn a_write_that_failed_in_the_server_is_looked_up_before_the_next_pass() {
-    for (version, may_plan) in [("1", true), ("2", false)] {
-        let mut actuator = Actuator::draining();
-        actuator.withdraw(500);
-        assert!(actuator.next().is_none());
-        let doubt = actuator.0.drains.doubts().remove(0);
-        actuator.0.drains.looked_up(&doubt, Some(version));
-        assert_eq!(actuator.next().is_some(), may_plan);
-    }
+fn a_write_on_its_way_does_not_keep_the_namespace_from_being_planned() {
+    let mut actuator = Actuator::draining();
+    actuator.begin_withdrawal();
+    actuator.apply([pod("web-3", "n2", "1")]);
+    let plan = actuator.next_plan();
+    assert_eq!((plan.departures.len(), plan.writes), (1, vec![]));
+}
+
+#[test]
+fn a_write_that_waits_for_its_turn_is_dropped_when_the_drain_is_cancelled() {
+    let mut actuator = Actuator::draining();
+    let job = actuator.begin_withdrawal().jobs.remove(0);
+    assert!(actuator.0.departures.is_still_asked(&job));
+    let mut node = draining_node();
+    node.lifecycle.as_mut().unwrap().annotations.remove(names::DRAIN);
+    actuator.apply([Event::Node(Change::Put(node))]);
+    assert!(!actuator.0.departures.is_still_asked(&job));
 }
 
 #[test]
 fn a_webhook_that_answers_with_a_conflict_is_shown_and_not_asked_again_at_once() {
     let mut actuator = Actuator::draining();
     let message = r#"admission webhook "frozen.example.com" denied the request"#;
-    actuator.withdraw_with(Reply { code: 409, message: message.into(), ..Reply::default() });
-    let plan = plan_termination(&actuator.next().unwrap().request).unwrap();
+    actuator.withdraw(Reply::new(409, message), Fate::Unchanged);
+    let plan = actuator.next_plan();
     assert_eq!(plan.writes, []);
-    assert!(plan.nodes[0].blockers.iter().any(|blocker| blocker.message.contains("frozen.example.com")));
+    assert!(plan.departures[0].blockers.iter().any(|blocker| blocker.message.contains("frozen.example.com")));
 }
 
 #[test]
 fn the_planner_is_told_of_a_withdrawal_that_may_still_land() {
     for (code, may_land) in [(0, true), (504, true), (500, false)] {
         let mut actuator = Actuator::draining();
-        actuator.withdraw(code);
-        let doubt = actuator.0.drains.doubts().remove(0);
-        actuator.0.drains.looked_up(&doubt, Some("1"));
+        actuator.withdraw(Reply::new(code, ""), Fate::Unchanged);
         assert_eq!(actuator.next().unwrap().request.histories[0].unanswered_time.is_some(), may_land);
     }
 }
 
 #[test]
 fn a_witness_must_be_the_same_pod_with_the_same_labels_and_in_service() {
-    let snapshot = Actuator::draining().next().unwrap();
-    let witness = snapshot.witnesses(&plan_termination(&snapshot.request).unwrap()).remove(0);
+    let mut actuator = Actuator::draining();
+    let witness = actuator.begin_withdrawal().floors.remove(0).remove(0);
     let serves_after = |change: fn(&mut v1::Pod)| {
-        let mut live = witness.0.clone();
+        let mut live = actuator.0.index.pods.get("ns", "web-2").unwrap().message();
         change(&mut live);
         witness.still_serves(Some(Pod::new(live, None)))
     };
-    assert_eq!(witness.0.name, "web-2");
+    assert_eq!(witness.name, "web-2");
     assert!(serves_after(|pod| pod.lifecycle = None));
     assert!(!serves_after(|pod| pod.ready = false));
     assert!(!serves_after(|pod| pod.uid.clear()));
@@ -193,45 +256,65 @@ fn a_witness_must_be_the_same_pod_with_the_same_labels_and_in_service() {
 }
 
 #[test]
-fn a_plan_that_reaches_outside_its_snapshot_is_refused() {
+fn a_namespaces_plan_cannot_reach_outside_its_snapshot_or_give_a_pod_a_label_or_an_owner() {
     let evict = |grace_seconds| Action::Evict(v1::Eviction { dry_run: false, grace_seconds });
     let delete = |grace_seconds| Action::Delete(v1::Deletion { grace_seconds });
-    let strip = || Action::Patch(v1::Patch { finalizers: Some(Default::default()), ..Default::default() });
-    let relabel =
-        Action::Patch(v1::Patch { set_labels: [("app".into(), "db".into())].into(), ..Default::default() });
+    let annotate = |key, value| patch(|it| it.set_annotations = one(key, value));
+    let release = concat!(
+        r#"{"release":{"podUid":"web-1","templateHash":"x","owners":[{"kind":"ReplicaSet","controller":true}],"#,
+        r#""deployment":{"kind":"Deployment","uid":"theirs"}}}"#,
+    );
+    let requesters = r#"{"podUid":"web-1","requesters":[{"user":"ann","time":"2026-01-01T00:00:00Z"}]}"#;
     let cases = [
-        ("Pod", "web-1", "1", evict(Some(1)), None),
-        ("Pod", "web-2", "1", evict(Some(1)), Some("not draining")),
-        ("Pod", "unknown", "1", evict(Some(1)), Some("outside the snapshot")),
-        ("Pod", "web-1", "1", evict(None), Some("grace 0")),
-        ("Pod", "web-1", "1", delete(Some(0)), Some("grace_seconds")),
-        ("Pod", "web-1", "", delete(Some(1)), Some("resource_version")),
-        ("Pod", "web-1", "9", delete(Some(1)), Some("preconditions")),
-        ("Pod", "web-1", "1", strip(), Some("finalizers")),
-        ("Pod", "web-1", "1", relabel, Some("label")),
-        ("Node", "n1", "1", strip(), Some("someone else's finalizer")),
-        ("Node", "n1", "1", Action::TerminateInstance(Default::default()), Some("should stay")),
+        ("web-1", "1", evict(Some(1)), None),
+        ("web-1", "1", annotate(names::WITHDRAWN, ""), None),
+        ("web-2", "1", evict(Some(1)), Some("nobody asked")),
+        ("web-2", "1", annotate(names::WITHDRAWN, ""), Some("nobody asked")),
+        ("unknown", "1", evict(Some(1)), Some("outside the snapshot")),
+        ("web-1", "1", evict(None), Some("grace 0")),
+        ("web-1", "1", delete(Some(0)), Some("grace_seconds")),
+        ("web-1", "1", delete(Some(1)), Some("no deadline")),
+        ("web-1", "", delete(Some(1)), Some("resource_version")),
+        ("web-1", "9", delete(Some(1)), Some("preconditions")),
+        ("web-1", "1", Action::SetUnready(Default::default()), Some("not held")),
+        ("web-1", "1", patch(|it| it.finalizers = Some(Default::default())), Some("finalizers")),
+        ("web-1", "1", patch(|it| it.set_labels = one("app", "db")), Some("sets a label")),
+        ("web-1", "1", patch(|it| it.remove_labels = vec!["app".into()]), Some("removes a label")),
+        ("web-1", "1", patch(|it| it.owners = Some(Default::default())), Some("owners")),
+        ("web-1", "1", annotate("example.com/theirs", ""), Some("someone else's annotation")),
+        ("web-1", "1", annotate(names::REMOVED_LABELS, r#"{"role":"admin"}"#), Some("records a label")),
+        ("web-1", "1", annotate(names::DRAIN_STATE, release), Some("records a release")),
+        ("web-1", "1", annotate(names::REQUESTERS, requesters), Some("makes up a requester")),
     ];
     let mut actuator = Actuator::draining();
     let snapshot = actuator.next().unwrap();
-    for (kind, name, version, action, fault) in cases {
-        let target = v1::ObjectRef {
-            kind: kind.into(),
-            namespace: "ns".into(),
-            name: name.into(),
-            uid: name.into(),
-            ..Default::default()
-        };
-        let write = v1::TerminationWrite {
-            target: Some(target),
-            resource_version: version.into(),
-            action: Some(action),
-            ..Default::default()
-        };
-        let plan = v1::TerminationPlan { writes: vec![write], ..Default::default() };
-        let refusal =
-            actuator.0.drains.accept(&snapshot, &plan, NOW).err().map(|refusal| refusal.to_string());
-        assert_eq!(refusal.is_some(), fault.is_some(), "{plan:?}");
-        assert!(refusal.as_deref().unwrap_or_default().contains(fault.unwrap_or_default()), "{refusal:?}");
+    for (name, version, action, fault) in cases {
+        let plan =
+            v1::DeparturePlan { writes: vec![write("Pod", name, version, action)], ..Default::default() };
+        let Accepted { jobs, forbidden, .. } = actuator.accept(&snapshot, &plan);
+        assert_eq!(jobs.is_empty(), fault.is_some(), "{plan:?}");
+        assert!(forbidden.iter().all(|it| it.to_string().contains(fault.unwrap())), "{forbidden:?}");
     }
+}
+
+#[test]
+fn a_nodes_plan_cannot_reach_outside_its_snapshot() {
+    let cases = [
+        ("n1", patch(|it| it.finalizers = Some(Default::default())), "someone else's finalizer"),
+        ("n1", patch(|it| it.set_labels = one("pool", "gpu")), "someone else's label"),
+        ("n1", patch(|it| it.owners = Some(Default::default())), "owners"),
+        ("n1", Action::TerminateInstance(Default::default()), "should stay"),
+        ("n2", patch(|it| it.unschedulable = Some(true)), "outside the snapshot"),
+    ];
+    let mut actuator = Actuator::draining();
+    let snapshot = actuator.node_snapshot().unwrap();
+    let mut fault_of = |plan| actuator.accept_for_node(&snapshot, &plan).forbidden.remove(0).to_string();
+    for (name, action, fault) in cases {
+        let found =
+            fault_of(v1::DrainPlan { writes: vec![write("Node", name, "1", action)], ..Default::default() });
+        assert!(found.contains(fault), "{found}");
+    }
+    let pod = write("Pod", "web-2", "1", patch(|_| ())).target;
+    let asks = vec![v1::Ask { pod, turn: v1::Turn::Now.into(), ..Default::default() }];
+    assert!(fault_of(v1::DrainPlan { asks, ..Default::default() }).contains("outside the snapshot"));
 }

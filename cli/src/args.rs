@@ -2,7 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
-use crate::{cancel, drain, explain, kubectl::Common, plan};
+use crate::{cancel, check, drain, explain, kubectl::Common, plan};
 
 /// Drains nodes without losing requests, explains what holds a drain, and plans EndpointSlices offline.
 #[derive(Parser)]
@@ -16,6 +16,8 @@ pub(crate) struct Args {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Say which workloads would lose requests in a drain, a rollout or a scale-down, and the remedy
+    Check(check::Args),
     /// Empty nodes, and follow the progress
     Drain(drain::Args),
     /// Say what holds a node's drain, or why each pod is or is not an endpoint of a Service

@@ -16,10 +16,10 @@ pub(crate) struct Common {
     /// The kubeconfig's context to use
     #[arg(long, global = true, value_name = "NAME")]
     pub(crate) context: Option<String>,
-    /// The namespace of the Services
+    /// The namespace of the Services or workloads
     #[arg(short, long, global = true)]
     pub(crate) namespace: Option<String>,
-    /// Choose the nodes, or for `plan` the Services, by label
+    /// Choose by label: the nodes, for `plan` the Services, or for `check` the pods
     #[arg(short = 'l', long, global = true, value_parser = selector)]
     pub(crate) selector: Option<Selector>,
     /// Print data in place of text for people

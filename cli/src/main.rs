@@ -5,11 +5,13 @@
 
 mod args;
 mod cancel;
+mod check;
 mod cluster;
 mod complete;
 mod drain;
 mod error;
 mod explain;
+mod files;
 mod flags;
 mod kubectl;
 mod output;
@@ -44,6 +46,7 @@ async fn main() -> ExitCode {
 
 async fn run(Args { command, common }: Args) -> Result<(), Error> {
     match command {
+        Command::Check(args) => check::run(&args, &common).await,
         Command::Drain(args) => drain::run(&args, &common).await,
         Command::Explain(args) => explain::run(&args, &common).await,
         Command::Cancel(args) => cancel::run(&args, &common).await,

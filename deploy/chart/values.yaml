@@ -6,6 +6,12 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
+# Protect the pods that other software evicts or deletes. It runs at least two actuators, with --planner-fallback.
+admission:
+  enabled: false
+  # The control plane must reach the actuator's pods on it. Managed clusters leave the kubelet's port open.
+  port: 10250
+
 # Which Services get slices: annotated, all, shadow or none. `all` also turns on --planner-fallback.
 services: annotated
 # Delete a Node's Karpenter NodeClaim with it.

@@ -206,3 +206,26 @@ tests:
           - exp_labels: {namespace: bad, severity: warning}
             exp_annotations:
               summary: The instance provider keeps failing, so terminations cannot end.
+  - interval: 1m
+    input_series:
+      - {series: 'sluice_admission_unreachable{namespace="bad"}', values: 1x40}
+      - {series: 'sluice_admission_unreachable{namespace="good"}', values: 0x37 1x3}
+    alert_rule_test:
+      - alertname: SluiceWebhookIsUnreachable
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: warning}
+            exp_annotations:
+              summary: The API server gets no answer from Sluice's webhooks, so no pod is protected.
+  - interval: 1m
+    input_series:
+      - {series: 'apiserver_admission_webhook_fail_open_count{name="eviction.sluice.dev"}', values: 0+1x40}
+      - {series: 'apiserver_admission_webhook_fail_open_count{name="hold.sluice.dev"}', values: 0x30 9x10}
+      - {series: 'apiserver_admission_webhook_fail_open_count{name="other.example.com"}', values: 0+1x40}
+    alert_rule_test:
+      - alertname: SluiceWebhookFailsOpen
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {name: eviction.sluice.dev, severity: warning}
+            exp_annotations:
+              summary: A webhook of Sluice's is registered, and the API server keeps going on without its answer.

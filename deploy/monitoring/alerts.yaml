@@ -109,3 +109,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The instance provider keeps failing, so terminations cannot end.
+      - alert: SluiceWebhookIsUnreachable
+        expr: max by (namespace) (sluice_admission_unreachable) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The API server gets no answer from Sluice's webhooks, so no pod is protected.
+      # The API server's own count, which goes on when no actuator is left to report.
+      - alert: SluiceWebhookFailsOpen
+        expr: sum by (name) (rate(apiserver_admission_webhook_fail_open_count{name=~".+[.]sluice[.]dev"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A webhook of Sluice's is registered, and the API server keeps going on without its answer.

@@ -117,7 +117,7 @@ impl Identity {
     deprecated,
     reason = "ring has no post-quantum key exchange, but is what kube and tonic are built with"
 )]
-fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(ring::default_provider())
 }
 

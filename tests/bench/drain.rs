@@ -1,60 +1,60 @@
-//! Drains a real node with `kubectl drain` and with Sluice, and prints the requests that each loses.
+//! Moves real pods under real traffic, with Sluice and without, and prints the requests that are lost.
 
-use std::time::Instant;
+use std::process::ExitCode;
 
-use sluice_tests::nodes::{App, RealNodes, Workload};
+use clap::{Parser, ValueEnum};
+use sluice_tests::nodes::{Install, Mover, Outcome, RealNodes, Workload, trial};
 
-const WORKLOADS: [Workload; 3] =
-    [Workload::OneReplica, Workload::OneReplicaMinAvailable, Workload::ThreeReplicasMaxUnavailable];
+const EVICTED: [Workload; 4] = [
+    Workload::OneReplica,
+    Workload::OneReplicaMinAvailable,
+    Workload::ThreeReplicasMaxUnavailable,
+    Workload::ThreeStatefulMaxUnavailable,
+];
 
-/// Where a budget never allows the eviction, `kubectl drain` would retry for ever.
-const GIVE_UP: &str = "60s";
+/// Prints the table of lost requests, and fails if Sluice loses a new connection.
+#[derive(Parser)]
+struct Args {
+    /// Only these rows
+    movers: Vec<Mover>,
+}
 
 #[tokio::main]
-async fn main() {
+async fn main() -> ExitCode {
+    let Args { movers } = Args::parse();
     let nodes = RealNodes::start().await;
     println!(
-        "| {:<29} | {:<13} | {:>6} | {:>5} | {:<20} |",
-        "Workload", "Drained by", "Sent", "Lost", "Time"
+        "Requests lost of those sent on new connections, lost on kept-alive ones, and the time taken.\n"
     );
-    println!("| {:-<29} | {:-<13} | {:->5}: | {:->4}: | {:-<20} |", "", "", "", "", "");
-    for workload in WORKLOADS {
-        with_kubectl(&nodes, workload).await;
-        with_sluice(&nodes, workload).await;
+    println!(
+        "| Who moves the pods | Workload | Without Sluice | Kept alive | Time | With Sluice | Kept alive | Time |"
+    );
+    println!("| --- | --- | ---: | ---: | ---: | ---: | ---: | ---: |");
+    let mut status = ExitCode::SUCCESS;
+    for &mover in if movers.is_empty() { Mover::value_variants() } else { &movers } {
+        for &workload in if mover.evicts() { &EVICTED[..] } else { &[Workload::ThreeReplicas] } {
+            let run = async |install| {
+                nodes.reset().await;
+                trial(&nodes, mover, workload, install).await
+            };
+            let without = match mover {
+                Mover::SluiceDrain => "- | - | -".into(),
+                _ => cells(&run(Install::NoSluice).await),
+            };
+            let with = run(Install::Admission).await;
+            println!("| {mover} | {workload} | {without} | {} |", cells(&with));
+            if with.new_connections.lost() + with.kept_alive.lost() > 0 {
+                eprintln!("{with:?}");
+            }
+            if with.new_connections.lost() > 0 {
+                status = ExitCode::FAILURE;
+            }
+        }
     }
+    status
 }
 
-async fn with_kubectl(nodes: &RealNodes, workload: Workload) {
-    nodes.reset().await;
-    let _slices = nodes.controller_manager("endpointslice-controller", &[]);
-    measure(nodes, workload, "kubectl drain", async {
-        let output = nodes.kubectl(&["drain", "n1", "--timeout", GIVE_UP]).run().await;
-        assert!(output.status.success() || output.stderr.contains("disruption budget"), "{output:?}");
-        output.status.success()
-    })
-    .await;
-}
-
-async fn with_sluice(nodes: &RealNodes, workload: Workload) {
-    nodes.reset().await;
-    let _sluice = nodes.sluice(&["--services=all"]).await;
-    measure(nodes, workload, "Sluice", async {
-        nodes.start_drain("n1").await;
-        nodes.drained("n1").await;
-        true
-    })
-    .await;
-}
-
-/// `drain` returns whether it finished.
-async fn measure(nodes: &RealNodes, workload: Workload, method: &str, drain: impl Future<Output = bool>) {
-    let app = App::deploy(nodes, workload).await;
-    let traffic = app.traffic();
-    let start = Instant::now();
-    let (time, tally) = if drain.await {
-        (format!("{:.0?}", start.elapsed()), app.tally_once_moved(traffic).await)
-    } else {
-        (format!("unfinished after {GIVE_UP}"), traffic.stop().await)
-    };
-    println!("| {workload:<29} | {method:<13} | {:>6} | {:>5} | {time:<20} |", tally.sent(), tally.lost());
+fn cells(Outcome { time, new_connections, kept_alive }: &Outcome) -> String {
+    let time = time.map_or("never moves".into(), |time| format!("{:.0} s", time.as_secs_f64()));
+    format!("{} of {} | {} | {time}", new_connections.lost(), new_connections.sent(), kept_alive.lost())
 }

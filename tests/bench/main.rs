@@ -1,7 +1,9 @@
-//! What slices cost: `make bench` beside kube-controller-manager, and `make bench-growth` as a cluster grows.
+//! What Sluice costs: `make bench` beside kube-controller-manager, `make bench-growth` as a cluster grows,
+//! `make bench-reviews` for each eviction, and `make bench-isolation` beside another tenant's fault.
 
 mod compare;
 mod growth;
+mod isolation;
 mod usage;
 mod workload;
 
@@ -22,6 +24,10 @@ enum Command {
     Compare(compare::Args),
     /// Sluice alone at two sizes, fed by a synthetic API server
     Growth,
+    /// The eviction webhook, fed by a synthetic API server
+    Reviews,
+    /// One tenant's work, with and without each fault of another's
+    Isolation,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -29,5 +35,7 @@ async fn main() {
     match Args::parse().command {
         Command::Compare(args) => compare::run(args).await,
         Command::Growth => growth::run().await,
+        Command::Reviews => growth::reviews::run().await,
+        Command::Isolation => isolation::run().await,
     }
 }

@@ -1,4 +1,4 @@
-//! Act two: a drain that `kubectl drain` could never finish, explaining itself as it goes.
+//! Act three: a drain that `kubectl drain` could never finish, explaining itself as it goes.
 
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
@@ -11,7 +11,7 @@ use crate::{screen, stage::Stage};
 const DO_NOT_DISRUPT: &str = "sluice.dev/do-not-disrupt";
 
 pub(crate) async fn explain_itself(Stage { cluster, ns, kubelet }: &Stage) {
-    screen::title("2. A drain that loses no request, and explains itself");
+    screen::title("3. Sluice's own drain, which explains itself");
     screen::say("n1 runs the only replica of `shop`, whose budget allows no eviction,");
     println!("and the pod `report`, which asks not to be disrupted.");
     kubelet.schedule_on(&["n1", "n2"]);

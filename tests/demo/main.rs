@@ -1,6 +1,7 @@
-//! `make demo`: Sluice on a throwaway control plane, in three acts.
+//! `make demo`: Sluice on a throwaway control plane, in four acts.
 
 mod drain;
+mod eviction;
 mod screen;
 mod slices;
 mod stage;
@@ -36,11 +37,12 @@ async fn main() {
     for (name, zone) in NODES.into_iter().zip(["zone-a", "zone-b", "zone-c"]) {
         cluster.create(node(name).zone(zone).label("pool", "demo")).await;
     }
-    screen::say(&format!("Starting sluice-planner and sluice-actuator {}", ACTUATOR_FLAGS.join(" ")));
-    let sluice = cluster.sluice(&ACTUATOR_FLAGS).await;
+    screen::say(&format!("Starting Sluice with admission on, and {}", ACTUATOR_FLAGS.join(" ")));
+    let sluice = cluster.sluice_with_admission(&ACTUATOR_FLAGS).await;
     let stage = Stage { ns: cluster.within("default"), kubelet: cluster.kubelet(), cluster };
 
     slices::follow_pods(&stage).await;
+    eviction::plain_kubectl_drain(&stage).await;
     drain::explain_itself(&stage).await;
     termination::stage_by_stage(&stage).await;
 

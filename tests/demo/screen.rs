@@ -38,12 +38,16 @@ pub(crate) async fn show(text: &str) {
     }
 }
 
+pub(crate) fn prompt(line: &str) {
+    println!("\n    {}", styled(36, &format!("$ kubectl {line}")));
+}
+
 pub(crate) async fn kubectl(cluster: &Cluster, line: &str) {
     let args: Vec<_> = line.split(' ').collect();
     let command = match &args[..] {
         ["sluice", rest @ ..] => cluster.kubectl_sluice(rest),
         _ => cluster.kubectl(&args),
     };
-    println!("\n    {}", styled(36, &format!("$ kubectl {line}")));
+    prompt(line);
     show(&command.stdout().await).await;
 }

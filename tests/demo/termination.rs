@@ -1,4 +1,4 @@
-//! Act three: a deleted node is emptied in order before it goes.
+//! Act four: a deleted node is emptied in order before it goes.
 
 use anyhow::Context;
 use k8s_openapi::api::core::v1::{Node, PersistentVolumeClaim, Pod};
@@ -18,7 +18,7 @@ const ORDER: [(&str, &str); 4] = [
 ];
 
 pub(crate) async fn stage_by_stage(Stage { cluster, ns, kubelet }: &Stage) {
-    screen::title("3. A node is terminated, stage by stage");
+    screen::title("4. A node is terminated, stage by stage");
     screen::say("n3 runs a workload, a daemon, a critical workload and a critical daemon with a volume.");
     let daemons = ns.create(daemon_set(pod("agents"))).await;
     attach_volume(cluster, ns, "cache").await;

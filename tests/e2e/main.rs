@@ -1,10 +1,13 @@
 //! Sluice's programs as real processes, against real API servers. It is one binary, so that it is linked once.
 
+mod admission;
 mod api;
 mod cli;
 mod deploy;
+mod evictions;
 mod faults;
 mod harness;
+mod isolation;
 mod operations;
 mod parity;
 mod planner;

@@ -11,19 +11,19 @@ use futures::StreamExt;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::runtime::{WatchStreamExt, reflector, watcher};
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, ResourceExt};
 use serde_json::json;
 
 use crate::Scope;
 use crate::background::{self, Task};
-use crate::objects::running_status;
+use crate::objects::{ready_condition, running_status};
 
 /// How often every pod is looked at again, for changed settings and failed calls.
 const SWEEP: Duration = Duration::from_millis(250);
 
 /// Until dropped, makes pending pods Running and Ready and removes terminating ones.
 ///
-/// It gives a pod a second to show a status of the test's own, unless a controller made the pod.
+/// Like a real one, it makes a pod Ready again that Sluice has made unready. It gives a pod a second to show a status of the test's own, unless a controller made the pod.
 pub struct FakeKubelet {
     settings: Arc<Mutex<Settings>>,
     _task: Task,
@@ -42,6 +42,19 @@ impl Scope {
     pub fn kubelet(&self) -> FakeKubelet {
         let settings = Arc::<Mutex<Settings>>::default();
         FakeKubelet { _task: background::spawn(run(self.clone(), settings.clone())), settings }
+    }
+
+    /// Plays scheduler for one pod.
+    pub async fn bind(&self, pod: &Pod, node: &str) -> kube::Result<()> {
+        let binding = json!({
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": {"name": pod.name_any(), "uid": pod.uid()},
+            "target": {"kind": "Node", "name": node},
+        });
+        let api = self.within(&pod.namespace().unwrap_or_default()).api::<Pod>();
+        let (name, params) = (pod.name_any(), PostParams::default());
+        api.create_subresource::<_, serde_json::Value>("binding", &name, &params, &binding).await.map(drop)
     }
 }
 
@@ -85,16 +98,16 @@ async fn run(scope: Scope, settings: Arc<Mutex<Settings>>) {
         for pod in pods.state() {
             let settings = settings.lock().expect("settings").clone();
             // Every call is guarded, and one that fails is tried again in the next round.
-            let _ = tend(scope.client(), &pod, &settings).await;
+            let _ = tend(&scope, &pod, &settings).await;
         }
     }
 }
 
-async fn tend(client: Client, pod: &Pod, settings: &Settings) -> kube::Result<()> {
-    let api = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
+async fn tend(scope: &Scope, pod: &Pod, settings: &Settings) -> kube::Result<()> {
+    let api = Api::<Pod>::namespaced(scope.client(), &pod.namespace().unwrap_or_default());
     let name = pod.name_any();
     let Some(node) = pod.spec.as_ref().and_then(|spec| spec.node_name.as_ref()) else {
-        return schedule(client, &api, pod, &settings.schedule_on).await;
+        return schedule(scope, pod, &settings.schedule_on).await;
     };
     if settings.stopped.contains(node) {
         return Ok(());
@@ -108,8 +121,17 @@ async fn tend(client: Client, pod: &Pod, settings: &Settings) -> kube::Result<()
         let status = running_status(&[&next_ip()], !settings.start_unready);
         let patch = json!({"metadata": {"resourceVersion": pod.resource_version()}, "status": status});
         api.patch_status(&name, &PatchParams::default(), &Patch::Merge(patch)).await?;
+    } else if was_made_unready(pod) {
+        let status = json!({"conditions": [ready_condition(true)]});
+        let patch = json!({"metadata": {"uid": pod.uid()}, "status": status});
+        api.patch_status(&name, &PatchParams::default(), &Patch::Merge(patch)).await?;
     }
     Ok(())
+}
+
+fn was_made_unready(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|it| it.type_ == "Ready" && it.reason.as_deref() == Some("Withdrawn"))
 }
 
 fn awaits_start(pod: &Pod) -> bool {
@@ -120,20 +142,12 @@ fn awaits_start(pod: &Pod) -> bool {
     pending && (settled || pod.metadata.generate_name.is_some())
 }
 
-async fn schedule(client: Client, api: &Api<Pod>, pod: &Pod, candidates: &[String]) -> kube::Result<()> {
+async fn schedule(scope: &Scope, pod: &Pod, candidates: &[String]) -> kube::Result<()> {
     for name in candidates {
-        let Some(node) = Api::<Node>::all(client.clone()).get_opt(name).await? else { continue };
+        let Some(node) = Api::<Node>::all(scope.client()).get_opt(name).await? else { continue };
         let spec = node.spec.unwrap_or_default();
         if spec.unschedulable != Some(true) && spec.taints.unwrap_or_default().is_empty() {
-            let binding = json!({
-                "apiVersion": "v1",
-                "kind": "Binding",
-                "metadata": {"name": pod.name_any(), "uid": pod.uid()},
-                "target": {"kind": "Node", "name": name},
-            });
-            let (name, params) = (pod.name_any(), PostParams::default());
-            api.create_subresource::<_, serde_json::Value>("binding", &name, &params, &binding).await?;
-            break;
+            return scope.bind(pod, name).await;
         }
     }
     Ok(())

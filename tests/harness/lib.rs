@@ -32,10 +32,12 @@
 //! # }
 //! ```
 
+mod admission;
 mod background;
 mod certificates;
 pub mod checker;
 mod cluster;
+pub mod isolation;
 mod kubelet;
 mod metrics;
 pub mod nodes;
@@ -47,10 +49,11 @@ mod proxy;
 mod seeds;
 mod sluice;
 mod wait;
+pub mod webhook;
 
 pub use anyhow::ensure as check;
 pub use certificates::{Authority, Credentials};
-pub use cluster::{Call, Cluster, ClusterOptions, Namespace, Scope};
+pub use cluster::{Call, Cluster, ClusterOptions, Kind, Namespace, Refusal, Scope};
 pub use kubelet::FakeKubelet;
 pub use metrics::Metrics;
 pub use objects::*;

@@ -1,4 +1,4 @@
-//! Sluice as real pods under its real RBAC, with upstream's controller off and no cluster DNS.
+//! Sluice as real pods under its real RBAC, with no cluster DNS.
 
 use std::net::SocketAddr;
 use std::ops::Deref;
@@ -119,7 +119,7 @@ async fn sluice_upgrades_drains_the_node_that_it_runs_on_and_uninstalls_cleanly(
     })
     .await;
     let planner = runs_on(&nodes, "planner", 9090, "n2").await;
-    assert!(planner.sum("sluice_planner_requests_total", &[("method", "PlanTermination")]) > 0.0);
+    assert!(planner.sum("sluice_planner_requests_total", &[("method", "PlanDepartures")]) > 0.0);
     assert_eq!(runs_on(&nodes, "actuator", 9091, "n2").await.sum("sluice_leader", &[]), 1.0);
 
     assert_eq!(nodes.get::<Node>("n2").await.finalizers(), ["sluice.dev/termination"]);
@@ -133,6 +133,25 @@ async fn sluice_upgrades_drains_the_node_that_it_runs_on_and_uninstalls_cleanly(
     let drained = drained.unwrap().received;
     let refused: Vec<_> = calls.iter().filter(|call| call.code == 403 && call.received <= drained).collect();
     assert!(refused.is_empty(), "{refused:#?}");
+}
+
+#[tokio::test]
+async fn with_admission_on_kubectl_drains_the_node_that_runs_all_of_sluice() {
+    let nodes = nodes_with_images().await;
+    let _upstream = nodes.controller_manager("endpointslice-controller", &[]);
+    let chart = format!("{DEPLOY}/chart");
+    let install =
+        ["install", "sluice", &chart, "--create-namespace", "--set=admission.enabled=true", "--wait"];
+    nodes.on_n1(helm(&nodes, &install).stdout()).await;
+    nodes.webhooks_answer().await;
+    let app = App::deploy(&nodes, Workload::OneReplicaMinAvailable).await;
+
+    assert_lossless(&app, async { _ = nodes.kubectl(&["drain", "n1", "--timeout=2m"]).stdout().await }).await;
+    nodes.webhooks_answer().await;
+
+    helm(&nodes, &["uninstall", "sluice"]).stdout().await;
+    let webhooks = ["get", "validatingwebhookconfigurations,mutatingwebhookconfigurations", "--output=name"];
+    assert_eq!(nodes.kubectl(&webhooks).stdout().await, "");
 }
 
 #[tokio::test]

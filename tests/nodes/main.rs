@@ -1,10 +1,11 @@
 //! Drains of real nodes under real traffic. `make test-nodes` runs them.
 
+mod any_mover;
 mod in_cluster;
 mod lossless;
 mod stateful;
 
-use sluice_tests::nodes::RealNodes;
+use sluice_tests::nodes::{App, Client, RealNodes};
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
 /// The one cluster, cleaned up and for this test alone.
@@ -19,8 +20,8 @@ async fn nodes() -> MappedMutexGuard<'static, RealNodes> {
 }
 
 /// Runs `drain` on `n1` under traffic, and requires that old and new pods together answered every request.
-async fn assert_lossless(app: &sluice_tests::nodes::App, drain: impl Future<Output = ()>) {
-    let traffic = app.traffic();
+async fn assert_lossless(app: &App, drain: impl Future<Output = ()>) {
+    let traffic = app.traffic(Client::NewConnections);
     drain.await;
     let tally = app.tally_once_moved(traffic).await;
     assert_eq!(tally.lost(), 0, "{tally:?}\n{:#?}", app.ns.writes());

@@ -62,7 +62,7 @@ impl Bucket {
     /// For selectors that require no particular label, such as `!canary`.
     pub(super) const ANY: Self = Self(0);
 
-    fn of(key: &str, value: &str) -> Self {
+    pub(super) fn of(key: &str, value: &str) -> Self {
         Self(foldhash::fast::FixedState::default().hash_one((key, value)))
     }
 }

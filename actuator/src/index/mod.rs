@@ -8,36 +8,62 @@ mod key;
 mod labels;
 mod nodes;
 mod pods;
+mod policies;
+mod related;
 mod relist;
 mod services;
 mod slice;
 mod slices;
+mod store;
 
 pub use change::{Change, Diff};
 pub use key::{Key, Name};
 pub use labels::Labels;
 pub use nodes::Nodes;
 pub use pods::{Pod, Pods};
+pub use related::{Reach, Related, RelatedEvent};
 pub use relist::Relist;
 pub use services::{Service, Services};
 pub use slice::Slice;
 pub use slices::Slices;
+use sluice_proto::planner::v1;
 
-/// Everything that is watched all the time.
+/// Everything that is watched.
 #[derive(Debug, Default)]
 pub struct Index {
     pub pods: Pods,
     pub services: Services,
     pub nodes: Nodes,
     pub slices: Slices,
+    pub related: Related,
 }
 
 impl Index {
-    /// Whether every watch has delivered a whole list. Until then, absence means nothing.
+    /// Whether each watch that always runs has delivered a whole list. Until then, absence means nothing.
     pub fn is_synced(&self) -> bool {
         self.pods.is_synced()
             && self.services.is_synced()
             && self.nodes.is_synced()
             && self.slices.is_synced()
+    }
+
+    /// Whether the write's target is still at the version that the write was planned against.
+    pub fn still_shows_target(&self, write: &v1::TerminationWrite) -> bool {
+        let Some(v1::ObjectRef { kind, namespace, name, .. }) = &write.target else { return false };
+        let is_old = |version: &String| *version == write.resource_version;
+        match kind.as_str() {
+            "Pod" => {
+                self.pods.get(namespace, name).is_some_and(|it| is_old(&it.lifecycle().resource_version))
+            }
+            "Node" => self
+                .nodes
+                .get(name)
+                .and_then(|it| it.lifecycle.as_ref())
+                .is_some_and(|it| is_old(&it.resource_version)),
+            "NodeClaim" => {
+                self.related.node_claims.get("", name).is_some_and(|it| is_old(&it.resource_version))
+            }
+            _ => self.related.budgets.get(namespace, name).is_some_and(|it| is_old(&it.resource_version)),
+        }
     }
 }

@@ -9,7 +9,8 @@ use jiff::Timestamp;
 use prost::Message;
 use sluice_names::{self as names, Selector};
 use sluice_objects as objects;
-use sluice_proto::planner::v1::{self, PodPhase};
+use sluice_plan::shared::{is_finished, takes_traffic};
+use sluice_proto::planner::v1;
 
 use super::{
     Change, Diff, Key, Labels, Name, Relist,
@@ -23,9 +24,9 @@ pub struct Pod {
     pub labels: Labels,
     /// Empty until the pod is scheduled.
     pub node: Name,
-    /// Whether it looks fit for traffic. It only orders work; the planner has the real rule.
+    /// Whether it is fit for new connections in the Services that publish it.
     pub in_service: bool,
-    /// Whether it has an annotation that a drain wrote.
+    /// Whether it has an annotation that a departure wrote.
     pub marked: bool,
     /// When the Ready condition last changed.
     pub ready_transition: Option<Timestamp>,
@@ -40,10 +41,7 @@ impl Pod {
             key: Key { namespace: take(&mut pod.namespace).into(), name: take(&mut pod.name).into() },
             labels: Labels::from(&take(&mut pod.labels)),
             node: take(&mut pod.node_name).into(),
-            in_service: pod.ready
-                && pod.deletion_time.is_none()
-                && !matches!(pod.phase(), PodPhase::Succeeded | PodPhase::Failed)
-                && !pod.annotations.contains_key(names::WITHDRAWN),
+            in_service: takes_traffic(&pod) && !is_finished(&pod),
             marked: names::POD_MARKS.iter().any(|key| pod.annotations.contains_key(*key)),
             ready_transition,
             lifecycle: pod.lifecycle.take().unwrap_or_default().encode_to_vec().into(),
@@ -61,10 +59,13 @@ impl Pod {
         }
     }
 
+    pub fn lifecycle(&self) -> Box<v1::PodLifecycle> {
+        Message::decode(&*self.lifecycle).expect("encoded by Pod::new")
+    }
+
     /// The whole message.
     pub fn message(&self) -> v1::Pod {
-        let lifecycle = Message::decode(&*self.lifecycle).expect("encoded by Pod::new");
-        v1::Pod { labels: self.labels.to_map(), lifecycle: Some(lifecycle), ..self.endpoint_facts() }
+        v1::Pod { labels: self.labels.to_map(), lifecycle: Some(self.lifecycle()), ..self.endpoint_facts() }
     }
 }
 

@@ -50,6 +50,11 @@ impl Lease {
         &self.identity
     }
 
+    /// When another's hold ends unless it is renewed.
+    pub(super) fn anothers_until(&self) -> Option<Instant> {
+        self.seen.as_ref().map(|seen| seen.expires)
+    }
+
     /// Takes the Lease if it is free or has expired.
     pub(super) async fn acquire(&mut self) -> Result<Claim> {
         let current = self.api.get_opt(&self.name).await?;

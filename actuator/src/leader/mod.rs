@@ -54,6 +54,13 @@ pub(crate) struct Args {
     lease_identity: Option<String>,
 }
 
+impl Args {
+    /// Sluice's own namespace, which has the Lease.
+    pub(crate) fn namespace(&self, client: &Client) -> String {
+        self.lease_namespace.as_deref().unwrap_or(client.default_namespace()).into()
+    }
+}
+
 /// Whether this actuator may write.
 #[derive(Debug, Clone)]
 pub(crate) struct Leadership(Option<watch::Receiver<Instant>>);
@@ -78,26 +85,34 @@ pub(crate) struct Election {
     duration: Duration,
     /// When the right to write ends.
     until: watch::Sender<Instant>,
+    /// When the last hold on the Lease that this actuator knows of ends, whether its own or another's.
+    anyone_until: watch::Sender<Instant>,
     leading: IntGauge,
 }
 
 impl Election {
     pub(crate) fn new(client: &Client, args: &Args) -> Self {
-        let namespace = args.lease_namespace.as_deref().unwrap_or(client.default_namespace());
+        let namespace = args.namespace(client);
         // The suffix keeps two processes from ever taking each other's Lease for their own.
         let identity =
             format!("{}_{:08x}", args.lease_identity.clone().unwrap_or_else(hostname), fastrand::u32(..));
-        let lease = Lease::new(client, namespace, &args.lease_name, identity, args.lease_duration);
+        let lease = Lease::new(client, &namespace, &args.lease_name, identity, args.lease_duration);
         Self {
             lease: args.leader_elect.then_some(lease),
             duration: args.lease_duration,
             until: watch::Sender::new(Instant::now()),
+            anyone_until: watch::Sender::new(Instant::now()),
             leading: metrics::gauge("sluice_leader", "1 while this actuator may write."),
         }
     }
 
     pub(crate) fn leadership(&self) -> Leadership {
         Leadership(self.lease.as_ref().map(|_| self.until.subscribe()))
+    }
+
+    /// Held while any replica leads, and through a handover.
+    pub(crate) fn anyones_leadership(&self) -> Leadership {
+        Leadership(self.lease.as_ref().map(|_| self.anyone_until.subscribe()))
     }
 
     /// Calls `stand_by` now and then until elected, runs `work` to its end, and hands the Lease on.
@@ -135,6 +150,9 @@ impl Election {
             let asked = Instant::now();
             let claim = flatten(timeout(self.duration / 3, lease.acquire()).await);
             stand_by();
+            if let Some(until) = lease.anothers_until() {
+                self.someone_leads_until(until);
+            }
             match &claim {
                 Ok(Claim::Held) => {
                     self.write_until(asked + self.term());
@@ -189,7 +207,12 @@ impl Election {
 
     fn write_until(&self, until: Instant) {
         self.until.send_replace(until);
+        self.someone_leads_until(until);
         self.leading.set((Instant::now() < until).into());
+    }
+
+    fn someone_leads_until(&self, until: Instant) {
+        self.anyone_until.send_modify(|known| *known = until.max(*known));
     }
 }
 

@@ -49,18 +49,33 @@ impl Method for v1::PlanSlicesRequest {
     }
 }
 
-impl Method for v1::PlanTerminationRequest {
-    const NAME: &str = "PlanTermination";
-    const PATH: &str = "/sluice.planner.v1.PlannerService/PlanTermination";
-    type Response = v1::PlanTerminationResponse;
-    type Plan = v1::TerminationPlan;
+impl Method for v1::PlanDrainsRequest {
+    const NAME: &str = "PlanDrains";
+    const PATH: &str = "/sluice.planner.v1.PlannerService/PlanDrains";
+    type Response = v1::PlanDrainsResponse;
+    type Plan = v1::DrainPlan;
 
     fn plan_of(response: Self::Response) -> Option<Self::Plan> {
         response.plan
     }
 
     fn plan_in_process(&self) -> Result<Self::Plan, InvalidRequest> {
-        sluice_plan::plan_termination(self)
+        sluice_plan::plan_drains(self)
+    }
+}
+
+impl Method for v1::PlanDeparturesRequest {
+    const NAME: &str = "PlanDepartures";
+    const PATH: &str = "/sluice.planner.v1.PlannerService/PlanDepartures";
+    type Response = v1::PlanDeparturesResponse;
+    type Plan = v1::DeparturePlan;
+
+    fn plan_of(response: Self::Response) -> Option<Self::Plan> {
+        response.plan
+    }
+
+    fn plan_in_process(&self) -> Result<Self::Plan, InvalidRequest> {
+        sluice_plan::plan_departures(self)
     }
 }
 

@@ -12,12 +12,13 @@ mod metrics;
 mod replicas;
 mod target;
 
-use std::{error::Error, sync::Arc, time::Duration};
+use std::{error::Error, future::ready, sync::Arc, time::Duration};
 
 pub(crate) use args::Args;
 use bytes::Bytes;
 pub(crate) use connect::SetupError;
 pub use error::PlannerError;
+use futures::{StreamExt, stream::FuturesUnordered};
 use sluice_proto::planner::v1;
 use tokio::time::{Instant, timeout};
 use tonic::{Code, Status};
@@ -67,11 +68,29 @@ impl Planner {
         self.plan(request).await
     }
 
-    pub(crate) async fn plan_termination(
+    pub(crate) async fn plan_drains(
         &self,
-        request: v1::PlanTerminationRequest,
-    ) -> Result<v1::TerminationPlan, PlannerError> {
+        request: v1::PlanDrainsRequest,
+    ) -> Result<v1::DrainPlan, PlannerError> {
         self.plan(request).await
+    }
+
+    pub(crate) async fn plan_departures(
+        &self,
+        request: v1::PlanDeparturesRequest,
+    ) -> Result<v1::DeparturePlan, PlannerError> {
+        self.plan(request).await
+    }
+
+    /// Whether plans can be had, found out without asking for one.
+    pub(crate) async fn can_plan(&self) -> bool {
+        if self.fallback {
+            return true;
+        }
+        let replicas = self.replicas.all();
+        let mut checks: FuturesUnordered<_> =
+            replicas.iter().map(|it| call::is_alive(it, PROBE_TIMEOUT)).collect();
+        (&mut checks).any(ready).await
     }
 
     async fn plan<M: Method>(&self, request: M) -> Result<M::Plan, PlannerError> {

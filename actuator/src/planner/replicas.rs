@@ -70,6 +70,10 @@ impl Replicas {
         lock(&self.pool).replicas.len()
     }
 
+    pub(super) fn all(&self) -> Vec<Arc<Replica>> {
+        self.pool().replicas.clone()
+    }
+
     /// Whether calling is hopeless just now. One failure may be no more than a connection that closed.
     pub(super) fn are_down(&self) -> bool {
         lock(&self.pool).replicas.iter().all(|replica| replica.recent_failures() >= 2)
@@ -78,11 +82,7 @@ impl Replicas {
     /// The healthiest replica, then one that this call has not `tried`, then the least busy, then the one that
     /// has waited longest.
     pub(super) fn pick(&self, tried: &[Authority]) -> Option<Arc<Replica>> {
-        let Pool { dialer, replicas } = &mut *lock(&self.pool);
-        if dialer.has_reloaded() {
-            // A connection keeps the certificate that it was opened with.
-            *replicas = replicas.iter().map(|old| Replica::new(dialer, old.authority.clone())).collect();
-        }
+        let replicas = &mut self.pool().replicas;
         // Each call in flight holds a reference.
         let load = |at: &usize| {
             let replica = &replicas[*at];
@@ -91,6 +91,16 @@ impl Replicas {
         let best = (0..replicas.len()).min_by_key(load)?;
         replicas[best..].rotate_left(1);
         replicas.last().cloned()
+    }
+
+    /// Dials anew if the TLS files have changed, since a connection keeps the certificate that it was opened with.
+    fn pool(&self) -> MutexGuard<'_, Pool> {
+        let mut pool = lock(&self.pool);
+        let Pool { dialer, replicas } = &mut *pool;
+        if dialer.has_reloaded() {
+            *replicas = replicas.iter().map(|old| Replica::new(dialer, old.authority.clone())).collect();
+        }
+        pool
     }
 }
 

@@ -122,11 +122,15 @@ impl Publisher {
         };
         let outcome = result.unwrap_or_else(|error| self.failed(snapshot.as_ref(), error));
 
-        let State { index, slices, .. } = &mut *self.state.lock();
+        let state = &mut *self.state.lock();
+        let State { index, slices, departures, .. } = state;
         if outcome == Outcome::Applied {
             self.metrics.synced(&key, snapshot.as_ref(), index, slices.settings());
         }
         slices.finish(index, &key, snapshot, outcome, Instant::now());
+        // Our own writes reach the index without a watch event.
+        departures.slices_changed(Some(&key.namespace));
+        self.state.wake_drains_if_due(state);
     }
 
     async fn snapshot(&self, key: &Key) -> Result<Option<(Snapshot, v1::PlanSlicesRequest)>, SyncError> {

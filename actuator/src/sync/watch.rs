@@ -6,9 +6,9 @@ use tokio::{sync::watch::Receiver, time::timeout};
 use tracing::debug;
 
 use crate::{
+    index::RelatedEvent,
     outside::Outside,
     state::{Event, Shared},
-    termination::RelatedEvent,
 };
 
 /// Drains come in runs, so their watches outlast each one.
@@ -19,10 +19,10 @@ pub(super) async fn while_wanted(outside: &dyn Outside, state: &Shared, mut want
         debug!("starting the watches for drains");
         let idle = async { while timeout(LINGER, wanted.changed()).await.is_ok() || *wanted.borrow() {} };
         tokio::select! {
-                    biased;
-        () = outside.watch_related(state) => {}
-                    () = idle => {}
-                }
+            biased;
+            () = outside.watch_related(state) => {}
+            () = idle => {}
+        }
         state.apply(Event::Related(RelatedEvent::Stopped));
     }
 }

@@ -1,6 +1,7 @@
 //! The API server, as the user's kubeconfig names it.
 
 mod events;
+mod manifests;
 mod nodes;
 mod snapshot;
 mod takeover;

@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use sluice_names as names;
 use sluice_objects::Node;
+use sluice_plan::shared;
 use sluice_proto::planner::v1;
 
 use super::Cluster;
@@ -34,14 +35,13 @@ impl Standing {
 
     /// As [`Self::of`], where a plan made here may show that the conditions do not tell all.
     pub(crate) fn checked_against(node: &Node, plan: Option<&v1::NodeProgress>) -> Self {
-        let annotations = &node.metadata.annotations.kept;
-        let asked = annotations.get(names::DRAIN).is_some_and(|value| value.eq_ignore_ascii_case("true"));
-        match (asked || is_terminating(node), annotations.get(names::DRAIN_STATE)) {
+        let lifecycle = lifecycle(node);
+        match (shared::is_asked_to_drain(&lifecycle), lifecycle.annotations.get(names::DRAIN_STATE)) {
             (false, None) => Self::NotDraining,
             (false, Some(_)) => Self::Cancelling,
             (true, None) => Self::Requested,
             (true, Some(state)) if is_queued(state) => Self::Queued,
-            (true, Some(_)) if is_drained(node, plan) => Self::Drained,
+            (true, Some(_)) if is_drained(&lifecycle, plan) => Self::Drained,
             (true, Some(_)) => Self::Draining,
         }
     }
@@ -51,8 +51,11 @@ fn is_queued(state: &str) -> bool {
     serde_json::from_str::<Value>(state).is_ok_and(|state| state.get("queued").is_some())
 }
 
-fn is_drained(node: &Node, plan: Option<&v1::NodeProgress>) -> bool {
-    let lifecycle = v1::Node::from(node.clone()).lifecycle.unwrap_or_default();
+fn lifecycle(node: &Node) -> Box<v1::NodeLifecycle> {
+    v1::Node::from(node.clone()).lifecycle.unwrap_or_default()
+}
+
+fn is_drained(lifecycle: &v1::NodeLifecycle, plan: Option<&v1::NodeProgress>) -> bool {
     let condition = |name| lifecycle.conditions.iter().find(|condition| condition.r#type == name);
     // The condition may be old: a node that was opened again can have gained pods since.
     let empty = condition(names::DRAINED).is_some_and(|it| it.status == "True")
@@ -68,8 +71,7 @@ fn is_drained(node: &Node, plan: Option<&v1::NodeProgress>) -> bool {
 
 /// Whether the Node is being deleted and waits for Sluice.
 pub(crate) fn is_terminating(node: &Node) -> bool {
-    node.metadata.deletion_timestamp.is_some()
-        && node.metadata.finalizers.iter().any(|it| it == names::FINALIZER)
+    shared::is_terminating(&lifecycle(node))
 }
 
 impl Cluster {

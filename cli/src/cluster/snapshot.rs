@@ -6,8 +6,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use kube::api::ListParams;
 use sluice_files::{Kind, Objects};
 use sluice_objects::{
-    Deployment, EndpointSlice, NetworkPolicy, Node, PersistentVolumeClaim, Pod, PodDisruptionBudget,
-    ReplicaSet, Service, StatefulSet, VolumeAttachment,
+    Deployment, EndpointSlice, Namespace, NetworkPolicy, Node, PersistentVolumeClaim, Pod,
+    PodDisruptionBudget, ReplicaSet, Service, StatefulSet, VolumeAttachment,
 };
 
 use super::{Cluster, Standing};
@@ -22,6 +22,8 @@ pub(crate) struct DrainSnapshot {
     pub(crate) objects: Objects,
     /// Whether the actuator seems to run with `--services=all`.
     pub(crate) taken_over: bool,
+    /// Whether its webhooks are registered, as far as the user may see.
+    pub(crate) admission: bool,
 }
 
 impl Cluster {
@@ -56,8 +58,14 @@ impl Cluster {
         self.add::<PersistentVolumeClaim>(&mut objects, &namespaces).await?;
         // A policy in any namespace may select these pods.
         self.add::<NetworkPolicy>(&mut objects, &[""]).await?;
+        // Their labels say which of those policies apply.
+        self.add_if_allowed::<Namespace>(&mut objects).await?;
         self.add::<VolumeAttachment>(&mut objects, &[""]).await?;
-        Ok(DrainSnapshot { objects, taken_over: self.is_taken_over(&namespaces).await? })
+        let admission = match self.admission_configuration().await {
+            Err(Error::Api { code: Some(403), .. }) => false,
+            found => found?.is_some_and(|it| it.namespace_selector().is_some()),
+        };
+        Ok(DrainSnapshot { objects, taken_over: self.is_taken_over(&namespaces).await?, admission })
     }
 
     /// One Service, with its namespace's pods and slices. Nodes are left out if the user may not list them.
@@ -68,13 +76,18 @@ impl Cluster {
         objects.insert(service.ok_or_else(missing)?);
         self.add::<Pod>(&mut objects, &[namespace]).await?;
         self.add::<EndpointSlice>(&mut objects, &[namespace]).await?;
-        match self.add::<Node>(&mut objects, &[""]).await {
-            Ok(()) | Err(Error::Api { code: Some(403), .. }) => Ok(objects),
-            Err(error) => Err(error),
+        self.add_if_allowed::<Node>(&mut objects).await?;
+        Ok(objects)
+    }
+
+    async fn add_if_allowed<T: Kind<Objects>>(&self, objects: &mut Objects) -> Result<(), Error> {
+        match self.add::<T>(objects, &[""]).await {
+            Err(Error::Api { code: Some(403), .. }) => Ok(()),
+            other => other,
         }
     }
 
-    async fn add<T: Kind>(&self, objects: &mut Objects, namespaces: &[&str]) -> Result<(), Error> {
+    async fn add<T: Kind<Objects>>(&self, objects: &mut Objects, namespaces: &[&str]) -> Result<(), Error> {
         let lists =
             stream::iter(namespaces).map(|namespace| self.list::<T>(namespace, ListParams::default()));
         let found = lists.buffer_unordered(CONCURRENCY).try_concat().await?;

@@ -53,6 +53,7 @@ impl DrainFlags {
             termination_grace_period: self.termination_grace_period.map(Into::into),
             stuck_pod_margin: self.stuck_pod_margin.map(Into::into),
             replacement_timeout: self.replacement_timeout.map(Into::into),
+            admission: snapshot.admission,
             forecast,
             ..Default::default()
         };

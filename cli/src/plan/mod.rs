@@ -1,7 +1,6 @@
 //! `kubectl sluice plan`: reads files, builds a snapshot of each Service, and of any drains, plans
 //! them, and shows the changes.
 
-mod files;
 mod payload;
 mod planner;
 
@@ -16,6 +15,7 @@ use sluice_proto::planner::v1;
 use crate::{
     Error,
     cluster::{DrainSnapshot, Standing},
+    files,
     flags::{DrainFlags, SliceFlags},
     kubectl::Common,
     output::{self, count},
@@ -64,8 +64,11 @@ struct Answer {
 
 pub(crate) async fn run(args: &Args, common: &Common) -> Result<(), Error> {
     let namespace = common.namespace.as_deref().unwrap_or("default");
-    let input =
-        DrainSnapshot { objects: files::read(&args.files, args.recursive, namespace)?, taken_over: false };
+    let input = DrainSnapshot {
+        objects: files::read(&args.files, args.recursive, namespace)?,
+        taken_over: false,
+        admission: false,
+    };
     let has_drain = input.objects.nodes.values().any(|node| Standing::of(node) != Standing::NotDraining);
     // This comes before the choice of Services, since a drain answers to all of them.
     let drains =

@@ -1,4 +1,5 @@
-{{/* A component's Deployment and budget. Takes `root`, `name`, `ports` and default `flags`. */}}
+{{/* A component's Deployment and budget. Takes `root`, `name`, `ports` and default `flags`, and may take
+`fewestReplicas` and `stopDelay`. */}}
 {{- define "sluice.workload" -}}
 {{- $values := .root.Values -}}
 {{- $own := get $values .name -}}
@@ -9,7 +10,8 @@ metadata:
   {{- include "sluice.metadata" .root | nindent 2 }}
 spec:
   {{- if not ($own.autoscaling).enabled }}
-  replicas: {{ $own.replicas }}
+  {{- /* Zero stays zero, since that is how the actuator is stopped. */}}
+  replicas: {{ if $own.replicas }}{{ max $own.replicas (.fewestReplicas | default 1) }}{{ else }}0{{ end }}
   {{- end }}
   strategy:
     rollingUpdate:
@@ -55,6 +57,11 @@ spec:
             {{- toYaml . | nindent 12 }}
             {{- end }}
           ports: {{ toJson .ports }}
+          {{- with .stopDelay }}
+          lifecycle:
+            preStop:
+              sleep: {seconds: {{ . }}}
+          {{- end }}
           resources: {{ toJson $own.resources }}
           readinessProbe:
             httpGet: {path: /readyz, port: admin}

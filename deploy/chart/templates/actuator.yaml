@@ -13,4 +13,12 @@
 {{- $_ := merge $flags (dict "planner-cert" "/tls/tls.crt" "planner-key" "/tls/tls.key" "planner-ca" "/tls/ca.crt") }}
 {{- end }}
 {{- $ports := list (dict "name" "admin" "containerPort" 9091) }}
-{{ include "sluice.workload" (dict "root" . "name" "actuator" "flags" $flags "ports" $ports) }}
+{{- $workload := dict "root" . "name" "actuator" "flags" $flags "ports" $ports }}
+{{- if (.Values.admission).enabled }}
+{{- $port := int (.Values.admission.port | default 10250) }}
+{{- $_ := merge $flags (dict "webhook-listen" (print .Values.listenAddress ":" $port) "planner-fallback" true) }}
+{{- $_ := set $workload "ports" (prepend $ports (dict "name" "webhook" "containerPort" $port)) }}
+{{- /* A review that reached a replica which has stopped would let its eviction through. */}}
+{{- $_ := merge $workload (dict "fewestReplicas" 2 "stopDelay" 5) }}
+{{- end }}
+{{ include "sluice.workload" $workload }}

@@ -17,6 +17,12 @@ metadata:
   annotations: {{ toJson $hook }}
 rules:
   {{- include "sluice.rules" . | nindent 2 }}
+  {{- if (.Values.admission).enabled }}
+  # To give back the room that a pod had reserved.
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets/status]
+    verbs: [patch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -1,73 +1,109 @@
-//! The bag of objects, and which kinds go into it.
+//! The bags of objects, and which kinds go into each.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 
 use super::{defaults, document::Mapping, text};
-use sluice_objects::{self as objects, Object};
+use sluice_objects::{self as objects, Object, declared};
 
 /// The objects of one kind, by namespace and name. A cluster-scoped object has the empty namespace.
 pub type ByName<T> = BTreeMap<(String, String), T>;
 
-/// Declares [`Objects`] with one field for each kind, and the code that files an object under its kind.
-macro_rules! kinds {
-    ($($field:ident: $kind:ident, $scope:ident;)*) => {
-        /// Every object that was read, of the kinds that some rule needs.
+/// Declares a bag with one field for each kind, and the code that files an object under its kind.
+macro_rules! bag {
+    ($(#[$doc:meta])* $bag:ident { $($field:ident: $kind:ty, $scope:ident;)* }) => {
+        $(#[$doc])*
         #[derive(Debug, Default)]
-        pub struct Objects {
-            $(pub $field: ByName<objects::$kind>,)*
+        pub struct $bag {
+            $(pub $field: ByName<$kind>,)*
             /// How many objects of each other kind were passed over.
             pub ignored: BTreeMap<String, usize>,
             /// The file that each object of the kinds above came from, by kind, namespace and name.
             files: BTreeMap<(&'static str, String, String), Arc<str>>,
         }
 
-        impl Objects {
+        impl $bag {
             /// Adds an object that was decoded elsewhere, such as an item of a list from the API server.
-            pub fn insert<T: Kind>(&mut self, object: T) {
+            pub fn insert<T: Kind<Self>>(&mut self, object: T) {
                 let metadata = object.metadata();
                 T::field(self).insert((metadata.namespace.clone(), metadata.name.clone()), object);
             }
 
-            /// Returns false for a kind that no rule reads.
-            fn add_known(&mut self, object: &Mapping, file: &Arc<str>, namespace: &str) -> Result<bool, String> {
-                $(if is::<objects::$kind>(object)? {
-                    let key = add(&mut self.$field, object, Scope::$scope.namespace(namespace))?;
-                    self.files.insert((objects::$kind::KIND, key.0, key.1), file.clone());
-                    return Ok(true);
-                })*
-                Ok(false)
+            /// The file that an object was read from.
+            pub fn file_of<T: Kind<Self>>(&self, namespace: &str, name: &str) -> Option<&str> {
+                self.files.get(&(T::KIND, namespace.into(), name.into())).map(|file| &**file)
             }
         }
 
-        $(impl Kind for objects::$kind {
-            fn field(objects: &mut Objects) -> &mut ByName<Self> {
-                &mut objects.$field
+        impl Bag for $bag {
+            fn add(&mut self, Unread(object): Unread, file: &Arc<str>, namespace: &str) -> Result<(), String> {
+                check_kind(object)?;
+                $(if is::<$kind>(object)? {
+                    let key = add(&mut self.$field, object, Scope::$scope.namespace(namespace))?;
+                    self.files.insert((<$kind>::KIND, key.0, key.1), file.clone());
+                    return Ok(());
+                })*
+                *self.ignored.entry(qualified_kind(object)).or_default() += 1;
+                Ok(())
+            }
+        }
+
+        $(impl Kind<$bag> for $kind {
+            fn field(bag: &mut $bag) -> &mut ByName<Self> {
+                &mut bag.$field
             }
         })*
     };
 }
 
-kinds! {
-    services: Service, Namespaced;
-    pods: Pod, Namespaced;
-    nodes: Node, Cluster;
-    slices: EndpointSlice, Namespaced;
-    budgets: PodDisruptionBudget, Namespaced;
-    deployments: Deployment, Namespaced;
-    replica_sets: ReplicaSet, Namespaced;
-    stateful_sets: StatefulSet, Namespaced;
-    network_policies: NetworkPolicy, Namespaced;
-    volume_claims: PersistentVolumeClaim, Namespaced;
-    volume_attachments: VolumeAttachment, Cluster;
-    node_claims: NodeClaim, Cluster;
+bag! {
+    /// Every object that was read, of the kinds that a plan needs.
+    Objects {
+        services: objects::Service, Namespaced;
+        pods: objects::Pod, Namespaced;
+        nodes: objects::Node, Cluster;
+        namespaces: objects::Namespace, Cluster;
+        slices: objects::EndpointSlice, Namespaced;
+        budgets: objects::PodDisruptionBudget, Namespaced;
+        deployments: objects::Deployment, Namespaced;
+        replica_sets: objects::ReplicaSet, Namespaced;
+        stateful_sets: objects::StatefulSet, Namespaced;
+        network_policies: objects::NetworkPolicy, Namespaced;
+        volume_claims: objects::PersistentVolumeClaim, Namespaced;
+        volume_attachments: objects::VolumeAttachment, Cluster;
+        node_claims: objects::NodeClaim, Cluster;
+    }
 }
 
-/// A kind that [`Objects`] holds.
-pub trait Kind: Object {
+bag! {
+    /// Every object that was read, of the kinds that `kubectl sluice check` needs.
+    Manifests {
+        services: declared::Service, Namespaced;
+        pods: declared::Pod, Namespaced;
+        namespaces: objects::Namespace, Cluster;
+        budgets: declared::PodDisruptionBudget, Namespaced;
+        deployments: declared::Deployment, Namespaced;
+        stateful_sets: declared::StatefulSet, Namespaced;
+        daemon_sets: declared::DaemonSet, Namespaced;
+        volume_claims: objects::PersistentVolumeClaim, Namespaced;
+        webhook_configurations: declared::ValidatingWebhookConfiguration, Cluster;
+    }
+}
+
+/// What a file's objects can be read into.
+pub trait Bag: Default {
+    /// Files one object under its kind, or counts it as passed over.
+    fn add(&mut self, object: Unread, file: &Arc<str>, namespace: &str) -> Result<(), String>;
+}
+
+/// One object of a file, of which only the kind has been read.
+pub struct Unread<'a>(pub(super) &'a Mapping);
+
+/// A kind that the bag `B` holds.
+pub trait Kind<B>: Object {
     /// Where its objects go.
-    fn field(objects: &mut Objects) -> &mut ByName<Self>;
+    fn field(bag: &mut B) -> &mut ByName<Self>;
 }
 
 enum Scope {
@@ -81,31 +117,24 @@ impl Scope {
     }
 }
 
-impl Objects {
-    /// The file that an object was read from.
-    pub fn file_of<T: Kind>(&self, namespace: &str, name: &str) -> Option<&str> {
-        self.files.get(&(T::KIND, namespace.into(), name.into())).map(|file| &**file)
+fn check_kind(object: &Mapping) -> Result<(), String> {
+    if object.kind.is_empty() {
+        return Err("`kind` is missing".into());
     }
+    if !object.kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
+        return Err(format!("kind: {:?} is not the name of a kind", object.kind));
+    }
+    if object.kind == "Status" {
+        let message = &object.fields()?["message"];
+        return Err(format!("an error from the API server, in place of objects: {message}"));
+    }
+    Ok(())
+}
 
-    pub(super) fn add(&mut self, object: &Mapping, file: &Arc<str>, namespace: &str) -> Result<(), String> {
-        if object.kind.is_empty() {
-            return Err("`kind` is missing".into());
-        }
-        if !object.kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
-            return Err(format!("kind: {:?} is not the name of a kind", object.kind));
-        }
-        if object.kind == "Status" {
-            let message = &object.fields()?["message"];
-            return Err(format!("an error from the API server, in place of objects: {message}"));
-        }
-        if !self.add_known(object, file, namespace)? {
-            let kind = match object.api_version.rsplit_once('/') {
-                Some((group, _)) => format!("{}.{group}", object.kind),
-                None => object.kind.clone(),
-            };
-            *self.ignored.entry(kind).or_default() += 1;
-        }
-        Ok(())
+fn qualified_kind(object: &Mapping) -> String {
+    match object.api_version.rsplit_once('/') {
+        Some((group, _)) => format!("{}.{group}", object.kind),
+        None => object.kind.clone(),
     }
 }
 
@@ -157,12 +186,15 @@ fn decode<T: Object>(fields: Value) -> Result<T, String> {
         let cause = error.inner().to_string();
         let hint = match () {
             () if cause.ends_with("expected a string") => " (put it in quotes)",
-            () if cause.starts_with("invalid type: string") && cause.contains("expected i") => {
+            () if cause.contains("invalid type: string") && cause.contains("expected i") => {
                 " (without quotes)"
             }
             () => "",
         };
         let cause = cause.replace("i32", "a whole number").replace("i64", "a whole number");
-        format!("{}: {cause}{hint}", error.path())
+        match error.path().iter().next() {
+            Some(_) => format!("{}: {cause}{hint}", error.path()),
+            None => cause + hint,
+        }
     })
 }

@@ -1,7 +1,7 @@
 //! Reads Kubernetes objects as people have them: dumps, API responses and hand-written manifests.
 //!
 //! A file is decoded to text, parsed into documents, and unwrapped into objects, which get the API
-//! server's defaults and go into one bag, [`Objects`].
+//! server's defaults and go into a bag: [`Objects`] for a plan, or [`Manifests`] for a check.
 //!
 //! An object that cannot be read is an error and not a note: a plan made without it could remove an
 //! endpoint that should stay.
@@ -19,32 +19,37 @@ mod tree;
 use std::sync::Arc;
 
 pub use answer::{add_service_plan, termination_answer};
-pub use bag::{ByName, Kind, Objects};
+pub use bag::{Bag, ByName, Kind, Manifests, Objects, Unread};
 pub use defaults::is_placeholder;
 use document::{Document, Mapping};
 pub use error::InputError;
 
+/// Adds the objects in one file. `file` names it in messages, and `namespace` is for objects that
+/// name none. An object replaces an earlier one of the same name, as `kubectl apply` would.
+pub fn read(bag: &mut impl Bag, file: &str, content: &[u8], namespace: &str) -> Result<(), InputError> {
+    let in_file = |cause| InputError::new(file, "", cause);
+    let documents = document::parse(&text::decode(content).map_err(in_file)?).map_err(in_file)?;
+    let mut reader = Reader { bag, file: file.into(), namespace };
+    for (number, document) in (1..).zip(documents) {
+        reader.document(document, &format!("document {number}"), None)?;
+    }
+    Ok(())
+}
+
 impl Objects {
-    /// Adds the objects in one file. `file` names it in messages, and `namespace` is for objects that
-    /// name none. An object replaces an earlier one of the same name, as `kubectl apply` would.
+    /// See [`read`].
     pub fn read(&mut self, file: &str, content: &[u8], namespace: &str) -> Result<(), InputError> {
-        let in_file = |cause| InputError::new(file, "", cause);
-        let documents = document::parse(&text::decode(content).map_err(in_file)?).map_err(in_file)?;
-        let mut reader = Reader { objects: self, file: file.into(), namespace };
-        for (number, document) in (1..).zip(documents) {
-            reader.document(document, &format!("document {number}"), None)?;
-        }
-        Ok(())
+        read(self, file, content, namespace)
     }
 }
 
-struct Reader<'a> {
-    objects: &'a mut Objects,
+struct Reader<'a, B> {
+    bag: &'a mut B,
     file: Arc<str>,
     namespace: &'a str,
 }
 
-impl Reader<'_> {
+impl<B: Bag> Reader<'_, B> {
     /// `place` says where the document is in the file, and `list` is the list that holds it.
     fn document(
         &mut self,
@@ -75,7 +80,7 @@ impl Reader<'_> {
     }
 
     fn object(&mut self, object: &Mapping, place: &str) -> Result<(), InputError> {
-        self.objects.add(object, &self.file, self.namespace).map_err(|cause| match object.title() {
+        self.bag.add(Unread(object), &self.file, self.namespace).map_err(|cause| match object.title() {
             Some(title) => self.error(&format!("{title} ({place})"), cause),
             None => self.error(place, cause),
         })

@@ -22,6 +22,7 @@ impl Objects {
         v1::PlanTerminationRequest {
             now: Some(sluice_objects::time::to_message(now)),
             policy: Some(policy),
+            namespaces: all(&self.namespaces),
             nodes: all(&self.nodes),
             pods: all(&self.pods),
             services: all(&self.services),

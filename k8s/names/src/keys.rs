@@ -73,8 +73,12 @@ pub const KARPENTER_DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub const REPLACE_FIRST: &str = "sluice.dev/replace-first";
 /// Pod annotation, written by Sluice: the labels removed to withdraw it, as a JSON object.
 pub const REMOVED_LABELS: &str = "sluice.dev/removed-labels";
+/// Pod label: Sluice's own pods have the value "sluice".
+pub const APP_NAME: &str = "app.kubernetes.io/name";
 /// Pod label, written by Sluice: the Unix time, in seconds, until which admission keeps the pod unready.
 pub const HELD_UNREADY: &str = "sluice.dev/held-unready";
+/// The name of admission's two webhook configurations, its Secret and its Service.
+pub const WEBHOOKS: &str = "sluice-admission";
 /// Namespace and Pod label: with the value [`DISABLED`], admission leaves it alone.
 pub const ADMISSION: &str = "sluice.dev/admission";
 /// The value of [`ADMISSION`] that opts out.

@@ -5,9 +5,13 @@
 pub use crate::{
     departure::{
         Answer, Begun, Eviction, HOLD_SECONDS, Marks, OVERDUE, PACE, Pin, Refuser, Release, Requester,
-        Requests, Review, Ruling, TEMPLATE_HASH, is_closed, review, takes_out_of_service,
+        Requests, Review, Ruling, TEMPLATE_HASH, is_closed, lasting_obstacle, max_surge, opts_out, review,
+        sleep_seconds, takes_out_of_service, withdraw_delay,
     },
-    drain::{has_finalizer, is_asked_to_drain, is_terminating},
+    drain::{Place, has_finalizer, is_asked_to_drain, is_terminating},
     membership::{is_finished, is_ready_endpoint, takes_traffic},
-    view::policy::NEVER,
+    view::{
+        claims::{claim_names, has_single_writer},
+        policy::NEVER,
+    },
 };

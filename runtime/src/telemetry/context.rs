@@ -7,8 +7,9 @@ use std::{
 
 use http::HeaderMap;
 use opentelemetry::{
+    Context,
     propagation::{Extractor, Injector, TextMapPropagator},
-    trace::Tracer,
+    trace::{SpanContext, SpanId, TraceContextExt, TraceFlags, TraceState, Tracer},
 };
 use opentelemetry_sdk::{propagation::TraceContextPropagator, trace::SdkTracer};
 use tonic::metadata::{MetadataKey, MetadataMap};
@@ -39,6 +40,18 @@ pub fn continue_trace(span: &Span, headers: &HeaderMap) {
     if TRACER.get().is_some() {
         // This fails only for a span that is not traced.
         let _ = span.set_parent(TraceContextPropagator::new().extract(&Incoming(headers)));
+    }
+}
+
+/// Puts `span`, which must not have been entered yet, into the trace whose ID is an object's UID. Every replica
+/// can do so without having heard from the others.
+pub fn join_trace_of(span: &Span, uid: &str) {
+    if TRACER.get().is_some()
+        && let Ok(trace) = u128::from_str_radix(&uid.replace('-', ""), 16)
+    {
+        let root = SpanId::from(trace as u64);
+        let parent = SpanContext::new(trace.into(), root, TraceFlags::SAMPLED, true, TraceState::NONE);
+        let _ = span.set_parent(Context::new().with_remote_span_context(parent));
     }
 }
 

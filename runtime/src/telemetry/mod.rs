@@ -7,7 +7,7 @@ mod log;
 
 use std::backtrace::{Backtrace, BacktraceStatus};
 
-pub use context::{continue_trace, inject, record_wait};
+pub use context::{continue_trace, inject, join_trace_of, record_wait};
 pub use error::Error;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;

@@ -1,6 +1,7 @@
 //! Runs the real binaries at sizes that no API server here could hold.
 
 mod pods;
+pub(crate) mod reviews;
 mod source;
 
 use std::{ops::Range, time::Instant};

@@ -49,11 +49,15 @@ impl Pods {
         envelope(&[metadata].into_iter().chain(items).collect::<Vec<_>>().concat())
     }
 
-    /// One frame of a watch.
     pub(super) fn unready_event(&self, pod: usize) -> Vec<u8> {
-        let object = field(1, &envelope(&self.stamp(&self.unready, pod)));
-        let event = [field(1, b"MODIFIED"), field(2, &object)].concat();
-        [&(event.len() as u32).to_be_bytes()[..], &event].concat()
+        event(&self.stamp(&self.unready, pod))
+    }
+
+    pub(super) fn annotated_event(&self, pod: usize, version: u64, key: &str, value: &str) -> Vec<u8> {
+        let annotation = [field(1, key.as_bytes()), field(2, value.as_bytes())].concat();
+        // Protobuf merges a second `metadata` into the first.
+        let metadata = [field(6, version.to_string().as_bytes()), field(12, &annotation)].concat();
+        event(&[self.stamp(&self.ready, pod), field(1, &metadata)].concat())
     }
 
     fn stamp(&self, stamp: &Stamp, pod: usize) -> Vec<u8> {
@@ -68,6 +72,12 @@ impl Pods {
 /// A pod's UID, then its particulars.
 fn fields(workload: Workload, pod: usize) -> Vec<String> {
     [format!("{pod:036}")].into_iter().chain(workload.particulars(pod)).collect()
+}
+
+/// One frame of a watch.
+fn event(pod: &[u8]) -> Vec<u8> {
+    let event = [field(1, b"MODIFIED"), field(2, &field(1, &envelope(pod)))].concat();
+    [&(event.len() as u32).to_be_bytes()[..], &event].concat()
 }
 
 fn field(number: u8, content: &[u8]) -> Vec<u8> {

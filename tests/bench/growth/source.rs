@@ -1,4 +1,4 @@
-//! A synthetic API server: it lists a workload, takes slice writes, and sends watch events.
+//! A synthetic API server: it lists a workload, takes writes, and sends watch events.
 
 use std::{
     collections::HashMap,
@@ -9,7 +9,7 @@ use std::{
 };
 
 use futures::channel::mpsc;
-use http::{Method, Request, Response};
+use http::{Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Either, Full, StreamBody};
 use hyper::{
     body::{Bytes, Frame, Incoming},
@@ -17,7 +17,9 @@ use hyper::{
     service::service_fn,
 };
 use hyper_util::rt::TokioIo;
+use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use serde_json::{Value, json};
+use sluice_names::REQUESTERS;
 use sluice_tests::{patch, scratch_dir};
 use tokio::{net::TcpListener, sync::watch};
 
@@ -26,6 +28,19 @@ use crate::workload::{NAMESPACE, Workload};
 
 type Chunk = Result<Frame<Bytes>, Infallible>;
 type Body = Either<Full<Bytes>, StreamBody<mpsc::UnboundedReceiver<Chunk>>>;
+
+/// What admission lists besides. The workload has none of these.
+const EMPTY: [&str; 9] = [
+    "endpointslices",
+    "poddisruptionbudgets",
+    "deployments",
+    "replicasets",
+    "statefulsets",
+    "networkpolicies",
+    "namespaces",
+    "persistentvolumeclaims",
+    "volumeattachments",
+];
 
 pub(super) struct Source {
     kubeconfig: PathBuf,
@@ -38,6 +53,8 @@ struct Store {
     lists: HashMap<&'static str, Vec<String>>,
     /// By resource, each with a receiver for the watch to take: no event is lost before it connects.
     watches: HashMap<&'static str, (mpsc::UnboundedSender<Chunk>, Option<mpsc::UnboundedReceiver<Chunk>>)>,
+    /// By resource, the last object created, such as the Secret and the webhook configurations.
+    created: HashMap<String, Bytes>,
     version: u64,
     ready_by_slice: HashMap<String, usize>,
     ready: watch::Sender<usize>,
@@ -77,6 +94,10 @@ impl Source {
         store.send("pods", store.pods.unready_event(pod));
     }
 
+    pub(super) fn webhook_configuration(&self) -> Option<ValidatingWebhookConfiguration> {
+        serde_json::from_slice(lock(&self.store).created.get("validatingwebhookconfigurations")?).ok()
+    }
+
     /// Waits until the slices hold exactly this many ready endpoints.
     pub(super) async fn shows_ready(&self, count: usize) {
         let mut ready = lock(&self.store).ready.subscribe();
@@ -92,7 +113,8 @@ fn lock(store: &Mutex<Store>) -> MutexGuard<'_, Store> {
 async fn answer(store: Arc<Mutex<Store>>, request: Request<Incoming>) -> hyper::Result<Response<Body>> {
     let (head, body) = request.into_parts();
     let body = body.collect().await?.to_bytes();
-    let last = head.uri.path().rsplit('/').next().unwrap_or_default();
+    let mut segments = head.uri.path().rsplit('/');
+    let [last, parent] = [segments.next(), segments.next()].map(Option::unwrap_or_default);
     let parameter = |name| head.uri.query()?.split('&').find_map(|pair| pair.strip_prefix(name));
     let mut store = lock(&store);
     let from = parameter("continue=").map_or(0, |at| at.parse().expect("our token"));
@@ -101,27 +123,44 @@ async fn answer(store: Arc<Mutex<Store>>, request: Request<Incoming>) -> hyper::
             let events = store.watches.get_mut(last).and_then(|(_, events)| events.take());
             return Ok(Response::new(Either::Right(StreamBody::new(events.expect("one watch a resource")))));
         }
-        Method::GET if last == "pods" => {
-            return Ok(Response::new(Either::Left(store.pods.page(from).into())));
-        }
-        Method::GET => store.page(last, from),
+        Method::GET if last == "pods" => return Ok(whole(store.pods.page(from))),
+        Method::GET if store.lists.contains_key(last) => store.page(last, from),
+        Method::GET => return Ok(store.created.get(parent).cloned().map_or_else(|| failure(404), whole)),
+        Method::PATCH if parent == "pods" => store.record_request(last, &body),
         // Sluice's patch of a slice holds all of it but the name and the address type.
         Method::PATCH => store.write_slice(&body, Some(last)),
         Method::POST if last == "endpointslices" => store.write_slice(&body, None),
+        // So every departure stays in its first phase, and is planned again and again.
+        Method::POST if last == "eviction" => return Ok(failure(429)),
+        Method::POST => {
+            store.created.insert(last.into(), body.clone());
+            return Ok(whole(body));
+        }
         _ => panic!("unexpected {} {}", head.method, head.uri),
     };
-    Ok(Response::new(Either::Left(Full::from(text))))
+    Ok(whole(text))
+}
+
+fn whole(body: impl Into<Bytes>) -> Response<Body> {
+    Response::new(Either::Left(Full::new(body.into())))
+}
+
+fn failure(code: u16) -> Response<Body> {
+    let status = StatusCode::from_u16(code).expect("a status");
+    let reason = status.canonical_reason().unwrap_or_default().replace(' ', "");
+    let mut response = whole(json!({"status": "Failure", "code": code, "reason": reason}).to_string());
+    *response.status_mut() = status;
+    response
 }
 
 impl Store {
     fn new(workload: Workload, pods: Pods) -> Self {
         let list = |count, make: &dyn Fn(usize) -> Value| (0..count).map(|n| stored(make(n), 1)).collect();
         let service = |n| workload.service(n).spec(json!({"clusterIP": "10.96.0.2", "ipFamilies": ["IPv4"]}));
-        let lists = HashMap::from([
-            ("nodes", list(workload.nodes(), &|n| workload.node(n).into_json())),
-            ("services", list(workload.services(), &|n| service(n).into_json())),
-            ("endpointslices", Vec::new()),
-        ]);
+        let cordoned = |n| workload.node(n).spec(json!({"unschedulable": true}));
+        let mut lists = HashMap::from(EMPTY.map(|resource| (resource, Vec::new())));
+        lists.insert("nodes", list(workload.nodes(), &|n| cordoned(n).into_json()));
+        lists.insert("services", list(workload.services(), &|n| service(n).into_json()));
         let watch = |resource| {
             let (sender, receiver) = mpsc::unbounded();
             (resource, (sender, Some(receiver)))
@@ -131,7 +170,8 @@ impl Store {
             pods,
             lists,
             watches,
-            version: 1,
+            created: HashMap::new(),
+            version: 1_000_000,
             ready_by_slice: HashMap::new(),
             ready: watch::Sender::new(0),
         }
@@ -155,6 +195,16 @@ impl Store {
         let before = self.ready_by_slice.insert(name, ready).unwrap_or(0);
         self.ready.send_modify(|total| *total = *total + ready - before);
         self.publish("endpointslices", slice)
+    }
+
+    fn record_request(&mut self, name: &str, patch: &[u8]) -> String {
+        let mut pod: Value = serde_json::from_slice(patch).expect("a patch");
+        let index = name.rsplit('-').next().and_then(|it| it.parse().ok()).expect("one of our pods");
+        let requesters = pod["metadata"]["annotations"][REQUESTERS].as_str().expect("an eviction's record");
+        self.version += 1;
+        self.send("pods", self.pods.annotated_event(index, self.version, REQUESTERS, requesters));
+        pod["metadata"]["name"] = name.into();
+        stored(pod, self.version)
     }
 
     fn publish(&mut self, resource: &str, object: Value) -> String {

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "tests")]
 
+mod check;
 mod drain;
 mod plan;
 mod read_only;

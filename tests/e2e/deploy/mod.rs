@@ -1,5 +1,7 @@
 //! The manifests in `deploy/`. The `nodes` suite runs them as real pods.
 
+mod admission;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -12,8 +14,9 @@ type Objects = BTreeMap<String, Value>;
 const HA: &str = "actuator.replicas=2,planner.autoscaling.enabled=true";
 
 /// Each kustomization, with the Helm values that must give the same objects.
-const OVERLAYS: [(&str, &str); 5] = [
+const OVERLAYS: [(&str, &str); 6] = [
     ("base", ""),
+    ("overlays/admission", "admission.enabled=true"),
     ("overlays/all", "services=all"),
     ("overlays/shadow", "services=shadow"),
     ("overlays/ha", HA),
@@ -50,8 +53,8 @@ fn helm(values: &str) -> Launch {
 async fn everything() -> Objects {
     let dir = scratch_dir("kustomization");
     std::os::unix::fs::symlink(deploy(""), dir.join("sluice")).expect("link the manifests");
-    let components =
-        ["all", "ha", "cert-manager", "node-claims"].map(|name| format!("sluice/components/{name}"));
+    let components = ["all", "ha", "cert-manager", "node-claims", "admission"]
+        .map(|name| format!("sluice/components/{name}"));
     let kustomization = json!({"resources": ["sluice/base"], "components": components});
     std::fs::write(dir.join("kustomization.yaml"), kustomization.to_string()).expect("write a file");
     parse(&kustomize(&dir).await)
@@ -72,8 +75,11 @@ async fn the_chart_and_the_kustomizations_give_the_same_objects() {
     for (overlay, values) in OVERLAYS {
         assert_chart_gives(parse(&kustomize(&deploy(overlay)).await), values).await;
     }
-    assert_chart_gives(everything().await, &format!("services=all,{HA},certManager=true,nodeClaims=true"))
-        .await;
+    assert_chart_gives(
+        everything().await,
+        &format!("services=all,{HA},certManager=true,nodeClaims=true,admission.enabled=true"),
+    )
+    .await;
 }
 
 #[tokio::test]

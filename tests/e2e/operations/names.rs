@@ -94,12 +94,14 @@ async fn no_promised_name_is_gone_and_every_name_is_promised() {
         let flags = &listed("### Both programs") | &listed(&format!("### {program}"));
         names.extend(flags.iter().map(|flag| format!("{program} {flag}")));
     }
-    for command in ["drain", "explain", "cancel", "plan"] {
+    for command in ["drain", "explain", "cancel", "plan", "check"] {
         let help = Launch::new(binary("kubectl-sluice")).args([command, "-h"]).stdout().await;
         let entries =
             help.lines().map(|line| line.split_whitespace().take_while(|word| word.starts_with('-')));
         names.extend(
-            entries.flatten().map(|flag| format!("kubectl-sluice {command} {}", flag.trim_end_matches(','))),
+            entries
+                .flatten()
+                .map(|flag| format!("kubectl-sluice {command} {}", flag.split([',', '[']).next().unwrap())),
         );
     }
     for (metric, labels) in listed_metrics() {
@@ -157,7 +159,8 @@ fn alerts_and_dashboard_use_only_metrics_that_are_exported() {
             let names =
                 words.filter(|word| word.starts_with("sluice_") || word.starts_with("endpoint_slice_"));
             let names: Vec<_> = names.map(|name| name.trim_end_matches("_bucket")).collect();
-            assert!(!names.is_empty() || query.contains("process_"), "{query}");
+            let is_borrowed = query.contains("process_") || query.contains("apiserver_");
+            assert!(!names.is_empty() || is_borrowed, "{query}");
             assert!(names.iter().all(|name| promised.contains_key(*name)), "{query}");
         }
     }

@@ -9,6 +9,7 @@ use hyper::{
     service::service_fn,
 };
 use hyper_util::rt::TokioIo;
+use k8s_openapi::api::core::v1::Pod;
 use opentelemetry_proto::tonic::{
     collector::trace::v1::{
         ExportTraceServiceRequest, ExportTraceServiceResponse,
@@ -17,7 +18,7 @@ use opentelemetry_proto::tonic::{
     trace::v1::Span,
 };
 use prost::Message;
-use sluice_tests::{ServerLaunch, planner};
+use sluice_tests::{Cluster, ServerLaunch, check, eventually, node, planner, pod, service};
 use tokio::net::TcpListener;
 use tonic::{Request, Response, Status, transport::server::TcpIncoming};
 
@@ -115,4 +116,36 @@ async fn one_trace_runs_from_the_watch_event_through_the_planner_to_the_write() 
     let log = actuator.log();
     let mut lines = log.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
     assert!(lines.any(|line| line["message"] == "wrote" && line["trace_id"] == trace_id), "{log}");
+}
+
+#[tokio::test]
+async fn a_departure_is_one_trace_from_the_callers_eviction_to_sluices_own() {
+    let (cluster, collector, planner) =
+        (Cluster::start().await, Collector::default(), planner().start().await);
+    let ns = cluster.namespace("departure").await;
+    cluster.create(node("n1")).await;
+    ns.create(service("web").selects("app", "web")).await;
+    for (name, ip) in [("leaves", "10.1.0.1"), ("stays", "10.1.0.2")] {
+        ns.create(pod(name).label("app", "web").on("n1").ready_at(ip)).await;
+    }
+    let actuator =
+        cluster.actuator().planner(&planner).admission().args(["--services=all", "--withdraw-delay=1s"]);
+    let actuator = collector.receive(actuator, "grpc").await.start().await;
+    cluster.webhooks_answer().await;
+
+    assert!(ns.evict("leaves").await.unwrap_err().is_sluices());
+    eventually("Sluice evicts the pod", async || {
+        check!(ns.get::<Pod>("leaves").await.metadata.deletion_timestamp.is_some());
+        Ok(())
+    })
+    .await;
+    assert!(actuator.terminate().await.success());
+
+    let mut spans: Vec<_> = collector.0.lock().unwrap().iter().map(|(_, span)| span.clone()).collect();
+    spans.retain(|span| span.name == "departure");
+    spans.sort_by_key(|span| span.start_time_unix_nano);
+    assert!(spans.iter().all(|span| span.trace_id == spans[0].trace_id));
+    let has_step = |span: &Span, step: &str| format!("{:?}", span.attributes).contains(&format!("{step:?}"));
+    let place = |step| spans.iter().position(|span| has_step(span, step)).expect(step);
+    assert!(["Request", "Withdraw", "Evict"].map(place).is_sorted(), "{spans:#?}");
 }

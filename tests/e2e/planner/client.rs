@@ -67,9 +67,13 @@ impl OpenCall {
         Self { body, status }
     }
 
-    pub(crate) async fn finish(self, message: &[u8]) -> Status {
+    pub(crate) fn send(&self, part: &[u8]) {
         // The planner may have refused already.
-        let _ = self.body.unbounded_send(Bytes::copy_from_slice(message));
+        let _ = self.body.unbounded_send(Bytes::copy_from_slice(part));
+    }
+
+    pub(crate) async fn finish(self, message: &[u8]) -> Status {
+        self.send(message);
         self.body.close_channel();
         self.status().await
     }

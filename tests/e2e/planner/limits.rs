@@ -41,7 +41,7 @@ async fn past_the_concurrency_limit_calls_are_shed_and_health_still_answers() {
     let message = encoded(10);
     // The limit is the server's, not each connection's.
     let held = [(); 2].map(|()| OpenCall::declare(&connect(&planner), message.len()));
-    reaches(&planner, RESERVED, 2 * message.len()).await;
+    reaches(&planner, IN_FLIGHT, 2).await;
 
     let channel = connect(&planner);
     assert_eq!(plan(&channel, payloads::new_service(1)).await.unwrap_err().code(), Code::Unavailable);
@@ -59,7 +59,8 @@ async fn the_memory_budget_is_shared_and_an_abandoned_call_gives_its_part_back()
     let planner = planner().flag("memory-budget", "16Mi").start().await;
     let channel = connect(&planner);
     let held = OpenCall::declare(&connect(&planner), 4 << 20);
-    reaches(&planner, RESERVED, 4 << 20).await;
+    held.send(&vec![0; (4 << 20) - 1]);
+    reaches(&planner, RESERVED, (4 << 20) - 1).await;
     assert_eq!(plan(&channel, payloads::new_service(500)).await.unwrap_err().code(), Code::Unavailable);
 
     held.abandon();

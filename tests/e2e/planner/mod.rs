@@ -1,5 +1,6 @@
 //! The planner's binary, over real gRPC. No cluster is needed.
 
+mod callers;
 mod calls;
 mod client;
 mod limits;

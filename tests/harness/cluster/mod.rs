@@ -2,6 +2,7 @@
 
 pub(crate) mod access;
 mod audit;
+mod eviction;
 mod namespace;
 mod scope;
 
@@ -12,9 +13,10 @@ use std::sync::Arc;
 
 use access::{ADMIN, Access, CONTROLLER_MANAGER, SLUICE};
 pub use audit::Call;
+pub use eviction::Refusal;
 pub(crate) use namespace::LogList;
 pub use namespace::Namespace;
-pub use scope::Scope;
+pub use scope::{Kind, Scope};
 
 use crate::{Launch, Process, free_address, tool};
 

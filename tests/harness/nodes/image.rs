@@ -7,8 +7,9 @@ use serde_json::json;
 
 use crate::{Launch, binary, scratch_dir, tool};
 
-/// Also every pod's sandbox, which is why it sleeps by default.
+/// Every pod's sandbox.
 pub(super) const BUSYBOX: &str = "localhost/busybox:1";
+pub(super) const APP: &str = "localhost/app:1";
 
 /// One program and the libraries that it links.
 pub struct Image {
@@ -27,6 +28,10 @@ impl Image {
             entrypoint: vec![format!("/usr/local/bin/{name}")],
             user: "65532:65532",
         }
+    }
+
+    pub(super) fn app() -> Self {
+        Self { name: APP.into(), ..Self::sluice("sluice-test-app") }
     }
 
     pub(super) fn busybox() -> Self {

@@ -4,19 +4,23 @@
 
 mod app;
 mod image;
+mod karpenter;
 mod machine;
 mod traffic;
+mod trial;
 
 use std::net::IpAddr;
 use std::ops::Deref;
 
+use anyhow::Context;
 pub use app::{App, Workload, web_server};
 pub use image::Image;
 use k8s_openapi::api::core::v1::{Node, Pod, ServiceAccount};
 use machine::{Machine, POD_RANGE};
 use serde_json::json;
 use sluice_names::CONDITIONS;
-pub use traffic::{Tally, Traffic, fetch};
+pub use traffic::{Client, Tally, Traffic, fetch};
+pub use trial::{Install, Mover, Outcome, trial};
 
 use crate::{Cluster, ClusterOptions, Launch, Namespace, Process, check, eventually, tool};
 
@@ -44,6 +48,7 @@ impl RealNodes {
         let machines = [Machine::start("n1", ip, &cluster).await, Machine::start("n2", ip, &cluster).await];
         let nodes = Self { machines, _daemons: [controllers, scheduler, kube_proxy(&cluster)], cluster };
         nodes.load(&Image::busybox()).await;
+        nodes.load(&Image::app()).await;
         nodes.schedulable().await;
         nodes
     }
@@ -97,9 +102,9 @@ impl RealNodes {
 
     /// Removes what an earlier test left, even one that failed. No actuator may be running.
     pub async fn reset(&self) {
-        if !self.kubelet_of("n1").is_running() {
-            self.kubelet_of("n1").respawn();
-        }
+        let webhooks = "validatingwebhookconfigurations,mutatingwebhookconfigurations";
+        self.kubectl(&["delete", webhooks, "--all"]).stdout().await;
+        self.revive("n1").await;
         let workloads = "deployments,statefulsets,jobs,poddisruptionbudgets";
         self.kubectl(&["delete", workloads, "--all", "--all-namespaces", "--wait=false"]).stdout().await;
         for machine in &self.machines {
@@ -122,6 +127,20 @@ impl RealNodes {
         })
         .await;
         self.schedulable().await;
+    }
+
+    /// Brings back a node that was deleted, or whose kubelet was stopped. A kubelet registers only as it starts.
+    async fn revive(&self, name: &str) {
+        let node = self.find::<Node>(name).await;
+        let is_deleted = node.as_ref().is_none_or(|node| node.metadata.deletion_timestamp.is_some());
+        if is_deleted && node.is_some() {
+            self.patch::<Node>(name, json!({"metadata": {"finalizers": null}})).await;
+        }
+        if is_deleted || !self.kubelet_of(name).is_running() {
+            self.kubelet_of(name).respawn();
+        }
+        eventually("the node is registered", async || self.find::<Node>(name).await.context("it is not"))
+            .await;
     }
 
     async fn schedulable(&self) {

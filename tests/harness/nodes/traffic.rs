@@ -4,6 +4,10 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use http_body_util::{BodyExt, Empty};
+use hyper::body::Bytes;
+use hyper_util::client::legacy::{self, connect::HttpConnector};
+use hyper_util::rt::TokioExecutor;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::oneshot;
@@ -16,7 +20,17 @@ const PERIOD: Duration = Duration::from_millis(5);
 /// Long, so that a busy machine's slow answer does not count as lost. A dead pod never answers.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Sends each request on a new connection and on time, however earlier ones fare. It never retries.
+#[derive(Clone, Copy)]
+pub enum Client {
+    /// Each request has a connection of its own.
+    NewConnections,
+    /// Requests share a pool of connections, which stay open until the server closes them.
+    KeepAlive,
+}
+
+type Pool = legacy::Client<HttpConnector, Empty<Bytes>>;
+
+/// Sends each request on time, however earlier ones fare. It never repeats one that it has sent.
 pub struct Traffic {
     stop: oneshot::Sender<()>,
     tally: JoinHandle<Tally>,
@@ -31,9 +45,9 @@ pub struct Tally {
 }
 
 impl Traffic {
-    pub fn to(address: SocketAddr) -> Self {
+    pub fn to(address: SocketAddr, client: Client) -> Self {
         let (stop, stopped) = oneshot::channel();
-        Self { stop, tally: tokio::spawn(send(address, stopped)) }
+        Self { stop, tally: tokio::spawn(send(address, client, stopped)) }
     }
 
     /// Sends no more, and waits for the requests in flight.
@@ -53,13 +67,17 @@ impl Tally {
     }
 }
 
-async fn send(address: SocketAddr, mut stopped: oneshot::Receiver<()>) -> Tally {
+async fn send(address: SocketAddr, client: Client, mut stopped: oneshot::Receiver<()>) -> Tally {
+    let pool: Pool = legacy::Client::builder(TokioExecutor::new()).build_http();
     let mut requests = JoinSet::new();
     let mut clock = interval(PERIOD);
     clock.set_missed_tick_behavior(MissedTickBehavior::Skip);
     loop {
         tokio::select! {
-            _ = clock.tick() => requests.spawn(fetch(address, "/")),
+            _ = clock.tick() => match client {
+                Client::NewConnections => requests.spawn(fetch(address, "/")),
+                Client::KeepAlive => requests.spawn(fetch_through(pool.clone(), address)),
+            },
             _ = &mut stopped => break,
         };
     }
@@ -67,10 +85,18 @@ async fn send(address: SocketAddr, mut stopped: oneshot::Receiver<()>) -> Tally 
     for outcome in requests.join_all().await {
         match outcome {
             Ok(pod) => *tally.answered.entry(pod).or_default() += 1,
-            Err(error) => *tally.failures.entry(error.to_string()).or_default() += 1,
+            Err(error) => *tally.failures.entry(format!("{error:#}")).or_default() += 1,
         }
     }
     tally
+}
+
+async fn fetch_through(pool: Pool, address: SocketAddr) -> anyhow::Result<String> {
+    let exchange = async {
+        let body = pool.get(format!("http://{address}/").parse()?).await?.into_body().collect().await?;
+        Ok(String::from_utf8(body.to_bytes().into())?)
+    };
+    timeout(TIMEOUT, exchange).await?
 }
 
 /// GETs a path, and returns the body of a 200 answer.

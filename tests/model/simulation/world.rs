@@ -1,112 +1,80 @@
-//! What an actuator runs in: the cluster, an unreliable network, and a virtual clock.
+//! All that the tasks of one history share.
 
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use fastrand::Rng;
 use tokio::time::Instant;
 
 use crate::simulation::{
-    Bug,
-    server::{Answer, Write},
-    store::{Object, Store},
+    bug::Bug,
+    cluster::{self, Actor, Request, Status, Store},
+    faults::Faults,
+    journal,
+    scenario::{Landed, Scenario, Start, Violation},
 };
 
-/// A broken promise.
-pub(crate) type Violation = String;
-
-/// A cluster's users and controllers, and the judge of what Sluice does to it.
-pub(crate) trait Scenario {
-    /// A user does something. Stops when the faults do.
-    fn disturb(&mut self, store: &mut Store, rng: &mut Rng);
-    /// Kubernetes' own controllers and kubelets make some progress, or with `all` as much as they can.
-    fn reconcile(&mut self, store: &mut Store, rng: &mut Rng, all: bool);
-    /// Judges a write that has just succeeded. `before` is the object that it found.
-    fn judge(&self, world: &World, write: &Write, before: Option<&Object>) -> Result<(), Violation>;
-    /// Judges the cluster once it has come to rest.
-    fn judge_end(&self, store: &Store) -> Result<(), Violation>;
-}
-
+#[derive(Clone)]
 pub(crate) struct World {
-    pub(crate) store: Store,
-    pub(crate) rng: Rng,
-    pub(crate) now: Instant,
-    pub(crate) faulty: bool,
+    parts: Arc<Mutex<Parts>>,
+    bug: Option<Bug>,
     pub(crate) two_leaders: bool,
-    pub(crate) bug: Option<Bug>,
-    pub(crate) writes: usize,
-    /// Writes whose sender has given up on them, and which may still arrive.
-    strays: Vec<(Write, Instant)>,
-    /// One write in this many becomes a stray. Some races need a far worse network than others.
-    stray_odds: u32,
 }
 
-/// How long the API server works on a request.
-const REQUEST_LIFETIME: Duration = Duration::from_secs(60);
-
-/// The status of a write that got no answer.
-pub(crate) const UNKNOWN: u16 = 0;
+pub(crate) struct Parts {
+    pub(crate) store: Store,
+    pub(crate) faults: Faults,
+    pub(crate) scenario: Box<dyn Scenario>,
+    /// When an actuator last sent a write other than an Event.
+    pub(crate) last_write: Instant,
+    pub(crate) violation: Option<Violation>,
+}
 
 impl World {
-    pub(crate) fn new(seed: u64, bug: Option<Bug>) -> Self {
-        let mut rng = Rng::with_seed(seed);
+    pub(crate) fn new(start: Start, seed: u64, bug: Option<Bug>) -> Self {
+        let (mut rng, mut store) = (Rng::with_seed(seed), Store::new());
         let two_leaders = rng.u8(..3) == 0;
-        let stray_odds = if rng.bool() { 20 } else { 4 };
-        let (store, now) = (Store::new(), Instant::now());
-        Self { store, rng, now, faulty: true, two_leaders, bug, writes: 0, strays: Vec::new(), stray_odds }
+        let scenario = start(&mut store, &mut rng);
+        journal::say(|| format!("two leaders: {two_leaders}, {:?}", scenario.flags()));
+        let faults = Faults::new(rng);
+        let parts = Parts { store, faults, scenario, last_write: Instant::now(), violation: None };
+        Self { parts: Arc::new(Mutex::new(parts)), bug, two_leaders }
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Parts> {
+        self.parts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn has(&self, bug: Bug) -> bool {
         self.bug == Some(bug)
     }
 
-    pub(crate) fn fault(&mut self, one_in: u32) -> bool {
-        self.faulty && self.rng.u32(..one_in) == 0
+    /// Only the first violation is kept, since the rest may follow from it.
+    pub(crate) fn violate(&self, violation: Violation) {
+        journal::say(|| format!("VIOLATION: {violation}"));
+        self.lock().violation.get_or_insert(violation);
     }
 
-    pub(crate) fn pass(&mut self, time: Duration) {
-        self.now += time;
-        self.store.now += time;
-    }
-
-    /// Sends a write, and returns the answer that its sender gets.
-    pub(crate) fn send(&mut self, write: Write, scenario: &dyn Scenario) -> Result<Answer, Violation> {
-        self.writes += 1;
-        if self.fault(20) {
-            return Ok(Err(503));
-        }
-        if self.fault(self.stray_odds) {
-            self.strays.push((write, self.now + REQUEST_LIFETIME));
-            return Ok(Err(UNKNOWN));
-        }
-        let answer = self.deliver(&write, scenario)?;
-        Ok(if self.fault(20) { Err(UNKNOWN) } else { answer })
-    }
-
-    /// A dead leader's write that lands under its successor makes two leaders for a moment.
-    pub(crate) fn leader_died(&mut self) {
-        if !self.two_leaders {
-            self.strays.retain(|(write, _)| write.resource != "pods");
-        }
-    }
-
-    pub(crate) fn has_strays(&self) -> bool {
-        !self.strays.is_empty()
-    }
-
-    pub(crate) fn deliver_stray(&mut self, scenario: &dyn Scenario) -> Result<(), Violation> {
-        self.rng.shuffle(&mut self.strays);
-        match self.strays.pop() {
-            Some((write, until)) if self.now < until => self.deliver(&write, scenario).map(drop),
-            _ => Ok(()),
-        }
-    }
-
-    fn deliver(&mut self, write: &Write, scenario: &dyn Scenario) -> Result<Answer, Violation> {
-        let before = self.store.get(&write.resource, &write.name);
-        let answer = write.apply(&mut self.store);
-        if answer.is_ok() {
-            scenario.judge(self, write, before.as_ref())?;
-        }
+    /// Carries out a write, and has it judged.
+    pub(crate) fn land(&self, actor: Actor, request: &Request, planned_at: usize) -> Result<String, Status> {
+        let mut parts = self.lock();
+        let before = parts.store.get(request.kind, &request.namespace, &request.name);
+        parts.store.actor = actor;
+        let answer = cluster::write(&mut parts.store, request)?;
+        let landed = Landed { actor, request, before, planned_at, two_leaders: self.two_leaders };
+        let verdict = parts.scenario.judge(&parts.store, &landed);
+        drop(parts);
+        verdict.unwrap_or_else(|violation| self.violate(violation));
         Ok(answer)
+    }
+
+    /// Runs a task that ends with the history. Its panic is a violation.
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> tokio::task::AbortHandle {
+        use futures::FutureExt;
+        let world = self.clone();
+        let task = std::panic::AssertUnwindSafe(task).catch_unwind();
+        tokio::spawn(
+            task.map(move |result| result.unwrap_or_else(|_| world.violate("a task panicked".into()))),
+        )
+        .abort_handle()
     }
 }

@@ -5,6 +5,7 @@
 //! store. They drop most of an object: never write one back.
 
 mod budget;
+pub mod declared;
 mod meta;
 mod namespace;
 mod network_policy;
@@ -26,7 +27,7 @@ pub use pod::{Hooks, Pod, stop_delay_seconds};
 pub use service::Service;
 pub use slice::EndpointSlice;
 pub use volume::{PersistentVolumeClaim, VolumeAttachment};
-pub use workload::{Deployment, ReplicaSet, StatefulSet};
+pub use workload::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
 
 /// A kind of Kubernetes object that Sluice reads.
 pub trait Object: serde::de::DeserializeOwned {

@@ -27,6 +27,7 @@ macro_rules! workload {
         }
     };
 }
+workload!(DaemonSet, "daemonsets");
 workload!(Deployment, "deployments");
 workload!(ReplicaSet, "replicasets");
 workload!(StatefulSet, "statefulsets");

@@ -110,7 +110,7 @@ impl Marks {
             unless_empty(serde_json::to_string(self)),
             self.withdrawn.map(|time| time.to_string()),
             unless_empty(serde_json::to_string(&self.removed_labels)),
-            self.requests.as_ref().and_then(|requests| serde_json::to_string(requests).ok()),
+            self.requests.as_ref().map(Requests::to_string),
         ]
     }
 }

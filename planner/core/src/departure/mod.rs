@@ -52,8 +52,11 @@ pub(crate) use pod::Pod;
 pub use readiness::HOLD_SECONDS;
 pub use requests::{Requester, Requests, is_closed};
 pub use review::{Begun, Eviction, OVERDUE, PACE, Review, Ruling, review};
+pub use service::{sleep_seconds, withdraw_delay};
 use sluice_proto::planner::v1::{DeparturePlan, PlanDeparturesRequest};
+pub use snapshot::opts_out;
 pub(crate) use snapshot::{Cluster, Lists, Snapshot};
+pub use surge::{lasting_obstacle, max_surge};
 
 use crate::{InvalidRequest, view::lists::by_key};
 

@@ -103,7 +103,7 @@ impl<'a> Pod<'a> {
     }
 
     pub(crate) fn is_part_of_sluice(&self) -> bool {
-        self.labels.get("app.kubernetes.io/name").is_some_and(|name| name == "sluice")
+        self.labels.get(names::APP_NAME).is_some_and(|name| name == "sluice")
     }
 
     pub(crate) fn is_finished(&self) -> bool {
@@ -209,8 +209,12 @@ impl<'a> Pod<'a> {
         self.lifecycle.grace_seconds.unwrap_or(DEFAULT_GRACE_SECONDS)
     }
 
-    /// What `sluice.dev/replace-first` asks for, if anything.
     pub(super) fn replace_first(&self) -> Option<bool> {
-        self.annotation(names::REPLACE_FIRST)?.trim().to_ascii_lowercase().parse().ok()
+        replace_first(self.message)
     }
+}
+
+/// What `sluice.dev/replace-first` asks for, if anything.
+pub(super) fn replace_first(pod: &v1::Pod) -> Option<bool> {
+    pod.annotations.get(names::REPLACE_FIRST)?.trim().to_ascii_lowercase().parse().ok()
 }

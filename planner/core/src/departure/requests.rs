@@ -1,11 +1,13 @@
 //! Other callers' evictions, as admission records them on the pod.
 
+use std::fmt;
+
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use sluice_names as names;
 use sluice_proto::planner::v1;
 
-use crate::view::{clock, policy::Policy};
+use crate::view::{clock, policy::Policy, wording::short};
 
 pub(super) const MAX_REQUESTERS: usize = 8;
 /// Some drainers give up after 15 minutes, so Sluice stops refusing well before that.
@@ -63,6 +65,11 @@ impl Requests {
         (requests.pod_uid == pod.uid).then_some(requests)
     }
 
+    /// Whether this caller's request is on record.
+    pub fn has_requester(&self, user: &str) -> bool {
+        self.requesters.iter().any(|it| it.user == short(user))
+    }
+
     /// The requests that still stand, or `None` if there is nothing left to remember.
     pub(super) fn standing(&self, node: Option<&v1::Node>, released: bool, now: Timestamp) -> Option<Self> {
         let stands = |it: &&Requester| is_within(it.time, LIFETIME, now) && !it.is_withdrawn(node, released);
@@ -92,6 +99,13 @@ impl Requests {
     /// The shortest grace that any caller gave.
     pub(super) fn grace_seconds(&self) -> Option<i64> {
         self.requesters.iter().filter_map(|it| it.grace_seconds).filter(|&grace| grace >= 0).min()
+    }
+}
+
+/// The annotation's value.
+impl fmt::Display for Requests {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
     }
 }
 

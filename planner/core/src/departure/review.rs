@@ -44,6 +44,8 @@ pub struct Eviction<'a> {
     pub name: &'a str,
     /// The UID that the caller expects.
     pub uid: Option<&'a str>,
+    /// The resourceVersion that the caller expects.
+    pub resource_version: Option<&'a str>,
     /// The caller's user name.
     pub user: &'a str,
     /// The grace that it gives in place of the pod's own.
@@ -96,6 +98,12 @@ pub fn review(review: &Review) -> Ruling {
         return Ruling::Allow;
     }
     let is_under_way = case.first_request().is_some() || pod.is_released() || pod.is_out_of_service();
+    // The API server will refuse this one. Once a departure is under way, Sluice's own writes are the cause.
+    if !is_under_way
+        && review.eviction.resource_version.is_some_and(|it| it != pod.lifecycle.resource_version)
+    {
+        return Ruling::Allow;
+    }
     let is_new = add_requester(&mut case, review.eviction);
     let message = match is_under_way {
         true => under_way(&case),

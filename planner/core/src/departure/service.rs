@@ -1,5 +1,7 @@
 //! A Service, with its floor and its withdraw delay.
 
+use std::time::Duration;
+
 use jiff::SignedDuration;
 use sluice_names::{self as names, Selector, syntax::quoted};
 use sluice_proto::planner::v1;
@@ -54,4 +56,19 @@ impl<'a> Service<'a> {
     pub(super) fn title(&self) -> String {
         title(&self.reference())
     }
+}
+
+/// The time that a Service's proxies get to follow a withdrawal. `usual` is for one that does not say.
+pub fn withdraw_delay(service: &v1::Service, usual: Duration) -> Duration {
+    let own =
+        service.annotations.get(names::WITHDRAW_DELAY).and_then(|text| clock::parse_duration(text.trim()));
+    own.map_or(usual, SignedDuration::unsigned_abs)
+}
+
+/// The preStop sleep that covers a withdraw delay.
+///
+/// A sleep is fixed for its pod's life, so a slip in a Service's annotation must not make the pod undeletable.
+pub fn sleep_seconds(delay: Duration) -> i64 {
+    const LONGEST: u16 = 3600;
+    u16::try_from(delay.as_millis().div_ceil(1000)).unwrap_or(LONGEST).min(LONGEST).into()
 }

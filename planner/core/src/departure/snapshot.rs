@@ -237,6 +237,7 @@ impl<'a> Snapshot<'a> {
     }
 }
 
-fn opts_out(labels: &BTreeMap<String, String>) -> bool {
+/// Whether a pod's or a namespace's labels ask admission to leave it alone.
+pub fn opts_out(labels: &BTreeMap<String, String>) -> bool {
     labels.get(names::ADMISSION).is_some_and(|value| value == names::DISABLED)
 }

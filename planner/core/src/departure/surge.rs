@@ -10,7 +10,7 @@ use sluice_proto::planner::v1;
 use super::{
     marks::{Release, TEMPLATE_HASH},
     patch,
-    pod::Pod,
+    pod::{Pod, replace_first},
     snapshot::Snapshot,
 };
 use crate::view::clock;
@@ -172,20 +172,16 @@ impl<'a> Surge<'a> {
             .map(|time| clock::after(time, snapshot.policy.patience()))
             .filter(|&time| snapshot.now < time);
         let others_released = count.released - i64::from(is_being_released(pod));
-        let obstacle = match () {
-            () if pod.replace_first() == Some(false) => Lasting("it has sluice.dev/replace-first: \"false\""),
-            () if [set, deployment].iter().any(|it| it.deleting || replicas(it) == 0) => {
+        let single_writer = snapshot.has_single_writer(pod);
+        let obstacle = match lasting_obstacle(pod.message, deployment, single_writer, selected_by_hash) {
+            _ if [set, deployment].iter().any(|it| it.deleting || replicas(it) == 0) => {
                 Lasting("its owner is removing it")
             }
-            () if max_surge(deployment) == 0 => Lasting("its Deployment's strategy allows no surge"),
-            () if snapshot.has_single_writer(pod) => Lasting("it has a single-writer volume"),
-            () if selected_by_hash => {
-                Lasting("a Service, budget or NetworkPolicy selects on pod-template-hash")
-            }
-            () if set.replica_failure.is_some() || deployment.replica_failure.is_some() => {
+            Some(why) => Lasting(why),
+            None if set.replica_failure.is_some() || deployment.replica_failure.is_some() => {
                 Lasting("its ReplicaSet cannot create pods (see its ReplicaFailure condition)")
             }
-            () => match retry {
+            None => match retry {
                 Some(time) => Obstacle::Failed(time),
                 None if others_released >= max_surge(deployment) => Obstacle::SurgeInUse,
                 None => return Ok(describe(pod, hash, deployment)),
@@ -207,6 +203,22 @@ impl<'a> Surge<'a> {
             count.ready -= i64::from(pod.message.ready && !pod.is_out_of_service() && !pod.is_committed());
         }
     }
+}
+
+/// What keeps a Deployment's pod from being released for as long as the workload is declared as it is.
+pub fn lasting_obstacle(
+    pod: &v1::Pod,
+    deployment: &v1::Workload,
+    has_single_writer: bool,
+    is_selected_by_hash: bool,
+) -> Option<&'static str> {
+    Some(match () {
+        () if replace_first(pod) == Some(false) => "it has sluice.dev/replace-first: \"false\"",
+        () if max_surge(deployment) == 0 => "its Deployment's strategy allows no surge",
+        () if has_single_writer => "it has a single-writer volume",
+        () if is_selected_by_hash => "a Service, budget or NetworkPolicy selects on pod-template-hash",
+        () => return None,
+    })
 }
 
 fn is_being_released(pod: &Pod) -> bool {
@@ -234,8 +246,8 @@ fn replicas(workload: &v1::Workload) -> i64 {
     workload.replicas.unwrap_or(1).max(0).into()
 }
 
-/// A percentage rounds up, as it does in a rollout.
-fn max_surge(deployment: &v1::Workload) -> i64 {
+/// How many pods a Deployment may have too many. A percentage rounds up, as it does in a rollout.
+pub fn max_surge(deployment: &v1::Workload) -> i64 {
     if !matches!(deployment.strategy.as_str(), "" | "RollingUpdate") {
         return 0;
     }

@@ -23,6 +23,7 @@ mod stages;
 mod volumes;
 
 pub use goal::{has_finalizer, is_asked_to_drain, is_terminating};
+pub use node::Place;
 pub(crate) use progress::{Drain, find};
 use sluice_proto::planner::v1::{DrainPlan, PlanDrainsRequest};
 pub(crate) use snapshot::{Lists, Snapshot};

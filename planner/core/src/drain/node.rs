@@ -77,8 +77,14 @@ impl<'a> Node<'a> {
         self.lifecycle.conditions.iter().find(|condition| condition.r#type == r#type)
     }
 
-    pub(super) fn is_drained(&self) -> bool {
-        self.condition(names::DRAINED).is_some_and(|condition| condition.status == "True")
+    pub(super) fn place(&self) -> Place {
+        let is_drained = self.condition(names::DRAINED).is_some_and(|condition| condition.status == "True");
+        match self.record.started {
+            _ if !goal::is_asked_to_drain(self.lifecycle) => Place::Idle,
+            None => Place::Unstarted,
+            Some(_) if is_drained => Place::Idle,
+            Some(_) => Place::Busy,
+        }
     }
 
     pub(super) fn write(&self, reason: &str, action: Action) -> v1::TerminationWrite {
@@ -89,5 +95,23 @@ impl<'a> Node<'a> {
             reason: reason.into(),
             action: Some(action),
         }
+    }
+}
+
+/// How a node counts under `max_draining_nodes`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    /// It is asked to drain, and has not begun.
+    Unstarted,
+    /// It is losing its pods.
+    Busy,
+    /// It is drained, or nobody asks for that.
+    Idle,
+}
+
+impl Place {
+    /// The node's place, as its record and conditions show it.
+    pub fn of(node: &v1::Node) -> Self {
+        Node::read(node).map_or(Self::Idle, |node| node.place())
     }
 }

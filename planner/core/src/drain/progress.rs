@@ -7,7 +7,7 @@ use super::{
     deadline,
     goal::Goal,
     groups::{self, Group, Groups},
-    node::Node,
+    node::{Node, Place},
     snapshot::Snapshot,
     volumes::Volumes,
 };
@@ -58,8 +58,8 @@ fn queue_the_excess(snapshot: &Snapshot, drains: &mut [Drain]) {
     let (started, mut waiting): (Vec<_>, Vec<_>) = (drains.iter_mut())
         .filter(|drain| drain.goal != Goal::Cancel && !drain.machine_is_gone)
         .partition(|drain| drain.node.record.started.is_some());
-    let busy =
-        started.iter().filter(|drain| !drain.node.is_drained()).count() + snapshot.other_draining_nodes;
+    let busy = started.iter().filter(|drain| drain.node.place() == Place::Busy).count()
+        + snapshot.other_draining_nodes;
     waiting.sort_by_key(|drain| {
         (drain.deadline.unwrap_or(Timestamp::MAX), drain.node.record.queued.unwrap_or(snapshot.now))
     });

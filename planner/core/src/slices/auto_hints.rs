@@ -11,7 +11,7 @@ use sluice_names::{self as names, syntax::quoted};
 use sluice_proto::planner::v1::{self, AddressType, Severity};
 
 use super::{
-    Map,
+    hash::Map,
     notes::Notes,
     wanted::{Endpoint, Identity, Wanted},
 };

@@ -4,6 +4,8 @@
 //! [`pack`] those into the slices that exist, and turn the result into [`writes`].
 
 mod auto_hints;
+mod draft;
+mod hash;
 mod hints;
 mod notes;
 mod pack;
@@ -18,7 +20,6 @@ mod validate;
 mod wanted;
 mod writes;
 
-use foldhash::fast::FixedState;
 use sluice_names::{self as names, Selector, syntax::quoted};
 use sluice_proto::planner::v1::{
     EndpointSlice, PlanEndpointsRequest, PlanSlicesRequest, Scope, Service, Severity, SlicePlan,
@@ -26,10 +27,6 @@ use sluice_proto::planner::v1::{
 
 use self::{hints::Hints, notes::Notes, template::Template, wanted::Wanted};
 use crate::{InvalidRequest, membership::Network};
-
-// A fixed state, because the core draws no random numbers. No plan depends on a map's order.
-type Map<K, V> = std::collections::HashMap<K, V, FixedState>;
-type Set<K> = std::collections::HashSet<K, FixedState>;
 
 /// Plans the EndpointSlices of one Service from its pods.
 pub fn plan_slices(request: &PlanSlicesRequest) -> Result<SlicePlan, InvalidRequest> {

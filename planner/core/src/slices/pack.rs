@@ -8,7 +8,9 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use sluice_proto::planner::v1::{self, AddressType};
 
 use super::{
-    Map, Set, renewal,
+    draft::Draft,
+    hash::{Map, Set},
+    renewal,
     template::Template,
     wanted::{Group, Identity, Wanted},
 };
@@ -18,52 +20,6 @@ pub(super) struct Packing<'a> {
     pub drafts: Vec<Draft<'a>>,
     pub added: usize,
     pub removed: usize,
-}
-
-/// One slice, as it will be.
-#[derive(Default)]
-pub(super) struct Draft<'a> {
-    /// Unset for a slice that is to be created.
-    pub existing: Option<&'a v1::EndpointSlice>,
-    pub address_type: AddressType,
-    /// Unset for a slice without endpoints.
-    pub group: Option<usize>,
-    /// Indexes of wanted endpoints.
-    pub members: Vec<usize>,
-    pub placeholder: bool,
-    pub changed: bool,
-    /// It gets an endpoint that it did not have.
-    pub gains: bool,
-    /// It loses an endpoint to another slice, which must be written first. A giver never gains, and waits
-    /// only for the renewal of older slices, so no two slices can wait for each other.
-    pub gives: bool,
-    /// It keeps an endpoint that a newer slice drops, so it needs a new version first.
-    pub renewed: bool,
-    /// It takes an endpoint out of service.
-    pub urgent: bool,
-    /// It must go, whatever it holds.
-    retired: bool,
-    /// The endpoints that it shows and will not hold.
-    pub dropped: Vec<&'a v1::Endpoint>,
-}
-
-impl Draft<'_> {
-    pub(super) fn len(&self) -> usize {
-        self.members.len() + self.omitted()
-    }
-
-    /// Kubernetes orders the resourceVersions of one resource as numbers.
-    pub(super) fn version(&self) -> u128 {
-        self.existing.and_then(|slice| slice.resource_version.parse().ok()).unwrap_or_default()
-    }
-
-    fn omitted(&self) -> usize {
-        self.existing.map_or(0, |slice| slice.omitted_count as usize)
-    }
-
-    fn is_spare(&self) -> bool {
-        !self.retired && !self.gives && self.len() == 0
-    }
 }
 
 struct Packer<'a> {

@@ -6,7 +6,7 @@ use sluice_names::{self as names, Selector, syntax::quoted};
 use sluice_proto::planner::v1::{MissingNode, Pod, Service, Severity};
 
 use super::{
-    Map, Set,
+    hash::{Map, Set},
     notes::Notes,
     ports::Ports,
     validate::Snapshot,

@@ -1,17 +1,22 @@
 //! Which ports a pod serves, and so which group of slices it belongs to.
 
+use std::ops::RangeInclusive;
+
 use sluice_names::syntax::quoted;
 use sluice_proto::planner::v1::{
     AddressType, Pod, Protocol, Service, ServicePort, Severity, service_port::Target,
 };
 
 use super::{
-    Map,
+    hash::Map,
     notes::Notes,
-    validate,
     wanted::{Group, Groups, Port, or_tcp},
 };
 use crate::InvalidRequest;
+
+pub(super) const PORT_NUMBERS: RangeInclusive<i32> = 1..=65_535;
+/// Several times what a cluster of 150,000 pods needs. slices.proto states it.
+const MAX_PORTS_IN_ALL_SETS: usize = 2_000_000;
 
 /// Resolves a Service's target ports pod by pod. It allocates only for a set of ports that is new, and a pod
 /// costs no more than its own ports, however many the Service has.
@@ -41,7 +46,7 @@ impl<'a> Ports<'a> {
         // The sort is stable, so the first container that has a name decides its number.
         self.numbers.sort_by_key(|(position, _)| *position);
         self.numbers.dedup_by_key(|(position, _)| *position);
-        self.numbers.retain(|(_, number)| validate::PORT_NUMBERS.contains(number));
+        self.numbers.retain(|(_, number)| PORT_NUMBERS.contains(number));
         if let Some(missing) = self.missing() {
             let summary = "Pods get no traffic on a target port that none of their containers names";
             notes.gather(
@@ -72,7 +77,9 @@ impl<'a> Ports<'a> {
         if let Some(group) = self.known.get(&family).and_then(|known| known.get(&self.numbers)) {
             return Ok(*group);
         }
-        validate::port_sets(groups.len() + 1, self.ports.len())?;
+        if (groups.len() + 1).saturating_mul(self.ports.len()) > MAX_PORTS_IN_ALL_SETS {
+            return Err(InvalidRequest::new("service.ports", "resolve to too many different sets of ports"));
+        }
         let ports = self.ports.iter().filter_map(|port| {
             let number = match (named_target(port), &port.target) {
                 (Some(target), _) => self.number_at(self.named.binary_search(&target).ok()?)?,

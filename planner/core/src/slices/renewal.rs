@@ -6,8 +6,8 @@
 //! is the older, its slice is renewed first: written again, which makes the write on its way conflict.
 
 use super::{
-    Map, Set,
-    pack::Draft,
+    draft::Draft,
+    hash::{Map, Set},
     wanted::{Identity, Wanted},
 };
 

@@ -13,10 +13,11 @@ use sluice_proto::planner::v1::{
     Scope, Service, SlicePolicy, SliceWrite, service_port::Target,
 };
 
-use super::{Map, Set, ports::target_name};
+use super::{
+    hash::{Map, Set},
+    ports::{PORT_NUMBERS, target_name},
+};
 use crate::InvalidRequest;
-
-pub(super) const PORT_NUMBERS: RangeInclusive<i32> = 1..=65_535;
 
 // The API server's own limits.
 const MAX_ENDPOINTS_PER_SLICE: usize = 1_000;
@@ -29,7 +30,6 @@ const MAX_SLICES: usize = 500_000;
 const MAX_POLICY_ENTRIES: usize = 1_000;
 // These bound what grows as a product of two lists, so that a small request cannot cost much.
 const MAX_COMPARISONS: usize = 1_000_000_000;
-const MAX_PORTS_IN_ALL_SETS: usize = 2_000_000;
 const MAX_PLAN_BYTES: usize = 512 << 20;
 
 type Checked<T = ()> = Result<T, InvalidRequest>;
@@ -253,11 +253,6 @@ fn comparisons(request: &PlanSlicesRequest, service: &Service) -> Checked {
         || "pods".into(),
         "are too many for so long a selector or so many named ports",
     )
-}
-
-pub(super) fn port_sets(sets: usize, ports_in_each: usize) -> Checked {
-    let fits = sets.saturating_mul(ports_in_each) <= MAX_PORTS_IN_ALL_SETS;
-    ensure(fits, || "service.ports".into(), "resolve to too many different sets of ports")
 }
 
 /// Roughly the memory that a plan's copies of shared labels, ports and zones take.

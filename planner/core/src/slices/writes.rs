@@ -6,8 +6,9 @@ use sluice_names as names;
 use sluice_proto::planner::v1::{EndpointSlice, SliceOperation, SlicePlan, SliceWrite};
 
 use super::{
-    Set,
-    pack::{Draft, Packing},
+    draft::Draft,
+    hash::Set,
+    pack::Packing,
     template::Template,
     validate::PlanSize,
     wanted::{Group, Wanted},

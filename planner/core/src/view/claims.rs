@@ -17,8 +17,7 @@ impl<'a> Claims<'a> {
     /// The names of the pod's PersistentVolumes. An inline disk has the empty name, as in its attachment.
     pub(crate) fn volumes_of(&self, pod: &v1::Pod) -> Vec<&'a str> {
         let Some(lifecycle) = &pod.lifecycle else { return Vec::new() };
-        let ephemeral = lifecycle.ephemeral_volumes.iter().map(|volume| format!("{}-{volume}", pod.name));
-        (lifecycle.claims.iter().cloned().chain(ephemeral))
+        claim_names(pod)
             .filter_map(|name| self.get(pod, &name))
             .map(|claim| claim.volume_name.as_str())
             .filter(|name| !name.is_empty())
@@ -43,4 +42,17 @@ impl<'a> Claims<'a> {
         let claims: &HashMap<(&str, &str), &'a v1::VolumeClaim> = &self.0;
         claims.get(&(pod.namespace.as_str(), name)).copied()
     }
+}
+
+/// The names of the claims that the pod mounts, those of its ephemeral volumes included.
+pub fn claim_names(pod: &v1::Pod) -> impl Iterator<Item = String> {
+    pod.lifecycle.iter().flat_map(|lifecycle| {
+        let ephemeral = lifecycle.ephemeral_volumes.iter().map(|volume| format!("{}-{volume}", pod.name));
+        lifecycle.claims.iter().cloned().chain(ephemeral)
+    })
+}
+
+/// Whether a replacement could not mount, or must not share, one of the pod's volumes.
+pub fn has_single_writer(pod: &v1::Pod, claims: &[v1::VolumeClaim]) -> bool {
+    Claims::read(claims).is_ok_and(|claims| claims.has_single_writer(pod))
 }

@@ -1,50 +1,87 @@
 //! One watch: it runs late, stalls, and breaks, losing events until it has listed again.
 
-use std::collections::VecDeque;
-
+use serde::de::DeserializeOwned;
 use sluice_actuator::index::Change;
+use tokio::time::sleep;
 
-use crate::simulation::{Bug, store::Object, world::World};
+use super::link::Link;
+use crate::simulation::{
+    bug::Bug,
+    cluster::{Kind, Object},
+    journal,
+};
 
-pub(super) struct Watch {
-    pub(super) resource: &'static str,
-    /// How much of the store's log has been read.
-    position: usize,
-    listed: VecDeque<Change<Object>>,
-    stalled_for: u32,
+/// Reads objects as the real watches do, into a slim struct and from that into a record.
+pub(super) async fn watch<Slim: DeserializeOwned, Record: From<Slim>>(
+    link: &Link,
+    kind: Kind,
+    sink: impl Fn(Change<Record>) + Sync,
+) {
+    let read = |object: &Object| Slim::deserialize(&object.json).expect("a readable object").into();
+    follow(link, kind, &|change| sink(change.map(read))).await;
 }
 
-impl Watch {
-    pub(super) fn start(resource: &'static str, world: &World) -> Self {
-        let mut watch = Self { resource, position: 0, listed: VecDeque::new(), stalled_for: 0 };
-        watch.list(world);
-        watch
-    }
+type Sink<'a> = &'a (dyn Fn(Change<&Object>) + Sync);
 
-    pub(super) fn next(&mut self, world: &mut World) -> Option<Change<Object>> {
-        if world.fault(60) {
-            self.stalled_for = world.rng.u32(..40);
+async fn follow(link: &Link, kind: Kind, sink: Sink<'_>) {
+    let watchers = link.world.lock().store.watchers(kind);
+    let mut position = list(link, kind, sink).await;
+    loop {
+        if !link.world.lock().store.log[position..].iter().any(|entry| entry.object.kind == kind) {
+            watchers.notified().await;
         }
-        if world.fault(120) {
-            match world.has(Bug::NoRelistAfterLostEvents) {
-                true => self.position = world.store.log.len(),
-                false => self.list(world),
+        // Events that come during the wait are mostly delivered together, but the burst can stop at any one.
+        lag(link).await;
+        if link.fault(30) {
+            position = match link.world.has(Bug::NoRelistAfterLostEvents) {
+                true => link.world.lock().store.log.len(),
+                false => list(link, kind, sink).await,
+            };
+            continue;
+        }
+        while let Some(change) = next(link, kind, &mut position) {
+            match &change {
+                (object, true) => sink(Change::Deleted(object)),
+                (object, false) => sink(Change::Put(object)),
+            }
+            shown(link, kind, position);
+            if link.fault(4) {
+                break;
             }
         }
-        if world.faulty && self.stalled_for > 0 {
-            self.stalled_for -= 1;
-            return None;
-        }
-        self.listed.pop_front().or_else(|| {
-            let mut unread = world.store.log[self.position..].iter().inspect(|_| self.position += 1);
-            let entry = unread.find(|entry| entry.resource == self.resource)?;
-            Some(if entry.deleted { Change::Deleted } else { Change::Put }(entry.object.clone()))
-        })
     }
+}
 
-    fn list(&mut self, world: &World) {
-        let objects = world.store.list(self.resource).into_iter().map(Change::Put);
-        self.listed = [Change::ListStarted].into_iter().chain(objects).chain([Change::ListDone]).collect();
-        self.position = world.store.log.len();
+/// The next version of an object of this kind, and whether it is the last.
+fn next(link: &Link, kind: Kind, position: &mut usize) -> Option<(std::sync::Arc<Object>, bool)> {
+    let log = &link.world.lock().store.log;
+    *position += log[*position..].iter().position(|entry| entry.object.kind == kind)? + 1;
+    Some((log[*position - 1].object.clone(), log[*position - 1].removed))
+}
+
+/// Returns the position in the store's log from which the watch goes on.
+async fn list(link: &Link, kind: Kind, sink: Sink<'_>) -> usize {
+    sink(Change::ListStarted);
+    let (objects, position) = {
+        let store = &link.world.lock().store;
+        (store.all(kind).to_vec(), store.log.len())
+    };
+    let (first_page, second_page) = objects.split_at(objects.len() / 2);
+    for page in [first_page, second_page] {
+        link.travel().await;
+        page.iter().for_each(|object| sink(Change::Put(object)));
     }
+    sink(Change::ListDone);
+    shown(link, kind, position);
+    position
+}
+
+async fn lag(link: &Link) {
+    let lag = link.world.lock().faults.watch_lag();
+    sleep(lag).await;
+}
+
+fn shown(link: &Link, kind: Kind, position: usize) {
+    journal::say(|| format!("actuator {} sees {kind:?} up to version {position}", link.number));
+    link.notes().watched.insert(kind as usize, position);
 }

@@ -2,10 +2,13 @@
 
 mod budgets;
 mod evictions;
+mod isolation;
 mod lossless;
 mod machines;
+mod readiness;
 mod releases;
 mod requests;
+mod reviews;
 mod stages;
 mod stored;
 mod world;

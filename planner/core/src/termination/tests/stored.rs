@@ -4,6 +4,7 @@ use sluice_names as names;
 
 use super::{
     lossless::web,
+    reviews::{ask, cordoned},
     world::{World, at},
 };
 
@@ -59,4 +60,30 @@ fn a_stored_place_in_the_queue_is_kept() {
         .annotations
         .insert(names::DRAIN_STATE.into(), r#"{"queued":"2026-01-01T00:00:00Z"}"#.into());
     assert_eq!(world.step(), "Queue n1, Cordon n2");
+}
+
+const REQUESTERS: &str = concat!(
+    r#"{"podUid":"web-1","requesters":[{"user":"drainer","time":"2026-01-01T00:00:00Z","#,
+    r#""nodeMarks":["unschedulable"],"nodeVersion":"1"}]}"#,
+);
+
+#[test]
+fn an_eviction_and_a_hold_store_these_records() {
+    let mut world = cordoned(2);
+    ask(&mut world, "web-1");
+    world.settle();
+    let pod = world.pod("web-1").0;
+    assert_eq!(pod.annotations["sluice.dev/requesters"], REQUESTERS);
+    assert_eq!(pod.annotations["sluice.dev/drain-state"], r#"{"readiness":"held"}"#);
+    assert_eq!(pod.labels["sluice.dev/held-unready"], "1767225615");
+}
+
+#[test]
+fn a_stored_eviction_is_carried_out() {
+    let mut world = cordoned(2);
+    (world.pod("web-1").ready(false).label("sluice.dev/held-unready", "1767225615"))
+        .annotate("sluice.dev/requesters", REQUESTERS)
+        .annotate("sluice.dev/drain-state", r#"{"readiness":"held"}"#)
+        .annotate("sluice.dev/withdrawn", "2026-01-01T00:00:00Z");
+    assert_eq!(world.show_withdrawal("web-1").settle(), "Evict web-1");
 }

@@ -242,6 +242,27 @@ impl World {
         plan_termination(&v1::PlanTerminationRequest { now: at(self.clock), ..self.request.clone() }).unwrap()
     }
 
+    /// The same facts for `PlanDepartures`, with no drain asking for any pod.
+    pub(super) fn departures(&self) -> v1::PlanDeparturesRequest {
+        let all = self.request.clone();
+        v1::PlanDeparturesRequest {
+            now: at(self.clock),
+            policy: all.policy,
+            namespace: Some(v1::Namespace { name: "ns".into(), ..Default::default() }),
+            asks: Vec::new(),
+            pods: all.pods,
+            services: all.services,
+            published_service_uids: all.published_service_uids,
+            budgets: all.budgets,
+            workloads: all.workloads,
+            network_policies: all.network_policies,
+            volume_claims: all.volume_claims,
+            histories: all.histories,
+            nodes: all.nodes,
+            departed_nodes: all.departed_nodes,
+        }
+    }
+
     pub(super) fn progress(&self) -> v1::NodeProgress {
         self.plan().nodes.remove(0)
     }

@@ -1,0 +1,142 @@
+//! Decides whether an eviction goes ahead now. The rules are the core's; this gathers their facts and records the
+//! request.
+
+use std::sync::Arc;
+
+use serde_json::json;
+use sluice_names as names;
+use sluice_objects::{
+    self as objects, Metadata,
+    requests::{MERGE_PATCH, Request, object_path},
+};
+use sluice_plan::shared::{self, Eviction, Requests, Review, Ruling};
+use sluice_proto::planner::v1;
+use sluice_runtime::telemetry;
+use tokio::time::Instant;
+use tracing::{Instrument, info, info_span, warn};
+
+use super::eviction_request::EvictionRequest;
+use crate::{
+    api::Api,
+    index::Key,
+    outside::Outside,
+    schedule::Now,
+    state::{Shared, State},
+};
+
+/// The answer to an eviction.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Allow,
+    /// The caller gets a 429 with this message.
+    Wait(String),
+}
+
+enum Next {
+    Answer(Verdict),
+    /// The index shows this node as open, but a drainer evicts the moment after it has closed one.
+    ReadNode(String),
+    /// The caller waits with this message, once the write has succeeded.
+    Record {
+        write: Request,
+        pod_uid: String,
+        message: String,
+    },
+}
+
+/// What is known of the pod's node besides the index.
+enum LiveNode {
+    NotRead,
+    Read(Option<v1::Node>),
+}
+
+/// Runs on any replica, while some replica holds the Lease and a planner answers.
+pub async fn review(request: &EvictionRequest, state: &Shared, outside: &Arc<dyn Outside>) -> Verdict {
+    if request.dry_run || request.is_sluices_own() {
+        return Verdict::Allow;
+    }
+    let (api, mut node) = (Api::new(outside.clone()), LiveNode::NotRead);
+    loop {
+        let now = Now { wall: outside.now(), instant: Instant::now() };
+        let next = decide(request, &mut state.lock(), node, now);
+        node = match next {
+            Next::Answer(verdict) => return verdict,
+            Next::ReadNode(name) => {
+                LiveNode::Read(api.get::<objects::Node>("", &name).await.ok().flatten().map(Into::into))
+            }
+            Next::Record { write, pod_uid, message } => {
+                let span = info_span!(parent: None, "departure", namespace = request.namespace, pod = request.name, step = "Request");
+                telemetry::join_trace_of(&span, &pod_uid);
+                let version = record(request, &api, write).instrument(span).await;
+                let verdict = if version.is_some() { Verdict::Wait(message) } else { Verdict::Allow };
+                state.lock().departures.recorded.wrote(&Key::new(&request.namespace, &request.name), version);
+                return verdict;
+            }
+        };
+    }
+}
+
+/// All of it runs under the lock, so two reviews never count on the same room in a budget.
+fn decide(request: &EvictionRequest, state: &mut State, node: LiveNode, now: Now) -> Next {
+    let key = Key::new(&request.namespace, &request.name);
+    let Some(mut snapshot) = state.departures.for_review(&state.index, &state.slices, &key, now) else {
+        return Next::Answer(Verdict::Allow);
+    };
+    let pod = snapshot.pods[0].clone();
+    let is_retry = Requests::of(&pod).is_some_and(|it| it.has_requester(&request.user));
+    let must_read_node = match node {
+        LiveNode::NotRead => !is_retry && snapshot.nodes.iter().any(|node| !shared::is_closed(node)),
+        LiveNode::Read(None) => false,
+        LiveNode::Read(Some(node)) => {
+            snapshot.nodes = vec![node];
+            false
+        }
+    };
+    let eviction = Eviction {
+        name: &request.name,
+        uid: request.uid.as_deref(),
+        resource_version: request.resource_version.as_deref(),
+        user: &request.user,
+        grace_seconds: request.grace_seconds,
+    };
+    let begun = state.departures.recorded.begun_by(&request.user);
+    match shared::review(&Review { snapshot: &snapshot, eviction, begun: &begun }) {
+        Ruling::Allow => Next::Answer(Verdict::Allow),
+        _ if must_read_node => Next::ReadNode(pod.node_name),
+        Ruling::Wait(message) => Next::Answer(Verdict::Wait(message)),
+        Ruling::Record(requests, message) => {
+            let annotation = requests.to_string();
+            let Some(write) = annotate(&pod, &annotation) else { return Next::Answer(Verdict::Allow) };
+            state.departures.recorded.writing(&pod, &requests, annotation, now.instant);
+            Next::Record { write, pod_uid: pod.uid, message }
+        }
+    }
+}
+
+/// The patch names no resourceVersion. A kubelet's write in between would fail it, and let the eviction through.
+fn annotate(pod: &v1::Pod, annotation: &str) -> Option<Request> {
+    let (namespace, name) = (pod.namespace.clone(), pod.name.clone());
+    let path =
+        object_path(&v1::ObjectRef { kind: "Pod".into(), namespace, name, ..Default::default() }).ok()?;
+    let body = json!({"metadata": {"uid": pod.uid, "annotations": {names::REQUESTERS: annotation}}});
+    Some(Request { method: "PATCH", path, content_type: MERGE_PATCH, body: body.to_string() })
+}
+
+/// Returns the pod's new resourceVersion, or `None` if the request is not on record.
+async fn record(request: &EvictionRequest, api: &Api, write: Request) -> Option<String> {
+    #[derive(serde::Deserialize)]
+    struct Written {
+        metadata: Metadata,
+    }
+    let EvictionRequest { namespace, name: pod, user, .. } = request;
+    match api.write_as_any_replica(write).await.and_then(|answer| answer.decode()) {
+        // Another webhook may have dropped the annotation.
+        Ok(Written { metadata }) if metadata.annotations.kept.contains_key(names::REQUESTERS) => {
+            info!(namespace, pod, user, "put off an eviction");
+            return Some(metadata.resource_version);
+        }
+        Ok(_) => warn!(namespace, pod, "the record of an eviction was dropped, so it goes ahead"),
+        Err(error) => warn!(namespace, pod, %error, "cannot record an eviction, so it goes ahead"),
+    }
+    None
+}

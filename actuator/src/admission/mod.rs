@@ -1,0 +1,117 @@
+//! Admission webhooks, through which Sluice protects the pods that other software evicts or deletes.
+//!
+//! Every replica answers, leader or not. Whatever goes wrong here, the API server carries on without Sluice.
+//!
+//! 1. `registration` keeps the `credentials` in a Secret, and the `configurations` that name each `webhook`.
+//! 2. `server` accepts the API server's connections and checks the token.
+//! 3. `reviewer` reads each `review`, and passes it to one of three rules:
+//!    - `eviction` decides whether an `eviction_request` must wait.
+//!    - `hold` keeps a withdrawn pod unready.
+//!    - `stop_delay` gives a new pod a preStop sleep.
+//! 4. `pulse` tells the first two whether Sluice is getting on, and `delay` tells the last how long to wait.
+//! 5. `probe` checks that the API server really gets its answers.
+
+mod args;
+mod configurations;
+mod credentials;
+mod delay;
+mod eviction;
+mod eviction_request;
+mod hold;
+mod metrics;
+mod probe;
+mod pulse;
+mod registration;
+mod review;
+mod reviewer;
+mod server;
+mod stop_delay;
+mod webhook;
+
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+
+use tokio::{net::TcpListener, sync::watch, task::JoinHandle};
+use tokio_util::sync::CancellationToken;
+use tracing::info;
+
+pub(crate) use self::{
+    args::Args,
+    pulse::Pulse,
+    registration::{Error as RegistrationError, unregister},
+};
+use self::{credentials::Serving, metrics::Metrics, registration::Registration, reviewer::Reviewer};
+pub use self::{
+    eviction::{Verdict, review as review_eviction},
+    eviction_request::EvictionRequest,
+    hold::is_held,
+};
+use crate::{outside::Outside, state::Shared};
+
+/// Why admission could not start.
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    #[error("cannot listen on {0} (--webhook-listen)")]
+    Listen(SocketAddr, #[source] io::Error),
+    #[error(transparent)]
+    Files(#[from] credentials::Error),
+}
+
+/// What admission shares with the rest of the actuator.
+pub(crate) struct Parts {
+    pub client: kube::Client,
+    /// Sluice's own namespace.
+    pub namespace: String,
+    pub state: Shared,
+    pub outside: Arc<dyn Outside>,
+    pub pulse: Pulse,
+    /// The delay of a Service that names none.
+    pub withdraw_delay: Duration,
+}
+
+/// The running webhook server.
+pub(crate) struct Admission {
+    serving: watch::Receiver<Option<Arc<Serving>>>,
+    server: JoinHandle<()>,
+    state: Shared,
+}
+
+impl Admission {
+    /// Serves in the background until `stop`. Returns `None` if admission is off.
+    pub(crate) async fn start(
+        args: &Args,
+        parts: Parts,
+        stop: &CancellationToken,
+    ) -> Result<Option<Self>, SetupError> {
+        let metrics = Metrics::register();
+        let Some(listen) = args.webhook_listen else { return Ok(None) };
+        let Parts { client, namespace, state, outside, pulse, withdraw_delay } = parts;
+        let files = args.files();
+        // A wrong path is a mistake in the flags, so it ends the start. Later failures are only retried.
+        files.as_ref().map(credentials::Files::read).transpose()?;
+        let listener = TcpListener::bind(listen).await.map_err(|error| SetupError::Listen(listen, error))?;
+        info!(address = %listen, "serving admission");
+
+        let address = args.address(namespace);
+        let (publish, serving) = watch::channel(None);
+        tokio::spawn(Registration::new(client, address, files, publish).keep(outside.clone()));
+        tokio::spawn(probe::repeat(outside.clone(), metrics.unreachable.clone()));
+        tokio::spawn(pulse.clone().keep());
+        let reviewer = Reviewer { state: state.clone(), outside, pulse, withdraw_delay, metrics };
+        let server = tokio::spawn(server::serve(listener, serving.clone(), Arc::new(reviewer), stop.clone()));
+        Ok(Some(Self { serving, server, state }))
+    }
+
+    /// Completes once this replica has a certificate and the token, and knows enough to review an eviction.
+    pub(crate) fn can_answer(&self) -> impl Future<Output = ()> + use<> {
+        let (mut serving, state) = (self.serving.clone(), self.state.clone());
+        async move {
+            state.related_synced().await;
+            let _ = serving.wait_for(Option::is_some).await;
+        }
+    }
+
+    /// After `stop`, waits for the reviews in flight. One that was cut off would let its eviction through.
+    pub(crate) async fn finish(self) {
+        let _ = tokio::time::timeout(webhook::TIMEOUT, self.server).await;
+    }
+}

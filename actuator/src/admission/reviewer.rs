@@ -1,0 +1,63 @@
+//! Passes each review to its rule. What is unreadable, or takes too long to decide, is allowed.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::{Instant, timeout};
+
+use super::{
+    delay::Delays,
+    eviction::{self, Verdict},
+    eviction_request::EvictionRequest,
+    hold,
+    metrics::Metrics,
+    probe,
+    pulse::Pulse,
+    review::{self, Answer},
+    stop_delay,
+    webhook::{TIMEOUT, Webhook},
+};
+use crate::{outside::Outside, state::Shared};
+
+/// The part of the API server's patience that is left for the answer to travel.
+const TRAVEL: Duration = Duration::from_millis(250);
+
+pub(super) struct Reviewer {
+    pub state: Shared,
+    pub outside: Arc<dyn Outside>,
+    pub pulse: Pulse,
+    pub withdraw_delay: Duration,
+    pub metrics: Metrics,
+}
+
+impl Reviewer {
+    pub(super) async fn answer(&self, webhook: Webhook, body: &[u8]) -> Vec<u8> {
+        let started = Instant::now();
+        let answer = self.decide(webhook, body).await.unwrap_or(Answer::Unreadable);
+        self.metrics.reviewed(webhook, &answer, started.elapsed());
+        answer.reply_to(body)
+    }
+
+    async fn decide(&self, webhook: Webhook, body: &[u8]) -> Option<Answer> {
+        let delays = Delays { state: &self.state, usual: self.withdraw_delay };
+        Some(match webhook {
+            Webhook::Eviction => self.evict(EvictionRequest::read(body)?).await,
+            Webhook::Hold if !self.pulse.is_getting_on() => Answer::Allow,
+            Webhook::Hold => hold::review(&review::read(body)?, self.outside.now()),
+            Webhook::StopDelay => stop_delay::review(&review::read(body)?, &delays),
+        })
+    }
+
+    async fn evict(&self, request: EvictionRequest) -> Answer {
+        if probe::is_probe(&request) {
+            return Answer::Warn(if self.pulse.is_getting_on() { probe::ECHO } else { probe::IDLE_ECHO });
+        }
+        if !self.pulse.is_getting_on() {
+            return Answer::Allow;
+        }
+        match timeout(TIMEOUT - TRAVEL, eviction::review(&request, &self.state, &self.outside)).await {
+            Ok(Verdict::Allow) => Answer::Allow,
+            Ok(Verdict::Wait(message)) => Answer::Wait(message),
+            Err(_) => Answer::Late,
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Keeps a namespace's plan from touching a pod that nobody asked for, and from giving a pod any label or owner
+//! that it did not have.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use sluice_names as names;
+use sluice_plan::shared::{Marks, Release, Requests, TEMPLATE_HASH};
+use sluice_proto::planner::v1::{self, Turn, termination_write::Action};
+
+use crate::checked::{Check, OUTSIDE, preconditions, require};
+
+pub(super) struct Guard<'a> {
+    snapshot: &'a v1::PlanDeparturesRequest,
+    policy: v1::TerminationPolicy,
+    pods: BTreeMap<&'a str, &'a v1::Pod>,
+    asks: BTreeMap<&'a str, &'a v1::Ask>,
+}
+
+impl<'a> Guard<'a> {
+    pub(super) fn new(snapshot: &'a v1::PlanDeparturesRequest) -> Self {
+        Self {
+            snapshot,
+            policy: snapshot.policy.clone().unwrap_or_default(),
+            pods: snapshot.pods.iter().map(|pod| (&*pod.name, pod)).collect(),
+            asks: snapshot.asks.iter().filter_map(|ask| Some((&*ask.pod.as_ref()?.uid, ask))).collect(),
+        }
+    }
+
+    pub(super) fn pod(&self, pod: &v1::ObjectRef) -> Option<&'a v1::Pod> {
+        self.pods.get(&*pod.name).copied().filter(|it| it.namespace == pod.namespace && it.uid == pod.uid)
+    }
+
+    pub(super) fn ask(&self, pod: &v1::ObjectRef) -> Option<&'a v1::Ask> {
+        self.asks.get(&*pod.uid).copied()
+    }
+
+    pub(super) fn check(
+        &self,
+        write: &v1::TerminationWrite,
+        target: &v1::ObjectRef,
+        action: &Action,
+    ) -> Check {
+        if let Action::Reserve(reservation) = action {
+            return self.check_reservation(write, target, reservation);
+        }
+        let pod = self.pod(target).filter(|_| target.kind == "Pod").ok_or(OUTSIDE)?;
+        let lifecycle = pod.lifecycle.as_deref().ok_or(OUTSIDE)?;
+        preconditions(write, &pod.uid, &lifecycle.resource_version)?;
+        let (ask, marks) = (self.ask(target), marks(pod));
+        // A released pod that cannot go back must leave, even after its drain is cancelled.
+        let may_leave = ask.is_some_and(|ask| ask.turn() == Turn::Now)
+            || (self.policy.admission && !requesters(pod).is_empty())
+            || marks.release.is_some();
+        match action {
+            Action::Patch(patch) => {
+                let is_marked = names::POD_MARKS.iter().any(|key| pod.annotations.contains_key(*key));
+                let withdraws = patch.set_annotations.contains_key(names::WITHDRAWN)
+                    && !pod.annotations.contains_key(names::WITHDRAWN);
+                require(may_leave || (is_marked && !withdraws), NOT_ASKED)?;
+                self.check_patch(pod, &marks, patch, may_leave)
+            }
+            Action::Evict(eviction) => {
+                require(may_leave, NOT_ASKED)?;
+                require(eviction.grace_seconds.or(lifecycle.grace_seconds) != Some(0), "has grace 0")
+            }
+            Action::Delete(deletion) => {
+                let may_delete = ask.is_some_and(|ask| ask.deadline.is_some()) || marks.release.is_some();
+                require(may_delete, "deletes a pod that has no deadline and was not replaced")?;
+                require(deletion.grace_seconds.is_some(), "names no grace")
+            }
+            Action::SetUnready(_) => {
+                require(may_leave, NOT_ASKED)?;
+                require(
+                    self.policy.admission && pod.labels.contains_key(names::HELD_UNREADY),
+                    "makes a pod unready that is not held",
+                )
+            }
+            _ => Err("is not a write to a pod"),
+        }
+    }
+
+    fn check_reservation(
+        &self,
+        write: &v1::TerminationWrite,
+        target: &v1::ObjectRef,
+        reservation: &v1::Reservation,
+    ) -> Check {
+        let is_target = |it: &&v1::Budget| it.name == target.name && it.namespace == target.namespace;
+        let budget = self.snapshot.budgets.iter().find(is_target).ok_or(OUTSIDE)?;
+        preconditions(write, &budget.uid, &budget.resource_version)?;
+        let pod = reservation.pod.as_ref().and_then(|pod| self.pod(pod)).ok_or(OUTSIDE)?;
+        require(pod.annotations.contains_key(names::DRAIN_STATE), NOT_ASKED)?;
+        require(
+            (0..=budget.disruptions_allowed).contains(&reservation.disruptions_allowed),
+            "gives a budget more room",
+        )
+    }
+
+    fn check_patch(&self, pod: &v1::Pod, before: &Marks, patch: &v1::Patch, may_leave: bool) -> Check {
+        let mut annotations = patch.set_annotations.keys().chain(&patch.remove_annotations);
+        require(
+            annotations.all(|key| names::POD_MARKS.contains(&&**key)),
+            "changes someone else's annotation",
+        )?;
+        require(patch.finalizers.is_none(), "changes a pod's finalizers")?;
+        require(patch.taints.is_none() && patch.unschedulable.is_none(), "changes a pod's spec")?;
+
+        // The marks say what a later patch may put back, so they must be true too.
+        let mut patched =
+            v1::Pod { uid: pod.uid.clone(), annotations: pod.annotations.clone(), ..Default::default() };
+        patched.annotations.retain(|key, _| !patch.remove_annotations.contains(key));
+        patched.annotations.extend(patch.set_annotations.clone());
+        let after = marks(&patched);
+        let known = requesters(pod);
+        require(requesters(&patched).iter().all(|it| known.contains(it)), "makes up a requester")?;
+        let released = after.release.as_ref().filter(|_| after.release != before.release);
+        require(
+            released.is_none_or(|it| may_leave && self.is_true(it, pod)),
+            "records a release that is not the pod's",
+        )?;
+        let may_remove = may_leave && self.policy.withdraw_by_label;
+        let is_true = |(key, value): (&String, &String)| {
+            before.removed_labels.get(key) == Some(value)
+                || (may_remove && pod.labels.get(key) == Some(value))
+        };
+        require(after.removed_labels.iter().all(is_true), "records a label that it may not remove")?;
+
+        let returned = before.release.as_ref().filter(|_| after.release.is_none());
+        let may_go = |key: &String| {
+            key == names::HELD_UNREADY
+                || after.removed_labels.contains_key(key)
+                || (key == TEMPLATE_HASH && released.is_some())
+        };
+        require(patch.remove_labels.iter().all(may_go), "removes a label without recording it")?;
+        let may_come = |(key, value): (&String, &String)| {
+            let was_removed = before.removed_labels.get(key) == Some(value)
+                || (key == TEMPLATE_HASH && returned.is_some_and(|it| it.template_hash == *value));
+            (was_removed && !pod.labels.contains_key(key))
+                || (key == names::HELD_UNREADY && self.policy.admission)
+        };
+        require(patch.set_labels.iter().all(may_come), "sets a label that no departure removed")?;
+
+        let controller = released.map(|it| &it.deployment).or(returned.and_then(Release::replica_set));
+        patch.owners.as_ref().map_or(Ok(()), |list| check_owners(pod, &list.items, controller))
+    }
+
+    /// Whether a release records the pod's own label and owners, and names the Deployment above its ReplicaSet.
+    fn is_true(&self, release: &Release, pod: &v1::Pod) -> bool {
+        let set =
+            release.replica_set().and_then(|set| self.snapshot.workloads.iter().find(|it| it.uid == set.uid));
+        let identity = |it: &v1::OwnerRef| (it.kind.clone(), it.name.clone(), it.uid.clone());
+        pod.labels.get(TEMPLATE_HASH) == Some(&release.template_hash)
+            && owners(pod) == release.owners
+            && set.and_then(|set| set.controller.as_ref()).map(identity)
+                == Some(identity(&release.deployment))
+    }
+}
+
+const NOT_ASKED: &str = "is for a pod that nobody asked to leave";
+
+fn check_owners(pod: &v1::Pod, wanted: &[v1::OwnerRef], controller: Option<&v1::OwnerRef>) -> Check {
+    let controller = controller.ok_or("changes owners without a release")?;
+    let others = owners(pod).iter().filter(|it| !it.controller() && it.uid != controller.uid);
+    require(
+        wanted.iter().eq([controller].into_iter().chain(others)),
+        "sets an owner that the pod did not have",
+    )
+}
+
+fn owners(pod: &v1::Pod) -> &[v1::OwnerRef] {
+    pod.lifecycle.as_deref().map_or(&[], |lifecycle| &lifecycle.owners)
+}
+
+/// The guard looks at no time in the marks, so any clock will do.
+fn marks(pod: &v1::Pod) -> Marks {
+    Marks::read(pod, Timestamp::UNIX_EPOCH)
+}
+
+fn requesters(pod: &v1::Pod) -> Vec<sluice_plan::shared::Requester> {
+    Requests::of(pod).map(|requests| requests.requesters).unwrap_or_default()
+}

@@ -1,0 +1,148 @@
+//! What is remembered of one namespace's pods between plans: the writes on their way, the API server's answers,
+//! and when the slices showed a withdrawal.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use sluice_objects::time::to_message;
+use sluice_plan::shared::{Answer, takes_out_of_service};
+use sluice_proto::planner::v1::{self, termination_write::Action};
+
+use super::job::{Fate, Job};
+use crate::{
+    index::{Index, Key},
+    reply::Reply,
+};
+
+#[derive(Debug, Default)]
+pub(super) struct Histories {
+    /// By the pod's name.
+    pods: BTreeMap<String, History>,
+    withdrawals: Vec<v1::Withdrawal>,
+}
+
+#[derive(Debug, Default)]
+struct History {
+    message: v1::PodHistory,
+    /// The job behind `pending_write`, until that has landed. A deadline's delete can overtake another write.
+    ticket: Option<u64>,
+}
+
+impl Histories {
+    /// The history of a pod, and never of an earlier pod of its name.
+    pub(super) fn get(&self, name: &str, uid: &str) -> Option<&v1::PodHistory> {
+        self.pods.get(name).map(|history| &history.message).filter(|history| history.uid == uid)
+    }
+
+    /// The names of the pods that have a pending write.
+    pub(super) fn pending(&self) -> impl Iterator<Item = &str> {
+        self.pods.iter().filter(|(_, it)| it.message.pending_write.is_some()).map(|(name, _)| name.as_str())
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.pods.is_empty()
+    }
+
+    pub(super) fn start(&mut self, job: &Job) {
+        let history = entry(&mut self.pods, &job.pod);
+        (history.message.pending_write, history.ticket) = (Some(job.checked.write.clone()), Some(job.ticket));
+    }
+
+    pub(super) fn answered(&mut self, job: &Job, reply: &Reply, now: Timestamp) {
+        let Some(history) = self.of_job(job).map(|history| &mut history.message) else { return };
+        let write = &job.checked.write;
+        if reply.may_land_late() && takes_out_of_service(write) {
+            history.unanswered_time = Some(to_message(now));
+        }
+        let failure = match &write.action {
+            Some(Action::Evict(_)) => {
+                return history.eviction = Some(reply.after(history.eviction.take(), now));
+            }
+            Some(Action::Reserve(reservation)) if reply.kind() == Answer::Accepted => {
+                // The status write that follows may be the one that is refused, so its count must go on.
+                return history.reserved_time = reservation.time;
+            }
+            Some(Action::Reserve(_) | Action::SetUnready(_)) => &mut history.unready_write,
+            _ => &mut history.refused_write,
+        };
+        match reply.kind() {
+            Answer::Accepted => *failure = None,
+            Answer::Conflict => {}
+            _ => *failure = Some(reply.after(failure.take(), now)),
+        }
+    }
+
+    pub(super) fn settle(&mut self, job: &Job, fate: Fate) {
+        if let Some(history) = self.of_job(job).filter(|history| history.ticket == Some(job.ticket)) {
+            history.ticket = None;
+            history.message.pending_write.take_if(|_| fate != Fate::Changed);
+        }
+    }
+
+    /// Drops the pending writes that have landed and that the watches have moved past.
+    pub(super) fn catch_up(&mut self, index: &Index) {
+        for history in self.pods.values_mut().filter(|history| history.ticket.is_none()) {
+            history.message.pending_write.take_if(|write| !index.still_shows_target(write));
+        }
+    }
+
+    /// Takes the withdrawals of a new plan.
+    pub(super) fn expect(&mut self, withdrawals: Vec<v1::Withdrawal>) {
+        let named: BTreeSet<_> = withdrawals.iter().filter_map(|it| Some(&it.pod.as_ref()?.uid)).collect();
+        for history in self.pods.values_mut().filter(|history| !named.contains(&history.message.uid)) {
+            history.message.withdrawal_shown_time = None;
+        }
+        self.withdrawals = withdrawals;
+    }
+
+    pub(super) fn expects_any(&self) -> bool {
+        !self.withdrawals.is_empty()
+    }
+
+    /// Looks for the withdrawals in the slices. Returns whether anything is new.
+    pub(super) fn look_at_slices(&mut self, index: &Index, now: Timestamp) -> bool {
+        let mut changed = false;
+        for v1::Withdrawal { pod, services } in &self.withdrawals {
+            let Some(pod) = pod else { continue };
+            let gets_traffic = services.iter().any(|service| {
+                let service = Key::new(&pod.namespace, service);
+                let mut endpoints = index.slices.of(&service).flat_map(|slice| slice.endpoints_of(&pod.name));
+                endpoints.any(|endpoint| endpoint.ready != Some(false))
+            });
+            let shown = &mut entry(&mut self.pods, pod).message.withdrawal_shown_time;
+            if gets_traffic == shown.is_some() {
+                *shown = (!gets_traffic).then(|| to_message(now));
+                changed = true;
+            }
+        }
+        changed
+    }
+
+    /// Forgets the pods that have no departure. An accepted eviction, or a write that may yet land, is kept for
+    /// as long as its pod, since the watch may still show that pod as serving.
+    pub(super) fn retain(&mut self, is_leaving: impl Fn(&str) -> bool, exists: impl Fn(&str) -> bool) {
+        self.pods.retain(|name, History { message, .. }| {
+            if is_leaving(name) || message.pending_write.is_some() {
+                return true;
+            }
+            let eviction =
+                message.eviction.take().filter(|it| !it.dry_run && Answer::of(it) == Answer::Accepted);
+            let (uid, unanswered_time) = (std::mem::take(&mut message.uid), message.unanswered_time);
+            *message = v1::PodHistory { uid, eviction, unanswered_time, ..Default::default() };
+            (message.eviction.is_some() || unanswered_time.is_some()) && exists(name)
+        });
+    }
+
+    fn of_job(&mut self, job: &Job) -> Option<&mut History> {
+        self.pods.get_mut(&job.pod.name).filter(|history| history.message.uid == job.pod.uid)
+    }
+}
+
+fn entry<'h>(pods: &'h mut BTreeMap<String, History>, pod: &v1::ObjectRef) -> &'h mut History {
+    let history = pods.entry(pod.name.clone()).or_default();
+    if history.message.uid != pod.uid {
+        *history =
+            History { message: v1::PodHistory { uid: pod.uid.clone(), ..Default::default() }, ticket: None };
+    }
+    history
+}

@@ -1,0 +1,51 @@
+//! One write for one pod, from the plan that asked for it until its fate is known.
+
+use sluice_proto::planner::v1;
+
+use crate::{
+    checked::Checked,
+    index::{Labels, Pod},
+};
+
+#[derive(Debug)]
+pub struct Job {
+    /// The pod that it is for, which is not the target of a reservation.
+    pub pod: v1::ObjectRef,
+    pub checked: Checked,
+    /// The positions of the floors that it relies on, among those of its plan.
+    pub floors: Vec<usize>,
+    /// What the pod's drain asked when it was planned.
+    pub(super) ask: Option<v1::Ask>,
+    pub(super) ticket: u64,
+}
+
+/// How a write ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fate {
+    /// The object has moved on from the snapshot, so the watch must show that before it is written again.
+    Changed,
+    /// Nothing is to be waited for. The write was not sent, or its answer says all there is to know.
+    Unchanged,
+    /// The write had no effect, and should not be repeated at once.
+    Failed,
+}
+
+/// A pod that a plan counts on to keep a floor.
+///
+/// The pod watch can be behind by any amount. It may not have shown that this pod has failed, or was withdrawn by
+/// the last leader.
+#[derive(Debug, Clone)]
+pub struct Witness {
+    pub name: String,
+    pub(super) uid: String,
+    pub(super) labels: Labels,
+}
+
+impl Witness {
+    /// `live` is the pod of its name, read afresh.
+    pub fn still_serves(&self, live: Option<Pod>) -> bool {
+        live.is_some_and(|live| {
+            live.in_service && live.endpoint_facts().uid == self.uid && live.labels == self.labels
+        })
+    }
+}

@@ -1,0 +1,184 @@
+//! Gathers what bears on one namespace's departures, starting from their pods, without a scan of its other pods.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+use sluice_names::{self as names, Selector};
+use sluice_objects::time::to_message;
+use sluice_plan::shared::{Marks, TEMPLATE_HASH};
+use sluice_proto::planner::v1;
+use tokio::time::Instant;
+
+use crate::{
+    index::{Index, Key, Pod, Service},
+    settings::Settings,
+    slices::{self, Mode},
+};
+
+/// No count or duration is longer, and the planner quotes less than this of one that it cannot read.
+const LONGEST_SETTING: usize = 200;
+
+/// What one sync plans from.
+#[derive(Debug)]
+pub struct Snapshot {
+    pub request: v1::PlanDeparturesRequest,
+    pub taken: Instant,
+}
+
+/// Tells the pod changes that would alter a snapshot from the many that would not.
+#[derive(Debug, Default)]
+pub(super) struct Interest {
+    /// The names of the pods that have a departure.
+    pub leaving: BTreeSet<String>,
+    services: BTreeSet<Key>,
+    workloads: Vec<Selector>,
+}
+
+impl Interest {
+    pub(super) fn covers(&self, index: &Index, pod: &Pod) -> bool {
+        self.leaving.contains(&*pod.key.name)
+            || index.services.selecting(pod).iter().any(|service| self.services.contains(&service.key))
+            || self.workloads.iter().any(|selector| pod.labels.satisfy(selector))
+    }
+}
+
+/// The request for these pods, with what selects and owns them but none of their siblings.
+pub(super) fn around<'a>(
+    (index, slices, settings): (&Index, &slices::Tracker, &Settings),
+    namespace: &str,
+    leaving: impl Iterator<Item = &'a Arc<Pod>>,
+    now: Timestamp,
+) -> (v1::PlanDeparturesRequest, Interest) {
+    let related = &index.related;
+    let unknown = || v1::Namespace { name: namespace.into(), ..Default::default() };
+    let namespace = related.namespaces.get("", namespace).cloned().unwrap_or_else(unknown);
+    let policy = settings.policy_for(&namespace.name);
+    let (mut request, mut interest) = (v1::PlanDeparturesRequest::default(), Interest::default());
+    let (mut services, mut workloads, mut claims) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+    let (mut nodes, mut removable) = (BTreeMap::new(), BTreeMap::<_, BTreeSet<_>>::new());
+
+    for pod in leaving.filter(|pod| interest.leaving.insert(pod.key.name.to_string())) {
+        let message = pod.message();
+        // The Services that it has left by losing a label count too.
+        let mut labels = Marks::read(&message, now).removed_labels;
+        labels.extend(message.labels.clone());
+        let labelled =
+            v1::Pod { namespace: namespace.name.clone(), labels: labels.clone(), ..Default::default() };
+        let selecting = index.services.selecting(&Pod::new(labelled, None));
+        let selectors =
+            selecting.iter().flat_map(|service| &service.selector).filter(|_| policy.withdraw_by_label);
+        let keys = selectors.flat_map(Selector::required).map(|(key, _)| key);
+        removable.entry(labels).or_default().extend(keys.chain([TEMPLATE_HASH]));
+        services.extend(selecting.into_iter().map(|service| (&service.key, service)));
+
+        workloads.extend(related.owners_of(&message).map(|workload| (&workload.uid, workload)));
+        claims.extend(related.claims_of(&message).map(|claim| (&claim.name, claim)));
+        if policy.admission {
+            nodes.extend(index.nodes.get(&pod.node).map(|node| (&node.name, node)));
+        }
+        request.pods.push(message);
+    }
+
+    for service in services.into_values() {
+        interest.services.insert(service.key.clone());
+        request
+            .published_service_uids
+            .extend(is_published(index, slices, service).then(|| service.message.uid.clone()));
+        request.services.push(for_departures(&service.message));
+    }
+    interest.workloads =
+        workloads.values().filter_map(|it| Selector::try_from(it.selector.as_ref()?).ok()).collect();
+    let sets: Vec<_> = workloads.keys().flat_map(|uid| related.replica_sets.in_group(uid)).collect();
+    workloads
+        .extend(sets.into_iter().filter(|set| set.namespace == namespace.name).map(|set| (&set.uid, set)));
+    request.workloads = workloads.into_values().cloned().collect();
+    request.volume_claims = claims.into_values().cloned().collect();
+    request.nodes =
+        nodes.into_values().map(|node| v1::Node { labels: BTreeMap::new(), ..(**node).clone() }).collect();
+    request.budgets = related.budgets.within(&namespace.name).cloned().collect();
+    request.network_policies = pinning_policies(index, &namespace, &removable);
+    (request.now, request.policy, request.namespace) = (Some(to_message(now)), Some(policy), Some(namespace));
+    (request, interest)
+}
+
+/// Adds the other pods of the Services and workloads.
+pub(super) fn add_siblings(
+    index: &Index,
+    namespace: &str,
+    interest: &Interest,
+    request: &mut v1::PlanDeparturesRequest,
+) {
+    let of_services = interest.services.iter().filter_map(|key| index.services.get(key)?.selector.as_ref());
+    let selected = of_services.chain(&interest.workloads).flat_map(|it| index.pods.selected(namespace, it));
+    let siblings: BTreeMap<_, _> = selected.map(|pod| (&*pod.key.name, pod)).collect();
+    request.pods.extend(
+        siblings.iter().filter(|(name, _)| !interest.leaving.contains(**name)).map(|(_, pod)| pod.message()),
+    );
+    let departed: BTreeSet<_> =
+        request.pods.iter().map(|it| &it.node_name).filter(|it| index.nodes.has_departed(it)).collect();
+    request.departed_nodes = departed.into_iter().cloned().collect();
+}
+
+/// One selector for each label that a pod must keep. The policies' other peers would change nothing.
+fn pinning_policies(
+    index: &Index,
+    namespace: &v1::Namespace,
+    removable: &BTreeMap<BTreeMap<String, String>, BTreeSet<&str>>,
+) -> Vec<v1::NetworkPolicy> {
+    let mut policies = BTreeMap::new();
+    for (labels, keys) in removable {
+        for (policy, selector) in
+            keys.iter().filter_map(|key| index.related.network_policies.pinning(namespace, labels, key))
+        {
+            let named = || v1::NetworkPolicy {
+                namespace: policy.namespace.clone(),
+                name: policy.name.clone(),
+                ..Default::default()
+            };
+            // It is known to reach this namespace, which is what a peer with no namespace selector says.
+            let selectors =
+                &mut policies.entry((&policy.namespace, &policy.name)).or_insert_with(named).remote_selectors;
+            if !selectors.contains(selector) {
+                selectors.push(selector.clone());
+            }
+        }
+    }
+    policies.into_values().collect()
+}
+
+fn for_departures(service: &v1::Service) -> v1::Service {
+    let annotation = |key: &str, longest| {
+        Some((key.into(), service.annotations.get(key)?.trim().chars().take(longest).collect()))
+    };
+    let annotations = [
+        annotation(names::SELECTOR, usize::MAX).filter(|_| service.selector.is_empty()),
+        annotation(names::NETWORK, 2 * LONGEST_SETTING),
+        annotation(names::MIN_READY_ENDPOINTS, LONGEST_SETTING),
+        annotation(names::WITHDRAW_DELAY, LONGEST_SETTING),
+    ];
+    v1::Service {
+        namespace: service.namespace.clone(),
+        name: service.name.clone(),
+        uid: service.uid.clone(),
+        annotations: annotations.into_iter().flatten().collect(),
+        selector: service.selector.clone(),
+        cluster_ip: service.cluster_ip.clone(),
+        ip_families: service.ip_families.clone(),
+        publish_not_ready_addresses: service.publish_not_ready_addresses,
+        ..Default::default()
+    }
+}
+
+/// Whether the annotation that withdraws a pod would stop its traffic. It would not while upstream's slices list
+/// the pod too.
+fn is_published(index: &Index, slices: &slices::Tracker, service: &Service) -> bool {
+    let settings = slices.settings();
+    let upstream_too = settings.managed_by != names::MANAGED_BY_UPSTREAM
+        && (index.slices.of(&service.key))
+            .any(|slice| slice.managed_by() == names::MANAGED_BY_UPSTREAM && slice.endpoint_count() > 0);
+    let standing_back = slices.stands_back_from(&service.key) && !service.message.selector.is_empty();
+    settings.mode != Mode::Shadow && settings.publishes(&service.message) && !upstream_too && !standing_back
+}

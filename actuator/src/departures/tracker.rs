@@ -1,0 +1,368 @@
+//! Knows which pods are leaving, and when to plan each namespace. It does no I/O and is told the time.
+//!
+//! A sync is [`Tracker::next`], [`Tracker::snapshot`], a plan, [`Tracker::accept`] and [`Tracker::finish`]. The
+//! jobs that it accepts run on by themselves, and each ends with [`Tracker::settle`].
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use sluice_names::Selector;
+use sluice_objects::time::from_message;
+use sluice_plan::shared::{OVERDUE, Requests};
+use sluice_proto::planner::v1::{self, termination_write::Action};
+use tokio::time::Instant;
+
+use super::{
+    asks::Asks,
+    guard::Guard,
+    history::Histories,
+    job::{Fate, Job, Witness},
+    recorded::Recorded,
+    snapshot::{self, Interest, Snapshot},
+};
+use crate::{
+    checked::{self, Forbidden},
+    index::{Diff, Index, Key, Labels, Name, Pod, Reach},
+    reply::Reply,
+    schedule::{Now, Schedule},
+    settings::Settings,
+    slices,
+};
+
+#[derive(Debug)]
+pub struct Tracker {
+    pub recorded: Recorded,
+    settings: Settings,
+    schedule: Schedule<Name>,
+    asks: Asks,
+    /// The pods that carry a departure's annotations.
+    marked: BTreeSet<Key>,
+    /// The namespaces that have a departure, or something to remember of one.
+    namespaces: BTreeMap<Name, Namespace>,
+    /// Those whose withdrawals are to be looked for in the slices again.
+    to_look_at: BTreeSet<Name>,
+    tickets: u64,
+}
+
+#[derive(Debug, Default)]
+struct Namespace {
+    histories: Histories,
+    /// What the last snapshot was made from.
+    interest: Interest,
+    failing_since: Option<Timestamp>,
+}
+
+/// What is to be done about a plan.
+#[derive(Debug)]
+pub struct Accepted {
+    pub jobs: Vec<Job>,
+    /// The witnesses of each floor that the jobs rely on.
+    pub floors: Vec<Vec<Witness>>,
+    pub forbidden: Vec<Forbidden>,
+}
+
+impl Tracker {
+    pub fn new(settings: Settings) -> Self {
+        let (recorded, asks, marked, namespaces, to_look_at) = Default::default();
+        Self {
+            recorded,
+            settings,
+            schedule: Schedule::new(),
+            asks,
+            marked,
+            namespaces,
+            to_look_at,
+            tickets: 0,
+        }
+    }
+
+    /// The node's drain must be planned again before any of its asks is acted on.
+    pub fn doubt_asks(&mut self, node: &Name) {
+        self.asks.doubt(node);
+    }
+
+    pub fn set_asks(&mut self, index: &Index, node: &Name, asks: Vec<v1::Ask>) {
+        if self.asks.is_in_doubt(node) {
+            index
+                .pods
+                .on_node(node)
+                .filter(|pod| pod.marked)
+                .for_each(|pod| self.schedule.add(&pod.key.namespace));
+        }
+        self.asks.set(node, asks).iter().for_each(|namespace| self.schedule.add(namespace));
+    }
+
+    pub fn pod_changed(&mut self, index: &Index, diff: &Diff<Pod>) {
+        let Some(key) = diff.sides().next().map(|pod| &pod.key) else { return };
+        let was_marked = self.marked.remove(key);
+        let marked = diff.new.as_ref().filter(|pod| pod.marked);
+        if let Some(pod) = marked {
+            self.marked.insert(key.clone());
+            let facts = v1::Pod { lifecycle: Some(pod.lifecycle()), ..pod.endpoint_facts() };
+            Requests::of(&facts).into_iter().for_each(|requests| self.recorded.saw(&facts, &requests));
+        }
+        // A namespace with no departure left is kept only for its histories, which end with their pods.
+        let bears_on_one = |it: &Namespace| match it.interest.leaving.is_empty() {
+            true => diff.new.is_none(),
+            false => diff.sides().any(|pod| it.interest.covers(index, pod)),
+        };
+        if was_marked || marked.is_some() || self.namespaces.get(&key.namespace).is_some_and(bears_on_one) {
+            self.schedule.add(&key.namespace);
+        }
+    }
+
+    /// Opening a node withdraws the evictions of its pods, and a node that leaves takes endpoints with it.
+    pub fn node_changed(&mut self, index: &Index, diff: &Diff<v1::Node>) {
+        let Some(node) = diff.sides().next().filter(|_| !self.namespaces.is_empty()) else { return };
+        let came_or_went = diff.old.is_none() || diff.new.is_none();
+        for pod in index.pods.on_node(&node.name).filter(|pod| pod.marked || came_or_went) {
+            self.namespace_changed(&pod.key.namespace);
+        }
+    }
+
+    /// Something in the namespace has changed, which matters if it has a departure.
+    pub fn namespace_changed(&mut self, namespace: &str) {
+        if let Some((name, _)) =
+            self.namespaces.get_key_value(namespace).filter(|(_, it)| !it.interest.leaving.is_empty())
+        {
+            self.schedule.add(name);
+        }
+    }
+
+    pub fn related_changed(&mut self, reach: &Reach) {
+        match reach {
+            Reach::Namespace(namespace) | Reach::Claims(namespace) => self.namespace_changed(namespace),
+            Reach::EveryNamespace => {
+                self.namespaces.keys().for_each(|namespace| self.schedule.add(namespace))
+            }
+            Reach::Node(_) | Reach::Instance(_) => {}
+        }
+    }
+
+    /// The watches that departures need have synced.
+    pub fn related_synced(&mut self) {
+        let marked = self.marked.iter().map(|key| &key.namespace);
+        marked
+            .chain(self.asks.namespaces())
+            .chain(self.namespaces.keys())
+            .for_each(|it| self.schedule.add(it));
+    }
+
+    /// Slices have changed in this namespace or, for `None`, in any.
+    pub fn slices_changed(&mut self, namespace: Option<&str>) {
+        let expects_any = |(name, it): (&Name, &Namespace)| it.histories.expects_any().then(|| name.clone());
+        match namespace {
+            Some(name) => self.to_look_at.extend(self.namespaces.get_key_value(name).and_then(expects_any)),
+            None => self.to_look_at.extend(self.namespaces.iter().filter_map(expects_any)),
+        }
+    }
+
+    pub fn has_marked_pods(&self) -> bool {
+        !self.marked.is_empty()
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.schedule.has_work() || !self.to_look_at.is_empty()
+    }
+
+    pub fn next(&mut self, index: &Index, now: Now) -> Option<Name> {
+        while let Some(name) = self.to_look_at.pop_first() {
+            if self.namespaces.get_mut(&name).is_some_and(|it| it.histories.look_at_slices(index, now.wall)) {
+                self.schedule.add(&name);
+            }
+        }
+        self.schedule.pop(now.instant)
+    }
+
+    /// When to call [`Self::next`] even if nothing happens.
+    pub fn next_due(&self) -> Option<Instant> {
+        self.schedule.next_due()
+    }
+
+    /// `None` when the namespace has no departure, or the watches that it takes have not synced.
+    pub fn snapshot(
+        &mut self,
+        index: &Index,
+        slices: &slices::Tracker,
+        name: &Name,
+        now: Now,
+    ) -> Option<Snapshot> {
+        self.schedule.recheck(name, None);
+        let namespace = self.namespaces.entry(name.clone()).or_default();
+        namespace.histories.catch_up(index);
+        namespace.histories.look_at_slices(index, now.wall);
+        let mut asks: BTreeMap<_, _> =
+            self.asks.within(name).filter_map(|ask| Some((ask.pod.clone()?.name, ask))).collect();
+        let marked = within(&self.marked, name).map(|key| &*key.name);
+        let names = asks.keys().map(String::as_str).chain(marked).chain(namespace.histories.pending());
+        let leaving = names.filter_map(|pod| index.pods.get(name, pod));
+        let (mut request, interest) =
+            snapshot::around((index, slices, &self.settings), name, leaving, now.wall);
+
+        namespace
+            .histories
+            .retain(|pod| interest.leaving.contains(pod), |pod| index.pods.get(name, pod).is_some());
+        namespace.interest = interest;
+        if request.pods.is_empty() {
+            namespace.histories.expect(Vec::new());
+            if namespace.histories.is_empty() {
+                self.namespaces.remove(name);
+            }
+            return None;
+        }
+        if !index.related.is_synced(self.settings.node_claims) {
+            return None;
+        }
+        // A pod that an earlier leader marked must not be put back only because its node is not planned yet.
+        for pod in request.pods.iter().filter(|pod| self.asks.is_in_doubt(&pod.node_name)) {
+            let reference = v1::ObjectRef {
+                namespace: pod.namespace.clone(),
+                name: pod.name.clone(),
+                uid: pod.uid.clone(),
+                ..Default::default()
+            };
+            asks.insert(pod.name.clone(), v1::Ask { pod: Some(reference), ..Default::default() });
+        }
+        request.asks = asks.into_values().collect();
+        snapshot::add_siblings(index, name, &namespace.interest, &mut request);
+        request.histories = request
+            .pods
+            .iter()
+            .filter_map(|pod| namespace.histories.get(&pod.name, &pod.uid))
+            .cloned()
+            .collect();
+        Some(Snapshot { request, taken: now.instant })
+    }
+
+    /// Takes a plan, and returns the writes to send.
+    pub fn accept(
+        &mut self,
+        name: &Name,
+        snapshot: &Snapshot,
+        plan: &v1::DeparturePlan,
+        now: Now,
+    ) -> Accepted {
+        let guard = Guard::new(&snapshot.request);
+        let (writes, forbidden) =
+            checked::each(&plan.writes, |write, target, action| guard.check(write, target, action));
+        let histories = &mut self.namespaces.entry(name.clone()).or_default().histories;
+        let is_known = |it: &&v1::Withdrawal| it.pod.as_ref().is_some_and(|pod| guard.pod(pod).is_some());
+        histories.expect(plan.withdrawals.iter().filter(is_known).cloned().collect());
+
+        let mut floors_by_pod = BTreeMap::<_, Vec<_>>::new();
+        for (number, floor) in plan.floors.iter().enumerate() {
+            floor.leaving_uids.iter().for_each(|uid| floors_by_pod.entry(uid).or_default().push(number));
+        }
+        let mut jobs = Vec::new();
+        for checked in writes {
+            let pod = match &checked.write.action {
+                Some(Action::Reserve(v1::Reservation { pod: Some(pod), .. })) => pod.clone(),
+                _ => checked.target.clone(),
+            };
+            self.tickets += 1;
+            let floors = floors_by_pod.remove(&pod.uid).unwrap_or_default();
+            let job = Job { ask: guard.ask(&pod).cloned(), floors, pod, checked, ticket: self.tickets };
+            histories.start(&job);
+            jobs.push(job);
+        }
+        self.slices_changed(Some(name));
+        self.schedule.recheck(name, now.recheck(plan.recheck_time.as_ref()));
+        Accepted { jobs, floors: witnesses(snapshot, plan), forbidden }
+    }
+
+    /// Ends a sync. One that did not succeed is repeated after a pause.
+    pub fn finish(&mut self, name: &Name, succeeded: bool, now: Now) {
+        if let Some(namespace) = self.namespaces.get_mut(name) {
+            namespace.failing_since = (!succeeded).then(|| namespace.failing_since.unwrap_or(now.wall));
+        }
+        self.schedule.finish(name, succeeded, now.instant);
+    }
+
+    /// Whether the drain still asks what it did when the job was planned. It does not after a cancel.
+    pub fn is_still_asked(&self, job: &Job) -> bool {
+        let ask = job.ask.as_ref().filter(|ask| ask.turn() != v1::Turn::Unspecified);
+        ask.is_none_or(|ask| self.asks.holds(&job.checked.write.node_name, ask))
+    }
+
+    pub fn answered(&mut self, job: &Job, reply: &Reply, now: Timestamp) {
+        if let Some(namespace) = self.namespaces.get_mut(&*job.pod.namespace) {
+            namespace.histories.answered(job, reply, now);
+        }
+    }
+
+    /// Ends a job, whether or not it was sent.
+    pub fn settle(&mut self, job: &Job, fate: Fate) {
+        if let Some(namespace) = self.namespaces.get_mut(&*job.pod.namespace) {
+            namespace.histories.settle(job, fate);
+        }
+        self.schedule.add(&job.pod.namespace.as_str().into());
+    }
+
+    /// Whether nothing is left to do or to wait for.
+    pub fn is_at_rest(&self) -> bool {
+        let is_waiting =
+            |it: &Namespace| it.histories.pending().next().is_some() || it.histories.expects_any();
+        self.schedule.is_idle() && !self.namespaces.values().any(is_waiting)
+    }
+
+    /// What a review of the pod's eviction is made from. `None` if the pod is unknown, or if this replica leads and
+    /// knows that it is not getting on with it.
+    pub fn for_review(
+        &self,
+        index: &Index,
+        slices: &slices::Tracker,
+        key: &Key,
+        now: Now,
+    ) -> Option<v1::PlanDeparturesRequest> {
+        let pod = index
+            .pods
+            .get(&key.namespace, &key.name)
+            .filter(|_| index.is_synced() && index.related.is_synced(self.settings.node_claims))?;
+        let (mut request, _) =
+            snapshot::around((index, slices, &self.settings), &key.namespace, [pod].into_iter(), now.wall);
+        if self.is_stalled(request.pods.first()?, now.wall) {
+            return None;
+        }
+        let budgets =
+            request.budgets.iter().filter_map(|budget| Selector::try_from(budget.selector.as_ref()?).ok());
+        let budgets: Vec<_> = budgets.filter(|selector| pod.labels.satisfy(selector)).collect();
+        let others: BTreeSet<_> =
+            within(&self.marked, &key.namespace).chain(self.recorded.within(&key.namespace)).collect();
+        let others = others
+            .into_iter()
+            .filter(|other| *other != key)
+            .filter_map(|it| index.pods.get(&it.namespace, &it.name));
+        request.pods.extend(
+            others.filter(|other| budgets.iter().any(|it| other.labels.satisfy(it))).map(|it| it.message()),
+        );
+        request.pods.iter_mut().for_each(|pod| self.recorded.show_on(pod, now.instant));
+        Some(request)
+    }
+
+    fn is_stalled(&self, pod: &v1::Pod, now: Timestamp) -> bool {
+        let Some(namespace) = self.namespaces.get(&*pod.namespace) else { return false };
+        let history = namespace.histories.get(&pod.name, &pod.uid);
+        let failure = history
+            .and_then(|history| from_message(history.refused_write.as_ref()?.first_refusal_time.as_ref()?));
+        failure.into_iter().chain(namespace.failing_since).any(|since| now.duration_since(since) >= OVERDUE)
+    }
+}
+
+fn within<'a>(keys: &'a BTreeSet<Key>, namespace: &'a str) -> impl Iterator<Item = &'a Key> {
+    keys.range(Key::new(namespace, "")..).take_while(move |key| &*key.namespace == namespace)
+}
+
+fn witnesses(snapshot: &Snapshot, plan: &v1::DeparturePlan) -> Vec<Vec<Witness>> {
+    let wanted: BTreeSet<_> = plan.floors.iter().flat_map(|floor| &floor.witness_uids).collect();
+    let pods: BTreeMap<_, _> =
+        snapshot.request.pods.iter().filter(|it| wanted.contains(&it.uid)).map(|it| (&it.uid, it)).collect();
+    let witness = |pod: &&v1::Pod| Witness {
+        name: pod.name.clone(),
+        uid: pod.uid.clone(),
+        labels: Labels::from(&pod.labels),
+    };
+    plan.floors
+        .iter()
+        .map(|floor| floor.witness_uids.iter().filter_map(|uid| pods.get(uid)).map(witness).collect())
+        .collect()
+}

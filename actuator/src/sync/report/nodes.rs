@@ -1,0 +1,104 @@
+//! Follows each node's drain from stage to stage.
+
+use std::collections::BTreeMap;
+
+use prometheus::{HistogramVec, IntCounter};
+use sluice_names as names;
+use sluice_proto::planner::v1::{self, Severity, Stage, termination_write::Action};
+use tokio::time::Instant;
+use tracing::info;
+
+use super::tally::Tally;
+use crate::{
+    checked::Checked,
+    events::Events,
+    metrics::{LONG_SECONDS, counter, gauges, histograms},
+};
+
+pub(super) struct Nodes {
+    /// By the node's name.
+    drains: BTreeMap<String, Drain>,
+    stages: Tally<String>,
+    stage_duration: HistogramVec,
+    drained: IntCounter,
+    terminated: IntCounter,
+}
+
+struct Drain {
+    node: v1::ObjectRef,
+    stage: Stage,
+    since: Instant,
+    /// A drained node that is then deleted becomes drained a second time.
+    counted: bool,
+}
+
+impl Nodes {
+    pub(super) fn new() -> Self {
+        Self {
+            drains: BTreeMap::new(),
+            stages: Tally::new(gauges("sluice_draining_nodes", "Nodes in each stage of a drain", &["stage"])),
+            stage_duration: histograms(
+                "sluice_drain_stage_duration_seconds",
+                "Time that nodes spent in each stage of a drain",
+                &["stage"],
+                LONG_SECONDS,
+            ),
+            drained: counter("sluice_nodes_drained_total", "Nodes whose Drained condition became True"),
+            terminated: counter("sluice_nodes_terminated_total", "Deleted Nodes whose finalizer was removed"),
+        }
+    }
+
+    /// `None` says that the node has no drain any more.
+    pub(super) fn planned(&mut self, name: &str, now_at: Option<(&v1::ObjectRef, Stage)>) {
+        if self.drains.get(name).map(|drain| (&drain.node, drain.stage)) == now_at {
+            return;
+        }
+        self.stages.set(name.into(), now_at.iter().map(|(_, stage)| vec![label(*stage)]).collect());
+        let old = self.drains.remove(name);
+        if let Some(old) = &old {
+            self.stage_duration
+                .with_label_values(&[label(old.stage)])
+                .observe(old.since.elapsed().as_secs_f64());
+        }
+        if let Some((node, stage)) = now_at {
+            info!(node = name, stage = label(stage), "drain");
+            // One that was found drained has been counted by an earlier leader.
+            let old = old.filter(|old| old.node == *node);
+            let counted =
+                old.map_or(stage == Stage::Drained, |old| old.counted && stage != Stage::Cancelling);
+            self.drains
+                .insert(name.into(), Drain { node: node.clone(), stage, since: Instant::now(), counted });
+        }
+    }
+
+    pub(super) fn reference(&self, name: &str) -> Option<&v1::ObjectRef> {
+        self.drains.get(name).map(|drain| &drain.node)
+    }
+
+    pub(super) fn applied(&mut self, Checked { target, write, .. }: &Checked, events: &Events) {
+        let tell = |reason, message| events.publish(target, Severity::Normal, reason, message);
+        match (&write.action, write.reason.as_str()) {
+            (Some(Action::NodeConditions(change)), _)
+                if change.set.iter().any(|it| it.r#type == names::DRAINED && it.status == "True") =>
+            {
+                if self
+                    .drains
+                    .get_mut(&target.name)
+                    .is_some_and(|it| !std::mem::replace(&mut it.counted, true))
+                {
+                    self.drained.inc();
+                }
+                tell("Drained", "No pod is left to wait for");
+            }
+            (_, "Cordon") => tell("DrainStarted", "The node is closed to new pods"),
+            (_, "Cancel") => tell("DrainCancelled", "What the drain did to the node is undone"),
+            (_, "RemoveFinalizer") => self.terminated.inc(),
+            _ => {}
+        }
+    }
+}
+
+/// Such as `draining_workloads`.
+fn label(stage: Stage) -> String {
+    stage.as_str_name().trim_start_matches("STAGE_").to_ascii_lowercase()
+}

@@ -1,0 +1,58 @@
+# Whoever may rewrite a mutating webhook can take the cluster. This leaves the actuator only the token and the
+# certificates to change.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: sluice-admission
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [admissionregistration.k8s.io]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+        resourceNames: [sluice-admission]
+  variables:
+    - name: home
+      expression: "'sluice-system'"
+    - name: webhooks
+      expression: object.?webhooks.orValue([])
+    - name: rules
+      expression: >-
+        request.kind.kind == 'ValidatingWebhookConfiguration'
+        ? {'eviction.sluice.dev': ['CREATE', 'pods/eviction']}
+        : {'hold.sluice.dev': ['UPDATE', 'pods/status'], 'stop-delay.sluice.dev': ['CREATE', 'pods']}
+  validations:
+    - message: Sluice's webhooks see only evictions, pod statuses and new pods
+      expression: >-
+        variables.webhooks.all(w, w.name in variables.rules && w.?rules.orValue([]).all(r,
+        r.apiGroups == [''] && r.operations + r.resources == variables.rules[w.name]))
+    - message: Sluice's webhooks fail open within 3 seconds
+      expression: variables.webhooks.all(w, w.failurePolicy == 'Ignore' && w.timeoutSeconds <= 3)
+    - message: Sluice's webhooks are served by the Service sluice-admission
+      expression: >-
+        variables.webhooks.all(w, has(w.clientConfig.service) && w.clientConfig.service.name == 'sluice-admission'
+        && w.clientConfig.service.namespace == variables.home)
+    - message: Sluice's webhooks leave out kube-system, Sluice's own namespace and those that opt out
+      expression: >-
+        variables.webhooks.all(w,
+        [['kubernetes.io/metadata.name', 'kube-system'], ['kubernetes.io/metadata.name', variables.home],
+        ['sluice.dev/admission', 'disabled']].all(label, w.namespaceSelector.?matchExpressions.orValue([]).exists(term,
+        term.key == label[0] && term.operator == 'NotIn' && label[1] in term.values)))
+    - message: The hold sees only the pods that have Sluice's label
+      expression: >-
+        variables.webhooks.all(w, w.name != 'hold.sluice.dev' || w.objectSelector.?matchExpressions.orValue([]).exists(term,
+        term.key == 'sluice.dev/held-unready' && term.operator == 'Exists'))
+    - message: The stop delay sees only the namespaces that opt in
+      expression: >-
+        variables.webhooks.all(w, w.name != 'stop-delay.sluice.dev'
+        || w.namespaceSelector.?matchLabels[?'sluice.dev/stop-delay'].orValue('') == 'enabled')
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: sluice-admission
+spec:
+  policyName: sluice-admission
+  validationActions: [Deny]

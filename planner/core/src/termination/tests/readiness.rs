@@ -1,0 +1,70 @@
+//! The last rung of withdrawal: the pod is made unready.
+
+use sluice_names as names;
+
+use super::{
+    reviews::{ask, cordoned},
+    world::World,
+};
+
+/// `web-1` is held unready for Sluice's own drain, and has the one place in its budget.
+fn held() -> World {
+    let mut world = cordoned(3);
+    world.pod("web-2").on("n2");
+    world.pod("web-3").on("n2");
+    world.budget("web", 3, 2, 3);
+    assert_eq!(world.drain("n1").settle(), "Cordon n1; Withdraw web-1; Reserve web; SetUnready web-1");
+    world
+}
+
+#[test]
+fn the_hold_is_renewed_before_it_lapses() {
+    let mut world = held();
+    assert_eq!([world.wait(7).settle(), world.wait(1).settle()], ["", "RenewHold web-1"]);
+}
+
+#[test]
+fn a_pod_that_is_seen_ready_again_starts_its_delay_afresh() {
+    let mut world = held();
+    world.show_withdrawal("web-1").wait(20).pod("web-1").ready(true);
+    assert_eq!(world.plan().withdrawals, [], "naming it would keep the old time");
+    assert!(!world.step().contains("Evict"));
+}
+
+#[test]
+fn a_cancel_gives_the_room_back_once_the_kubelet_has_made_the_pod_ready() {
+    let mut world = held();
+    assert_eq!(world.cancel().settle(), "UndoWithdrawal web-1; Cancel n1");
+    world.pod("web-1").ready(true);
+    assert_eq!(world.settle(), "UndoReservation web; RecordWait web-1");
+    assert_eq!(world.request.pods[0], cordoned(3).request.pods[0]);
+    assert_eq!(world.request.budgets[0].disruptions_allowed, 1);
+}
+
+#[test]
+fn the_last_ready_pod_is_never_made_unready() {
+    let mut world = cordoned(1);
+    world.workload("web").strategy = "Recreate".into();
+    world.drain("n1").step();
+    assert_eq!(world.notes(), ["FloorNotKept", "RequestsMayBeLost"]);
+    assert_eq!(world.settle(), "Evict web-1");
+}
+
+#[test]
+fn a_pre_stop_sleep_takes_its_place_only_if_it_is_as_long_as_the_delay() {
+    for (seconds, writes) in [(5, "Evict web-1"), (4, "Withdraw web-1; SetUnready web-1")] {
+        let mut world = cordoned(2);
+        world.pod("web-1").life().stop_delay_seconds = seconds;
+        ask(&mut world, "web-1");
+        assert_eq!(world.settle(), format!("Probe web-1; {writes}"));
+    }
+}
+
+#[test]
+fn a_pod_that_has_opted_out_is_evicted_with_a_warning() {
+    let mut world = cordoned(2);
+    world.pod("web-2").on("n2");
+    world.pod("web-1").label(names::ADMISSION, names::DISABLED);
+    world.drain("n1").step();
+    assert_eq!((world.notes(), world.settle()), (vec!["RequestsMayBeLost".into()], "Evict web-1".into()));
+}

@@ -1,0 +1,8 @@
+//! The webhook server on a real API server: how it registers, whom it answers, and its two mutating webhooks.
+
+mod callers;
+mod hold;
+mod injector;
+mod registration;
+mod shared;
+mod stop_delay;

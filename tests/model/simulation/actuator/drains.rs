@@ -1,0 +1,87 @@
+//! The calls and the watches that only drains use.
+
+use sluice_actuator::{
+    index::RelatedEvent as To,
+    outside::PlannerError,
+    settings::Settings,
+    state::{Event, Shared, State},
+};
+use sluice_objects as objects;
+use sluice_proto::planner::v1::{self, termination_write::Action};
+
+use super::{link::Link, planner::deliver, watch::watch};
+use crate::simulation::{bug::Bug, cluster::Kind, journal};
+
+pub(super) fn enable(state: State, policy: v1::TerminationPolicy) -> State {
+    state.with_drains(Settings { policy, ..Default::default() })
+}
+
+pub(super) async fn watch_related(link: &Link, state: &Shared) {
+    let sink = |event| state.apply(Event::Related(event));
+    tokio::join!(
+        biased;
+        watch::<objects::Namespace, _>(link, Kind::Namespace, |it| sink(To::Namespace(it))),
+        watch::<objects::PodDisruptionBudget, _>(link, Kind::Budget, |it| sink(To::Budget(it))),
+        watch::<objects::Deployment, _>(link, Kind::Deployment, |it| sink(To::Deployment(it))),
+        watch::<objects::ReplicaSet, _>(link, Kind::ReplicaSet, |it| sink(To::ReplicaSet(it))),
+        watch::<objects::StatefulSet, _>(link, Kind::StatefulSet, |it| sink(To::StatefulSet(it))),
+        watch::<objects::NetworkPolicy, _>(link, Kind::NetworkPolicy, |it| sink(To::NetworkPolicy(it))),
+        watch::<objects::PersistentVolumeClaim, _>(link, Kind::Claim, |it| sink(To::VolumeClaim(it))),
+        watch::<objects::VolumeAttachment, _>(link, Kind::Attachment, |it| sink(To::VolumeAttachment(it))),
+    );
+}
+
+pub(super) async fn plan_drains(
+    link: &Link,
+    mut request: v1::PlanDrainsRequest,
+) -> Result<v1::DrainPlan, PlannerError> {
+    if link.world.has(Bug::DaemonsForgotten) {
+        request.pods.retain(|pod| !pod.name.starts_with("agent-"));
+    }
+    let mut plan = deliver(link, sluice_plan::plan_drains(&request)).await?;
+    receive(link, &mut plan.writes);
+    Ok(plan)
+}
+
+pub(super) async fn plan_departures(
+    link: &Link,
+    mut request: v1::PlanDeparturesRequest,
+) -> Result<v1::DeparturePlan, PlannerError> {
+    mislead_about_services(link, &mut request.services);
+    if link.world.has(Bug::BudgetsIgnored) {
+        request.budgets.clear();
+    }
+    if link.world.has(Bug::LateWritesIgnored) {
+        request.histories.iter_mut().for_each(|history| history.unanswered_time = None);
+    }
+    let mut plan = deliver(link, sluice_plan::plan_departures(&request)).await?;
+    receive(link, &mut plan.writes);
+    Ok(plan)
+}
+
+fn mislead_about_services(link: &Link, services: &mut [v1::Service]) {
+    let lies = [
+        (Bug::FloorsIgnored, "sluice.dev/min-ready-endpoints", "0"),
+        (Bug::DelayIgnored, "sluice.dev/withdraw-delay", "0s"),
+    ];
+    for (_, key, value) in lies.into_iter().filter(|(bug, ..)| link.world.has(*bug)) {
+        services.iter_mut().for_each(|service| drop(service.annotations.insert(key.into(), value.into())));
+    }
+}
+
+/// Notes when each write's plan arrived. What happened before then, the actuator could have found out.
+fn receive(link: &Link, writes: &mut Vec<v1::TerminationWrite>) {
+    if link.world.has(Bug::ReturnsForgotten) {
+        writes.retain(|write| !is_return(write));
+    }
+    let position = link.world.lock().store.log.len();
+    for (write, target) in writes.iter().filter_map(|write| Some((write, write.target.as_ref()?))) {
+        journal::say(|| format!("actuator {} plans {} for {}", link.number, write.reason, target.name));
+        link.notes().planned_at.insert((target.namespace.clone(), target.name.clone()), position);
+    }
+}
+
+fn is_return(write: &v1::TerminationWrite) -> bool {
+    write.target.as_ref().is_some_and(|target| target.kind == "Pod")
+        && matches!(&write.action, Some(Action::Patch(patch)) if !patch.remove_annotations.is_empty())
+}

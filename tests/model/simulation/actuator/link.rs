@@ -1,0 +1,60 @@
+//! One actuator process's tie to the world.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Mutex, MutexGuard},
+};
+
+use jiff::Timestamp;
+use tokio::time::sleep;
+
+use crate::simulation::world::World;
+
+/// No history comes near this many calls at one instant, unless the actuator is in a loop that never waits.
+const SPINNING: u32 = 20_000;
+
+pub(super) struct Link {
+    pub(super) world: World,
+    /// Tells the processes apart in the journal.
+    pub(super) number: usize,
+    notes: Mutex<Notes>,
+}
+
+#[derive(Default)]
+pub(super) struct Notes {
+    pub(super) is_dead: bool,
+    /// By kind, how much of the store's log its watch has shown.
+    pub(super) watched: BTreeMap<usize, usize>,
+    /// By an object's namespace and name, how long the log was when a plan last had a write for it.
+    pub(super) planned_at: BTreeMap<(String, String), usize>,
+    calls: (Timestamp, u32),
+}
+
+impl Link {
+    pub(super) fn new(world: World, number: usize) -> Self {
+        Self { world, number, notes: Mutex::default() }
+    }
+
+    pub(super) fn notes(&self) -> MutexGuard<'_, Notes> {
+        self.notes.lock().expect("nothing panics with the notes")
+    }
+
+    /// Virtual time stands still while a task spins, so a spin would hang the test if this did not end it.
+    pub(super) fn now(&self) -> Timestamp {
+        let now = self.world.lock().store.now();
+        let (time, calls) = self.notes().calls;
+        assert!(calls < SPINNING, "the actuator spins");
+        self.notes().calls = (now, if time == now { calls + 1 } else { 0 });
+        now
+    }
+
+    /// Waits for as long as a message takes, one way.
+    pub(super) async fn travel(&self) {
+        let latency = self.world.lock().faults.latency();
+        sleep(latency).await;
+    }
+
+    pub(super) fn fault(&self, one_in: u32) -> bool {
+        self.world.lock().faults.one_in(one_in)
+    }
+}

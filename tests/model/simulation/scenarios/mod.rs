@@ -1,0 +1,4 @@
+//! The kinds of history.
+
+pub(crate) mod churn;
+pub(crate) mod drains;
