@@ -59,9 +59,7 @@ impl Events {
                     let _ = sent.lock().map(|mut sent| sent.at.remove(&hash));
                 }
             };
-            stream::poll_fn(|context| inbox.poll_recv(context))
-                .for_each_concurrent(None, |event| send(event))
-                .await;
+            stream::poll_fn(|context| inbox.poll_recv(context)).for_each_concurrent(None, send).await;
         };
         (events, sender)
     }

@@ -134,7 +134,8 @@ impl<'a> Move<'_, 'a> {
             readiness::hold(self.case, self.outcome);
         }
         // The delay of a pod that is seen ready starts afresh, since the caller forgets what is not named here.
-        if !way.services.is_empty() && !(way.unready && pod.message.ready) {
+        let is_seen_ready = way.unready && pod.message.ready;
+        if !way.services.is_empty() && !is_seen_ready {
             let services = way.services.iter().map(|service| service.message.name.clone()).collect();
             self.outcome.withdrawal = Some(v1::Withdrawal { pod: Some(pod.reference()), services });
         }

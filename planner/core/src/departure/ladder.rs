@@ -40,11 +40,11 @@ pub(super) enum NoRung {
 pub(super) fn way<'a>(case: &Case<'a>, ledger: &Ledger<'a>, by_label: bool) -> Way<'a> {
     let (snapshot, pod) = (case.snapshot, case.pod);
     let can_patch = pod.marks.withdrawn.is_some() || !pod.is_unpatchable(snapshot.policy);
-    let mut way = Way::default();
-    way.removed_labels = match pod.marks.withdrawn {
+    let removed_labels = match pod.marks.withdrawn {
         None if can_patch && by_label => labels_to_remove(case),
         _ => pod.marks.removed_labels.clone(),
     };
+    let mut way = Way { removed_labels, ..Way::default() };
     let loses_a_label = |service: &Service| way.removed_labels.keys().any(|key| service.selector.reads(key));
 
     let mut left = Vec::new();
