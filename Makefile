@@ -21,10 +21,11 @@ GHZ := github.com/bojand/ghz/cmd/ghz@v0.121.0
 WORKSPACE := --locked --workspace
 # Naming a test gives the dependencies the features that they have in `make test`, for the same reason.
 BUILD := cargo build $(WORKSPACE) --bins --test nodes
+ISOLATED := cargo test $(WORKSPACE) --config "target.'cfg(unix)'.runner = ['$(CURDIR)/scripts/isolate.sh']"
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: help demo test lint generate test-rust test-go test-nodes parity simulate fuzz mutants
-.PHONY: bench bench-growth bench-reviews bench-isolation bench-core bench-drain load tools release rust
+.PHONY: help demo test lint generate test-rust test-go test-nodes test-dist test-upgrade parity differential simulate fuzz mutants
+.PHONY: bench bench-growth bench-reviews bench-isolation bench-core bench-drain load dist tools release rust
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -51,7 +52,7 @@ lint: rust ## Check format, lints, licences, imports and the core's dependencies
 	scripts/check-core-is-pure.sh
 	cargo-deny --locked check --hide-inclusion-graph licenses bans sources
 	cargo clippy $(WORKSPACE) --all-targets --features sluice-fuzz/targets -- -D warnings
-	cargo clippy $(WORKSPACE) --test nodes --features sluice-fuzz/targets -- -D warnings
+	cargo clippy $(WORKSPACE) --test nodes --test dist --test upgrade --features sluice-fuzz/targets -- -D warnings
 
 generate: ## After a change to the schema: check it, promise it, and regenerate the Go stubs
 	$(TOOLS) buf go
@@ -70,8 +71,23 @@ test-go: ## Run the Go tests
 test-nodes: rust ## Drain real nodes under real traffic (Linux, root)
 	$(TOOLS) $(REAL_NODES) helm
 	$(BUILD)
-	cargo test $(WORKSPACE) --test nodes --config "target.'cfg(unix)'.runner = ['$(CURDIR)/scripts/isolate.sh']" \
-		-- --test-threads 1 $(ARGS)
+	$(ISOLATED) --test nodes -- --test-threads 1 $(ARGS)
+
+test-dist: dist ## Install what `make dist` builds on real nodes, and use it as a new user would (Linux, root)
+	$(TOOLS) $(REAL_NODES) kubectl-krew
+	$(BUILD)
+	$(ISOLATED) --test dist
+
+test-upgrade: rust ## Upgrade from the released commit's programs in the middle of drains
+	$(TOOLS) $(CONTROL_PLANE) go
+	scripts/released.sh
+	$(BUILD)
+	cargo test $(WORKSPACE) --test upgrade
+
+differential: rust ## Compare with kubectl drain over many random workloads; SEEDS sets how many
+	$(TOOLS) $(CONTROL_PLANE)
+	cargo build $(WORKSPACE) --bins --test e2e
+	SLUICE_SEEDS=$(or $(SEEDS),200) cargo test $(WORKSPACE) --test e2e differential::
 
 parity: rust ## Compare with kube-controller-manager over many random histories; SEEDS sets how many
 	$(TOOLS) $(CONTROL_PLANE)
@@ -119,8 +135,12 @@ load: release ## Load the planner with ghz, and compare it with upstream's Go li
 	command -v ghz >/dev/null || GOBIN=$(CURDIR)/.cache/bin go install $(GHZ)
 	cargo bench $(WORKSPACE) --bench load -- $(ARGS)
 
+dist: rust ## Build the images, the chart, the manifests and the plugin's archive into dist/ (Linux)
+	$(TOOLS) helm umoci
+	scripts/dist.sh
+
 tools: ## Fetch what `cargo test` needs
-	$(TOOLS) $(CONTROL_PLANE) buf grpcurl kustomize helm promtool go python3
+	$(TOOLS) $(CONTROL_PLANE) buf grpcurl kustomize helm prometheus promtool go python3
 
 # Naming a benchmark gives the binaries the benchmarks' features, so the dependencies are built once.
 release: rust

@@ -2,14 +2,14 @@
 #   docker build -f deploy/Dockerfile --target planner  -t REGISTRY/sluice-planner:0.1.0 .
 #   docker build -f deploy/Dockerfile --target actuator -t REGISTRY/sluice-actuator:0.1.0 .
 
-FROM rust:1.95-bookworm AS build
+FROM rust:1.95-trixie AS build
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/src/target \
     cargo build --locked --release --bin sluice-planner --bin sluice-actuator \
     && cp target/release/sluice-planner target/release/sluice-actuator /usr/local/bin/
 
-FROM gcr.io/distroless/cc-debian12:nonroot AS runtime
+FROM gcr.io/distroless/cc-debian13:nonroot AS runtime
 USER 65532:65532
 
 FROM runtime AS planner

@@ -42,8 +42,11 @@ describe() {
       release=dl.k8s.io/release/v$version/bin/$os/$arch/$1 checksums=$release.sha256
       ;;
     etcd | etcdctl)
-      package=etcd version=3.4.16 base=github.com/etcd-io/etcd/releases/download/v$version
-      release=$base/etcd-v$version-$os-$arch.tar.gz checksums=$base/SHA256SUMS
+      # conda-forge has only an old version, of which etcd published nothing for macOS on arm64.
+      local current=v3.6.5 format=tar.gz
+      [[ $os != darwin ]] || format=zip
+      package=etcd version=3.4.16 base=github.com/etcd-io/etcd/releases/download/$current
+      release=$base/etcd-$current-$os-$arch.$format checksums=$base/SHA256SUMS
       ;;
     buf)
       version=1.66.0 base=github.com/bufbuild/buf/releases/download/v$version
@@ -61,7 +64,12 @@ describe() {
       package=kubernetes-helm version=4.2.0
       release=get.helm.sh/helm-v$version-$os-$arch.tar.gz checksums=$release.sha256sum
       ;;
-    promtool)
+    umoci)
+      package='' debian=umoci version=0.5.0 base=github.com/opencontainers/umoci/releases/download/v$version
+      release=$base/umoci.$os.$arch checksums=$base/umoci.sha256sum
+      ;;
+    kubectl-krew) version=0.5.0 ;;
+    promtool | prometheus)
       package='' debian=prometheus version=2.42.0
       base=github.com/prometheus/prometheus/releases/download/v$version
       release=$base/prometheus-$version.$os-$arch.tar.gz checksums=$base/sha256sums.txt
@@ -161,8 +169,9 @@ from_release() {
     return 1
   fi
   rm -rf "$folder" && mkdir -p "$folder/bin" "$folder/unpacked" || return
-  if [[ $file == *.tar.gz ]]; then
-    tar -xzf "$scratch/$file" -C "$folder/unpacked" || return
+  if [[ $file == *.tar.gz || $file == *.zip ]]; then
+    # The only zip files are for macOS, whose tar reads them.
+    tar -xf "$scratch/$file" -C "$folder/unpacked" || return
     ln -s "$(find "$folder/unpacked" -maxdepth 3 -type f -name "$1" | head -n 1)" "$folder/bin/$1" || return
   else
     install -m 755 "$scratch/$file" "$folder/bin/$1" || return

@@ -2,7 +2,7 @@
 
 use sluice_runtime::{admin, telemetry};
 
-use crate::{admission, leader::Deposed, planner};
+use crate::{admission, leader::Deposed, planner, provider};
 
 /// Why the actuator could not run.
 #[derive(Debug, thiserror::Error)]
@@ -14,7 +14,7 @@ pub enum Error {
     #[error("cannot listen for signals")]
     Signals(#[source] std::io::Error),
     #[error("cannot use KUBECONFIG")]
-    Kubeconfig(#[from] kube::config::KubeconfigError),
+    Kubeconfig(#[from] sluice_client::Error),
     #[error("no cluster to work on: set KUBECONFIG, or run in a pod")]
     InCluster(#[from] kube::config::InClusterError),
     #[error("cannot make a client for the API server")]
@@ -22,9 +22,13 @@ pub enum Error {
     #[error(transparent)]
     Planner(#[from] planner::SetupError),
     #[error(transparent)]
+    Provider(#[from] provider::SetupError),
+    #[error(transparent)]
     Admission(#[from] admission::SetupError),
     #[error("cannot remove the webhooks")]
     Unregister(#[from] admission::RegistrationError),
+    #[error("cannot remove the published status or the Lease")]
+    Remove(#[source] kube::Error),
     #[error(transparent)]
     Deposed(#[from] Deposed),
     #[error("some drains or finalizers are left; mend the failures above and run --uninstall again")]

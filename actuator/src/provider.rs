@@ -8,6 +8,7 @@ use sluice_proto::{
         GetInstanceRequest, State, TerminateInstanceRequest, provider_service_client::ProviderServiceClient,
     },
 };
+use sluice_runtime::tls;
 use tonic::{
     Status,
     transport::{Channel, Endpoint},
@@ -17,9 +18,27 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Provider(ProviderServiceClient<Channel>);
 
+/// Why the provider cannot be called.
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    #[error(transparent)]
+    Files(#[from] tls::Error),
+    #[error("cannot use TLS to the instance provider")]
+    Tls(#[from] tonic::transport::Error),
+    #[error("the instance provider has TLS files, but its URL is not https://")]
+    Plaintext,
+}
+
 impl Provider {
-    pub(crate) fn new(endpoint: Endpoint) -> Self {
-        Self(ProviderServiceClient::new(endpoint.connect_timeout(TIMEOUT).timeout(TIMEOUT).connect_lazy()))
+    pub(crate) fn new(endpoint: Endpoint, trust: &tls::Trust) -> Result<Self, SetupError> {
+        let endpoint = match endpoint.uri().scheme_str() {
+            Some("https") => endpoint.tls_config(trust.for_grpc()?)?,
+            _ if trust.ca.is_some() || trust.identity.is_some() => return Err(SetupError::Plaintext),
+            _ => endpoint,
+        };
+        Ok(Self(ProviderServiceClient::new(
+            endpoint.connect_timeout(TIMEOUT).timeout(TIMEOUT).connect_lazy(),
+        )))
     }
 
     pub(crate) async fn get(&self, provider_id: String) -> Result<InstanceState, String> {

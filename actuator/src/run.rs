@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use kube::{Config, config::KubeConfigOptions};
+use kube::{Client, Config};
 use sluice_runtime::{admin, shutdown, telemetry};
 use tracing::info;
 
@@ -14,9 +14,8 @@ use crate::{
     leader::Election,
     live::Live,
     planner::Planner,
-    provider::Provider,
     state::{Shared, State},
-    uninstall,
+    uninstall, watch,
     work::work,
 };
 
@@ -27,11 +26,10 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(10);
 pub async fn run(args: Args) -> Result<(), Error> {
     let telemetry = telemetry::init("sluice-actuator", &args.telemetry)?;
     let stop = shutdown::on_signal().map_err(Error::Signals)?;
-    let config = cluster_config().await?;
+    let (client, cluster) = connect().await?;
     let settings = args.slices.settings();
-    info!(cluster = %config.cluster_url, services = ?settings.mode, settings.managed_by, "starting");
+    info!(%cluster, services = ?settings.mode, settings.managed_by, "starting");
 
-    let client = api::connect(config)?;
     if args.drains.uninstall {
         return uninstall::run(&args, client, stop).await;
     }
@@ -41,12 +39,13 @@ pub async fn run(args: Args) -> Result<(), Error> {
         client: client.clone(),
         leadership: election.leadership(),
         planner: Some(planner.clone()),
-        provider: args.drains.instance_provider.clone().map(Provider::new),
+        provider: args.drains.provider()?,
     });
     let mut drains = args.drains.settings();
     let namespace = args.election.namespace(&client);
     (drains.policy.admission, drains.left_out) =
         (args.admission.is_on(), args.admission.left_out(namespace.clone()));
+    drains.status_namespace = Some(namespace.clone());
     let withdraw_delay = drains.policy.withdraw_delay.and_then(|it| it.try_into().ok()).unwrap_or_default();
     let state = Shared::new(State::new(settings).with_drains(drains));
     let parts = Parts {
@@ -95,9 +94,15 @@ pub async fn run(args: Args) -> Result<(), Error> {
 }
 
 /// Never `~/.kube/config` by default: a controller must not wander into whichever cluster its user last used.
-async fn cluster_config() -> Result<Config, Error> {
-    match std::env::var_os("KUBECONFIG") {
-        Some(paths) if !paths.is_empty() => Ok(Config::from_kubeconfig(&KubeConfigOptions::default()).await?),
-        _ => Ok(Config::incluster()?),
-    }
+async fn connect() -> Result<(Client, http::Uri), Error> {
+    let is_named = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
+    let config = is_named.then(|| sluice_client::load(&Default::default())).transpose()?.flatten();
+    let (url, client) = match config {
+        Some(config) => (config.cluster_url.clone(), sluice_client::connect(config, api::connect).await?),
+        None => {
+            let config = Config::incluster()?;
+            (config.cluster_url.clone(), api::connect(config)?)
+        }
+    };
+    Ok((watch::careful(client), url))
 }

@@ -65,7 +65,7 @@ impl State {
             Event::Pod(change) => {
                 for diff in index.pods.apply(change) {
                     slices.pod_changed(index, &diff, now);
-                    drains.pod_changed(&diff);
+                    drains.pod_changed(index, &diff);
                     departures.pod_changed(index, &diff);
                 }
             }

@@ -1,7 +1,14 @@
 //! `--uninstall`: leaves the cluster as if Sluice had never drained or admitted anything in it.
 
-use std::{sync::Arc, time::Duration};
+use std::{fmt::Debug, sync::Arc, time::Duration};
 
+use k8s_openapi::{
+    NamespaceResourceScope,
+    api::{coordination::v1::Lease, core::v1::ConfigMap},
+};
+use kube::Resource;
+use serde::de::DeserializeOwned;
+use sluice_objects::status;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
@@ -9,7 +16,6 @@ use crate::{
     Args, Error, admission, feed,
     leader::Leadership,
     live::Live,
-    provider::Provider,
     slices::{Mode, Settings},
     state::{Shared, State},
     work::work,
@@ -21,13 +27,15 @@ const PATIENCE: Duration = Duration::from_secs(240);
 pub(crate) async fn run(args: &Args, client: kube::Client, stop: CancellationToken) -> Result<(), Error> {
     // The webhooks go first, so that nothing holds a pod that is being put back.
     admission::unregister(&client, &args.election.namespace(&client)).await?;
+    remove::<ConfigMap>(&client, args, status::NAME).await?;
+    remove::<Lease>(&client, args, &args.election.lease_name).await?;
     let no_slices = Settings { mode: Mode::None, ..args.slices.settings() };
     let state = Shared::new(State::new(no_slices).with_drains(args.drains.settings()));
     let outside = Arc::new(Live {
         client: client.clone(),
         leadership: Leadership::ALWAYS,
         planner: None,
-        provider: args.drains.instance_provider.clone().map(Provider::new),
+        provider: args.drains.provider()?,
     });
     let work = async {
         state.synced().await;
@@ -41,5 +49,17 @@ pub(crate) async fn run(args: &Args, client: kube::Client, stop: CancellationTok
         () = feed::index(client, state.clone()) => Err(Error::NotUninstalled),
         () = stop.cancelled() => Err(Error::NotUninstalled),
         () = tokio::time::sleep(PATIENCE) => Err(Error::NotUninstalled),
+    }
+}
+
+async fn remove<K>(client: &kube::Client, args: &Args, name: &str) -> Result<(), Error>
+where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + DeserializeOwned + Debug,
+{
+    let api = kube::Api::<K>::namespaced(client.clone(), &args.election.namespace(client));
+    match api.delete(name, &Default::default()).await {
+        // The rights of an older install do not cover this, and must not keep its drains from being undone.
+        Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => Ok(()),
+        answer => answer.map(drop).map_err(Error::Remove),
     }
 }

@@ -19,10 +19,13 @@ pub(crate) enum Command {
     /// Say which workloads would lose requests in a drain, a rollout or a scale-down, and the remedy
     Check(check::Args),
     /// Empty nodes, and follow the progress
-    Drain(drain::Args),
+    Drain(Box<drain::Args>),
     /// Say what holds a node's drain, or why each pod is or is not an endpoint of a Service
     Explain(explain::Args),
+    /// List every drain, and every pod that is leaving
+    Status,
     /// Stop drains, and put the nodes back in service
+    #[command(visible_alias = "uncordon")]
     Cancel(cancel::Args),
     /// Show what Sluice would change, from files and with no cluster
     Plan(Box<plan::Args>),

@@ -10,7 +10,7 @@ use crate::{
     Error,
     cluster::{Cluster, Standing, is_terminating},
     kubectl::{Common, need_nodes},
-    output::{self, Text, Tone},
+    output::{Text, Tone},
     report::{NodeReport, Report},
 };
 
@@ -37,7 +37,7 @@ pub(crate) async fn run(args: &Args, common: &Common) -> Result<(), Error> {
 
     let before: Vec<_> = nodes.iter().map(Standing::of).collect();
     for node in nodes.iter_mut().filter(|node| node.metadata.annotations.kept.contains_key(names::DRAIN)) {
-        *node = cluster.request_drain(node, false).await?;
+        *node = cluster.withdraw_request(node).await?;
     }
     let mut reports: Vec<_> = nodes.iter().map(NodeReport::brief).collect();
     if !args.no_wait {
@@ -47,11 +47,6 @@ pub(crate) async fn run(args: &Args, common: &Common) -> Result<(), Error> {
         }
     }
 
-    for node in nodes.iter().filter(|node| node.metadata.annotations.kept.contains_key(names::DEADLINE)) {
-        let warning =
-            format!("node/{} keeps {}, which would bind its next drain", node.metadata.name, names::DEADLINE);
-        output::complain("warning", &warning);
-    }
     let pending = reports.iter().filter(|report| report.standing == Standing::Cancelling && !args.no_wait);
     let pending: Vec<_> = pending.map(|report| report.name.clone()).collect();
     match common.output {

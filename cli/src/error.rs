@@ -32,6 +32,8 @@ pub(crate) enum Error {
     TimedOut(String),
     #[error("interrupted; the drain goes on. `kubectl sluice cancel {0}` stops it")]
     Interrupted(String),
+    #[error("interrupted; nothing was written")]
+    Aborted,
     #[error(
         "no actuator has picked up the drain: is sluice-actuator running, and can it reach its planner? \
          The request stands until `kubectl sluice cancel {0}`"
@@ -58,7 +60,7 @@ impl Error {
             Self::Usage(_) => 2,
             Self::TimedOut(_) | Self::Cancelled(_) => 3,
             Self::NoActuator(_) | Self::NotUndone(_) => 4,
-            Self::Interrupted(_) => 130,
+            Self::Interrupted(_) | Self::Aborted => 130,
             _ => 1,
         }
     }

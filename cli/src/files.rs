@@ -8,7 +8,7 @@ use std::{
 
 use sluice_files::Bag;
 
-use crate::Error;
+use crate::{Error, output};
 
 pub(crate) fn read<B: Bag>(paths: &[PathBuf], recursive: bool, namespace: &str) -> Result<B, Error> {
     let mut objects = B::default();
@@ -24,9 +24,20 @@ pub(crate) fn read<B: Bag>(paths: &[PathBuf], recursive: bool, namespace: &str) 
             let hint = if recursive { "" } else { " (-R reads the folders inside it)" };
             return Err(Error::NotFound(format!("{}: no .json, .yaml or .yml file{hint}", path.display())));
         }
+        let mut unrelated = 0;
         for file in files {
             let content = fs::read(&file).map_err(Error::file(&file))?;
-            sluice_files::read(&mut objects, &file.display().to_string(), &content, namespace)?;
+            match sluice_files::read(&mut objects, &file.display().to_string(), &content, namespace) {
+                Err(_) if file != *path && sluice_files::is_unrelated(&content) => unrelated += 1,
+                outcome => outcome?,
+            }
+        }
+        if unrelated > 0 {
+            let files = output::count(unrelated, "file");
+            output::complain(
+                "warning",
+                &format!("{}: passed over {files} with no Kubernetes object", path.display()),
+            );
         }
     }
     Ok(objects)

@@ -1,8 +1,9 @@
 //! What every command shares with kubectl: its common flags, and its ways of naming objects.
 
-use std::path::PathBuf;
+use std::time::Duration;
 
 use sluice_names::{Selector, SelectorError};
+use sluice_runtime::duration;
 
 use crate::{Error, output::Format};
 
@@ -10,12 +11,6 @@ use crate::{Error, output::Format};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Common options")]
 pub(crate) struct Common {
-    /// The kubeconfig file [default: $KUBECONFIG, or ~/.kube/config]
-    #[arg(long, global = true, value_name = "FILE")]
-    pub(crate) kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context to use
-    #[arg(long, global = true, value_name = "NAME")]
-    pub(crate) context: Option<String>,
     /// The namespace of the Services or workloads
     #[arg(short, long, global = true)]
     pub(crate) namespace: Option<String>,
@@ -25,6 +20,50 @@ pub(crate) struct Common {
     /// Print data in place of text for people
     #[arg(short, long, global = true, value_name = "FORMAT")]
     pub(crate) output: Option<Format>,
+    /// The namespace in which Sluice runs [default: wherever its status is found]
+    #[arg(long, global = true, value_name = "NAME", hide_short_help = true)]
+    pub(crate) sluice_namespace: Option<String>,
+    /// How long one request may take. Zero waits for ever
+    #[arg(long, global = true, value_name = "DURATION", default_value = "60s", hide_short_help = true)]
+    #[arg(value_parser = seconds_or_duration)]
+    pub(crate) request_timeout: Duration,
+    /// How many objects to list at a time. Zero lists them all at once
+    #[arg(long, global = true, value_name = "N", default_value_t = 500, hide_short_help = true)]
+    pub(crate) chunk_size: u32,
+    #[command(flatten)]
+    pub(crate) cluster: sluice_client::Flags,
+    #[command(flatten)]
+    _ignored: Ignored,
+}
+
+/// kubectl's flags for its own cache, logs and profiles.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Taken from kubectl, with no effect")]
+struct Ignored {
+    #[arg(long, global = true, hide_short_help = true, value_name = "DIR")]
+    cache_dir: Option<String>,
+    #[arg(long, global = true, hide_short_help = true, value_name = "FILE")]
+    kuberc: Option<String>,
+    #[arg(long, global = true, hide_short_help = true, value_name = "DURATION")]
+    log_flush_frequency: Option<String>,
+    #[arg(long, global = true, hide_short_help = true, value_name = "NAME")]
+    profile: Option<String>,
+    #[arg(long, global = true, hide_short_help = true, value_name = "FILE")]
+    profile_output: Option<String>,
+    #[arg(short, long, global = true, hide_short_help = true, value_name = "LEVEL")]
+    v: Option<u32>,
+    #[arg(long, global = true, hide_short_help = true, value_name = "LIST")]
+    vmodule: Option<String>,
+    #[arg(long, global = true, hide_short_help = true, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    disable_compression: Option<Option<bool>>,
+    #[arg(long, global = true, hide_short_help = true, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    match_server_version: Option<Option<bool>>,
+    #[arg(long, global = true, hide_short_help = true, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    warnings_as_errors: Option<Option<bool>>,
+}
+
+fn seconds_or_duration(text: &str) -> Result<Duration, duration::Error> {
+    text.parse::<u32>().map(|seconds| Duration::from_secs(seconds.into())).or_else(|_| duration::parse(text))
 }
 
 /// An empty selector matches everything: `drain -l "$UNSET"` must not empty the cluster.

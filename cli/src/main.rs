@@ -13,10 +13,12 @@ mod error;
 mod explain;
 mod files;
 mod flags;
+mod forecast;
 mod kubectl;
 mod output;
 mod plan;
 mod report;
+mod status;
 mod view;
 
 use std::{io::ErrorKind, process::ExitCode};
@@ -49,6 +51,7 @@ async fn run(Args { command, common }: Args) -> Result<(), Error> {
         Command::Check(args) => check::run(&args, &common).await,
         Command::Drain(args) => drain::run(&args, &common).await,
         Command::Explain(args) => explain::run(&args, &common).await,
+        Command::Status => status::run(&common).await,
         Command::Cancel(args) => cancel::run(&args, &common).await,
         Command::Plan(args) => plan::run(&args, &common).await,
         Command::Completion { shell } => complete::script(shell),

@@ -1,17 +1,18 @@
-//! Where each drain stands and what holds it, from the Node, a plan made here, and the actuator's Events.
+//! Where each drain stands and what holds it: as the actuator has published it, or else by a plan made here.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
-use sluice_names as names;
-use sluice_objects::Node;
-use sluice_objects::time;
+use sluice_objects::{Node, status, time};
 use sluice_proto::planner::v1;
 
 use crate::{
     Error,
-    cluster::{Cluster, DrainSnapshot, Event, EventType, Standing},
+    cluster::{Cluster, Event, EventType, Standing},
     flags::DrainFlags,
 };
+
+/// A status that has missed several heartbeats is that of an actuator which has stopped.
+const STALE: SignedDuration = SignedDuration::from_secs(4 * status::HEARTBEAT_SECONDS as i64);
 
 /// What `-o json` prints.
 #[derive(Serialize)]
@@ -28,6 +29,12 @@ pub(crate) struct NodeReport {
     pub(crate) standing: Standing,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) progress: Option<v1::NodeProgress>,
+    /// How many more pods the drain waits for than `progress` lists.
+    #[serde(rename = "unlistedPods", skip_serializing_if = "is_zero")]
+    pub(crate) unlisted_pods: usize,
+    /// Whether `progress` is the actuator's own word.
+    #[serde(skip)]
+    pub(crate) is_published: bool,
     /// The actuator's Events since this drain began.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) events: Vec<Event>,
@@ -40,77 +47,100 @@ impl NodeReport {
             name: node.metadata.name.clone(),
             standing: Standing::of(node),
             progress: None,
+            unlisted_pods: 0,
+            is_published: false,
             events: vec![],
         }
     }
 
-    /// The actuator's warnings that still apply and that the plan made here does not repeat. Of those with the
-    /// same message, only the latest is kept.
+    /// A plan made here knows nothing of what the API server has answered, so the actuator's Events fill in.
     pub(crate) fn further_warnings(&self) -> Vec<&Event> {
-        let Some(progress) = &self.progress else { return Vec::new() };
         let mut warnings: Vec<&Event> = Vec::new();
-        for event in self.events.iter().filter(|event| event.r#type == EventType::Warning) {
-            let repeats = progress.blockers.iter().any(|blocker| event.message.contains(&blocker.message));
-            if !repeats && !is_cleared(event, progress) {
-                warnings.retain(|earlier| earlier.message != event.message);
-                warnings.push(event);
-            }
+        for event in
+            self.events.iter().filter(|event| event.r#type == EventType::Warning && !self.is_published)
+        {
+            let is_known =
+                self.progress.iter().flat_map(|it| &it.blockers).any(|it| it.reason == event.reason);
+            warnings.retain(|earlier| earlier.message != event.message);
+            warnings.extend((!is_known).then_some(event));
         }
         warnings
     }
+
+    pub(crate) async fn add_events(&mut self, cluster: &Cluster, node: &Node) -> Result<(), Error> {
+        let start =
+            self.progress.as_ref().and_then(|progress| time::from_message(progress.start_time.as_ref()?));
+        if let Some(start) = start {
+            self.events = cluster.events(node).await?;
+            // An Event's time has no fraction of a second, so only whole seconds can be compared.
+            self.events
+                .retain(|event| event.last_timestamp.is_some_and(|at| at.as_second() >= start.as_second()));
+        }
+        Ok(())
+    }
 }
 
-/// Whether the Event told of a blocker of a pod that has since been evicted.
-fn is_cleared(event: &Event, progress: &v1::NodeProgress) -> bool {
-    let mut words = event.message.split(' ').skip_while(|word| *word != "Pod");
-    let Some(named) = words.nth(1).filter(|_| event.message.contains("(blocking since ")) else {
-        return false;
-    };
-    let named = named.trim_end_matches([':', ',', '.']).split_once('/');
-    let mut held = progress.pods.iter().filter(|pod| pod.step() != v1::PodStep::Terminating);
-    !held.any(|pod| pod.pod.as_ref().is_some_and(|pod| named == Some((&pod.namespace, &pod.name))))
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 /// The drains of `nodes` as they are.
 pub(crate) async fn present(
     cluster: &Cluster,
-    snapshot: &DrainSnapshot,
     nodes: &[Node],
     flags: &DrainFlags,
 ) -> Result<Vec<NodeReport>, Error> {
-    let mut plan = sluice_plan::plan_termination(&flags.request(snapshot, Timestamp::now(), false))?;
+    let status = if flags.any_given() { None } else { cluster.status().await? };
+    match status.and_then(|status| published(&status, nodes)) {
+        Some(reports) => Ok(reports),
+        None => planned(cluster, nodes, flags).await,
+    }
+}
+
+/// `None` if the status is too old for what the Nodes show.
+fn published(status: &status::Status, nodes: &[Node]) -> Option<Vec<NodeReport>> {
+    let is_fresh = Timestamp::now().duration_since(status.time) < STALE;
+    let report = |node: &Node| {
+        let brief = NodeReport { is_published: true, ..NodeReport::brief(node) };
+        let drain = status.drains.iter().find(|drain| is_of(&drain.progress, node));
+        let is_over =
+            matches!(brief.standing, Standing::NotDraining | Standing::Requested | Standing::Drained);
+        (is_fresh || is_over).then(|| NodeReport {
+            progress: drain.map(|drain| drain.progress.clone()),
+            unlisted_pods: drain.map_or(0, |drain| drain.unlisted_pods),
+            ..brief
+        })
+    };
+    nodes.iter().map(report).collect()
+}
+
+async fn planned(cluster: &Cluster, nodes: &[Node], flags: &DrainFlags) -> Result<Vec<NodeReport>, Error> {
+    let snapshot = cluster.drain_snapshot(nodes).await?;
+    let mut plan = sluice_plan::plan_termination(&flags.request(&snapshot, Timestamp::now(), false))?;
     let mut reports = Vec::new();
     for node in nodes {
         let mut report = NodeReport::brief(node);
-        let is_this = |progress: &v1::NodeProgress| {
-            progress.node.as_ref().is_some_and(|it| it.uid == node.metadata.uid)
-        };
-        report.progress = plan.nodes.iter().position(is_this).map(|index| plan.nodes.swap_remove(index));
+        report.progress =
+            plan.nodes.iter().position(|it| is_of(it, node)).map(|index| plan.nodes.swap_remove(index));
         report.standing = Standing::checked_against(node, report.progress.as_ref());
-        let start =
-            report.progress.as_ref().and_then(|progress| time::from_message(progress.start_time.as_ref()?));
-        if let Some(start) = start {
-            report.events = cluster.events(node).await?;
-            // An Event's time has no fraction of a second, so only whole seconds can be compared.
-            report
-                .events
-                .retain(|event| event.last_timestamp.is_some_and(|at| at.as_second() >= start.as_second()));
-        }
+        report.add_events(cluster, node).await?;
         reports.push(report);
     }
     Ok(reports)
 }
 
-/// What draining `nodes` would do. The request is made only in this process's copy of them.
-pub(crate) fn forecast(
-    mut snapshot: DrainSnapshot,
+/// Adds the Events that the published reports were made without. They are part of `-o json`.
+pub(crate) async fn complete(
+    cluster: &Cluster,
     nodes: &[Node],
-    flags: &DrainFlags,
-) -> Result<v1::Forecast, Error> {
-    for mut node in nodes.iter().cloned() {
-        node.metadata.annotations.kept.insert(names::DRAIN.into(), "true".into());
-        snapshot.objects.insert(node);
+    reports: &mut [NodeReport],
+) -> Result<(), Error> {
+    for (node, report) in nodes.iter().zip(reports).filter(|(_, report)| report.is_published) {
+        report.add_events(cluster, node).await?;
     }
-    let plan = sluice_plan::plan_termination(&flags.request(&snapshot, Timestamp::now(), true))?;
-    Ok(plan.forecast.unwrap_or_default())
+    Ok(())
+}
+
+fn is_of(progress: &v1::NodeProgress, node: &Node) -> bool {
+    progress.node.as_ref().is_some_and(|it| it.uid == node.metadata.uid)
 }

@@ -39,6 +39,17 @@ spec:
                   matchLabels:
                     app.kubernetes.io/name: sluice
                     app.kubernetes.io/component: actuator
+      # Replicas go to different nodes wherever two are open.
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: DoNotSchedule
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: sluice
+              app.kubernetes.io/component: actuator
       containers:
         - name: actuator
           image: localhost/sluice-actuator:0.1.0

@@ -11,3 +11,13 @@ resources:
   - planner.yaml
   - actuator.yaml
   - network-policy.yaml
+  - flow-schemas.yaml
+  - marks-policy.yaml
+transformers:
+  # kustomize does not know that these kinds have no namespace.
+  - |
+    apiVersion: builtin
+    kind: PatchTransformer
+    metadata: {name: cluster-scoped}
+    target: {kind: FlowSchema|ValidatingAdmissionPolicy.*}
+    patch: '[{"op": "remove", "path": "/metadata/namespace"}]'

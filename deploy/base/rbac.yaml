@@ -100,7 +100,12 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [sluice-actuator]
-    verbs: [get, update]
+    verbs: [get, update, delete]
+  # What kubectl sluice reads.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [sluice-status]
+    verbs: [create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,5 +1,5 @@
 image:
-  # Holds sluice-planner and sluice-actuator, built from deploy/Dockerfile.
+  # Holds sluice-planner and sluice-actuator, from `make dist` or deploy/Dockerfile.
   registry: localhost
   # Empty means the chart's appVersion.
   tag: ""
@@ -12,7 +12,8 @@ admission:
   # The control plane must reach the actuator's pods on it. Managed clusters leave the kubelet's port open.
   port: 10250
 
-# Which Services get slices: annotated, all, shadow or none. `all` also turns on --planner-fallback.
+# Which Services get slices: annotated, all, shadow or none. `all` runs at least two actuators, with
+# --planner-fallback.
 services: annotated
 # Delete a Node's Karpenter NodeClaim with it.
 nodeClaims: false

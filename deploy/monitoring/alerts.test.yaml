@@ -229,3 +229,62 @@ tests:
           - exp_labels: {name: eviction.sluice.dev, severity: warning}
             exp_annotations:
               summary: A webhook of Sluice's is registered, and the API server keeps going on without its answer.
+  - interval: 1m
+    input_series:
+      - {series: 'sluice_drain_stage_oldest_timestamp_seconds{namespace="bad",stage="draining_workloads"}', values: 0x130}
+      - {series: 'sluice_drain_stage_oldest_timestamp_seconds{namespace="good",stage="draining_workloads"}', values: 0+60x130}
+      - {series: 'sluice_drain_stage_oldest_timestamp_seconds{namespace="good",stage="drained"}', values: 0x130}
+    alert_rule_test:
+      - alertname: SluiceDrainIsStalled
+        eval_time: 130m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: warning}
+            exp_annotations:
+              summary: A node has been in one stage of its drain for 30 minutes.
+  - interval: 1m
+    input_series:
+      - {series: 'sluice_drain_stage_oldest_timestamp_seconds{namespace="bad",stage="queued"}', values: 0x130}
+      - {series: 'sluice_drain_stage_oldest_timestamp_seconds{namespace="good",stage="queued"}', values: 0+60x130}
+      - {series: 'sluice_drain_stage_oldest_timestamp_seconds{namespace="good",stage="drained"}', values: 0x130}
+    alert_rule_test:
+      - alertname: SluiceDrainIsQueuedForLong
+        eval_time: 130m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: warning}
+            exp_annotations:
+              summary: A node has waited two hours for its turn to drain.
+  - interval: 1m
+    input_series:
+      - {series: 'sluice_departure_phase_oldest_timestamp_seconds{namespace="bad",phase="replacing"}', values: 0x130}
+      - {series: 'sluice_departure_phase_oldest_timestamp_seconds{namespace="good",phase="replacing"}', values: 0+60x130}
+      - {series: 'sluice_departure_phase_oldest_timestamp_seconds{namespace="good",phase="withdrawn"}', values: 0x130}
+    alert_rule_test:
+      - alertname: SluiceDepartureIsStalled
+        eval_time: 130m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: warning}
+            exp_annotations:
+              summary: A pod has waited 30 minutes for room, for a replacement or to stop.
+  - interval: 1m
+    input_series:
+      - {series: 'sluice_departure_phase_oldest_timestamp_seconds{namespace="bad",phase="withdrawn"}', values: 0x130}
+      - {series: 'sluice_departure_phase_oldest_timestamp_seconds{namespace="good",phase="withdrawn"}', values: 0+60x130}
+      - {series: 'sluice_departure_phase_oldest_timestamp_seconds{namespace="good",phase="waiting"}', values: 0x130}
+    alert_rule_test:
+      - alertname: SluicePodIsOutOfServiceForLong
+        eval_time: 130m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: warning}
+            exp_annotations:
+              summary: A pod has been out of service for 15 minutes, and is neither evicted nor back.
+  - interval: 1m
+    input_series:
+      - {series: 'sluice_drain_writes_total{namespace="bad",reason="Cordon",result="refused"}', values: 0+4x40}
+      - {series: 'sluice_drain_writes_total{namespace="good",reason="Probe",result="refused"}', values: 0+4x40}
+    alert_rule_test:
+      - alertname: SluiceDrainWritesAreFailing
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {namespace: bad, severity: warning}
+            exp_annotations:
+              summary: The API server keeps refusing or failing the writes of a drain or a departure.

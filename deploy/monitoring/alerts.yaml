@@ -97,6 +97,32 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A drain is held by something that waiting will not cure.
+      - alert: SluiceDrainIsStalled
+        expr: time() - min by (namespace) (sluice_drain_stage_oldest_timestamp_seconds{stage!~"queued|drained"}) > 1800
+        labels: {severity: warning}
+        annotations:
+          summary: A node has been in one stage of its drain for 30 minutes.
+      - alert: SluiceDrainIsQueuedForLong
+        expr: time() - min by (namespace) (sluice_drain_stage_oldest_timestamp_seconds{stage="queued"}) > 7200
+        labels: {severity: warning}
+        annotations:
+          summary: A node has waited two hours for its turn to drain.
+      - alert: SluiceDepartureIsStalled
+        expr: time() - min by (namespace) (sluice_departure_phase_oldest_timestamp_seconds{phase=~"waiting|replacing|evicting"}) > 1800
+        labels: {severity: warning}
+        annotations:
+          summary: A pod has waited 30 minutes for room, for a replacement or to stop.
+      - alert: SluicePodIsOutOfServiceForLong
+        expr: time() - min by (namespace) (sluice_departure_phase_oldest_timestamp_seconds{phase=~"withdrawing|withdrawn|returning"}) > 900
+        labels: {severity: warning}
+        annotations:
+          summary: A pod has been out of service for 15 minutes, and is neither evicted nor back.
+      - alert: SluiceDrainWritesAreFailing
+        expr: sum by (namespace) (rate(sluice_drain_writes_total{result=~"refused|unknown", reason!~"Evict|Probe"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The API server keeps refusing or failing the writes of a drain or a departure.
       - alert: SluiceDrainsCannotBePlanned
         expr: sum by (namespace) (rate(sluice_drain_plan_failures_total{cause="planner"}[5m])) > 0
         for: 10m

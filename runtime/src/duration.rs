@@ -31,6 +31,11 @@ pub fn parse(text: &str) -> Result<Duration, Error> {
     if duration > LONGEST { Err(Error::TooLong) } else { Ok(duration) }
 }
 
+/// As [`parse`], but reads `never` as the longest duration that protobuf allows.
+pub fn parse_or_never(text: &str) -> Result<Duration, Error> {
+    if text == "never" { Ok(Duration::from_secs(315_576_000_000)) } else { parse(text) }
+}
+
 /// As [`parse`], but rejects zero.
 pub fn parse_positive(text: &str) -> Result<Duration, Error> {
     Some(parse(text)?).filter(|duration| !duration.is_zero()).ok_or(Error::Zero)

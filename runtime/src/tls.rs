@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use hyper_rustls::ConfigBuilderExt;
 use prometheus::{IntCounterVec, IntGauge, register_int_counter_vec, register_int_gauge};
 use rustls::{
     ClientConfig, RootCertStore, ServerConfig,
@@ -15,6 +16,7 @@ use rustls::{
     server::WebPkiClientVerifier,
 };
 use tokio::sync::watch;
+use tonic::transport::{Certificate, ClientTlsConfig};
 use x509_parser::{extensions::GeneralName, parse_x509_certificate};
 
 /// Files are compared by content: kubelet swaps a Secret's through a symlink, which a file watch misses.
@@ -85,6 +87,46 @@ pub fn client(ca: PathBuf, identity: Option<Identity>) -> Result<Reloading<Clien
         config.alpn_protocols = vec![b"h2".to_vec()];
         Ok(config)
     })
+}
+
+/// Whom a client trusts and who it is. The files are read once.
+#[derive(Debug, Clone)]
+pub struct Trust {
+    /// `None` trusts the system's authorities.
+    pub ca: Option<PathBuf>,
+    /// The client certificate, if the server asks for one.
+    pub identity: Option<Identity>,
+}
+
+impl Trust {
+    /// For tonic's own connector.
+    pub fn for_grpc(&self) -> Result<ClientTlsConfig, Error> {
+        let read = |file: &Path| fs::read(file).map_err(fault(file));
+        let config = match &self.ca {
+            Some(ca) => roots(ca)
+                .and_then(|_| read(ca))
+                .map(|it| ClientTlsConfig::new().ca_certificate(Certificate::from_pem(it)))?,
+            None => ClientTlsConfig::new().with_native_roots(),
+        };
+        let Some(Identity { certificate, key }) = &self.identity else { return Ok(config) };
+        Ok(config.identity(tonic::transport::Identity::from_pem(read(certificate)?, read(key)?)))
+    }
+
+    /// For HTTP/1.
+    pub fn for_http(&self) -> Result<ClientConfig, Error> {
+        let builder = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .expect("ring supports the default versions");
+        let builder = match &self.ca {
+            Some(ca) => builder.with_root_certificates(roots(ca)?),
+            None => builder.with_native_roots().map_err(fault(Path::new("the system's authorities")))?,
+        };
+        let Some(Identity { certificate, key }) = &self.identity else {
+            return Ok(builder.with_no_client_auth());
+        };
+        let private = PrivateKeyDer::from_pem_file(key).map_err(fault(key))?;
+        builder.with_client_auth_cert(certificates(certificate)?, private).map_err(fault(key))
+    }
 }
 
 /// The DNS and URI names that a certificate was issued for.

@@ -1,11 +1,23 @@
 //! Throwaway certificate authorities.
 
 use std::fs;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, SanType};
+use rustls::{
+    RootCertStore, ServerConfig,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    server::WebPkiClientVerifier,
+};
+use tokio::{
+    io::copy_bidirectional,
+    net::{TcpListener, TcpStream},
+};
+use tokio_rustls::TlsAcceptor;
 
-use crate::{ServerLaunch, scratch_dir};
+use crate::{ServerLaunch, free_address, scratch_dir};
 
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
@@ -45,6 +57,40 @@ impl Authority {
         replace(&credentials.key, &key.serialize_pem());
         replace(&credentials.certificate, &certificate.pem());
         replace(&credentials.ca, &self.0.pem());
+    }
+}
+
+impl Credentials {
+    /// Serves mutual TLS on a free port, and passes each connection on to `plain`.
+    pub async fn terminate_tls(&self, plain: SocketAddr) -> SocketAddr {
+        let read = |file| CertificateDer::from_pem_file(file).expect("a certificate");
+        #[allow(deprecated, reason = "ring is what kube and tonic are built with")]
+        let (mut roots, provider) =
+            (RootCertStore::empty(), Arc::new(rustls::crypto::ring::default_provider()));
+        roots.add(read(&self.ca)).expect("an authority");
+        let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone())
+            .build()
+            .expect("a verifier");
+        let key = PrivateKeyDer::from_pem_file(&self.key).expect("a key");
+        let config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .expect("versions");
+        let mut config = config
+            .with_client_cert_verifier(verifier)
+            .with_single_cert(vec![read(&self.certificate)], key)
+            .expect("a pair");
+        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        let (acceptor, address) = (TlsAcceptor::from(Arc::new(config)), free_address());
+        let listener = TcpListener::bind(address).await.expect("a port");
+        tokio::spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                let handshake = acceptor.accept(stream);
+                tokio::spawn(async move {
+                    copy_bidirectional(&mut handshake.await?, &mut TcpStream::connect(plain).await?).await
+                });
+            }
+        });
+        address
     }
 }
 

@@ -35,6 +35,7 @@ struct Settings {
     stopped: BTreeSet<String>,
     start_unready: bool,
     hold_deletions: bool,
+    start_delay: jiff::SignedDuration,
 }
 
 impl Scope {
@@ -67,6 +68,11 @@ impl FakeKubelet {
     /// Whether pods that start from now on become Ready. They do at first.
     pub fn start_pods_ready(&self, ready: bool) -> &Self {
         self.set(|settings| settings.start_unready = !ready)
+    }
+
+    /// How long after its creation a pod starts, give or take a second. At first it starts at once.
+    pub fn start_pods_after(&self, seconds: i64) -> &Self {
+        self.set(|settings| settings.start_delay = jiff::SignedDuration::from_secs(seconds))
     }
 
     /// Whether terminating pods are removed. They are at first.
@@ -117,7 +123,7 @@ async fn tend(scope: &Scope, pod: &Pod, settings: &Settings) -> kube::Result<()>
             let same_pod = Preconditions { uid: pod.uid(), resource_version: None };
             api.delete(&name, &DeleteParams::default().grace_period(0).preconditions(same_pod)).await?;
         }
-    } else if awaits_start(pod) {
+    } else if awaits_start(pod, settings) {
         let status = running_status(&[&next_ip()], !settings.start_unready);
         let patch = json!({"metadata": {"resourceVersion": pod.resource_version()}, "status": status});
         api.patch_status(&name, &PatchParams::default(), &Patch::Merge(patch)).await?;
@@ -134,12 +140,13 @@ fn was_made_unready(pod: &Pod) -> bool {
     conditions.any(|it| it.type_ == "Ready" && it.reason.as_deref() == Some("Withdrawn"))
 }
 
-fn awaits_start(pod: &Pod) -> bool {
+fn awaits_start(pod: &Pod, settings: &Settings) -> bool {
     let pending = pod.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Pending");
-    let settled = pod.creation_timestamp().is_some_and(|created| {
-        jiff::Timestamp::now().duration_since(created.0) > jiff::SignedDuration::from_secs(1)
-    });
-    pending && (settled || pod.metadata.generate_name.is_some())
+    let age = pod
+        .creation_timestamp()
+        .map(|created| jiff::Timestamp::now().duration_since(created.0))
+        .unwrap_or_default();
+    pending && age >= settings.start_delay && (age.as_secs() >= 1 || pod.metadata.generate_name.is_some())
 }
 
 async fn schedule(scope: &Scope, pod: &Pod, candidates: &[String]) -> kube::Result<()> {

@@ -37,6 +37,7 @@ mod background;
 mod certificates;
 pub mod checker;
 mod cluster;
+pub mod field;
 pub mod isolation;
 mod kubelet;
 mod metrics;

@@ -78,6 +78,12 @@ impl ServerLaunch {
             .unless_set("admin-listen", free_address())
     }
 
+    /// Runs the program of the same name in another folder.
+    pub fn from_folder(mut self, folder: &Path) -> Self {
+        self.launch.program = folder.join(self.launch.program.file_name().expect("a program has a name"));
+        self
+    }
+
     pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
         self.args([arg])
     }
@@ -151,6 +157,11 @@ impl Server {
     /// Where a planner serves gRPC.
     pub fn address(&self) -> SocketAddr {
         self.grpc.as_ref().expect("only a planner serves gRPC").parse().expect("--listen is an address")
+    }
+
+    /// Where it serves its metrics.
+    pub fn admin_address(&self) -> &str {
+        &self.admin
     }
 
     /// A planner's plaintext URL.

@@ -24,18 +24,21 @@ fn helm(nodes: &RealNodes, args: &[&str]) -> Launch {
     Launch::new(tool("helm")).env("KUBECONFIG", nodes.kubeconfig()).flag("namespace", NAMESPACE).args(args)
 }
 
-/// Waits until the component has one pod, which is ready on `node`, and returns its metrics.
+/// Waits until the component has only ready pods, all on `node`, and returns their metrics.
 async fn runs_on(nodes: &RealNodes, component: &str, port: u16, node: &str) -> Metrics {
     eventually(&format!("the {component} is ready on {node}"), async || {
         let pods =
             nodes.within(NAMESPACE).list::<Pod>(&format!("app.kubernetes.io/component={component}")).await;
-        let [Pod { spec: Some(spec), status: Some(status), .. }] = &pods[..] else {
-            anyhow::bail!("it has {} pods", pods.len());
-        };
-        let ready = status.container_statuses.iter().flatten().any(|container| container.ready);
-        check!(ready && spec.node_name.as_deref() == Some(node), "on {:?}: {status:?}", spec.node_name);
-        let address = SocketAddr::new(status.pod_ip.as_deref().unwrap_or_default().parse()?, port);
-        Ok(Metrics { text: fetch(address, "/metrics").await? })
+        check!(!pods.is_empty(), "it has no pod");
+        let mut text = String::new();
+        for pod in pods {
+            let (spec, status) = (pod.spec.unwrap_or_default(), pod.status.unwrap_or_default());
+            let ready = status.container_statuses.iter().flatten().any(|container| container.ready);
+            check!(ready && spec.node_name.as_deref() == Some(node), "on {:?}: {status:?}", spec.node_name);
+            text +=
+                &fetch(SocketAddr::new(status.pod_ip.unwrap_or_default().parse()?, port), "/metrics").await?;
+        }
+        Ok(Metrics { text })
     })
     .await
 }

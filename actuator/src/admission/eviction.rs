@@ -1,7 +1,7 @@
 //! Decides whether an eviction goes ahead now. The rules are the core's; this gathers their facts and records the
 //! request.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use serde_json::json;
 use sluice_names as names;
@@ -56,6 +56,7 @@ pub async fn review(request: &EvictionRequest, state: &Shared, outside: &Arc<dyn
         return Verdict::Allow;
     }
     let (api, mut node) = (Api::new(outside.clone()), LiveNode::NotRead);
+    wait_for_the_watch(request, state, &api).await;
     loop {
         let now = Now { wall: outside.now(), instant: Instant::now() };
         let next = decide(request, &mut state.lock(), node, now);
@@ -73,6 +74,18 @@ pub async fn review(request: &EvictionRequest, state: &Shared, outside: &Arc<dyn
                 return verdict;
             }
         };
+    }
+}
+
+/// A pod that the watch has not shown yet may already serve, and an unknown pod's eviction is allowed.
+async fn wait_for_the_watch(request: &EvictionRequest, state: &Shared, api: &Api) {
+    const PATIENCE: Duration = Duration::from_millis(1500);
+    let (namespace, name, until) = (&request.namespace, &request.name, Instant::now() + PATIENCE);
+    let is_known = || state.lock().index.pods.get(namespace, name).is_some();
+    if !is_known() && matches!(api.get::<objects::Pod>(namespace, name).await, Ok(Some(_))) {
+        while !is_known() && Instant::now() < until {
+            tokio::time::sleep(PATIENCE / 50).await;
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use sluice_names as names;
-use sluice_plan::shared::{Marks, Release, Requests, TEMPLATE_HASH};
+use sluice_plan::shared::{Marks, Release, Requests, is_template_hash};
 use sluice_proto::planner::v1::{self, Turn, termination_write::Action};
 
 use crate::checked::{Check, OUTSIDE, preconditions, require};
@@ -15,6 +15,7 @@ pub(super) struct Guard<'a> {
     policy: v1::TerminationPolicy,
     pods: BTreeMap<&'a str, &'a v1::Pod>,
     asks: BTreeMap<&'a str, &'a v1::Ask>,
+    workloads: BTreeMap<&'a str, &'a v1::Workload>,
 }
 
 impl<'a> Guard<'a> {
@@ -24,6 +25,7 @@ impl<'a> Guard<'a> {
             policy: snapshot.policy.clone().unwrap_or_default(),
             pods: snapshot.pods.iter().map(|pod| (&*pod.name, pod)).collect(),
             asks: snapshot.asks.iter().filter_map(|ask| Some((&*ask.pod.as_ref()?.uid, ask))).collect(),
+            workloads: snapshot.workloads.iter().map(|workload| (&*workload.uid, workload)).collect(),
         }
     }
 
@@ -47,17 +49,25 @@ impl<'a> Guard<'a> {
         let pod = self.pod(target).filter(|_| target.kind == "Pod").ok_or(OUTSIDE)?;
         let lifecycle = pod.lifecycle.as_deref().ok_or(OUTSIDE)?;
         preconditions(write, &pod.uid, &lifecycle.resource_version)?;
-        let (ask, marks) = (self.ask(target), marks(pod));
+        let (ask, mut marks) = (self.ask(target), marks(pod));
+        let has_home = marks.vet(pod, |uid| self.workloads.get(uid).copied()).is_some();
         // A released pod that cannot go back must leave, even after its drain is cancelled.
         let may_leave = ask.is_some_and(|ask| ask.turn() == Turn::Now)
             || (self.policy.admission && !requesters(pod).is_empty())
             || marks.release.is_some();
+        let may_withdraw = may_leave || ask.is_some_and(|ask| ask.turn() == Turn::Withdraw);
         match action {
             Action::Patch(patch) => {
                 let is_marked = names::POD_MARKS.iter().any(|key| pod.annotations.contains_key(*key));
                 let withdraws = patch.set_annotations.contains_key(names::WITHDRAWN)
                     && !pod.annotations.contains_key(names::WITHDRAWN);
-                require(may_leave || (is_marked && !withdraws), NOT_ASKED)?;
+                require(may_withdraw || (is_marked && !withdraws), NOT_ASKED)?;
+                let puts_back =
+                    patch.owners.is_some() || patch.set_labels.keys().any(|it| it != names::HELD_UNREADY);
+                require(
+                    !puts_back || marks.release.is_none() || has_home,
+                    "puts back what no release removed",
+                )?;
                 self.check_patch(pod, &marks, patch, may_leave)
             }
             Action::Evict(eviction) => {
@@ -65,12 +75,13 @@ impl<'a> Guard<'a> {
                 require(eviction.grace_seconds.or(lifecycle.grace_seconds) != Some(0), "has grace 0")
             }
             Action::Delete(deletion) => {
-                let may_delete = ask.is_some_and(|ask| ask.deadline.is_some()) || marks.release.is_some();
+                let is_asked = |ask: &v1::Ask| ask.deadline.is_some() || (ask.disable_eviction && may_leave);
+                let may_delete = ask.is_some_and(is_asked) || marks.release.is_some();
                 require(may_delete, "deletes a pod that has no deadline and was not replaced")?;
                 require(deletion.grace_seconds.is_some(), "names no grace")
             }
             Action::SetUnready(_) => {
-                require(may_leave, NOT_ASKED)?;
+                require(may_withdraw, NOT_ASKED)?;
                 require(
                     self.policy.admission && pod.labels.contains_key(names::HELD_UNREADY),
                     "makes a pod unready that is not held",
@@ -130,12 +141,12 @@ impl<'a> Guard<'a> {
         let may_go = |key: &String| {
             key == names::HELD_UNREADY
                 || after.removed_labels.contains_key(key)
-                || (key == TEMPLATE_HASH && released.is_some())
+                || released.is_some_and(|it| it.key() == key)
         };
         require(patch.remove_labels.iter().all(may_go), "removes a label without recording it")?;
         let may_come = |(key, value): (&String, &String)| {
             let was_removed = before.removed_labels.get(key) == Some(value)
-                || (key == TEMPLATE_HASH && returned.is_some_and(|it| it.template_hash == *value));
+                || returned.is_some_and(|it| it.key() == key && it.template_hash == *value);
             (was_removed && !pod.labels.contains_key(key))
                 || (key == names::HELD_UNREADY && self.policy.admission)
         };
@@ -145,12 +156,12 @@ impl<'a> Guard<'a> {
         patch.owners.as_ref().map_or(Ok(()), |list| check_owners(pod, &list.items, controller))
     }
 
-    /// Whether a release records the pod's own label and owners, and names the Deployment above its ReplicaSet.
+    /// Whether a release records the pod's own label and owners, and names the controller above its ReplicaSet.
     fn is_true(&self, release: &Release, pod: &v1::Pod) -> bool {
-        let set =
-            release.replica_set().and_then(|set| self.snapshot.workloads.iter().find(|it| it.uid == set.uid));
+        let set = release.replica_set().and_then(|set| self.workloads.get(&*set.uid));
         let identity = |it: &v1::OwnerRef| (it.kind.clone(), it.name.clone(), it.uid.clone());
-        pod.labels.get(TEMPLATE_HASH) == Some(&release.template_hash)
+        is_template_hash(release.key())
+            && pod.labels.get(release.key()) == Some(&release.template_hash)
             && owners(pod) == release.owners
             && set.and_then(|set| set.controller.as_ref()).map(identity)
                 == Some(identity(&release.deployment))

@@ -8,7 +8,7 @@ use std::{
 use jiff::Timestamp;
 use sluice_names::{self as names, Selector};
 use sluice_objects::time::to_message;
-use sluice_plan::shared::{Marks, TEMPLATE_HASH};
+use sluice_plan::shared::{Marks, is_template_hash};
 use sluice_proto::planner::v1;
 use tokio::time::Instant;
 
@@ -20,6 +20,8 @@ use crate::{
 
 /// No count or duration is longer, and the planner quotes less than this of one that it cannot read.
 const LONGEST_SETTING: usize = 200;
+/// A pod has one or two labels that a release might remove. Each costs a search of the NetworkPolicies.
+const MOST_HASHES: usize = 16;
 
 /// What one sync plans from.
 #[derive(Debug)]
@@ -34,14 +36,15 @@ pub(super) struct Interest {
     /// The names of the pods that have a departure.
     pub leaving: BTreeSet<String>,
     services: BTreeSet<Key>,
-    workloads: Vec<Selector>,
+    /// Those of the workloads, and of the budgets that lack healthy pods or count finished ones.
+    selectors: Vec<Selector>,
 }
 
 impl Interest {
     pub(super) fn covers(&self, index: &Index, pod: &Pod) -> bool {
         self.leaving.contains(&*pod.key.name)
             || index.services.selecting(pod).iter().any(|service| self.services.contains(&service.key))
-            || self.workloads.iter().any(|selector| pod.labels.satisfy(selector))
+            || self.selectors.iter().any(|selector| pod.labels.satisfy(selector))
     }
 }
 
@@ -63,7 +66,10 @@ pub(super) fn around<'a>(
     for pod in leaving.filter(|pod| interest.leaving.insert(pod.key.name.to_string())) {
         let message = pod.message();
         // The Services that it has left by losing a label count too.
-        let mut labels = Marks::read(&message, now).removed_labels;
+        let mut marks = Marks::read(&message, now);
+        let home = marks.release.as_ref().and_then(|it| related.owner(&message.namespace, it.replica_set()?));
+        workloads.extend(marks.vet(&message, |_| home).map(|set| (&set.uid, set)));
+        let mut labels = marks.removed_labels;
         labels.extend(message.labels.clone());
         let labelled =
             v1::Pod { namespace: namespace.name.clone(), labels: labels.clone(), ..Default::default() };
@@ -71,7 +77,9 @@ pub(super) fn around<'a>(
         let selectors =
             selecting.iter().flat_map(|service| &service.selector).filter(|_| policy.withdraw_by_label);
         let keys = selectors.flat_map(Selector::required).map(|(key, _)| key);
-        removable.entry(labels).or_default().extend(keys.chain([TEMPLATE_HASH]));
+        let hashes =
+            pod.labels.iter().map(|(key, _)| key).filter(|key| is_template_hash(key)).take(MOST_HASHES);
+        removable.entry(labels).or_default().extend(keys.chain(hashes));
         services.extend(selecting.into_iter().map(|service| (&service.key, service)));
 
         workloads.extend(related.owners_of(&message).map(|workload| (&workload.uid, workload)));
@@ -87,9 +95,9 @@ pub(super) fn around<'a>(
         request
             .published_service_uids
             .extend(is_published(index, slices, service).then(|| service.message.uid.clone()));
-        request.services.push(for_departures(&service.message));
+        request.services.push(essentials(&service.message));
     }
-    interest.workloads =
+    interest.selectors =
         workloads.values().filter_map(|it| Selector::try_from(it.selector.as_ref()?).ok()).collect();
     let sets: Vec<_> = workloads.keys().flat_map(|uid| related.replica_sets.in_group(uid)).collect();
     workloads
@@ -99,12 +107,18 @@ pub(super) fn around<'a>(
     request.nodes =
         nodes.into_values().map(|node| v1::Node { labels: BTreeMap::new(), ..(**node).clone() }).collect();
     request.budgets = related.budgets.within(&namespace.name).cloned().collect();
+    let wanting = request
+        .budgets
+        .iter()
+        .filter(|it| it.disruptions_allowed <= 0 && it.current_healthy < it.expected_pods);
+    let wanting = wanting.filter_map(|it| Selector::try_from(it.selector.as_ref()?).ok());
+    interest.selectors.extend(wanting.filter(|it| request.pods.iter().any(|pod| it.matches(&pod.labels))));
     request.network_policies = pinning_policies(index, &namespace, &removable);
     (request.now, request.policy, request.namespace) = (Some(to_message(now)), Some(policy), Some(namespace));
     (request, interest)
 }
 
-/// Adds the other pods of the Services and workloads.
+/// Adds the other pods of the Services, workloads and budgets.
 pub(super) fn add_siblings(
     index: &Index,
     namespace: &str,
@@ -112,7 +126,7 @@ pub(super) fn add_siblings(
     request: &mut v1::PlanDeparturesRequest,
 ) {
     let of_services = interest.services.iter().filter_map(|key| index.services.get(key)?.selector.as_ref());
-    let selected = of_services.chain(&interest.workloads).flat_map(|it| index.pods.selected(namespace, it));
+    let selected = of_services.chain(&interest.selectors).flat_map(|it| index.pods.selected(namespace, it));
     let siblings: BTreeMap<_, _> = selected.map(|pod| (&*pod.key.name, pod)).collect();
     request.pods.extend(
         siblings.iter().filter(|(name, _)| !interest.leaving.contains(**name)).map(|(_, pod)| pod.message()),
@@ -149,7 +163,8 @@ fn pinning_policies(
     policies.into_values().collect()
 }
 
-fn for_departures(service: &v1::Service) -> v1::Service {
+/// What drains and departures read of a Service.
+pub(crate) fn essentials(service: &v1::Service) -> v1::Service {
     let annotation = |key: &str, longest| {
         Some((key.into(), service.annotations.get(key)?.trim().chars().take(longest).collect()))
     };
@@ -165,6 +180,8 @@ fn for_departures(service: &v1::Service) -> v1::Service {
         uid: service.uid.clone(),
         annotations: annotations.into_iter().flatten().collect(),
         selector: service.selector.clone(),
+        r#type: service.r#type.clone(),
+        external_traffic_policy: service.external_traffic_policy.clone(),
         cluster_ip: service.cluster_ip.clone(),
         ip_families: service.ip_families.clone(),
         publish_not_ready_addresses: service.publish_not_ready_addresses,

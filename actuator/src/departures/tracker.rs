@@ -19,6 +19,7 @@ use super::{
     job::{Fate, Job, Witness},
     recorded::Recorded,
     snapshot::{self, Interest, Snapshot},
+    spread,
 };
 use crate::{
     checked::{self, Forbidden},
@@ -225,6 +226,7 @@ impl Tracker {
         }
         request.asks = asks.into_values().collect();
         snapshot::add_siblings(index, name, &namespace.interest, &mut request);
+        spread::add(index, namespace.interest.leaving.len(), &mut request);
         request.histories = request
             .pods
             .iter()
@@ -335,6 +337,7 @@ impl Tracker {
         request.pods.extend(
             others.filter(|other| budgets.iter().any(|it| other.labels.satisfy(it))).map(|it| it.message()),
         );
+        spread::add(index, 1, &mut request);
         request.pods.iter_mut().for_each(|pod| self.recorded.show_on(pod, now.instant));
         Some(request)
     }

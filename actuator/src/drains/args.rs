@@ -1,14 +1,17 @@
 //! The flags of drains and terminations.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use clap::{ArgAction, value_parser};
 use sluice_names::Selector;
 use sluice_proto::planner::v1;
-use sluice_runtime::duration;
+use sluice_runtime::{duration, tls};
 use tonic::transport::Endpoint;
 
-use crate::settings::Settings;
+use crate::{
+    provider::{Provider, SetupError},
+    settings::Settings,
+};
 
 #[derive(Debug, clap::Args)]
 #[group(id = "termination")]
@@ -38,7 +41,7 @@ pub(crate) struct Args {
 
     /// How long a pod waits for others to take its place, or "never" to wait until a deadline
     #[arg(long, env = "SLUICE_REPLACEMENT_TIMEOUT", value_name = "DURATION", default_value = "5m")]
-    #[arg(value_parser = timeout)]
+    #[arg(value_parser = duration::parse_or_never)]
     replacement_timeout: Duration,
 
     /// Withdraw Deployments' pods from Services that Sluice does not publish, by removing a label
@@ -46,9 +49,32 @@ pub(crate) struct Args {
     #[arg(num_args = 0..=1, default_value_t = false, default_missing_value = "true")]
     withdraw_by_label: bool,
 
+    /// Let cluster-autoscaler.kubernetes.io/safe-to-evict: "false" hold a pod, as do-not-disrupt does
+    #[arg(long, env = "SLUICE_HONOR_SAFE_TO_EVICT", value_name = "BOOL", action = ArgAction::Set)]
+    #[arg(num_args = 0..=1, default_value_t = false, default_missing_value = "true")]
+    honor_safe_to_evict: bool,
+
     /// A sluice.provider.v1 server that ends the instance of a deleted Node
     #[arg(long, env = "SLUICE_INSTANCE_PROVIDER", value_name = "URL", value_parser = provider_url)]
-    pub(crate) instance_provider: Option<Endpoint>,
+    instance_provider: Option<Endpoint>,
+
+    /// The authorities that sign an https:// provider's certificate, in PEM [default: the system's]
+    #[arg(long, env = "SLUICE_INSTANCE_PROVIDER_CA", value_name = "FILE", requires = "instance_provider")]
+    instance_provider_ca: Option<PathBuf>,
+
+    /// The client certificate to show the provider, in PEM
+    #[arg(long, env = "SLUICE_INSTANCE_PROVIDER_CERT", value_name = "FILE")]
+    #[arg(requires_all = ["instance_provider", "instance_provider_key"])]
+    instance_provider_cert: Option<PathBuf>,
+
+    /// The client certificate's private key, in PEM
+    #[arg(
+        long,
+        env = "SLUICE_INSTANCE_PROVIDER_KEY",
+        value_name = "FILE",
+        requires = "instance_provider_cert"
+    )]
+    instance_provider_key: Option<PathBuf>,
 
     /// Delete a deleted Node's Karpenter NodeClaim, honour its grace period, and copy conditions to it
     #[arg(long, env = "SLUICE_NODE_CLAIMS", value_name = "BOOL", action = ArgAction::Set)]
@@ -61,6 +87,13 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn provider(&self) -> Result<Option<Provider>, SetupError> {
+        let identity = self.instance_provider_cert.clone().zip(self.instance_provider_key.clone());
+        let identity = identity.map(|(certificate, key)| tls::Identity { certificate, key });
+        let trust = tls::Trust { ca: self.instance_provider_ca.clone(), identity };
+        self.instance_provider.clone().map(|endpoint| Provider::new(endpoint, &trust)).transpose()
+    }
+
     pub(crate) fn settings(&self) -> Settings {
         let message = |duration: Duration| sluice_proto::Duration {
             seconds: duration.as_secs().try_into().unwrap_or(i64::MAX),
@@ -78,15 +111,10 @@ impl Args {
             uninstall: self.uninstall,
             forecast: false,
             admission: false,
+            full_node_writes: true,
+            honor_safe_to_evict: self.honor_safe_to_evict,
         };
-        Settings { policy, node_claims: self.node_claims, left_out: Vec::new() }
-    }
-}
-
-fn timeout(text: &str) -> Result<Duration, String> {
-    match text {
-        "never" => Ok(Duration::from_secs(sluice_plan::shared::NEVER.seconds.unsigned_abs())),
-        text => duration::parse(text).map_err(|error| error.to_string()),
+        Settings { policy, node_claims: self.node_claims, ..Settings::default() }
     }
 }
 
@@ -100,6 +128,6 @@ fn selector(text: &str) -> Result<String, String> {
 
 fn provider_url(text: &str) -> Result<Endpoint, &'static str> {
     let endpoint = Endpoint::from_shared(text.to_owned()).ok();
-    (endpoint.filter(|_| text.starts_with("http://") || text.starts_with("unix://")))
-        .ok_or("expected http://HOST:PORT or unix://PATH")
+    (endpoint.filter(|_| ["http://", "https://", "unix://"].iter().any(|it| text.starts_with(it))))
+        .ok_or("expected http://HOST:PORT, https://HOST:PORT or unix://PATH")
 }

@@ -15,7 +15,9 @@ impl Snapshot {
         let lacks_ours = |list: &v1::FinalizerList| list.items.iter().all(|it| it != names::FINALIZER);
         match &write.action {
             Some(Action::TerminateInstance(_)) => true,
-            Some(Action::NodeConditions(change)) => change.set.iter().any(|it| it.status == "True"),
+            Some(Action::NodeConditions(change)) => {
+                change.set.iter().any(|it| it.status == "True" && it.r#type != names::DRAIN_IN_PROGRESS)
+            }
             Some(Action::Patch(patch)) => patch.finalizers.as_ref().is_some_and(lacks_ours) && !uninstalling,
             _ => false,
         }

@@ -3,10 +3,13 @@
 use std::collections::BTreeMap;
 
 use sluice_names as names;
-use sluice_plan::shared::{is_asked_to_drain, is_terminating};
+use sluice_plan::shared::{DrainOptions, is_asked_to_drain, is_terminating};
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
 use crate::checked::{self, Check, Checked, Forbidden, OUTSIDE, preconditions, require};
+
+/// The annotations that go when a drain ends.
+const OURS: [&str; 4] = [names::DRAIN_STATE, names::DRAIN, names::DEADLINE, names::DRAIN_OPTIONS];
 
 pub(super) struct Verdict<'a> {
     pub writes: Vec<Checked>,
@@ -63,6 +66,15 @@ impl<'a> Known<'a> {
             || node.annotations.contains_key(names::DEADLINE)
             || node.deletion_time.is_some();
         require(ask.deadline.is_none() || may_have_deadline, "names a deadline that nobody set")?;
+        let options = DrainOptions::of(node).unwrap_or_default();
+        require(
+            !ask.disable_eviction || options.disable_eviction,
+            "passes budgets by, which nobody asked for",
+        )?;
+        require(
+            ask.grace_seconds == options.grace_seconds.map(Into::into) || ask.grace_seconds.is_none(),
+            "names a grace that nobody set",
+        )?;
         Ok(&pod.node_name)
     }
 
@@ -110,7 +122,7 @@ fn check_node_patch(node: &v1::NodeLifecycle, patch: &v1::Patch) -> Check {
     require(labels.all(|key| key == names::EXCLUDE_FROM_LOAD_BALANCERS), "changes someone else's label")?;
     require(
         patch.set_annotations.keys().all(|key| key == names::DRAIN_STATE)
-            && patch.remove_annotations.iter().all(|key| key == names::DRAIN_STATE || key == names::DRAIN),
+            && patch.remove_annotations.iter().all(|key| OURS.contains(&&**key)),
         "changes someone else's annotation",
     )?;
     require(patch.owners.is_none(), "changes a Node's owners")?;

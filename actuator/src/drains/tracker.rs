@@ -9,7 +9,8 @@ use std::{
 };
 
 use sluice_names::{self as names, Selector};
-use sluice_plan::shared::{Place, has_finalizer, is_terminating};
+use sluice_objects::time::to_message;
+use sluice_plan::shared::{Place, has_finalizer, is_asked_to_drain, is_node_local, is_terminating};
 use sluice_proto::planner::v1::{self, InstanceState, Stage};
 use tokio::time::Instant;
 
@@ -22,7 +23,7 @@ use crate::{
     back_off::BackOff,
     checked::{Checked, Forbidden},
     departures::{self, Fate},
-    index::{Diff, Index, Name, Pod, Reach},
+    index::{Diff, Index, Key, Name, Pod, Reach},
     schedule::{Now, Schedule},
     settings::Settings,
 };
@@ -50,6 +51,10 @@ struct Node {
     back_offs: BTreeMap<String, BackOff>,
     /// The namespaces in which its pods had claims at the last snapshot.
     claimed: BTreeSet<String>,
+    /// The Services whose load balancers depended on its pods at the last snapshot.
+    balanced: BTreeSet<Key>,
+    /// What its deadline came from at the last snapshot, and since when.
+    deadline: Option<((Option<String>, bool), sluice_proto::Timestamp)>,
     /// Whether the last plan waits for its instance to end.
     is_ending: bool,
 }
@@ -114,11 +119,17 @@ impl Tracker {
         }
     }
 
-    pub fn pod_changed(&mut self, diff: &Diff<Pod>) {
+    pub fn pod_changed(&mut self, index: &Index, diff: &Diff<Pod>) {
         for pod in diff.sides() {
             if self.is_draining(&pod.node) {
                 self.wake(&pod.node);
             }
+        }
+        let Some(pod) = diff.new.as_ref().filter(|pod| pod.in_service && !self.nodes.is_empty()) else {
+            return;
+        };
+        for service in index.services.selecting(pod).into_iter().filter(|it| is_node_local(&it.message)) {
+            self.wake_where(|_, node| node.balanced.contains(&service.key));
         }
     }
 
@@ -177,7 +188,11 @@ impl Tracker {
                 }
                 Some(Place::Busy) if !is_its_key => snapshot.request.other_draining_nodes += 1,
                 _ if !is_its_key => {}
-                Some(_) => draining.push(&**message),
+                Some(_) => {
+                    let since = node.deadline_since(message, now);
+                    snapshot.request.deadline_set_times.extend(since.map(|since| (name.to_string(), since)));
+                    draining.push(&**message);
+                }
                 None => snapshot.request.nodes.push((**message).clone()),
             }
             snapshot.unsettled.extend((!node.pending.is_empty()).then_some(name));
@@ -195,6 +210,11 @@ impl Tracker {
             {
                 node.claimed.insert(pod.namespace.clone());
             }
+        }
+        let balanced = snapshot.request.services.iter().filter(|service| is_node_local(service));
+        let balanced: BTreeSet<_> = balanced.map(|it| Key::new(&it.namespace, &it.name)).collect();
+        for node in &snapshot.request.nodes {
+            self.nodes.entry(node.name.as_str().into()).and_modify(|it| it.balanced.clone_from(&balanced));
         }
         (!snapshot.request.nodes.is_empty()).then_some(snapshot)
     }
@@ -339,9 +359,22 @@ impl Tracker {
     }
 }
 
+impl Node {
+    /// When its deadline last changed. That of the first snapshot is taken to be as old as the drain.
+    fn deadline_since(&mut self, node: &v1::Node, now: Now) -> Option<sluice_proto::Timestamp> {
+        let lifecycle = node.lifecycle.as_deref()?;
+        let source = (lifecycle.annotations.get(names::DEADLINE).cloned(), is_terminating(lifecycle));
+        let since = match self.deadline.take() {
+            Some((known, _)) if known != source => to_message(now.wall),
+            known => known.map(|(_, since)| since).unwrap_or_default(),
+        };
+        Some(self.deadline.insert((source, since)).1).filter(|since| since.seconds > 0)
+    }
+}
+
 /// What a drain's asks rest on. Once this has changed, they may no longer hold.
 fn orders(node: &v1::Node) -> Option<impl PartialEq + use<'_>> {
-    node.lifecycle.as_deref().map(|it| (&it.uid, &it.annotations, is_terminating(it)))
+    node.lifecycle.as_deref().map(|it| (&it.uid, &it.annotations, is_terminating(it), is_asked_to_drain(it)))
 }
 
 fn provider_id<'a>(index: &'a Index, node: &str) -> Option<&'a String> {

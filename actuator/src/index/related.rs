@@ -103,7 +103,7 @@ impl Related {
         sluice_plan::shared::claim_names(pod).filter_map(|name| self.volume_claims.get(&pod.namespace, &name))
     }
 
-    fn owner(&self, namespace: &str, owner: &v1::OwnerRef) -> Option<&v1::Workload> {
+    pub fn owner(&self, namespace: &str, owner: &v1::OwnerRef) -> Option<&v1::Workload> {
         let store = match owner.kind.as_str() {
             "Deployment" => &self.deployments,
             "ReplicaSet" => &self.replica_sets,

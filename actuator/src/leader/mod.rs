@@ -38,7 +38,7 @@ pub(crate) struct Args {
 
     /// The Lease's name
     #[arg(long, env = "SLUICE_LEASE_NAME", value_name = "NAME", default_value = "sluice-actuator")]
-    lease_name: String,
+    pub(crate) lease_name: String,
 
     /// The Lease's namespace [default: the pod's, or the kubeconfig's]
     #[arg(long, env = "SLUICE_LEASE_NAMESPACE", value_name = "NAMESPACE")]

@@ -14,6 +14,9 @@ use tokio::time::Instant;
 use super::{Mode, Removals, Settings, ownership::Claim, pending::Pending, refusals::Refusals};
 use crate::index::{Index, Key, Pod, Service, Slice};
 
+/// From 1970 to 2200, in Unix time. A pod's status can hold any date, and the planner refuses some.
+const BELIEVABLE: std::ops::Range<i64> = 0..7_258_118_400;
+
 /// What a request was made from: enough to check its plan and to turn that into writes.
 #[derive(Debug)]
 pub struct Snapshot {
@@ -92,7 +95,11 @@ impl Snapshot {
             departed_nodes: departed.map(|name| name.to_string()).collect(),
             slices: index.slices.of(key).map(|slice| snapshot.shown(slice)).collect(),
             taken_names: refusals.taken_names(key),
-            trigger_time: snapshot.pending.trigger_time.map(time::to_message),
+            trigger_time: snapshot
+                .pending
+                .trigger_time
+                .map(time::to_message)
+                .filter(|it| BELIEVABLE.contains(&it.seconds)),
             unpublish: !snapshot.claim.publish,
             policy: Some(v1::SlicePolicy {
                 managed_by: snapshot.claim.managed_by.clone(),

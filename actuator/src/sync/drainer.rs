@@ -6,7 +6,7 @@ use tokio::{sync::watch::Sender, task::JoinSet, time::sleep_until};
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, info_span};
 
-use super::{departures, drains, instances, report::Reporter, shift::Shift, watch};
+use super::{departures, drains, instances, report::Reporter, shift::Shift, status, watch};
 use crate::{events::Events, outside::Outside, state::Shared};
 
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
@@ -20,6 +20,7 @@ pub(crate) async fn drain(state: Shared, outside: Arc<dyn Outside>, events: Even
         () = start_syncs(&shift, &related_wanted) => {}
         () = watch::while_wanted(&*shift.outside, &shift.state, related_wanted.subscribe()) => {}
         () = instances::check(&shift) => {}
+        () = status::publish(&shift) => {}
     }
 }
 

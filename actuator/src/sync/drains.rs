@@ -45,6 +45,7 @@ pub(super) async fn sync(shift: Arc<Shift>, key: DrainKey) {
         state.drains.accept(&state.index, (&key, &snapshot), &plan, &mut state.departures, shift.now())
     });
     shift.reporter.forbidden(&forbidden);
+    shift.reporter.notes(&plan.notes);
     let rest = async {
         shift.rest(took).await;
         finish(forbidden.is_empty());

@@ -7,6 +7,7 @@ mod instances;
 mod report;
 mod shift;
 mod slices;
+mod status;
 mod watch;
 
 pub(crate) use drainer::drain;

@@ -57,6 +57,8 @@ fn cannot_resume(error: &Error) -> bool {
         Error::WatchStartFailed(kube::Error::Api(status)) | Error::WatchError(status) => {
             matches!(status.code, 410 | 504)
         }
+        // The API server is away, and may come back with a restored store whose versions have caught up.
+        Error::WatchStartFailed(_) => true,
         _ => false,
     }
 }

@@ -71,9 +71,13 @@ pub(crate) async fn follow(client: &Client, mut emit: impl FnMut(Change<Pod>)) {
             Err(Error::Refused(Status { code: 410, .. })) => debug!(resource = "pods", "the watch expired"),
             Err(error) => warn!(resource = "pods", error = causes(error), "the watch failed; retrying"),
         }
-        // 504 is the answer to a version that a restored API server has never had.
-        if let Err(Error::Refused(Status { code: 410 | 504, .. }) | Error::Envelope | Error::Decode(_)) =
-            result
+        // An API server that is away may come back with a restored store whose versions have caught up.
+        if let Err(
+            Error::Refused(Status { code: 410 | 504, .. })
+            | Error::Envelope
+            | Error::Decode(_)
+            | Error::Send(_),
+        ) = result
         {
             resume_at = None;
         }

@@ -1,9 +1,11 @@
 //! The API server, as the user's kubeconfig names it.
 
 mod events;
+mod evictions;
 mod manifests;
 mod nodes;
 mod snapshot;
+mod status;
 mod takeover;
 
 use std::time::Duration;
@@ -12,10 +14,9 @@ pub(crate) use events::{Event, EventType};
 use kube::{
     Client, Config,
     api::{ListParams, Patch, PatchParams},
-    config::{KubeConfigOptions, Kubeconfig},
     core::Request,
 };
-pub(crate) use nodes::{Standing, is_terminating};
+pub(crate) use nodes::{Order, Standing, is_terminating};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use sluice_names::syntax::is_subdomain;
@@ -24,39 +25,35 @@ pub(crate) use snapshot::DrainSnapshot;
 
 use crate::{Error, error::with_causes, kubectl::Common};
 
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// As kubectl's `--chunk-size`.
-const PAGE: u32 = 500;
 
 pub(crate) struct Cluster {
     client: Client,
+    request_timeout: Duration,
+    /// Zero means no limit.
+    page: u32,
+    sluice_namespace: Option<String>,
 }
 
 impl Cluster {
     pub(crate) async fn connect(common: &Common) -> Result<Self, Error> {
         let failed = |error: &(dyn std::error::Error + 'static)| Error::Kubeconfig(with_causes(error));
-        let options = KubeConfigOptions { context: common.context.clone(), ..Default::default() };
-        let config = match &common.kubeconfig {
-            Some(path) => {
-                let file = Kubeconfig::read_from(path).map_err(|error| failed(&error))?;
-                Config::from_custom_kubeconfig(file, &options).await
-            }
-            None => Config::from_kubeconfig(&options).await,
-        };
         // The pod's service account is used only where there is no kubeconfig at all. Falling back from a
         // broken one could send a drain to another cluster.
-        let unconfigured = common.kubeconfig.is_none()
-            && common.context.is_none()
-            && std::env::var_os("KUBECONFIG").is_none();
-        let mut config = config.or_else(|error| match &error {
-            kube::config::KubeconfigError::ReadConfig(..) if unconfigured => {
-                Config::incluster().or(Err(failed(&error)))
-            }
-            _ => Err(failed(&error)),
-        })?;
+        let in_cluster = || {
+            let mut config = Config::incluster().map_err(|_| failed(&sluice_client::Error::NoCluster))?;
+            config.auth_info = common.cluster.applied_to(config.auth_info);
+            Ok(config)
+        };
+        let config = sluice_client::load(&common.cluster).map_err(|error| failed(&error))?;
+        let mut config = config.map_or_else(in_cluster, Ok::<_, Error>)?;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
-        Ok(Self { client: Client::try_from(config).map_err(|error| failed(&error))? })
+        Ok(Self {
+            client: sluice_client::connect(config, Client::try_from).await.map_err(|error| failed(&error))?,
+            request_timeout: Some(common.request_timeout).filter(|it| !it.is_zero()).unwrap_or(Duration::MAX),
+            page: common.chunk_size,
+            sluice_namespace: common.sluice_namespace.clone(),
+        })
     }
 
     /// `-n`, or else the context's namespace.
@@ -82,7 +79,7 @@ impl Cluster {
     }
 
     /// Lists the kind `T`, and decodes each item as an `Item`.
-    async fn list_as<T: Object, Item: DeserializeOwned>(
+    pub(crate) async fn list_as<T: Object, Item: DeserializeOwned>(
         &self,
         namespace: &str,
         params: ListParams,
@@ -92,7 +89,8 @@ impl Cluster {
             metadata: kube::core::ListMeta,
             items: Option<Vec<T>>,
         }
-        let (mut items, mut params) = (Vec::new(), params.limit(PAGE));
+        let (mut items, mut params) =
+            (Vec::new(), ListParams { limit: Some(self.page).filter(|it| *it > 0), ..params });
         loop {
             let request = url::<T>(namespace).list(&params);
             let page: Page<Item> = self.send(format!("listing {}", T::PLURAL), request).await?;
@@ -104,8 +102,9 @@ impl Cluster {
         }
     }
 
-    async fn patch<T: Object>(&self, name: &str, patch: Value) -> Result<T, Error> {
-        let params = PatchParams { field_manager: Some("kubectl-sluice".into()), ..Default::default() };
+    async fn patch<T: Object>(&self, name: &str, patch: Value, dry_run: bool) -> Result<T, Error> {
+        let params =
+            PatchParams { field_manager: Some("kubectl-sluice".into()), dry_run, ..Default::default() };
         let request = url::<T>("").patch(name, &params, &Patch::Merge(patch));
         self.send(format!("patching {} {name}", T::KIND), request).await
     }
@@ -117,7 +116,7 @@ impl Cluster {
     ) -> Result<T, Error> {
         let failed = |code, cause| Error::Api { action: action.clone(), code, cause };
         let request = request.map_err(|error| failed(None, error.to_string()))?;
-        match tokio::time::timeout(REQUEST_TIMEOUT, self.client.request(request)).await {
+        match tokio::time::timeout(self.request_timeout, self.client.request(request)).await {
             Ok(Ok(answer)) => Ok(answer),
             Ok(Err(kube::Error::Api(status))) => Err(failed(Some(status.code), status.message)),
             Ok(Err(error)) => {

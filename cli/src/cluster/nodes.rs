@@ -1,11 +1,14 @@
 //! Finds the nodes that a command names, reads where their drains stand, and starts and cancels drains.
 
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
 use kube::api::ListParams;
 use serde::Serialize;
 use serde_json::{Value, json};
 use sluice_names as names;
 use sluice_objects::Node;
-use sluice_plan::shared;
+use sluice_plan::shared::{self, DrainOptions};
 use sluice_proto::planner::v1;
 
 use super::Cluster;
@@ -40,15 +43,40 @@ impl Standing {
             (false, None) => Self::NotDraining,
             (false, Some(_)) => Self::Cancelling,
             (true, None) => Self::Requested,
-            (true, Some(state)) if is_queued(state) => Self::Queued,
+            (true, Some(_)) if shared::is_kept(&lifecycle) => Self::Drained,
+            (true, Some(state)) if records(state, "drained") => Self::Requested,
+            (true, Some(state)) if records(state, "queued") => Self::Queued,
             (true, Some(_)) if is_drained(&lifecycle, plan) => Self::Drained,
             (true, Some(_)) => Self::Draining,
         }
     }
 }
 
-fn is_queued(state: &str) -> bool {
-    serde_json::from_str::<Value>(state).is_ok_and(|state| state.get("queued").is_some())
+/// What a drain is asked to do, besides emptying its node.
+#[derive(Default)]
+pub(crate) struct Order {
+    pub(crate) options: DrainOptions,
+    pub(crate) deadline: Option<Timestamp>,
+}
+
+impl Order {
+    /// The annotations that ask for it. `None` removes one.
+    pub(crate) fn annotations(&self, node: &Node) -> Vec<(&'static str, Option<String>)> {
+        // On a node that is drained already, options ask for another drain, even if there are none.
+        let has_options = self.options != DrainOptions::default() || has_recorded(node, "drained");
+        let mut all = vec![(names::DRAIN, Some("true".into()))];
+        all.push((names::DRAIN_OPTIONS, has_options.then(|| json!(self.options).to_string())));
+        all.extend(self.deadline.map(|time| (names::DEADLINE, Some(time.to_string()))));
+        all
+    }
+}
+
+fn records(state: &str, field: &str) -> bool {
+    serde_json::from_str::<Value>(state).is_ok_and(|state| state.get(field).is_some())
+}
+
+fn has_recorded(node: &Node, field: &str) -> bool {
+    node.metadata.annotations.kept.get(names::DRAIN_STATE).is_some_and(|state| records(state, field))
 }
 
 fn lifecycle(node: &Node) -> Box<v1::NodeLifecycle> {
@@ -66,7 +94,9 @@ fn is_drained(lifecycle: &v1::NodeLifecycle, plan: Option<&v1::NodeProgress>) ->
             || it.reason == "TerminationGracePeriodElapsed"
             || plan.is_some_and(|plan| plan.stage() == v1::Stage::Drained)
     });
-    empty && detached
+    // An actuator that writes this condition also records the end of a drain whose node is kept.
+    let would_say_so = condition(names::DRAIN_IN_PROGRESS).is_some() && !shared::is_terminating(lifecycle);
+    empty && detached && !would_say_so
 }
 
 /// Whether the Node is being deleted and waits for Sluice.
@@ -108,10 +138,35 @@ impl Cluster {
         Ok(found.filter(|found| found.metadata.uid == node.metadata.uid))
     }
 
-    /// Sets or removes the drain annotation. The UID keeps it off a node that has replaced this one.
-    pub(crate) async fn request_drain(&self, node: &Node, wanted: bool) -> Result<Node, Error> {
-        let annotations = json!({names::DRAIN: wanted.then_some("true")});
+    /// The UID keeps the request off a node that has replaced this one.
+    pub(crate) async fn request_drain(
+        &self,
+        node: &Node,
+        order: &Order,
+        dry_run: bool,
+    ) -> Result<Node, Error> {
+        let annotations: BTreeMap<_, _> = order.annotations(node).into_iter().collect();
+        let mut patch = json!({"metadata": {"uid": node.metadata.uid, "annotations": annotations}});
+        // An uncordon that the actuator has not acted on yet would cancel this request too.
+        if has_recorded(node, "started") && !lifecycle(node).unschedulable {
+            patch["metadata"]["resourceVersion"] = node.metadata.resource_version.as_str().into();
+            patch["spec"] = json!({"unschedulable": true});
+        }
+        match self.patch(&node.metadata.name, patch, dry_run).await {
+            Err(conflict @ Error::Api { code: Some(409), .. }) => match self.refresh(node).await? {
+                Some(fresh) if fresh.metadata.resource_version != node.metadata.resource_version => {
+                    Box::pin(self.request_drain(&fresh, order, dry_run)).await
+                }
+                _ => Err(conflict),
+            },
+            answer => answer,
+        }
+    }
+
+    /// Takes back the request, and what came with it.
+    pub(crate) async fn withdraw_request(&self, node: &Node) -> Result<Node, Error> {
+        let annotations = json!({names::DRAIN: null, names::DRAIN_OPTIONS: null, names::DEADLINE: null});
         let patch = json!({"metadata": {"uid": node.metadata.uid, "annotations": annotations}});
-        self.patch(&node.metadata.name, patch).await
+        self.patch(&node.metadata.name, patch, false).await
     }
 }

@@ -7,7 +7,7 @@ use kube::api::ListParams;
 use sluice_files::{Kind, Objects};
 use sluice_objects::{
     Deployment, EndpointSlice, Namespace, NetworkPolicy, Node, PersistentVolumeClaim, Pod,
-    PodDisruptionBudget, ReplicaSet, Service, StatefulSet, VolumeAttachment,
+    PodDisruptionBudget, ReplicaSet, Service, StatefulSet, VolumeAttachment, status::Settings,
 };
 
 use super::{Cluster, Standing};
@@ -18,8 +18,11 @@ const CONCURRENCY: usize = 8;
 /// Past this many namespaces, one list of the whole cluster is cheaper than one of each.
 const MOST_NAMESPACES: usize = 20;
 
+#[derive(Default)]
 pub(crate) struct DrainSnapshot {
     pub(crate) objects: Objects,
+    /// As the actuator has published them. Without them, the two fields below are all that is known.
+    pub(crate) settings: Option<Settings>,
     /// Whether the actuator seems to run with `--services=all`.
     pub(crate) taken_over: bool,
     /// Whether its webhooks are registered, as far as the user may see.
@@ -33,14 +36,13 @@ impl Cluster {
         let mut objects = Objects::default();
         self.add::<Node>(&mut objects, &[""]).await?;
         let chosen: BTreeSet<_> = nodes.iter().map(|node| &node.metadata.name).collect();
-        objects
-            .nodes
-            .retain(|(_, name), node| chosen.contains(name) || Standing::of(node) != Standing::NotDraining);
+        let draining = (objects.nodes.iter())
+            .filter(|((_, name), node)| chosen.contains(name) || Standing::of(node) != Standing::NotDraining);
 
         let on_node = |(_, name): &(String, String)| {
             self.list::<Pod>("", ListParams::default().fields(&format!("spec.nodeName={name}")))
         };
-        let pods = stream::iter(objects.nodes.keys()).map(on_node).buffer_unordered(CONCURRENCY);
+        let pods = stream::iter(draining.map(|(key, _)| key)).map(on_node).buffer_unordered(CONCURRENCY);
         let namespaces: BTreeSet<_> =
             pods.try_concat().await?.into_iter().map(|pod| pod.metadata.namespace).collect();
         let namespaces: Vec<_> = match namespaces.len() {
@@ -61,11 +63,19 @@ impl Cluster {
         // Their labels say which of those policies apply.
         self.add_if_allowed::<Namespace>(&mut objects).await?;
         self.add::<VolumeAttachment>(&mut objects, &[""]).await?;
+        if let Some(status) = self.status().await? {
+            return Ok(DrainSnapshot { objects, settings: Some(status.settings), ..Default::default() });
+        }
         let admission = match self.admission_configuration().await {
             Err(Error::Api { code: Some(403), .. }) => false,
             found => found?.is_some_and(|it| it.namespace_selector().is_some()),
         };
-        Ok(DrainSnapshot { objects, taken_over: self.is_taken_over(&namespaces).await?, admission })
+        Ok(DrainSnapshot {
+            objects,
+            settings: None,
+            taken_over: self.is_taken_over(&namespaces).await?,
+            admission,
+        })
     }
 
     /// One Service, with its namespace's pods and slices. Nodes are left out if the user may not list them.

@@ -34,6 +34,16 @@ impl Display {
         }
     }
 
+    /// Prints a line that stays.
+    pub(super) fn say(&mut self, line: &str) -> Result<(), Error> {
+        match self {
+            Self::Live(rows) => redraw(rows, &[], None)?,
+            Self::Log(_) => {}
+            Self::Silent => return Ok(()),
+        }
+        Text::of(Tone::Plain, line).print()
+    }
+
     /// `trouble` is why the reports may be out of date.
     pub(super) fn show(&mut self, reports: &[NodeReport], trouble: Option<&Error>) -> Result<(), Error> {
         let trouble = trouble.map(|error| format!("warning: {error}"));
@@ -67,7 +77,10 @@ fn log(
     let mut facts: Vec<_> = reports.iter().flat_map(progress::facts).collect();
     let mut text = Text::default();
     // A cancelled drain stops listing its pods too, but they have not gone.
-    if !reports.iter().any(|report| matches!(report.standing, Standing::Cancelling | Standing::NotDraining)) {
+    let lists_all = |it: &NodeReport| {
+        it.unlisted_pods == 0 && !matches!(it.standing, Standing::Cancelling | Standing::NotDraining)
+    };
+    if reports.iter().all(lists_all) {
         let present: BTreeSet<_> = facts.iter().map(|(subject, _)| subject).collect();
         for (subject, _) in known.iter().filter(|(subject, _)| !present.contains(subject)) {
             if let Subject::Pod(pod) = subject {

@@ -1,82 +1,149 @@
-//! Follows drains until they end, or until waiting does.
+//! Asks for drains, and follows them until they end or until waiting does.
 
-use std::time::Duration;
+use std::{collections::VecDeque, time::Duration};
 
 use sluice_objects::Node;
+use sluice_proto::planner::v1::Stage;
 use tokio::time::{Instant, sleep};
 
-use super::display::Display;
+use super::{args::Args, display::Display};
 use crate::{
     Error,
     cluster::{Cluster, Standing},
-    flags::DrainFlags,
+    output,
     report::{self, NodeReport},
 };
 
-const POLL: Duration = Duration::from_secs(1);
+const POLL: Duration = Duration::from_millis(500);
 /// Long enough for a standby to take over from an actuator that crashed.
 const PICKUP: Duration = Duration::from_secs(30);
-/// Listing a large cluster is costly, so the next listing waits this many times as long as the last one took.
+/// Where the plugin must plan for itself, that is costly in a large cluster. So each look at the details waits
+/// this many times as long as the last one took.
 const REST: u32 = 4;
+/// How often to look for the actuator's last word on a drain, which may hold a warning.
+const LAST_LOOKS: usize = 4;
 
 struct Follower<'a> {
     cluster: &'a Cluster,
-    flags: &'a DrainFlags,
+    args: &'a Args,
     display: Display,
+    /// The nodes that wait for their turn under `--max-parallel`.
+    unasked: VecDeque<Node>,
     nodes: Vec<Node>,
-    /// One for each node.
+    /// One for each of `nodes`.
     reports: Vec<NodeReport>,
-    next_listing: Instant,
+    last_request: Instant,
+    next_details: Instant,
 }
 
-/// Returns the last that was seen of each drain, however it ends. A `timeout` of zero waits for ever.
+/// Returns the last that was seen of each drain, however it ends.
 pub(super) async fn run(
     cluster: &Cluster,
     nodes: Vec<Node>,
-    flags: &DrainFlags,
-    timeout: Duration,
+    args: &Args,
     display: Display,
 ) -> (Vec<NodeReport>, Result<(), Error>) {
-    let reports = nodes.iter().map(NodeReport::brief).collect();
-    let mut follower = Follower { cluster, flags, display, nodes, reports, next_listing: Instant::now() };
-    let outcome = tokio::select! {
-        outcome = follower.follow() => outcome,
-        () = sleep(timeout), if !timeout.is_zero() => Err(follower.out_of_time()),
-        Ok(()) = tokio::signal::ctrl_c() => Err(Error::Interrupted(follower.unfinished())),
+    let now = Instant::now();
+    let mut follower = Follower {
+        cluster,
+        args,
+        display,
+        unasked: nodes.into(),
+        nodes: Vec::new(),
+        reports: Vec::new(),
+        last_request: now,
+        next_details: now,
     };
-    (follower.reports, outcome)
+    let outcome = match follower.ask().await {
+        Ok(()) if !args.no_wait => tokio::select! {
+            outcome = follower.follow() => outcome,
+            () = sleep(args.timeout), if !args.timeout.is_zero() => Err(follower.out_of_time()),
+            Ok(()) = tokio::signal::ctrl_c() => Err(Error::Interrupted(follower.unfinished())),
+        },
+        asked => asked,
+    };
+    let Follower { display, unasked, nodes, mut reports, .. } = follower;
+    if !unasked.is_empty() {
+        let names: Vec<_> = unasked.iter().map(|node| node.metadata.name.as_str()).collect();
+        output::complain("warning", &format!("no drain was asked of {}", names.join(" ")));
+    }
+    if let Display::Silent = display {
+        // The drain's own outcome matters more than its Events.
+        let _ = report::complete(cluster, &nodes, &mut reports).await;
+    }
+    reports.extend(unasked.iter().map(NodeReport::brief));
+    (reports, outcome)
+}
+
+fn goes_on(standing: Standing) -> bool {
+    matches!(standing, Standing::Requested | Standing::Queued | Standing::Draining)
 }
 
 impl Follower<'_> {
+    /// Asks for as many drains as may run. None is begun once someone has cancelled another.
+    async fn ask(&mut self) -> Result<(), Error> {
+        let most = self.args.max_parallel.map_or(usize::MAX, usize::from);
+        while let Some(node) = self.unasked.front()
+            && self.reports.iter().filter(|report| goes_on(report.standing)).count() < most
+            && self.named(|it| matches!(it, Standing::Cancelling | Standing::NotDraining)).is_empty()
+        {
+            let node = self.cluster.request_drain(node, &self.args.order(), false).await?;
+            self.unasked.pop_front();
+            self.display.say(&format!("node/{}: drain requested", node.metadata.name))?;
+            self.reports.push(NodeReport::brief(&node));
+            self.nodes.push(node);
+            self.last_request = Instant::now();
+        }
+        Ok(())
+    }
+
     async fn follow(&mut self) -> Result<(), Error> {
-        let started = Instant::now();
+        let mut last_looks = 0;
         loop {
             // A drain may well restart the API server, so a failed read is shown and tried again.
             let trouble = match self.read_nodes().await {
                 Err(error @ Error::Api { code: Some(401 | 403), .. }) => return Err(error),
                 Err(error) => Some(error),
-                Ok(()) if started.elapsed() > PICKUP && self.is_ignored() => return Err(self.out_of_time()),
+                Ok(()) if self.last_request.elapsed() > PICKUP && self.is_ignored() => {
+                    return Err(self.out_of_time());
+                }
                 Ok(()) => self.read_details().await.err(),
             };
-            self.display.show(&self.reports, trouble.as_ref())?;
-            let goes_on = |it| matches!(it, Standing::Requested | Standing::Queued | Standing::Draining);
-            if self.named(goes_on).is_empty() {
+            let is_behind = |report: &NodeReport| {
+                let is_busy = report
+                    .progress
+                    .as_ref()
+                    .is_some_and(|it| it.stage() != Stage::Drained && !it.terminating);
+                report.standing == Standing::Drained && report.is_published && is_busy
+            };
+            last_looks = if self.reports.iter().any(is_behind) { last_looks + 1 } else { 0 };
+            if !(1..=LAST_LOOKS).contains(&last_looks) {
+                self.display.show(&self.reports, trouble.as_ref())?;
+                if trouble.is_none() {
+                    self.ask().await?;
+                }
                 let cancelled = self.unfinished();
-                return if cancelled.is_empty() { Ok(()) } else { Err(Error::Cancelled(cancelled)) };
+                match self.named(goes_on).is_empty() {
+                    true if !cancelled.is_empty() => return Err(Error::Cancelled(cancelled)),
+                    true if self.unasked.is_empty() => return Ok(()),
+                    _ => {}
+                }
             }
             sleep(POLL).await;
         }
     }
 
     async fn read_nodes(&mut self) -> Result<(), Error> {
-        for (node, report) in self.nodes.iter_mut().zip(&mut self.reports) {
+        for (node, report) in
+            self.nodes.iter_mut().zip(&mut self.reports).filter(|(_, it)| goes_on(it.standing))
+        {
             match self.cluster.refresh(node).await? {
                 None => report.standing = Standing::Gone,
                 Some(fresh) if fresh.metadata.resource_version == node.metadata.resource_version => {}
                 Some(fresh) => {
                     report.standing = Standing::of(&fresh);
                     *node = fresh;
-                    self.next_listing = Instant::now();
+                    self.next_details = Instant::now();
                 }
             }
         }
@@ -85,17 +152,16 @@ impl Follower<'_> {
 
     async fn read_details(&mut self) -> Result<(), Error> {
         let began = Instant::now();
-        if began < self.next_listing {
+        if began < self.next_details {
             return Ok(());
         }
-        let snapshot = self.cluster.drain_snapshot(&self.nodes).await?;
-        let fresh = report::present(self.cluster, &snapshot, &self.nodes, self.flags).await?;
+        let fresh = report::present(self.cluster, &self.nodes, &self.args.flags).await?;
         for (report, fresh) in self.reports.iter_mut().zip(fresh) {
             if report.standing != Standing::Gone {
                 *report = fresh;
             }
         }
-        self.next_listing = Instant::now() + REST * began.elapsed();
+        self.next_details = Instant::now() + REST * began.elapsed();
         Ok(())
     }
 

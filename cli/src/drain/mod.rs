@@ -1,61 +1,44 @@
 //! `kubectl sluice drain`: asks for drains and follows them. The actuator does the work, so a drain goes
 //! on if this program ends.
 
+mod args;
 mod display;
 mod follow;
+mod warn;
 
-use std::time::Duration;
-
+pub(crate) use args::Args;
 use sluice_objects::Node;
-use sluice_runtime::duration;
 
+use self::args::DryRun;
 use crate::{
     Error,
     cluster::Cluster,
-    flags::DrainFlags,
+    forecast,
     kubectl::{Common, need_nodes},
-    output::{Text, Tone},
-    report::{self, NodeReport, Report},
+    output::{self, Text, Tone},
+    report::{NodeReport, Report},
     view,
 };
 
-#[derive(clap::Args)]
-#[command(mut_group("drain_flags", |flags| flags.requires("dry_run")))]
-pub(crate) struct Args {
-    /// The nodes. Or choose them with -l
-    #[arg(value_name = "NODE")]
-    nodes: Vec<String>,
-    /// Show what the drain would do, and write nothing. Needs no Sluice in the cluster
-    #[arg(long)]
-    dry_run: bool,
-    /// Stop waiting after this long, such as 90s or 5m. The drain goes on. Zero waits for ever
-    #[arg(long, value_name = "DURATION", default_value = "0", value_parser = duration::parse)]
-    timeout: Duration,
-    /// Ask for the drain and return at once
-    #[arg(long, conflicts_with_all = ["timeout", "dry_run"])]
-    no_wait: bool,
-    #[command(flatten)]
-    flags: DrainFlags,
-}
-
 pub(crate) async fn run(args: &Args, common: &Common) -> Result<(), Error> {
     need_nodes(&args.nodes, common)?;
+    let strategy = args.dry_run.unwrap_or(DryRun::None);
+    if (args.no_wait && strategy != DryRun::None) || (args.flags.any_given() && strategy == DryRun::None) {
+        return Err(Error::Usage(
+            "--no-wait is for a real drain, and the actuator's settings for a dry run".into(),
+        ));
+    }
+    if args.kubectl.grace_period == 0 {
+        let why = "a grace of 0 frees a pod's name while it may still run, and two copies of a database can corrupt it";
+        output::complain("warning", &format!("--grace-period=0 is taken as 1: {why}"));
+    }
     let cluster = Cluster::connect(common).await?;
-    let mut nodes = cluster.choose_nodes(&args.nodes, common).await?;
-    if args.dry_run {
+    let nodes = cluster.choose_nodes(&args.nodes, common).await?;
+    if strategy != DryRun::None {
         return dry_run(&cluster, &nodes, args, common).await;
     }
-    for node in &mut nodes {
-        *node = cluster.request_drain(node, true).await?;
-        if common.output.is_none() {
-            Text::of(Tone::Plain, format!("node/{}: drain requested", node.metadata.name)).print()?;
-        }
-    }
-    let (nodes, outcome) = if args.no_wait {
-        (nodes.iter().map(NodeReport::brief).collect(), Ok(()))
-    } else {
-        follow::run(&cluster, nodes, &args.flags, args.timeout, display::Display::new(common)).await
-    };
+    warn::before_the_start(&cluster, &nodes, args).await?;
+    let (nodes, outcome) = follow::run(&cluster, nodes, args, display::Display::new(common)).await;
     if let Some(format) = common.output {
         format.print(&Report { nodes, forecast: None })?;
     }
@@ -63,7 +46,16 @@ pub(crate) async fn run(args: &Args, common: &Common) -> Result<(), Error> {
 }
 
 async fn dry_run(cluster: &Cluster, nodes: &[Node], args: &Args, common: &Common) -> Result<(), Error> {
-    let forecast = report::forecast(cluster.drain_snapshot(nodes).await?, nodes, &args.flags)?;
+    let order = args.order();
+    let mut forecast = forecast::make(cluster, nodes, &order, &args.flags).await?.forecast;
+    if args.dry_run == Some(DryRun::Server) {
+        for node in nodes {
+            cluster.request_drain(node, &order, true).await?;
+        }
+        if !order.options.disable_eviction {
+            forecast::ask_the_server(cluster, &mut forecast).await;
+        }
+    }
     if let Some(format) = common.output {
         let nodes = nodes.iter().map(NodeReport::brief).collect();
         return format.print(&Report { nodes, forecast: Some(forecast) });

@@ -2,8 +2,9 @@ use jiff::Timestamp;
 
 use crate::{
     Error,
-    cluster::{Cluster, Standing},
+    cluster::{Cluster, Order, Standing},
     flags::DrainFlags,
+    forecast,
     kubectl::Common,
     output::{Text, Tone},
     report::{self, Report},
@@ -17,11 +18,13 @@ pub(super) async fn run(
     common: &Common,
 ) -> Result<(), Error> {
     let nodes = cluster.choose_nodes(names, common).await?;
-    let snapshot = cluster.drain_snapshot(&nodes).await?;
-    let reports = report::present(cluster, &snapshot, &nodes, flags).await?;
-    let all_idle = reports.iter().all(|report| report.standing == Standing::NotDraining);
-    let forecast = all_idle.then(|| report::forecast(snapshot, &nodes, flags)).transpose()?;
+    let mut reports = report::present(cluster, &nodes, flags).await?;
+    let forecast = match reports.iter().all(|report| report.standing == Standing::NotDraining) {
+        true => Some(forecast::make(cluster, &nodes, &Order::default(), flags).await?.forecast),
+        false => None,
+    };
     if let Some(format) = common.output {
+        report::complete(cluster, &nodes, &mut reports).await?;
         return format.print(&Report { nodes: reports, forecast });
     }
 

@@ -27,7 +27,8 @@ pub(super) async fn run(
     }
     let mut answer = v1::JsonServicePlanSlicesResponse::default();
     let mut text = Text::default();
-    for request in flags.requests(&objects, true) {
+    let own = cluster.status().await?.map(|status| status.settings.slices);
+    for request in flags.requests(&objects, own, true) {
         let plan = sluice_plan::plan_slices(&request)?;
         render(&mut text, &request, &plan);
         add_service_plan(&mut answer, &request, Ok(plan));

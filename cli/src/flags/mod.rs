@@ -1,5 +1,5 @@
-//! The actuator's flags that change a plan. The plugin plans for itself and cannot see how the actuator
-//! was started, so it takes the same flags.
+//! The actuator's flags that change a plan. The plugin reads them from the published status, and
+//! these override that, or stand in for it where there is none.
 
 mod drains;
 mod slices;

@@ -64,11 +64,8 @@ struct Answer {
 
 pub(crate) async fn run(args: &Args, common: &Common) -> Result<(), Error> {
     let namespace = common.namespace.as_deref().unwrap_or("default");
-    let input = DrainSnapshot {
-        objects: files::read(&args.files, args.recursive, namespace)?,
-        taken_over: false,
-        admission: false,
-    };
+    let input =
+        DrainSnapshot { objects: files::read(&args.files, args.recursive, namespace)?, ..Default::default() };
     let has_drain = input.objects.nodes.values().any(|node| Standing::of(node) != Standing::NotDraining);
     // This comes before the choice of Services, since a drain answers to all of them.
     let drains =
@@ -77,7 +74,7 @@ pub(crate) async fn run(args: &Args, common: &Common) -> Result<(), Error> {
     if !(has_drain && objects.services.is_empty()) {
         choose_services(&mut objects, &args.names, common)?;
     }
-    let requests = args.slices.requests(&objects, args.explain);
+    let requests = args.slices.requests(&objects, None, args.explain);
     if let Some(path) = &args.ghz_payload {
         payload::write(path, &requests)?;
     }

@@ -5,6 +5,9 @@ use sluice_proto::planner::v1::{self, PodStep};
 use super::{progress, words};
 use crate::output::{Text, Tone, count};
 
+const LEFT_OUT: &str = "The check for room leaves out pod affinity, other pods' anti-affinity, topology spread, \
+                        volumes, host ports, preemption and autoscalers.";
+
 pub(crate) fn render(text: &mut Text, forecast: &v1::Forecast) {
     let mut stage = None;
     for (number, pod) in (1..).zip(&forecast.steps) {
@@ -36,6 +39,9 @@ pub(crate) fn render(text: &mut Text, forecast: &v1::Forecast) {
             .for_each(|object| text.line(Tone::Caution, format!("  {}", words::name(Some(object)))));
     }
     text.gap();
+    if !forecast.steps.is_empty() {
+        text.line(Tone::Quiet, LEFT_OUT);
+    }
     text.line(Tone::Plain, summary(&forecast.steps));
 }
 

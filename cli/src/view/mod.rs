@@ -3,5 +3,5 @@
 pub(crate) mod diff;
 pub(crate) mod forecast;
 pub(crate) mod progress;
-mod words;
+pub(crate) mod words;
 pub(crate) mod writes;

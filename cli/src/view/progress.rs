@@ -1,6 +1,6 @@
 //! Where a drain stands.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use sluice_proto::planner::v1;
@@ -27,8 +27,8 @@ pub(crate) fn render(text: &mut Text, report: &NodeReport, now: Timestamp, detai
     let progress = report.progress.as_ref().filter(|_| !is_over(report));
     let mut heading = format!("node/{}: {}", report.name, state(report));
     if let Some(progress) = progress {
-        if !progress.pods.is_empty() {
-            heading += &format!(", {} left", count(progress.pods.len(), "pod"));
+        if progress.pods.len() + report.unlisted_pods > 0 {
+            heading += &format!(", {} left", count(progress.pods.len() + report.unlisted_pods, "pod"));
         }
         if let Some(start) = words::instant(progress.start_time.as_ref()) {
             heading += &format!(", for {}", words::span(start, now));
@@ -45,16 +45,31 @@ pub(crate) fn render(text: &mut Text, report: &NodeReport, now: Timestamp, detai
     let warnings = report.further_warnings();
     if let Some(progress) = progress {
         pods(text, progress, now, detail);
-        if detail == Detail::Everything {
-            let is_told =
-                |note: &v1::Note| warnings.iter().any(|event| event.message.contains(&note.message));
-            text.notes(progress.notes.iter().filter(|note| !is_told(note)));
-        }
     }
+    let is_shown = |note: &&v1::Note| {
+        (detail == Detail::Everything || note.severity() == v1::Severity::Warning)
+            && warnings.iter().all(|event| event.message != note.message)
+    };
+    text.notes(report.progress.iter().flat_map(|progress| &progress.notes).filter(is_shown));
     for event in &warnings[warnings.len().saturating_sub(WARNINGS)..] {
         let age = words::span(event.last_timestamp.unwrap_or(now), now);
         text.line(Tone::Caution, format!("  warning, {age} ago: {}", event.message));
     }
+}
+
+/// A departure that no drain asks for.
+pub(crate) fn departure(text: &mut Text, departure: &v1::Departure, now: Timestamp) {
+    let (tone, step) = words::step(departure.step());
+    let askers = Some(departure.requesters.join(", "))
+        .filter(|it| !it.is_empty())
+        .map(|it| format!(", evicted by {it}"));
+    let name = words::name(departure.pod.as_ref());
+    text.line(tone, format!("  {step:<12}{name} on {}{}", departure.node_name, askers.unwrap_or_default()));
+    departure
+        .blockers
+        .iter()
+        .filter(|it| is_notable(it))
+        .for_each(|it| blocker(text, "      ", it, Some(now)));
 }
 
 fn pods(text: &mut Text, progress: &v1::NodeProgress, now: Timestamp, detail: Detail) {
@@ -113,8 +128,11 @@ pub(crate) fn facts(report: &NodeReport) -> Vec<(Subject, String)> {
             facts.push((Subject::Other, line));
         }
     }
-    let warnings = report.further_warnings().into_iter();
-    facts.extend(warnings.map(|event| (Subject::Other, format!("{node}: warning: {}", event.message))));
+    let notes =
+        report.progress.iter().flat_map(|it| &it.notes).filter(|it| it.severity() == v1::Severity::Warning);
+    let events = report.further_warnings().into_iter().map(|event| &event.message);
+    let warnings: BTreeSet<_> = notes.map(|note| &note.message).chain(events).collect();
+    facts.extend(warnings.into_iter().map(|message| (Subject::Other, format!("{node}: warning: {message}"))));
     let at = if is_over(report) { facts.len() } else { 0 };
     facts.insert(at, (Subject::Other, format!("{node}: {}", state(report))));
     facts

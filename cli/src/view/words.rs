@@ -7,7 +7,7 @@ use sluice_proto::planner::v1::{self, PodStep, Stage};
 use crate::output::Tone;
 
 /// "namespace/name", or the name alone.
-pub(super) fn name(object: Option<&v1::ObjectRef>) -> String {
+pub(crate) fn name(object: Option<&v1::ObjectRef>) -> String {
     match object {
         Some(object) if object.namespace.is_empty() => object.name.clone(),
         Some(object) => format!("{}/{}", object.namespace, object.name),

@@ -5,6 +5,23 @@ labels:
   app.kubernetes.io/name: sluice
 {{- end }}
 
+{{/* The Lease's name and namespace, which the actuator's rights must follow. */}}
+{{- define "sluice.lease" -}}
+{{ include "sluice.setting" (list . "lease-name") | default "sluice-actuator" }}
+{{- end }}
+{{- define "sluice.leaseNamespace" -}}
+{{ include "sluice.setting" (list . "lease-namespace") | default .Release.Namespace }}
+{{- end }}
+
+{{/* What the user has set an actuator's flag to, in `flags` or in `env`. Takes the root and the flag. */}}
+{{- define "sluice.setting" -}}
+{{- $actuator := (index . 0).Values.actuator }}
+{{- $value := get $actuator.flags (index . 1) }}
+{{- $variable := print "SLUICE_" (index . 1 | replace "-" "_" | upper) }}
+{{- range $actuator.env }}{{ if eq .name $variable }}{{ $value = .value }}{{ end }}{{ end }}
+{{- $value | default "" }}
+{{- end }}
+
 {{/* Selects one component's pods. */}}
 {{- define "sluice.pods" -}}
 app.kubernetes.io/name: sluice

@@ -44,6 +44,17 @@ spec:
                 topologyKey: kubernetes.io/hostname
                 labelSelector:
                   matchLabels: {{- include "sluice.pods" .name | nindent 20 }}
+      {{- if eq .name "actuator" }}
+      # Replicas go to different nodes wherever two are open.
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: DoNotSchedule
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels: {{- include "sluice.pods" .name | nindent 14 }}
+      {{- end }}
       containers:
         - name: {{ .name }}
           {{- include "sluice.container" (list .root .name) | nindent 10 }}

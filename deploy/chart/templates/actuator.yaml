@@ -14,6 +14,9 @@
 {{- end }}
 {{- $ports := list (dict "name" "admin" "containerPort" 9091) }}
 {{- $workload := dict "root" . "name" "actuator" "flags" $flags "ports" $ports }}
+{{- if eq .Values.services "all" }}
+{{- $_ := set $workload "fewestReplicas" 2 }}
+{{- end }}
 {{- if (.Values.admission).enabled }}
 {{- $port := int (.Values.admission.port | default 10250) }}
 {{- $_ := merge $flags (dict "webhook-listen" (print .Values.listenAddress ":" $port) "planner-fallback" true) }}

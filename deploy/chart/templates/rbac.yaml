@@ -32,21 +32,30 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: sluice-lease
-  {{- include "sluice.metadata" . | nindent 2 }}
+  namespace: {{ include "sluice.leaseNamespace" . }}
+  labels:
+    app.kubernetes.io/name: sluice
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [sluice-actuator]
-    verbs: [get, update]
+    resourceNames: [{{ include "sluice.lease" . | quote }}]
+    verbs: [get, update, delete]
+  # What kubectl sluice reads.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [sluice-status]
+    verbs: [create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: sluice-lease
-  {{- include "sluice.metadata" . | nindent 2 }}
+  namespace: {{ include "sluice.leaseNamespace" . }}
+  labels:
+    app.kubernetes.io/name: sluice
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role

@@ -17,6 +17,14 @@ metadata:
   annotations: {{ toJson $hook }}
 rules:
   {{- include "sluice.rules" . | nindent 2 }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [sluice-status]
+    verbs: [delete]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ include "sluice.lease" . | quote }}]
+    verbs: [delete]
   {{- if (.Values.admission).enabled }}
   # To give back the room that a pod had reserved.
   - apiGroups: [policy]
@@ -64,6 +72,12 @@ spec:
       containers:
         - name: uninstall
           {{- include "sluice.container" (list . "actuator") | nindent 10 }}
-          args: [--uninstall]
+          args:
+            - --uninstall
+            {{- range $flag := list "lease-name" "lease-namespace" }}
+            {{- with include "sluice.setting" (list $ $flag) }}
+            - --{{ $flag }}={{ . }}
+            {{- end }}
+            {{- end }}
           resources: {{ toJson .Values.actuator.resources }}
 {{- end }}

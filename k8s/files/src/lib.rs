@@ -36,6 +36,14 @@ pub fn read(bag: &mut impl Bag, file: &str, content: &[u8], namespace: &str) -> 
     Ok(())
 }
 
+/// Whether a file that cannot be read was surely not meant to hold Kubernetes objects.
+pub fn is_unrelated(content: &[u8]) -> bool {
+    text::decode(content).is_ok_and(|text| {
+        let has_key = |key: &&&str| text.contains(&format!("{key}:")) || text.contains(&format!("\"{key}\""));
+        ["apiVersion", "kind", "metadata"].iter().filter(has_key).count() < 2
+    })
+}
+
 impl Objects {
     /// See [`read`].
     pub fn read(&mut self, file: &str, content: &[u8], namespace: &str) -> Result<(), InputError> {

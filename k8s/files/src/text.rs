@@ -7,6 +7,9 @@ use serde_json::Value;
 /// The fields that hold free text. Damage there changes no plan, except in Sluice's own annotations.
 const FREE_TEXT: [&str; 5] = ["annotations", "args", "command", "env", "message"];
 
+const LOGS_START: &str = "==== START logs for ";
+const LOGS_END: &str = "==== END logs for ";
+
 /// Reads UTF-8, or the encoding that a byte-order mark names.
 ///
 /// A byte that is not valid becomes U+FFFD. That is harmless in a comment, and [`check_intact`] rejects it
@@ -48,6 +51,17 @@ fn tidy(mut text: Cow<'_, str>) -> Cow<'_, str> {
     // Joined files keep each one's byte-order mark, and web pages indent with no-break spaces.
     if text.contains(['\u{feff}', '\u{a0}']) {
         text = text.replace('\u{feff}', "").replace('\u{a0}', " ").into();
+    }
+    // `kubectl cluster-info dump` puts the containers' logs between the lists.
+    if text.contains(LOGS_START) {
+        let mut in_logs = false;
+        let unless_log = |line| {
+            let was_in_logs = in_logs;
+            // A log that lacks its last newline runs into the line that ends it.
+            in_logs = (in_logs || str::starts_with(line, LOGS_START)) && !str::contains(line, LOGS_END);
+            [if was_in_logs || in_logs { "" } else { line }, "\n"]
+        };
+        text = text.lines().flat_map(unless_log).collect();
     }
     let is_foreign = |line: &str| line.starts_with("```") || line.starts_with("//");
     if text.lines().any(is_foreign) {

@@ -36,6 +36,10 @@ pub const WITHDRAWN: &str = "sluice.dev/withdrawn";
 pub const DRAIN: &str = "sluice.dev/drain";
 /// Node annotation: an RFC 3339 time by which its pods must be gone.
 pub const DEADLINE: &str = "sluice.dev/deadline";
+/// Node annotation: the options of `kubectl drain` for this drain, as a JSON object.
+pub const DRAIN_OPTIONS: &str = "sluice.dev/drain-options";
+/// NodeClaim annotation, written by Karpenter: an RFC 3339 time by which the node's pods must be gone.
+pub const KARPENTER_DEADLINE: &str = "karpenter.sh/nodeclaim-termination-timestamp";
 /// Node and Pod annotation, written by Sluice: what a drain did, so that it can be resumed or undone.
 pub const DRAIN_STATE: &str = "sluice.dev/drain-state";
 /// Node finalizer: the Node is drained before it leaves the API.
@@ -44,6 +48,8 @@ pub const FINALIZER: &str = "sluice.dev/termination";
 pub const DRAINING_TAINT: &str = "sluice.dev/draining";
 /// Node taint: cluster-autoscaler is draining the node.
 pub const AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
+/// Node taint: the machine is off, so Kubernetes may remove its pods without the kubelet's word.
+pub const OUT_OF_SERVICE_TAINT: &str = "node.kubernetes.io/out-of-service";
 /// The taints with which drainers close a node.
 pub const DRAINER_TAINTS: [&str; 5] = [
     DRAINING_TAINT,
@@ -56,6 +62,8 @@ pub const DRAINER_TAINTS: [&str; 5] = [
 pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 /// Node label: cloud load balancers leave the node out.
 pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+/// Node condition: the drain has begun, and the node is not drained yet.
+pub const DRAIN_IN_PROGRESS: &str = "DrainInProgress";
 /// Node condition: no pod is left to wait for.
 pub const DRAINED: &str = "Drained";
 /// Node condition: the volumes of the pods that left have detached.
@@ -63,12 +71,14 @@ pub const VOLUMES_DETACHED: &str = "VolumesDetached";
 /// Node condition: the provider has been asked to end the instance.
 pub const INSTANCE_TERMINATING: &str = "InstanceTerminating";
 /// Every Node condition that Sluice writes.
-pub const CONDITIONS: [&str; 3] = [DRAINED, VOLUMES_DETACHED, INSTANCE_TERMINATING];
+pub const CONDITIONS: [&str; 4] = [DRAIN_IN_PROGRESS, DRAINED, VOLUMES_DETACHED, INSTANCE_TERMINATING];
 
 /// Pod annotation: "true", or a duration from the pod's start, during which it is not evicted.
 pub const DO_NOT_DISRUPT: &str = "sluice.dev/do-not-disrupt";
 /// Pod annotation: Karpenter's name for [`DO_NOT_DISRUPT`].
 pub const KARPENTER_DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+/// Pod annotation: with "false", cluster-autoscaler leaves the pod's node alone.
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 /// Pod annotation: "true" always starts its replacement first, "false" never.
 pub const REPLACE_FIRST: &str = "sluice.dev/replace-first";
 /// Pod annotation, written by Sluice: the labels removed to withdraw it, as a JSON object.

@@ -4,6 +4,7 @@
 
 mod kinds;
 pub mod requests;
+pub mod status;
 pub mod time;
 
 pub use kinds::*;

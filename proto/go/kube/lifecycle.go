@@ -21,6 +21,12 @@ func podLifecycle(pod *corev1.Pod) *plannerv1.PodLifecycle {
 		PriorityClass:        pod.Spec.PriorityClassName,
 		Mirror:               mirror,
 		StopDelaySeconds:     stopDelaySeconds(&pod.Spec),
+		Spread:               spread(&pod.Spec),
+	}
+	if ready := podCondition(pod, corev1.PodReady, corev1.ConditionTrue); ready != nil {
+		lifecycle.ReadyTime = fromTime(&ready.LastTransitionTime)
+	} else {
+		lifecycle.Holdup = holdup(pod)
 	}
 	for _, toleration := range pod.Spec.Tolerations {
 		if toleration.Key == "" || toleration.Key == "sluice.dev/draining" {
@@ -73,7 +79,9 @@ func nodeLifecycle(node *corev1.Node) *plannerv1.NodeLifecycle {
 	}
 	for _, condition := range node.Status.Conditions {
 		switch condition.Type {
-		case "Drained", "VolumesDetached", "InstanceTerminating":
+		case corev1.NodeReady:
+			lifecycle.Unreachable = condition.Status == corev1.ConditionUnknown
+		case "DrainInProgress", "Drained", "VolumesDetached", "InstanceTerminating":
 			lifecycle.Conditions = append(lifecycle.Conditions, &plannerv1.Condition{
 				Type:           string(condition.Type),
 				Status:         string(condition.Status),

@@ -32,6 +32,7 @@ func fromAnnotations(annotations map[string]string) map[string]string {
 			corev1.AnnotationTopologyMode,
 			corev1.DeprecatedAnnotationTopologyAwareHints,
 			"k8s.v1.cni.cncf.io/network-status",
+			"cluster-autoscaler.kubernetes.io/safe-to-evict",
 			"karpenter.sh/do-not-disrupt":
 			return false
 		}

@@ -2,7 +2,6 @@ package kube
 
 import (
 	"maps"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -30,9 +29,7 @@ func FromPod(pod *corev1.Pod) *plannerv1.Pod {
 		Subdomain:    pod.Spec.Subdomain,
 		Ports:        namedPorts(&pod.Spec),
 		Phase:        podPhases[pod.Status.Phase],
-		Ready: slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
-			return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
-		}),
+		Ready: podCondition(pod, corev1.PodReady, corev1.ConditionTrue) != nil,
 		Ips:       All(pod.Status.PodIPs, func(entry *corev1.PodIP) string { return entry.IP }),
 		Lifecycle: podLifecycle(pod),
 	}

@@ -8,13 +8,16 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	plannerv1 "sluice.dev/sluice/proto/go/gen/sluice/planner/v1"
 )
 
 // FromPodDisruptionBudget converts a PodDisruptionBudget.
 func FromPodDisruptionBudget(budget *policyv1.PodDisruptionBudget) *plannerv1.Budget {
-	return &plannerv1.Budget{
+	minimum := budget.Spec.MinAvailable
+	message := &plannerv1.Budget{
+		HasFixedMinimum: minimum != nil && minimum.Type == intstr.Int,
 		Namespace:                  budget.Namespace,
 		Name:                       budget.Name,
 		Uid:                        string(budget.UID),
@@ -29,6 +32,12 @@ func FromPodDisruptionBudget(budget *policyv1.PodDisruptionBudget) *plannerv1.Bu
 		ExpectedPods:               budget.Status.ExpectedPods,
 		DisruptedPods:              slices.Sorted(maps.Keys(budget.Status.DisruptedPods)),
 	}
+	for _, condition := range budget.Status.Conditions {
+		if condition.Type == policyv1.DisruptionAllowedCondition && condition.Reason == policyv1.SyncFailedReason {
+			message.SyncFailure = &condition.Message
+		}
+	}
+	return message
 }
 
 // FromNetworkPolicy converts a NetworkPolicy.

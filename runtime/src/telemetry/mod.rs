@@ -43,7 +43,8 @@ pub struct Telemetry {
 
 /// Starts logging and tracing for the process. Call it inside the tokio runtime.
 pub fn init(service: &'static str, args: &Args) -> Result<Telemetry, Error> {
-    let provider = export::provider(service)?;
+    let mut warnings = Vec::new();
+    let provider = export::provider(service, &mut warnings)?;
     let traces = provider.as_ref().map(|provider| {
         tracing_opentelemetry::layer()
             .with_tracer(context::TRACER.get_or_init(|| provider.tracer(service)).clone())
@@ -63,6 +64,7 @@ pub fn init(service: &'static str, args: &Args) -> Result<Telemetry, Error> {
         tracing::error!(backtrace = backtrace.map(tracing::field::display), "{panic}");
     }));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), traces = provider.is_some(), "starting {service}");
+    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     Ok(Telemetry { provider })
 }
 

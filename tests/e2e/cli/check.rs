@@ -102,7 +102,7 @@ async fn a_stock_chart_is_told_what_it_loses_and_the_remedy() {
 
     let unquoted = CHART.replace("      labels: {app", "      labels: {version: 1, app");
     let output = kubectl_sluice(&["check", "-f", "-"]).stdin(unquoted).run().await;
-    assert_fails(&output, 1, "spec.template: metadata.labels.version");
+    assert_fails(&output, 1, "spec.template.metadata.labels.version");
 }
 
 #[tokio::test]

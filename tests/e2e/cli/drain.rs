@@ -73,6 +73,7 @@ async fn a_dry_run_sees_that_sluice_has_taken_over_the_slices() {
     let (cluster, ns) = held_node("taken").await;
     ns.create(service("web").selects("app", "web")).await;
     ns.create(pod("web").label("app", "web").on("taken").ready_at("10.1.0.2")).await;
+    ns.create(pod("other").label("app", "web").on("elsewhere").ready_at("10.1.0.3")).await;
     let dry_run = cluster.kubectl_sluice(&["drain", "--dry-run", "taken"]);
     eventually("the pod would be withdrawn", async || {
         let text = dry_run.clone().stdout().await;
@@ -107,7 +108,7 @@ async fn a_refusal_that_only_the_actuator_sees_is_shown() {
     cluster.kubectl_sluice(&["drain", "refused"]).spawn().logged("ask the owner").await;
     assert_says(
         &cluster.kubectl_sluice(&["explain", "refused"]).stdout().await,
-        &["warning", "ask the owner"],
+        &["waiting will not help", "ask the owner"],
     );
 }
 

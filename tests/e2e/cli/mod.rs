@@ -4,6 +4,7 @@
 
 mod check;
 mod drain;
+mod kubeconfig;
 mod plan;
 mod read_only;
 mod shell;

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
-use sluice_tests::{Cluster, Launch, binary, scratch_dir, tool};
+use sluice_tests::{Cluster, Launch, binary, check, eventually, scratch_dir, tool};
 
 /// By kind and name.
 type Objects = BTreeMap<String, Value>;
@@ -147,5 +147,57 @@ async fn the_api_server_accepts_the_manifests_as_restricted_and_grants_no_more_t
         [("get", "secrets"), ("create", "pods"), ("delete", "nodes"), ("create", "leases")]
     {
         assert!(!may(verb, resource).await, "the actuator may {verb} {resource}");
+    }
+}
+
+#[tokio::test]
+async fn the_rights_follow_another_lease_and_the_managed_profile_writes_no_slices() {
+    let objects =
+        parse(&helm("actuator.flags.lease-name=blue,actuator.flags.lease-namespace=leases").stdout().await);
+    let role = &objects["Role/sluice-lease"];
+    assert!(
+        role["metadata"]["namespace"] == "leases" && role["rules"][1]["resourceNames"] == json!(["blue"]),
+        "{role}"
+    );
+
+    let managed = parse(&helm("").flag("values", deploy("chart/values-managed.yaml")).stdout().await);
+    assert!(
+        managed.contains_key("Service/sluice-admission")
+            && !managed.contains_key("ClusterRole/sluice-slice-writer")
+    );
+}
+
+#[tokio::test]
+async fn only_those_who_may_drain_can_write_a_pods_marks_and_the_actuator_has_its_flow_schemas() {
+    let cluster = Cluster::start().await;
+    cluster.kubectl(&["apply", "--filename=-"]).stdin(kustomize(&deploy("base")).await).stdout().await;
+    let kubectl = |line: &str| cluster.kubectl(&line.split(' ').collect::<Vec<_>>());
+    kubectl("create role author --verb=get,create,patch --resource=pods").stdout().await;
+    kubectl("create rolebinding author --role=author --user=author").stdout().await;
+    kubectl("run web --image=localhost/app:1 --as=author").stdout().await;
+    for forgery in [
+        "annotate pod/web sluice.dev/requesters={} --dry-run=server",
+        "label pod/web sluice.dev/held-unready=1 --dry-run=server",
+        "run copy --image=localhost/app:1 --annotations=sluice.dev/removed-labels={} --dry-run=server",
+    ] {
+        let is_refused = async || {
+            Ok(check!(kubectl(forgery).arg("--as=author").run().await.stderr.contains("Only Sluice writes")))
+        };
+        eventually(forgery, is_refused).await;
+    }
+    let actuator = "--as=system:serviceaccount:sluice-system:sluice-actuator";
+    kubectl("annotate pod/web sluice.dev/withdrawn=now").arg(actuator).stdout().await;
+    for own_business in ["label pod/web tier=front", "annotate pod/web sluice.dev/withdrawn-"] {
+        kubectl(own_business).arg("--as=author").stdout().await;
+    }
+
+    for (schema, request) in
+        [("sluice-lease", "get lease/sluice-actuator -n sluice-system"), ("sluice-actuator", "get pods -A")]
+    {
+        let uid =
+            kubectl(&format!("get flowschema/{schema} --output=jsonpath={{.metadata.uid}}")).stdout().await;
+        let is_used =
+            async || Ok(check!(kubectl(request).args([actuator, "-v=8"]).run().await.stderr.contains(&uid)));
+        eventually(&format!("{request} falls under {schema}"), is_used).await;
     }
 }

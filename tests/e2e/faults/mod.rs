@@ -1,6 +1,7 @@
 //! Faults on a real control plane while pods churn. Throughout, a consumer never loses a pod that stays;
 //! after each fault, the slices come to match the pods exactly.
 
+mod assumptions;
 mod churn;
 
 use std::sync::{

@@ -85,9 +85,9 @@ async fn an_archive_is_checked_against_its_own_line_and_unpacked() {
     fs::set_permissions(dir.join("release/etcd"), fs::Permissions::from_mode(0o755)).unwrap();
     Launch::new("tar").arg("-czf").arg(dir.join("tgz")).arg("-C").arg(&dir).arg("release").stdout().await;
     let archive = fs::read(dir.join("tgz")).unwrap();
-    let mut sums = format!("{}  etcd-v3.4.16-windows-amd64.zip\n", sha256("another file"));
-    for platform in ["linux-amd64", "linux-arm64", "darwin-amd64", "darwin-arm64"] {
-        sums += &format!("{}  etcd-v3.4.16-{platform}.tar.gz\n", sha256(&archive));
+    let mut sums = format!("{}  etcd-v3.6.5-windows-amd64.zip\n", sha256("another file"));
+    for platform in ["linux-amd64.tar.gz", "linux-arm64.tar.gz", "darwin-amd64.zip", "darwin-arm64.zip"] {
+        sums += &format!("{}  etcd-v3.6.5-{platform}\n", sha256(&archive));
     }
 
     let files =

@@ -1,5 +1,6 @@
 //! Running Sluice in production: planner replicas, failover, telemetry, and the promised names.
 
+mod dashboard;
 mod failover;
 mod names;
 mod replicas;

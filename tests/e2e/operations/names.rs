@@ -94,10 +94,11 @@ async fn no_promised_name_is_gone_and_every_name_is_promised() {
         let flags = &listed("### Both programs") | &listed(&format!("### {program}"));
         names.extend(flags.iter().map(|flag| format!("{program} {flag}")));
     }
-    for command in ["drain", "explain", "cancel", "plan", "check"] {
-        let help = Launch::new(binary("kubectl-sluice")).args([command, "-h"]).stdout().await;
-        let entries =
-            help.lines().map(|line| line.split_whitespace().take_while(|word| word.starts_with('-')));
+    for command in ["drain", "explain", "cancel", "plan", "check", "status"] {
+        let help = Launch::new(binary("kubectl-sluice")).args([command, "--help"]).stdout().await;
+        let entries = help
+            .lines()
+            .map(|line| line.split_whitespace().take_while(|word| word.starts_with('-') && *word != "-"));
         names.extend(
             entries
                 .flatten()

@@ -18,7 +18,7 @@ use opentelemetry_proto::tonic::{
     trace::v1::Span,
 };
 use prost::Message;
-use sluice_tests::{Cluster, ServerLaunch, check, eventually, node, planner, pod, service};
+use sluice_tests::{Authority, Cluster, ServerLaunch, check, eventually, node, planner, pod, service};
 use tokio::net::TcpListener;
 use tonic::{Request, Response, Status, transport::server::TcpIncoming};
 
@@ -48,8 +48,13 @@ impl Collector {
     }
 
     async fn receive(&self, launch: ServerLaunch, protocol: &str) -> ServerLaunch {
+        let endpoint = format!("http://{}", self.listen(protocol).await);
+        launch.env("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint).env("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)
+    }
+
+    async fn listen(&self, protocol: &str) -> std::net::SocketAddr {
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("a port");
-        let endpoint = format!("http://{}", listener.local_addr().expect("an address"));
+        let address = listener.local_addr().expect("an address");
         if protocol == "grpc" {
             let service = TraceServiceServer::new(self.clone());
             tokio::spawn(
@@ -58,7 +63,19 @@ impl Collector {
         } else {
             tokio::spawn(self.clone().serve_http(listener));
         }
-        launch.env("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint).env("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)
+        address
+    }
+
+    /// As [`Self::receive`], behind mutual TLS.
+    async fn receive_over_tls(&self, launch: ServerLaunch, protocol: &str) -> ServerLaunch {
+        let authority = Authority::named("collector");
+        let (own, clients) = (authority.issue("127.0.0.1"), authority.issue("sluice"));
+        let address = own.terminate_tls(self.listen(protocol).await).await;
+        (launch.env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("https://{address}")))
+            .env("OTEL_EXPORTER_OTLP_PROTOCOL", protocol.to_uppercase())
+            .env("OTEL_EXPORTER_OTLP_CERTIFICATE", &clients.ca)
+            .env("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE", &clients.certificate)
+            .env("OTEL_EXPORTER_OTLP_CLIENT_KEY", &clients.key)
     }
 
     async fn serve_http(self, listener: TcpListener) {
@@ -148,4 +165,20 @@ async fn a_departure_is_one_trace_from_the_callers_eviction_to_sluices_own() {
     let has_step = |span: &Span, step: &str| format!("{:?}", span.attributes).contains(&format!("{step:?}"));
     let place = |step| spans.iter().position(|span| has_step(span, step)).expect(step);
     assert!(["Request", "Withdraw", "Evict"].map(place).is_sorted(), "{spans:#?}");
+}
+
+#[tokio::test]
+async fn traces_reach_a_collector_behind_mutual_tls_by_either_protocol() {
+    let (site, collector) = (Site::new("traces-tls").await, Collector::default());
+    let planner = collector.receive_over_tls(planner(), "grpc").await.start().await;
+    let actuator =
+        collector.receive_over_tls(site.actuator().planner(&planner), "http/protobuf").await.start().await;
+    site.published().await;
+    assert!(actuator.terminate().await.success() && planner.terminate().await.success());
+    let spans = collector.0.lock().unwrap();
+    assert!(
+        ["sluice-planner", "sluice-actuator"]
+            .iter()
+            .all(|name| spans.iter().any(|(from, _)| from.contains(name)))
+    );
 }

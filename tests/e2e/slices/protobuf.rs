@@ -51,6 +51,36 @@ async fn a_pod_reads_the_same_from_protobuf_as_from_json() {
         let container = json!({"name": "app", "image": "app", "lifecycle": {"preStop": hook}});
         pods.push(pod(name).grace(30).spec(json!({"containers": [container]})));
     }
+    let expression = json!({"key": "tier", "operator": "In", "values": ["web"]});
+    let constraint = json!({
+        "maxSkew": 2, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule", "matchLabelKeys": ["version"],
+        "labelSelector": {"matchLabels": {"app": "web"}, "matchExpressions": [expression]},
+    });
+    for (name, extra) in [
+        ("plain", json!({})),
+        ("domains", json!({"minDomains": 3})),
+        ("taints", json!({"nodeTaintsPolicy": "Honor"})),
+        ("ignore", json!({"nodeAffinityPolicy": "Ignore"})),
+    ] {
+        let mut constraint = constraint.clone();
+        constraint.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
+        pods.push(
+            pod(name)
+                .spec(json!({"nodeSelector": {"disk": "ssd"}, "topologySpreadConstraints": [constraint]})),
+        );
+    }
+    pods.push(
+        pod("affine")
+            .spec(json!({"affinity": {"nodeAffinity": {}}, "topologySpreadConstraints": [constraint]})),
+    );
+    let unscheduled =
+        json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "full"});
+    pods.push(pod("unscheduled").status(json!({"conditions": [unscheduled]})));
+    for field in ["containerStatuses", "initContainerStatuses"] {
+        let state = json!({"waiting": {"reason": "ErrImagePull"}});
+        let status = json!({"name": "app", "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": state});
+        pods.push(pod(&field.to_lowercase()).status(json!({field: [status]})));
+    }
     for pod in pods {
         ns.create(pod).await;
     }

@@ -10,7 +10,7 @@ use futures::stream;
 use k8s_openapi::api::core::v1::Node;
 use serde_json::json;
 use sluice_proto::provider::v1::provider_service_server::ProviderServiceServer;
-use sluice_tests::{Cluster, free_address, scratch_dir};
+use sluice_tests::{Authority, Cluster, free_address, scratch_dir};
 use tokio::net::UnixListener;
 
 use crate::termination::scene::Scene;
@@ -21,7 +21,13 @@ async fn a_node_goes_only_once_the_provider_says_that_its_instance_is_gone() {
     let provider = ProviderServiceServer::new(example::FileProvider { folder: machines.clone() });
     tokio::spawn(tonic::transport::Server::builder().serve(address, provider));
     let cluster = Cluster::start().await;
-    let _sluice = cluster.sluice(&[&format!("--instance-provider=http://{address}")]).await;
+    let authority = Authority::named("provider");
+    let (address, own) =
+        (authority.issue("127.0.0.1").terminate_tls(address).await, authority.issue("actuator"));
+    let files = [("ca", own.ca), ("cert", own.certificate), ("key", own.key)];
+    let [ca, cert, key] = files.map(|(flag, file)| format!("--instance-provider-{flag}={}", file.display()));
+    let _sluice =
+        cluster.sluice(&[&format!("--instance-provider=https://{address}"), &ca, &cert, &key]).await;
 
     let (running, dead) = (Scene::on(&cluster, "running").await, Scene::on(&cluster, "dead").await);
     dead.create(dead.pod("held").annotation("sluice.dev/do-not-disrupt", "true")).await;

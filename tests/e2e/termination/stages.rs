@@ -56,8 +56,8 @@ async fn a_deleted_node_loses_its_pods_group_by_group_and_then_its_volumes() {
         scene.delete_now::<Pod>(&name).await;
     }
     assert_eq!(
-        scene.conditions_written().await[4..],
-        ["Drained=True/Drained", "VolumesDetached=True/VolumesDetached"]
+        scene.conditions_written().await[5..],
+        ["Drained=True/Drained", "DrainInProgress=False/Drained", "VolumesDetached=True/VolumesDetached"]
     );
     assert!(!scene.is_terminating("tolerant").await);
 }
@@ -75,7 +75,7 @@ async fn a_managed_node_gets_the_finalizer_and_when_empty_is_never_undrained() {
     scene.terminate().await;
     assert_eq!(
         scene.conditions_written().await,
-        ["Drained=True/Drained", "VolumesDetached=True/VolumesDetached"]
+        ["Drained=True/Drained", "DrainInProgress=False/Drained", "VolumesDetached=True/VolumesDetached"]
     );
 }
 

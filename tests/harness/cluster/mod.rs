@@ -127,6 +127,32 @@ impl Cluster {
         self.ready().await;
     }
 
+    /// Takes a snapshot of etcd, and returns its file.
+    pub async fn back_up(&self) -> PathBuf {
+        let backup = crate::scratch_dir("backup").join("etcd.db");
+        Launch::new(tool("etcdctl"))
+            .flag("endpoints", &self.etcd_url)
+            .args(["snapshot", "save"])
+            .arg(&backup)
+            .stdout()
+            .await;
+        backup
+    }
+
+    /// Puts the store back as it was at [`Self::back_up`], resourceVersions included.
+    pub async fn restore(&self, backup: &std::path::Path) {
+        self.api_server.kill();
+        self.etcd.kill();
+        let data = self.access.file("etcd");
+        std::fs::remove_dir_all(&data).expect("remove etcd's files");
+        // From 3.6 on, this is another program's command.
+        let etcdutl = tool("etcd").canonicalize().expect("etcd exists").with_file_name("etcdutl");
+        let program = if etcdutl.exists() { etcdutl } else { tool("etcdctl") };
+        Launch::new(program).args(["snapshot", "restore"]).arg(backup).flag("data-dir", data).stdout().await;
+        self.etcd.respawn();
+        self.restart_api_server().await;
+    }
+
     pub(crate) fn logs(&self) -> LogList {
         self.logs.clone()
     }

@@ -131,12 +131,15 @@ impl Scope {
         self.must::<Value>(self.path::<K>().delete(name, &DeleteParams::default().grace_period(0))).await;
     }
 
-    /// What the user `sluice` has written or tried to write here, in order, Events and Leases apart.
+    /// What the user `sluice` has written or tried to write here, in order, Events, Leases and its status apart.
     ///
     /// A call is recorded just after its effect shows, so expect one inside [`eventually`](crate::eventually).
     pub fn writes(&self) -> Vec<Call> {
         let wanted = |call: &Call| {
-            call.user == SLUICE && call.is_write() && !["events", "leases"].contains(&call.resource.as_str())
+            call.user == SLUICE
+                && call.is_write()
+                && !["events", "leases"].contains(&call.resource.as_str())
+                && call.name != sluice_objects::status::NAME
         };
         self.calls().into_iter().filter(wanted).collect()
     }

@@ -49,9 +49,9 @@ impl Machine {
         Self { name, kubelet, _containerd: containerd, socket }
     }
 
-    pub(super) async fn load(&self, archive: &Path) {
+    pub(super) async fn load(&self, archive: &Path, repository: &str) {
         let ctr = Launch::new(tool("ctr")).flag("address", &self.socket).flag("namespace", "k8s.io");
-        ctr.args(["images", "import"]).arg(archive).stdout().await;
+        ctr.args(["images", "import"]).flag("base-name", repository).arg(archive).stdout().await;
     }
 }
 

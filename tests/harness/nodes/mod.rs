@@ -55,8 +55,13 @@ impl RealNodes {
 
     /// Puts an image on both nodes.
     pub async fn load(&self, image: &Image) {
-        let archive = image.archive().await;
-        futures::future::join_all(self.machines.iter().map(|machine| machine.load(&archive))).await;
+        self.load_archive(&image.archive().await, "localhost/unnamed").await;
+    }
+
+    /// `repository` is for an archive that names only the image's tag, as an OCI archive does.
+    pub async fn load_archive(&self, archive: &std::path::Path, repository: &str) {
+        futures::future::join_all(self.machines.iter().map(|machine| machine.load(archive, repository)))
+            .await;
     }
 
     /// To stop and start one node's kubelet. Its containers run on without it.

@@ -24,7 +24,7 @@ const INHERITED: [&str; 5] = ["PATH", "TMPDIR", "RUST_LOG", "RUST_BACKTRACE", "L
 /// A command line, to [`spawn`](Self::spawn) in the background or [`run`](Self::run) to its end.
 #[derive(Clone, Debug)]
 pub struct Launch {
-    program: PathBuf,
+    pub(crate) program: PathBuf,
     pub(crate) args: Vec<OsString>,
     pub(crate) env: Vec<(OsString, OsString)>,
     stdin: Vec<u8>,

@@ -1,7 +1,9 @@
-//! Shows drains and departures to people: Events, metrics and log lines.
+//! Shows drains and departures to people: Events, metrics, log lines and the published status.
 
 mod blockers;
+mod board;
 mod nodes;
+mod oldest;
 mod pods;
 mod tally;
 
@@ -11,13 +13,15 @@ use std::{
 };
 
 use prometheus::{IntCounter, IntCounterVec};
+use sluice_objects::status;
 use sluice_plan::shared::Answer;
 use sluice_proto::planner::v1::{self, termination_write::Action};
-use tokio::time::Instant;
+use tokio::{sync::Notify, time::Instant};
 use tracing::{debug, info, warn};
 
 use self::{
     blockers::Source,
+    board::Board,
     nodes::Nodes,
     pods::{Located, Pods},
     tally::Tally,
@@ -34,6 +38,8 @@ use crate::{
 pub(super) struct Reporter {
     events: Events,
     seen: Mutex<Seen>,
+    /// Told whenever [`Self::status`] may have changed.
+    pub changed: Notify,
     evictions: IntCounterVec,
     writes: IntCounterVec,
     plan_failures: IntCounterVec,
@@ -44,6 +50,7 @@ struct Seen {
     nodes: Nodes,
     pods: Pods,
     blockers: Tally<Source>,
+    board: Board,
 }
 
 impl Reporter {
@@ -59,7 +66,13 @@ impl Reporter {
         ));
         Self {
             events,
-            seen: Mutex::new(Seen { nodes: Nodes::new(), pods: Pods::new(), blockers }),
+            seen: Mutex::new(Seen {
+                nodes: Nodes::new(),
+                pods: Pods::new(),
+                blockers,
+                board: Board::default(),
+            }),
+            changed: Notify::new(),
             evictions: counters(
                 "sluice_evictions_total",
                 "Answers of the Eviction API",
@@ -91,14 +104,28 @@ impl Reporter {
 
     /// `None` says that the node has no drain any more.
     pub(super) fn drain(&self, name: &str, progress: Option<&v1::NodeProgress>) {
-        let progress = progress.and_then(|progress| Some((progress.node.as_ref()?, progress)));
         let seen = &mut *self.seen();
+        seen.board.drain(name, progress);
+        self.changed.notify_one();
+        let progress = progress.and_then(|progress| Some((progress.node.as_ref()?, progress)));
         seen.nodes.planned(name, progress.map(|(node, progress)| (node, progress.stage())));
         let blockers = progress.iter().flat_map(|(_, progress)| &progress.blockers);
         seen.blockers.set(Source::Node(name.into()), blockers.map(blockers::labels).collect());
         if let Some((node, progress)) = progress {
             self.events.publish_notes(node, &blockers::as_notes(&progress.blockers, &progress.notes));
         }
+    }
+
+    /// About Nodes that have no drain.
+    pub(super) fn notes(&self, notes: &[v1::Note]) {
+        for (note, object) in notes.iter().filter_map(|note| Some((note, note.object.as_ref()?))) {
+            self.events.publish(object, note.severity(), &note.reason, &note.message);
+        }
+    }
+
+    /// Lists about `most` pods in all.
+    pub(super) fn status(&self, most: usize) -> (Vec<status::Drain>, Vec<v1::Departure>) {
+        self.seen().board.show(most)
     }
 
     pub(super) fn locate<'a>(
@@ -127,7 +154,9 @@ impl Reporter {
     pub(super) fn departures(&self, namespace: &str, departures: &[Located]) {
         let seen = &mut *self.seen();
         seen.pods.planned(namespace, departures);
-        let blockers = departures.iter().filter(|it| it.node.is_some()).flat_map(|it| &it.departure.blockers);
+        seen.board.departures(namespace, departures.iter().map(|it| it.departure));
+        self.changed.notify_one();
+        let blockers = departures.iter().flat_map(|it| &it.departure.blockers);
         seen.blockers.set(Source::Namespace(namespace.into()), blockers.map(blockers::labels).collect());
         pods::publish(&self.events, departures);
     }
@@ -150,7 +179,11 @@ impl Reporter {
             (target, &write.node_name, &write.reason);
         if reply.kind() == Answer::Accepted {
             info!(node, kind, namespace, name, reason, "wrote");
-            self.seen().nodes.applied(checked, &self.events);
+            let seen = &mut *self.seen();
+            seen.nodes.applied(checked, &self.events);
+            if namespace.is_empty() {
+                seen.board.node_write(node, None);
+            }
         } else if reply.kind() == Answer::Conflict || is_eviction {
             debug!(
                 node,
@@ -176,11 +209,12 @@ impl Reporter {
             // The failure of a departure's write comes back as a blocker.
             if namespace.is_empty() {
                 let message = format!("{reason} failed on {kind} {name}: {answer}");
-                self.events.warn(
-                    self.seen().nodes.reference(node).unwrap_or(target),
-                    "WriteRefused",
-                    &message,
-                );
+                let seen = &mut *self.seen();
+                let object = seen.nodes.reference(node).unwrap_or(target).clone();
+                self.events.warn(&object, "WriteRefused", &message);
+                let (reason, severity) = ("WriteRefused".into(), v1::Severity::Warning.into());
+                seen.board
+                    .node_write(node, Some(v1::Note { reason, severity, object: Some(object), message }));
             }
         }
     }

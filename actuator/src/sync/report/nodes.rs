@@ -8,7 +8,10 @@ use sluice_proto::planner::v1::{self, Severity, Stage, termination_write::Action
 use tokio::time::Instant;
 use tracing::info;
 
-use super::tally::Tally;
+use super::{
+    oldest::{Oldest, Stay},
+    tally::Tally,
+};
 use crate::{
     checked::Checked,
     events::Events,
@@ -19,6 +22,7 @@ pub(super) struct Nodes {
     /// By the node's name.
     drains: BTreeMap<String, Drain>,
     stages: Tally<String>,
+    oldest: Oldest,
     stage_duration: HistogramVec,
     drained: IntCounter,
     terminated: IntCounter,
@@ -28,6 +32,7 @@ struct Drain {
     node: v1::ObjectRef,
     stage: Stage,
     since: Instant,
+    stay: Stay,
     /// A drained node that is then deleted becomes drained a second time.
     counted: bool,
 }
@@ -37,6 +42,11 @@ impl Nodes {
         Self {
             drains: BTreeMap::new(),
             stages: Tally::new(gauges("sluice_draining_nodes", "Nodes in each stage of a drain", &["stage"])),
+            oldest: Oldest::new(gauges(
+                "sluice_drain_stage_oldest_timestamp_seconds",
+                "When the node that has been longest in each stage entered it",
+                &["stage"],
+            )),
             stage_duration: histograms(
                 "sluice_drain_stage_duration_seconds",
                 "Time that nodes spent in each stage of a drain",
@@ -56,6 +66,7 @@ impl Nodes {
         self.stages.set(name.into(), now_at.iter().map(|(_, stage)| vec![label(*stage)]).collect());
         let old = self.drains.remove(name);
         if let Some(old) = &old {
+            self.oldest.leave(&old.stay);
             self.stage_duration
                 .with_label_values(&[label(old.stage)])
                 .observe(old.since.elapsed().as_secs_f64());
@@ -66,8 +77,11 @@ impl Nodes {
             let old = old.filter(|old| old.node == *node);
             let counted =
                 old.map_or(stage == Stage::Drained, |old| old.counted && stage != Stage::Cancelling);
-            self.drains
-                .insert(name.into(), Drain { node: node.clone(), stage, since: Instant::now(), counted });
+            let stay = self.oldest.enter(label(stage));
+            self.drains.insert(
+                name.into(),
+                Drain { node: node.clone(), stage, since: Instant::now(), stay, counted },
+            );
         }
     }
 

@@ -6,7 +6,11 @@ use prometheus::HistogramVec;
 use sluice_proto::planner::v1::{self, DeparturePhase, PodStep, Severity};
 use tokio::time::Instant;
 
-use super::{blockers, tally::Tally};
+use super::{
+    blockers,
+    oldest::{Oldest, Stay},
+    tally::Tally,
+};
 use crate::{
     events::Events,
     metrics::{LONG_SECONDS, gauges, histograms},
@@ -20,7 +24,8 @@ pub(crate) struct Located<'a> {
 
 pub(super) struct Pods {
     /// By namespace, and then by the pod's UID.
-    departures: BTreeMap<String, BTreeMap<String, (DeparturePhase, Instant)>>,
+    departures: BTreeMap<String, BTreeMap<String, (DeparturePhase, Instant, Stay)>>,
+    oldest: Oldest,
     phases: Tally<String>,
     phase_duration: HistogramVec,
 }
@@ -30,6 +35,11 @@ impl Pods {
         Self {
             departures: BTreeMap::new(),
             phases: Tally::new(gauges("sluice_departures", "Pods in each phase of a departure", &["phase"])),
+            oldest: Oldest::new(gauges(
+                "sluice_departure_phase_oldest_timestamp_seconds",
+                "When the pod that has been longest in each phase entered it",
+                &["phase"],
+            )),
             phase_duration: histograms(
                 "sluice_departure_phase_duration_seconds",
                 "Time that pods spent in each phase of a departure",
@@ -44,14 +54,16 @@ impl Pods {
         let mut new = BTreeMap::new();
         for departure in departures.iter().map(|it| it.departure).filter(|it| it.step() != PodStep::Queued) {
             let Some(pod) = &departure.pod else { continue };
-            let unchanged = old.get(&pod.uid).is_some_and(|(phase, _)| *phase == departure.phase());
+            let unchanged = old.get(&pod.uid).is_some_and(|(phase, ..)| *phase == departure.phase());
             let entry = unchanged.then(|| old.remove(&pod.uid)).flatten();
-            new.insert(pod.uid.clone(), entry.unwrap_or((departure.phase(), Instant::now())));
+            let enter = || (departure.phase(), Instant::now(), self.oldest.enter(label(departure.phase())));
+            new.insert(pod.uid.clone(), entry.unwrap_or_else(enter));
         }
-        for (phase, since) in old.into_values() {
+        for (phase, since, stay) in old.into_values() {
+            self.oldest.leave(&stay);
             self.phase_duration.with_label_values(&[label(phase)]).observe(since.elapsed().as_secs_f64());
         }
-        self.phases.set(namespace.into(), new.values().map(|(phase, _)| vec![label(*phase)]).collect());
+        self.phases.set(namespace.into(), new.values().map(|(phase, ..)| vec![label(*phase)]).collect());
         if !new.is_empty() {
             self.departures.insert(namespace.into(), new);
         }

@@ -3,7 +3,11 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, de::IgnoredAny};
 use sluice_proto::planner::v1;
 
-use super::{Metadata, meta::LabelSelector, object};
+use super::{
+    Metadata,
+    meta::{Condition, IntOrString, LabelSelector},
+    object,
+};
 
 /// A PodDisruptionBudget.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -19,6 +23,7 @@ object!(PodDisruptionBudget, "policy", "v1", "poddisruptionbudgets");
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
     selector: Option<LabelSelector>,
+    min_available: Option<IntOrString>,
     unhealthy_pod_eviction_policy: String,
 }
 
@@ -31,10 +36,12 @@ struct Status {
     desired_healthy: i32,
     expected_pods: i32,
     disrupted_pods: BTreeMap<String, IgnoredAny>,
+    conditions: Option<Vec<Condition>>,
 }
 
 impl From<PodDisruptionBudget> for v1::Budget {
     fn from(PodDisruptionBudget { metadata, spec, status }: PodDisruptionBudget) -> Self {
+        let is_failure = |it: &Condition| it.r#type == "DisruptionAllowed" && it.reason == "SyncFailed";
         Self {
             namespace: metadata.namespace,
             name: metadata.name,
@@ -49,6 +56,8 @@ impl From<PodDisruptionBudget> for v1::Budget {
             desired_healthy: status.desired_healthy,
             expected_pods: status.expected_pods,
             disrupted_pods: status.disrupted_pods.into_keys().collect(),
+            sync_failure: status.conditions.into_iter().flatten().find(is_failure).map(|it| it.message),
+            has_fixed_minimum: matches!(spec.min_available, Some(IntOrString::Int(_))),
         }
     }
 }

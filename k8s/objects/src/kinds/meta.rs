@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, de::IgnoredAny};
 use sluice_names as names;
 use sluice_proto::planner::v1;
 
@@ -52,6 +52,8 @@ impl Annotations {
                 names::TOPOLOGY_AWARE_HINTS,
                 names::NETWORK_STATUS,
                 names::KARPENTER_DO_NOT_DISRUPT,
+                names::KARPENTER_DEADLINE,
+                names::SAFE_TO_EVICT,
                 MIRROR,
                 REVISION,
             ]
@@ -94,10 +96,28 @@ fn read_upstream_write<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Time
     struct Entry {
         manager: Option<String>,
         time: Option<String>,
+        #[serde(rename = "fieldsV1")]
+        fields: Option<Fields>,
+    }
+    #[derive(Deserialize)]
+    struct Fields {
+        #[serde(rename = "f:endpoints")]
+        endpoints: Option<IgnoredAny>,
     }
     let entries = Option::<Vec<Entry>>::deserialize(from)?.into_iter().flatten();
-    let upstream = entries.filter(|entry| entry.manager.as_deref() == Some("kube-controller-manager"));
+    let upstream = entries.filter(|entry| {
+        let wrote_endpoints = entry.fields.as_ref().is_some_and(|fields| fields.endpoints.is_some());
+        is_upstream(entry.manager.as_deref().unwrap_or_default(), wrote_endpoints)
+    });
     Ok(upstream.filter_map(|entry| entry.time?.parse().ok()).max().map(Time))
+}
+
+/// A manager is named after its program, and k3s, MicroK8s and others build upstream's controller into their
+/// own. So any program that writes a slice's endpoints is taken for it, but for Sluice and a person's tools.
+fn is_upstream(manager: &str, wrote_endpoints: bool) -> bool {
+    let is_known =
+        manager.starts_with("kubectl") || ["sluice-actuator", "unknown", "curl"].contains(&manager);
+    ["kube-controller-manager", "k3s", "kubelite"].contains(&manager) || (wrote_endpoints && !is_known)
 }
 
 /// An RFC 3339 time.
@@ -131,7 +151,10 @@ impl From<Time> for sluice_proto::Timestamp {
 pub(crate) struct Condition {
     pub(crate) r#type: String,
     pub(crate) status: String,
+    pub(crate) reason: String,
+    pub(crate) message: String,
     pub(crate) last_transition_time: Option<Time>,
+    pub(crate) observed_generation: Option<i64>,
 }
 
 impl Condition {
@@ -139,31 +162,13 @@ impl Condition {
         conditions.iter().find(|condition| condition.r#type == r#type)
     }
 
-    pub(crate) fn holds(conditions: &[Self], r#type: &str) -> bool {
-        Self::find(conditions, r#type).is_some_and(|condition| condition.status == "True")
-    }
-}
-
-/// A [`Condition`] with its text, for the kinds that are few enough to afford it.
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct FullCondition {
-    pub(crate) r#type: String,
-    status: String,
-    reason: String,
-    pub(crate) message: String,
-    last_transition_time: Option<Time>,
-    observed_generation: Option<i64>,
-}
-
-impl FullCondition {
     pub(crate) fn holds(&self, r#type: &str) -> bool {
         self.r#type == r#type && self.status == "True"
     }
 }
 
-impl From<FullCondition> for v1::Condition {
-    fn from(condition: FullCondition) -> Self {
+impl From<Condition> for v1::Condition {
+    fn from(condition: Condition) -> Self {
         Self {
             r#type: condition.r#type,
             status: condition.status,
@@ -178,16 +183,16 @@ impl From<FullCondition> for v1::Condition {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct LabelSelector {
-    match_labels: BTreeMap<String, String>,
-    match_expressions: Vec<Requirement>,
+    pub(crate) match_labels: BTreeMap<String, String>,
+    pub(crate) match_expressions: Vec<Requirement>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
-struct Requirement {
-    key: String,
-    operator: String,
-    values: Vec<String>,
+pub(crate) struct Requirement {
+    pub(crate) key: String,
+    pub(crate) operator: String,
+    pub(crate) values: Vec<String>,
 }
 
 impl From<LabelSelector> for v1::LabelSelector {

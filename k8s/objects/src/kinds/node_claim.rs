@@ -1,7 +1,7 @@
 use serde::Deserialize;
 use sluice_proto::planner::v1;
 
-use super::{Metadata, meta::FullCondition, object};
+use super::{Metadata, meta::Condition, object};
 
 /// A Karpenter NodeClaim.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -24,11 +24,11 @@ struct Spec {
 struct Status {
     #[serde(rename = "providerID")]
     provider_id: String,
-    conditions: Vec<FullCondition>,
+    conditions: Vec<Condition>,
 }
 
 impl From<NodeClaim> for v1::NodeClaim {
-    fn from(NodeClaim { metadata, spec, status }: NodeClaim) -> Self {
+    fn from(NodeClaim { mut metadata, spec, status }: NodeClaim) -> Self {
         Self {
             name: metadata.name,
             uid: metadata.uid,
@@ -37,6 +37,11 @@ impl From<NodeClaim> for v1::NodeClaim {
             deleting: metadata.deletion_timestamp.is_some(),
             provider_id: status.provider_id,
             termination_grace_period: spec.termination_grace_period,
+            termination_time: metadata
+                .annotations
+                .kept
+                .remove(sluice_names::KARPENTER_DEADLINE)
+                .unwrap_or_default(),
             conditions: status.conditions.into_iter().map(Into::into).collect(),
         }
     }

@@ -1,9 +1,11 @@
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use sluice_proto::planner::v1;
 
 use super::{
     Metadata, Object,
-    meta::{FullCondition, IntOrString, LabelSelector, REVISION},
+    meta::{Condition, IntOrString, LabelSelector, REVISION},
     object,
 };
 
@@ -33,11 +35,25 @@ workload!(ReplicaSet, "replicasets");
 workload!(StatefulSet, "statefulsets");
 
 #[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Spec {
     replicas: Option<i32>,
     selector: Option<LabelSelector>,
     strategy: Strategy,
+    min_ready_seconds: i32,
+    template: Template,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct Template {
+    metadata: TemplateMetadata,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct TemplateMetadata {
+    labels: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -56,7 +72,7 @@ struct RollingUpdate {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 struct Status {
-    conditions: Vec<FullCondition>,
+    conditions: Vec<Condition>,
 }
 
 fn convert<T: Object>(mut metadata: Metadata, spec: Spec, status: Status) -> v1::Workload {
@@ -78,5 +94,11 @@ fn convert<T: Object>(mut metadata: Metadata, spec: Spec, status: Status) -> v1:
         },
         revision: metadata.annotations.kept.remove(REVISION).unwrap_or_default(),
         replica_failure: failure.map(|condition| condition.message),
+        min_ready_seconds: spec.min_ready_seconds,
+        template_labels: if T::KIND == "ReplicaSet" {
+            spec.template.metadata.labels
+        } else {
+            BTreeMap::new()
+        },
     }
 }

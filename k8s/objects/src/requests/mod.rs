@@ -18,6 +18,9 @@ pub const JSON_PATCH: &str = "application/json-patch+json";
 /// The content type of a patch that merges lists by key.
 pub const STRATEGIC_MERGE_PATCH: &str = "application/strategic-merge-patch+json";
 
+/// The content type of a server-side apply.
+pub const APPLY_PATCH: &str = "application/apply-patch+yaml";
+
 /// One HTTP request to the API server.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Request {

@@ -9,6 +9,7 @@ use super::{
     ladder::Way,
     ledger::Ledger,
     marks::{Marks, Readiness, Release},
+    notes,
     outcome::Outcome,
     phase::Phase,
     readiness,
@@ -32,11 +33,15 @@ impl<'a> Move<'_, 'a> {
         self.ledger.take(self.case.pod);
         self.outcome.step = PodStep::Deleting;
         self.outcome.send("Delete", Action::Delete(v1::Deletion { grace_seconds: Some(grace) }));
-        self.outcome.notes.push(blocker::deleted_for_deadline(self.case.pod));
+        self.outcome.notes.push(notes::deleted_for_deadline(self.case.pod));
     }
 
     pub(super) fn await_exit(&mut self) {
-        self.outcome.wait(PodStep::Terminating, blocker::terminating(self.case.pod, self.now()));
+        let blocker = match self.case.ask.node_unreachable {
+            true => blocker::node_unreachable(self.case.pod),
+            false => blocker::terminating(self.case.pod, self.now()),
+        };
+        self.outcome.wait(PodStep::Terminating, blocker);
         self.outcome.recheck.at(self.case.pod.deletion_time());
     }
 
@@ -91,7 +96,7 @@ impl<'a> Move<'_, 'a> {
         }
         let give_up = clock::after(clock::after(since, snapshot.policy.patience()), way.delay);
         if is_stored && !still_ready && give_up <= self.now() {
-            self.outcome.notes.push(blocker::withdrawal_not_shown(pod));
+            self.outcome.notes.push(notes::withdrawal_not_shown(pod));
             return self.exit(exit);
         }
         self.outcome.wait(PodStep::Withdrawing, blocker::withdrawing(pod, way.services[0], since, false));
@@ -150,10 +155,18 @@ impl<'a> Move<'_, 'a> {
         match exit {
             Exit::HandBack => self.clear_marks(),
             Exit::ByCaller => self.outcome.marks.evicting = Some(now),
+            Exit::Remain => {
+                self.outcome.step = PodStep::Withdrawing;
+                self.outcome.marks.evicting.get_or_insert(now);
+            }
+            Exit::DeleteAsAsked => {
+                let grace = self.case.requested_grace().unwrap_or(pod.grace_seconds()).max(1);
+                self.outcome.send("Delete", Action::Delete(v1::Deletion { grace_seconds: Some(grace) }));
+            }
             Exit::Delete => {
                 let deletion = v1::Deletion { grace_seconds: Some(pod.grace_seconds().max(1)) };
                 self.outcome.send("DeleteSurplus", Action::Delete(deletion));
-                self.outcome.notes.push(blocker::deleted_as_surplus(pod));
+                self.outcome.notes.push(notes::deleted_as_surplus(pod));
             }
             Exit::Evict => {
                 let mut retry = None;

@@ -1,21 +1,19 @@
-//! Everything that a departure says to people: blockers, then notes, then the answers to evictions.
+//! What a departure says of whatever holds its pod.
 
 use jiff::Timestamp;
 use sluice_names::{self as names, syntax::quoted};
-use sluice_proto::planner::v1::{self, Blocker, Note, ObjectRef, Severity};
+use sluice_proto::planner::v1::{self, Blocker, ObjectRef, Severity};
 
 use super::{
     answer::{Answer, Refuser},
     budgets::NoRoom,
-    ladder::NoRung,
     pod::Pod,
     service::Service,
     snapshot::Snapshot,
-    surge::Obstacle,
 };
 use crate::view::{
     clock,
-    wording::{self, lasting, listed, reference, short, title, waiting},
+    wording::{lasting, listed, reference, short, title, waiting},
 };
 
 /// Makes a blocker the pod's. Its message continues a sentence that starts with the pod.
@@ -55,9 +53,31 @@ pub(super) fn replacing<'a>(snapshot: &Snapshot<'a>, pod: &Pod<'a>, since: Times
     holding(pod, Some(since), waiting("AwaitingReplacement", Severity::Normal, owner, message, remedy))
 }
 
+/// Adds why the pod that is waited for does not come, where there is such a pod.
+pub(super) fn held_up_by(blocker: Blocker, awaited: Option<&Pod>) -> Blocker {
+    let Some(awaited) = awaited else { return blocker };
+    let (state, remedy) = match &awaited.lifecycle.holdup {
+        Some(holdup) if awaited.message.node_name.is_empty() => (
+            format!("is not scheduled ({}): {}", short(&holdup.reason), short(&holdup.message)),
+            "Give that pod a node, unless an autoscaler is adding one",
+        ),
+        Some(holdup) => {
+            (format!("does not start: {}", short(&holdup.reason)), "Look at that pod's Events and logs")
+        }
+        None => ("has been unready for long".into(), "Look at that pod's Events and logs"),
+    };
+    let message = format!("{}. {} {state}", blocker.message, title(&awaited.reference()));
+    Blocker {
+        message,
+        remedy: remedy.into(),
+        waiting_helps: false,
+        severity: Severity::Warning.into(),
+        ..blocker
+    }
+}
+
 pub(super) fn replacement_failed<'a>(snapshot: &Snapshot<'a>, pod: &Pod<'a>) -> Blocker {
-    let set = pod.marks.release.as_ref().and_then(|it| snapshot.workload(it.replica_set()?));
-    let owners = set.into_iter().chain(snapshot.workload_of(pod));
+    let owners = pod.home.into_iter().chain(snapshot.workload_of(pod));
     let failure = owners.filter_map(|owner| owner.replica_failure.as_deref()).next().unwrap_or_default();
     let message =
         format!("goes back to its ReplicaSet, which cannot create a replacement: {}", short(failure));
@@ -94,6 +114,16 @@ pub(super) fn budget(pod: &Pod, no_room: &NoRoom) -> Blocker {
             refer(budget),
             format!("waits for the status of {} to catch up with its spec", name(budget)),
             "If it takes long, check that kube-controller-manager runs its disruption controller",
+        ),
+        NoRoom::Failing(budget) => lasting(
+            "BudgetSyncFailed",
+            refer(budget),
+            format!(
+                "is held by {}, whose status cannot be worked out: {}",
+                name(budget),
+                short(budget.sync_failure())
+            ),
+            "Give the budget a fixed minAvailable, or have it select only pods whose controller can be scaled",
         ),
         NoRoom::NeverAllows(budget) => lasting(
             "BudgetNeverAllows",
@@ -147,7 +177,12 @@ pub(super) fn eviction_failed(pod: &Pod, kind: Answer, answer: &v1::Answer) -> B
         ),
         _ => (pod.reference(), usual()),
     };
-    let waiting_helps = !matches!(kind, Answer::Refused(refuser) if refuser.is_for_good());
+    let waiting_helps = match kind {
+        // These are the codes with which a webhook says "not yet". Any other says "no".
+        Answer::Refused(Refuser::Webhook) => answer.code == 429 || answer.code >= 500,
+        Answer::Refused(refuser) => !refuser.is_for_good(),
+        _ => true,
+    };
     let blocker = Blocker { waiting_helps, ..waiting(reason, severity, cause, message, remedy) };
     holding(pod, clock::read(answer.first_refusal_time), blocker)
 }
@@ -209,7 +244,7 @@ pub(super) fn returning(pod: &Pod, since: Timestamp) -> Blocker {
 pub(super) fn terminating(pod: &Pod, now: Timestamp) -> Blocker {
     let granted = pod.lifecycle.deletion_grace_seconds.unwrap_or(0).max(0);
     let since = pod.deletion_time().map(|end| clock::after_seconds(end, -granted)).or(pod.eviction_time());
-    let finalizers = &pod.lifecycle.finalizers;
+    let finalizers: Vec<_> = pod.lasting_finalizers().collect();
     let (reason, severity, message, remedy) = match pod.deletion_time() {
         Some(end) if end <= now && !finalizers.is_empty() => (
             "PodFinalizer",
@@ -227,118 +262,12 @@ pub(super) fn terminating(pod: &Pod, now: Timestamp) -> Blocker {
     holding(pod, since, waiting(reason, severity, pod.reference(), message, remedy))
 }
 
-fn about(pod: &Pod, reason: &str, predicate: &str) -> Note {
-    wording::about(pod.reference(), reason, predicate)
-}
-
-/// Why a pod no longer waits for others. `None` where it never had cause to.
-pub(super) fn going_on(
-    pod: &Pod,
-    service: Option<&Service>,
-    waited: bool,
-    obstacle: Option<&Obstacle>,
-) -> Option<Note> {
-    let effect =
-        service.map(|it| format!("{} below its floor of {} ready endpoint(s)", it.title(), it.floor));
-    let why = obstacle.map_or("nothing more is coming", Obstacle::describe);
-    Some(match (waited, effect) {
-        (true, Some(effect)) => about(
-            pod,
-            "ReplacementTimeout",
-            &format!("was not replaced in time, and its leaving takes {effect}"),
-        ),
-        (true, None) => about(pod, "ReplacementTimeout", "was not replaced in time"),
-        (false, Some(effect)) => about(
-            pod,
-            "FloorNotKept",
-            &format!("takes {effect} when it leaves. It cannot be replaced first: {why}"),
-        ),
-        (false, None) => {
-            let mut note = about(
-                pod,
-                "NotReplacedFirst",
-                &format!("cannot be replaced first: {}", obstacle?.describe()),
-            );
-            if pod.replace_first() != Some(true) {
-                note.set_severity(Severity::Detail);
-            }
-            note
-        }
-    })
-}
-
-/// One note for all of the pod's Services, with the most pressing cause.
-pub(super) fn cannot_withdraw(pod: &Pod, unprotected: &[(&Service, NoRung)]) -> Option<Note> {
-    let cause = unprotected.iter().map(|(_, cause)| *cause).min()?;
-    let sleep = "give its containers a preStop sleep";
-    let why = match cause {
-        NoRung::PatchesRefused => "patches of the pod are refused. Allow Sluice to patch it".into(),
-        NoRung::StatusRefused => {
-            "status writes are refused. Allow Sluice to patch pods/status and poddisruptionbudgets/status"
-                .into()
-        }
-        NoRung::AdmissionOff => format!("Sluice does not publish its slices. Turn admission on, or {sleep}"),
-        NoRung::LeftAlone => format!("admission leaves it alone. To protect it, {sleep}"),
-        NoRung::LastPod => "no other ready pod would be left. Add a replica".into(),
-        NoRung::PublishesUnready => "it publishes pods that are not ready".into(),
-    };
-    let services =
-        listed(unprotected.iter().filter(|(_, its)| *its == cause).map(|(service, _)| service.title()));
-    let mut note = about(
-        pod,
-        "RequestsMayBeLost",
-        &format!("is not withdrawn from {services}, so requests may be lost: {why}"),
+pub(super) fn node_unreachable(pod: &Pod) -> Blocker {
+    let node = reference("v1", "Node", "", &pod.message.node_name, "");
+    let message = format!("cannot be confirmed stopped, since {} is unreachable", title(&node));
+    let remedy = format!(
+        "Make sure that the machine is off, then taint the Node {}=nodeshutdown:NoExecute",
+        names::OUT_OF_SERVICE_TAINT
     );
-    if cause == NoRung::PublishesUnready {
-        note.set_severity(Severity::Detail);
-    }
-    Some(note)
-}
-
-pub(super) fn withdrawal_not_shown(pod: &Pod) -> Note {
-    about(pod, "RequestsMayBeLost", "goes although the slices never showed it out of service")
-}
-
-pub(super) fn deleted_for_deadline(pod: &Pod) -> Note {
-    about(pod, "DeletedForDeadline", "is deleted so that it stops by the node's deadline")
-}
-
-pub(super) fn deleted_as_surplus(pod: &Pod) -> Note {
-    let predicate = "is deleted, since it is replaced and no longer needed but cannot be evicted";
-    Note { severity: Severity::Normal.into(), ..about(pod, "DeletedAsSurplus", predicate) }
-}
-
-pub(super) fn stood_aside(pod: &Pod, answer: &v1::Answer) -> Note {
-    about(
-        pod,
-        "EvictionLeftToCaller",
-        &format!("is left to its requesters, since Sluice may not evict it: {}", short(&answer.message)),
-    )
-}
-
-pub(super) fn request_dropped(pod: &Pod, no_room: &NoRoom) -> Note {
-    let message =
-        format!("{}. It is not evicted unless its requester asks again", budget(pod, no_room).message);
-    Note {
-        severity: Severity::Normal.into(),
-        ..wording::warning("EvictionDropped", pod.reference(), message)
-    }
-}
-
-pub(super) fn review_begun(pod: &Pod) -> String {
-    format!("{} is being moved without losing requests, and will then be evicted", title(&pod.reference()))
-}
-
-pub(super) fn review_withdrawing(pod: &Pod) -> String {
-    format!(
-        "{} is being taken out of service, and will be evicted once proxies have followed",
-        title(&pod.reference())
-    )
-}
-
-pub(super) fn review_too_fast(pod: &Pod) -> String {
-    let pod = title(&pod.reference());
-    format!(
-        "{pod} stays, since Sluice is already moving other pods for this caller. Ask again in a minute, or cordon the node"
-    )
+    holding(pod, None, lasting("NodeUnreachable", node, message, &remedy))
 }

@@ -21,6 +21,8 @@ pub(super) enum NoRoom<'a> {
     Unhealthy(&'a v1::Budget),
     /// Its status is older than its spec.
     Stale(&'a v1::Budget),
+    /// The disruption controller cannot work out its status.
+    Failing(&'a v1::Budget),
     /// The Eviction API refuses a pod that has more than one.
     Several(Vec<&'a v1::Budget>),
 }
@@ -33,7 +35,7 @@ impl NoRoom<'_> {
 
     /// Whether it lasts until somebody changes the budget or the workload.
     pub(super) fn is_lasting(&self) -> bool {
-        matches!(self, Self::NeverAllows(_) | Self::Unhealthy(_) | Self::Several(_))
+        matches!(self, Self::NeverAllows(_) | Self::Unhealthy(_) | Self::Failing(_) | Self::Several(_))
     }
 }
 
@@ -44,6 +46,8 @@ pub(super) struct Budgets<'a> {
     /// Fresh evictions that the status may not count yet.
     in_doubt: Vec<i64>,
     doubt_ends: Option<Timestamp>,
+    /// Pods that a budget expects although they will never be healthy again.
+    finished: Vec<i32>,
 }
 
 impl<'a> Budgets<'a> {
@@ -51,7 +55,13 @@ impl<'a> Budgets<'a> {
         let budgets = snapshot.budgets;
         let mut in_doubt = vec![0; budgets.len()];
         let mut doubt_ends = None;
+        let mut finished = vec![0; budgets.len()];
         for pod in &snapshot.pods {
+            for &budget in
+                pod.budgets.iter().filter(|&&it| pod.is_finished() && budgets[it].has_fixed_minimum)
+            {
+                finished[budget] += 1;
+            }
             let end = pod.eviction_time().map(|time| clock::after(time, STATUS_LAG));
             for &budget in pod.budgets.iter().filter(|_| end > Some(snapshot.now)) {
                 if !lists(budgets[budget], pod) {
@@ -61,7 +71,7 @@ impl<'a> Budgets<'a> {
             }
         }
         let room = budgets.iter().map(|budget| budget.disruptions_allowed.into()).collect();
-        Self { budgets, room, in_doubt, doubt_ends }
+        Self { budgets, room, in_doubt, doubt_ends, finished }
     }
 
     pub(super) fn no_room_for(&self, pod: &Pod) -> Option<NoRoom<'a>> {
@@ -78,12 +88,17 @@ impl<'a> Budgets<'a> {
         let room = self.room[index] - if pod.is_out_of_service() { 0 } else { self.in_doubt[index] };
         match () {
             () if goes_free(pod, budget) => None,
+            () if budget.sync_failure.is_some() && budget.disruptions_allowed <= 0 => {
+                Some(NoRoom::Failing(budget))
+            }
             () if budget.observed_generation < budget.generation => Some(NoRoom::Stale(budget)),
             () if has_reserved(pod, budget) => (!is_met(budget)).then_some(NoRoom::Spent(budget)),
             () if room > 0 => None,
             () if budget.disruptions_allowed > 0 => Some(NoRoom::Promised(budget)),
             () if !pod.is_ready() => Some(NoRoom::Unhealthy(budget)),
-            () if budget.desired_healthy >= budget.expected_pods => Some(NoRoom::NeverAllows(budget)),
+            () if budget.desired_healthy >= budget.expected_pods.saturating_sub(self.finished[index]) => {
+                Some(NoRoom::NeverAllows(budget))
+            }
             () => Some(NoRoom::Spent(budget)),
         }
     }

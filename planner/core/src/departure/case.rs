@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use sluice_proto::planner::v1::{self, Turn};
 
 use super::{
-    budgets::NoRoom, ledger::Ledger, pod::Pod, requests::Requests, snapshot::Snapshot, surge::Replacement,
+    budgets::NoRoom, deadline::Deadline, ledger::Ledger, pod::Pod, requests::Requests, snapshot::Snapshot,
+    surge::Replacement,
 };
 use crate::view::clock;
 
@@ -13,15 +14,34 @@ use crate::view::clock;
 pub(crate) struct Ask {
     pub turn: Turn,
     pub start: Option<Timestamp>,
-    pub deadline: Option<Timestamp>,
+    pub deadline: Option<Deadline>,
+    pub node_unreachable: bool,
+    pub grace_seconds: Option<i64>,
+    pub disable_eviction: bool,
 }
 
 impl Ask {
     /// For a pod that no drain waits for.
-    pub(super) const NOTHING: Self = Self { turn: Turn::Later, start: None, deadline: None };
+    pub(super) const NOTHING: Self = Self {
+        turn: Turn::Later,
+        start: None,
+        deadline: None,
+        node_unreachable: false,
+        grace_seconds: None,
+        disable_eviction: false,
+    };
 
-    pub(super) fn read(ask: &v1::Ask) -> Self {
-        Self { turn: ask.turn(), start: clock::read(ask.start_time), deadline: clock::read(ask.deadline) }
+    pub(crate) fn read(ask: &v1::Ask) -> Self {
+        let start = clock::read(ask.start_time);
+        let set = clock::read(ask.deadline_set_time).or(start).unwrap_or(Timestamp::MIN);
+        Self {
+            turn: ask.turn(),
+            start,
+            deadline: clock::read(ask.deadline).map(|time| Deadline { time, set }),
+            node_unreachable: ask.node_unreachable,
+            grace_seconds: ask.grace_seconds,
+            disable_eviction: ask.disable_eviction && ask.turn() == Turn::Now,
+        }
     }
 }
 
@@ -48,7 +68,7 @@ impl<'a> Case<'a> {
             ask,
             requests: standing_requests(snapshot, pod),
             replacement: ledger.surge.replacement(pod),
-            no_room: ledger.budgets.no_room_for(pod),
+            no_room: ledger.budgets.no_room_for(pod).filter(|_| !ask.disable_eviction),
         }
     }
 
@@ -65,9 +85,13 @@ impl<'a> Case<'a> {
         self.requests.as_ref()?.give_way_time(self.snapshot.policy)
     }
 
-    /// The grace that its requesters gave, if they gave one. Never zero.
+    /// The grace to give in place of the pod's own: what was asked for, or what the deadline leaves. Never zero.
     pub(super) fn requested_grace(&self) -> Option<i64> {
-        Some(self.requests.as_ref()?.grace_seconds()?.max(1))
+        let of_callers = self.requests.as_ref().and_then(Requests::grace_seconds);
+        let asked = of_callers.into_iter().chain(self.ask.grace_seconds).min();
+        let left = self.ask.deadline.map(|deadline| deadline.seconds_from(self.now()));
+        let cut = left.filter(|&left| left < asked.unwrap_or(self.pod.grace_seconds()));
+        Some(cut.or(asked)?.max(1))
     }
 
     /// Whether a replacement, once it is ready, makes the room that its budget lacks.

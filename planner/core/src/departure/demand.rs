@@ -10,8 +10,8 @@ use super::{
     budgets::NoRoom,
     case::Case,
     ledger::Ledger,
+    notes,
     outcome::Outcome,
-    pod::Pod,
     requests::{CLOCK_SKEW, Requests},
 };
 use crate::view::clock;
@@ -24,6 +24,8 @@ pub(super) enum Demand {
     Drain,
     /// Only other callers want it evicted.
     Eviction,
+    /// Its machine is about to end with the pod still on it.
+    Shutdown,
     Nobody,
 }
 
@@ -37,9 +39,10 @@ pub(super) struct Protection {
 pub(super) fn of<'a>(case: &Case<'a>, ledger: &Ledger<'a>, outcome: &mut Outcome) -> Demand {
     outcome.recheck.at(case.requests.as_ref().and_then(Requests::next_expiry));
     match case.ask.turn {
-        Turn::Now if protection(case.pod, case.now()).is_none() => Demand::Drain,
+        Turn::Now if protection(case).is_none() => Demand::Drain,
         _ if case.first_request().is_some() && carries_on(case, ledger, outcome) => Demand::Eviction,
         Turn::Now => Demand::Drain,
+        Turn::Withdraw => Demand::Shutdown,
         Turn::Later => Demand::Nobody,
         Turn::Unspecified => Demand::Unknown,
     }
@@ -52,7 +55,7 @@ fn carries_on<'a>(case: &Case<'a>, ledger: &Ledger<'a>, outcome: &mut Outcome) -
         && refuser != Refuser::Budget
         && has_fresh_answer(case)
     {
-        outcome.notes.push(blocker::stood_aside(pod, answer));
+        outcome.notes.push(notes::stood_aside(pod, answer));
         let pod_uid = pod.message.uid.clone();
         outcome.marks.requests = Some(Requests { pod_uid, stood_aside: Some(now), ..Requests::default() });
         return false;
@@ -64,7 +67,7 @@ fn carries_on<'a>(case: &Case<'a>, ledger: &Ledger<'a>, outcome: &mut Outcome) -
         None | Some(NoRoom::Stale(_)) => true,
         Some(_) if may_wait || case.replacing_makes_room(ledger) => true,
         Some(no_room) => {
-            outcome.notes.push(blocker::request_dropped(pod, no_room));
+            outcome.notes.push(notes::request_dropped(pod, no_room));
             outcome.marks.requests = None;
             false
         }
@@ -80,7 +83,12 @@ pub(super) fn has_fresh_answer(case: &Case) -> bool {
 }
 
 /// A value that cannot be read protects the pod, as its author surely meant.
-pub(super) fn protection(pod: &Pod, now: Timestamp) -> Option<Protection> {
+pub(super) fn protection(case: &Case) -> Option<Protection> {
+    let (pod, now) = (case.pod, case.now());
+    if case.snapshot.policy.honor_safe_to_evict && is_unsafe_to_evict(case) {
+        let blocker = blocker::do_not_disrupt(pod, names::SAFE_TO_EVICT, "false", None);
+        return Some(Protection { blocker, end: None });
+    }
     [names::DO_NOT_DISRUPT, names::KARPENTER_DO_NOT_DISRUPT].into_iter().find_map(|key| {
         let value = pod.annotation(key).filter(|it| !it.trim().eq_ignore_ascii_case("false"))?;
         let start = clock::read(pod.lifecycle.start_time).or(pod.creation_time());
@@ -88,4 +96,16 @@ pub(super) fn protection(pod: &Pod, now: Timestamp) -> Option<Protection> {
         end.is_none_or(|end| now < end)
             .then(|| Protection { blocker: blocker::do_not_disrupt(pod, key, value, end), end })
     })
+}
+
+/// Names the wishes in the pod's annotations that a drain does not follow.
+pub(super) fn unheeded_wishes(case: &Case) -> impl Iterator<Item = v1::Note> {
+    let pod = case.pod;
+    let unreadable = pod.annotation(names::REPLACE_FIRST).filter(|_| pod.replace_first().is_none());
+    let unreadable = unreadable.map(|value| notes::invalid_replace_first(pod, value));
+    unreadable.into_iter().chain(is_unsafe_to_evict(case).then(|| notes::not_safe_to_evict(pod)))
+}
+
+fn is_unsafe_to_evict(case: &Case) -> bool {
+    case.pod.annotation(names::SAFE_TO_EVICT).is_some_and(|it| it.trim().eq_ignore_ascii_case("false"))
 }

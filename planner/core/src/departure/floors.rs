@@ -13,6 +13,8 @@ pub(super) struct Floors<'a> {
 #[derive(Clone, Default)]
 struct Count {
     in_service: u32,
+    /// Those of them that are too new to keep a floor.
+    warming: u32,
     /// Starting and terminating pods too.
     pods: u32,
     newest_ready: Option<Timestamp>,
@@ -34,6 +36,7 @@ impl<'a> Floors<'a> {
             for &service in pod.endpoint_of.iter().filter(|_| pod.is_in_service()) {
                 let count = &mut counts[service];
                 count.in_service += 1;
+                count.warming += u32::from(pod.warming_until.is_some());
                 count.newest_ready = count.newest_ready.max(pod.creation_time());
             }
         }
@@ -43,7 +46,7 @@ impl<'a> Floors<'a> {
     /// If several Services fall short, one that has other pods to hope for is preferred.
     pub(super) fn shortfall_without(&self, pod: &Pod) -> Option<Shortfall<'a>> {
         (pod.endpoint_of.iter())
-            .filter(|&&service| self.others(service, pod) < self.services[service].floor)
+            .filter(|&&service| self.proven_others(service, pod) < self.services[service].floor)
             .map(|&it| Shortfall { service: &self.services[it], has_other_pods: self.counts[it].pods > 1 })
             .min_by_key(|shortfall| !shortfall.has_other_pods)
     }
@@ -54,6 +57,11 @@ impl<'a> Floors<'a> {
         self.counts[service].in_service.saturating_sub(counted.into())
     }
 
+    fn proven_others(&self, service: usize, pod: &Pod) -> u32 {
+        let is_one = pod.warming_until.is_some() && pod.is_in_service();
+        self.others(service, pod).saturating_sub(self.counts[service].warming.saturating_sub(is_one.into()))
+    }
+
     /// When the youngest ready pod of the pod's Services was created.
     pub(super) fn last_progress(&self, pod: &Pod) -> Option<Timestamp> {
         pod.services.iter().filter_map(|&service| self.counts[service].newest_ready).max()
@@ -62,6 +70,7 @@ impl<'a> Floors<'a> {
     pub(super) fn take(&mut self, pod: &Pod) {
         for &service in pod.endpoint_of.iter().filter(|_| pod.is_in_service()) {
             self.counts[service].in_service -= 1;
+            self.counts[service].warming -= u32::from(pod.warming_until.is_some());
         }
     }
 

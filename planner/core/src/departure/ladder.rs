@@ -6,8 +6,9 @@
 use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
+use sluice_proto::planner::v1::Turn;
 
-use super::{answer::Answer, case::Case, ledger::Ledger, service::Service};
+use super::{answer::Answer, case::Case, ledger::Ledger, marks::gives_label, service::Service};
 
 /// A refusal of a status write is nearly always RBAC's, and other callers' evictions cannot wait for long.
 const REFUSALS_TO_GIVE_UP: u32 = 3;
@@ -39,9 +40,19 @@ pub(super) enum NoRung {
 /// `by_label` says that the pod is released and no longer needed, so that it can lose a label.
 pub(super) fn way<'a>(case: &Case<'a>, ledger: &Ledger<'a>, by_label: bool) -> Way<'a> {
     let (snapshot, pod) = (case.snapshot, case.pod);
+    if is_the_last(case, ledger) {
+        // To withdraw it would only start the outage sooner.
+        let why = |it: &Service| match it.message.publish_not_ready_addresses {
+            true => NoRung::PublishesUnready,
+            false => NoRung::LastPod,
+        };
+        let unprotected =
+            pod.services.iter().map(|&it| &snapshot.services[it]).map(|it| (it, why(it))).collect();
+        return Way { unprotected, ..Way::default() };
+    }
     let can_patch = pod.marks.withdrawn.is_some() || !pod.is_unpatchable(snapshot.policy);
     let removed_labels = match pod.marks.withdrawn {
-        None if can_patch && by_label => labels_to_remove(case),
+        None if can_patch && by_label && pod.home.is_some() => labels_to_remove(case),
         _ => pod.marks.removed_labels.clone(),
     };
     let mut way = Way { removed_labels, ..Way::default() };
@@ -74,10 +85,19 @@ pub(super) fn way<'a>(case: &Case<'a>, ledger: &Ledger<'a>, by_label: bool) -> W
     way
 }
 
+/// Whether the pod serves, and is the only ready endpoint of each of its Services.
+fn is_the_last(case: &Case, ledger: &Ledger) -> bool {
+    let pod = case.pod;
+    let has_no_other = |&service: &usize| ledger.floors.others(service, pod) == 0;
+    pod.is_endpoint() && pod.marks.withdrawn.is_none() && pod.endpoint_of.iter().all(has_no_other)
+}
+
 /// Whether the pod goes on serving, after its eviction has withdrawn it, for as long as the Service needs.
 pub(super) fn sleeps_through(case: &Case, service: &Service) -> bool {
     let seconds = case.pod.lifecycle.stop_delay_seconds.min(case.requested_grace().unwrap_or(i64::MAX));
-    seconds > 0 && SignedDuration::from_secs(seconds) >= service.withdraw_delay
+    case.ask.turn != Turn::Withdraw
+        && seconds > 0
+        && SignedDuration::from_secs(seconds) >= service.withdraw_delay
 }
 
 fn can_make_unready<'a>(case: &Case<'a>, ledger: &Ledger<'a>, services: &[usize]) -> Result<(), NoRung> {
@@ -110,12 +130,15 @@ pub(super) fn labels_to_remove(case: &Case) -> BTreeMap<String, String> {
     for (key, _) in snapshot.services_of(pod).flat_map(|service| service.selector.required()) {
         *readers.entry(key).or_default() += 1;
     }
+    let set = pod.home.or_else(|| snapshot.workload(pod.controller()?));
     let needs_one =
         |it: &&Service| !it.published && !it.message.publish_not_ready_addresses && !sleeps_through(case, it);
     for service in snapshot.services_of(pod).filter(needs_one) {
         let free: Vec<_> = (service.selector.required())
             .filter(|(key, _)| !pod.pinned.contains(key))
             .filter_map(|(key, _)| pod.message.labels.get_key_value(key))
+            // Only the ReplicaSet's word will later prove that the pod had the label.
+            .filter(|(key, value)| set.is_none_or(|set| gives_label(set, key, value)))
             .collect();
         if !free.iter().any(|(key, _)| labels.contains_key(*key)) {
             let least_read = free.into_iter().min_by_key(|(key, _)| readers.get(key.as_str()));

@@ -2,12 +2,15 @@
 
 use foldhash::HashSet;
 
-use super::{budgets::Budgets, floors::Floors, pod::Pod, snapshot::Snapshot, surge::Surge};
+use super::{
+    budgets::Budgets, floors::Floors, pod::Pod, snapshot::Snapshot, surge::Surge, trouble::Troubles,
+};
 
 pub(crate) struct Ledger<'a> {
     pub(super) floors: Floors<'a>,
     pub(super) budgets: Budgets<'a>,
     pub(super) surge: Surge<'a>,
+    pub(super) troubles: Troubles<'a>,
     taken: HashSet<&'a str>,
 }
 
@@ -17,6 +20,7 @@ impl<'a> Ledger<'a> {
             floors: Floors::new(snapshot),
             budgets: Budgets::new(snapshot),
             surge: Surge::new(snapshot),
+            troubles: Troubles::new(snapshot),
             taken: HashSet::default(),
         }
     }

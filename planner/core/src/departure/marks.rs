@@ -8,9 +8,15 @@ use sluice_names as names;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
 use super::requests::Requests;
+use crate::view::clock;
 
 /// The label by which a ReplicaSet tells its pods from those of its Deployment's other ReplicaSets.
 pub const TEMPLATE_HASH: &str = "pod-template-hash";
+
+/// Whether a release may remove this label. Other controllers of ReplicaSets name theirs after a Deployment's.
+pub fn is_template_hash(key: &str) -> bool {
+    key.ends_with("-hash")
+}
 
 /// The annotation `sluice.dev/drain-state`, and the marks that are stored beside it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -50,11 +56,14 @@ pub struct Marks {
 pub struct Release {
     /// `kubectl debug --copy-to` copies annotations, and the copy must not join the ReplicaSet.
     pub pod_uid: String,
-    /// The value of the label that was removed.
+    /// The label that was removed, where it is not [`TEMPLATE_HASH`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    /// The value of that label.
     pub template_hash: String,
     /// The pod's owners before the release.
     pub owners: Vec<v1::OwnerRef>,
-    /// Its controller since the release.
+    /// Its controller since the release, which is its ReplicaSet's.
     pub deployment: v1::OwnerRef,
 }
 
@@ -69,13 +78,11 @@ pub(super) enum Readiness {
 }
 
 impl Marks {
-    /// What cannot be read counts as absent, and the next patch removes it.
+    /// What cannot be read counts as absent, and the next patch removes it. Whoever may patch the pod can write
+    /// any of this, so only [`Self::vet`] makes it fit to act on.
     pub fn read(pod: &v1::Pod, now: Timestamp) -> Self {
         let annotation = |key| pod.annotations.get(key);
         let mut marks = Self::of_state(annotation(names::DRAIN_STATE));
-        marks.release.take_if(|release| {
-            release.pod_uid != pod.uid || release.replica_set().is_none_or(|owner| owner.kind != "ReplicaSet")
-        });
         // The slices go by the annotation's presence alone.
         marks.withdrawn = annotation(names::WITHDRAWN).map(|text| text.parse().unwrap_or(now));
         marks.removed_labels = annotation(names::REMOVED_LABELS)
@@ -86,7 +93,31 @@ impl Marks {
             .labels
             .get(names::HELD_UNREADY)
             .and_then(|text| Timestamp::from_second(text.parse().ok()?).ok());
+        let times =
+            [&mut marks.held_since, &mut marks.release_failed, &mut marks.withdrawn, &mut marks.evicting];
+        times.into_iter().flatten().filter(|time| !clock::has_come(**time, now)).for_each(|time| *time = now);
         marks
+    }
+
+    /// Drops what no release of this pod can have recorded. Returns the ReplicaSet that the pod may go back
+    /// to. Without one, no label and no owner is put back.
+    pub fn vet<'a>(
+        &mut self,
+        pod: &v1::Pod,
+        workload: impl Fn(&str) -> Option<&'a v1::Workload>,
+    ) -> Option<&'a v1::Workload> {
+        let controller = pod.lifecycle.iter().flat_map(|it| &it.owners).find(|owner| owner.controller());
+        self.release.take_if(|release| release.pod_uid != pod.uid);
+        let home = self.release.as_ref().and_then(|release| {
+            workload(&release.replica_set()?.uid).filter(|set| release.is_from(set, pod, controller))
+        });
+        // A Deployment may have pruned the ReplicaSet by now. Nothing but a release makes it a pod's controller.
+        self.release.take_if(|release| {
+            home.is_none()
+                && !controller.is_some_and(|it| it.kind == "Deployment" && it.uid == release.deployment.uid)
+        });
+        self.removed_labels.retain(|key, value| home.is_some_and(|set| gives_label(set, key, value)));
+        home
     }
 
     fn of_state(text: Option<&String>) -> Self {
@@ -120,6 +151,33 @@ impl Release {
     pub fn replica_set(&self) -> Option<&v1::OwnerRef> {
         self.owners.iter().find(|owner| owner.controller())
     }
+
+    /// The label that was removed.
+    pub fn key(&self) -> &str {
+        self.label.as_deref().unwrap_or(TEMPLATE_HASH)
+    }
+
+    /// Whether releasing the pod from this ReplicaSet would have left it as it is, with this record.
+    fn is_from(&self, set: &v1::Workload, pod: &v1::Pod, controller: Option<&v1::OwnerRef>) -> bool {
+        let is_named = self.replica_set().is_some_and(|owner| {
+            (owner.kind.as_str(), &owner.name) == ("ReplicaSet", &set.name)
+                && ["", "apps/v1"].contains(&&*owner.api_version)
+        });
+        // Deleting the Deployment with `--cascade=orphan` takes it from the pod and from the set, in either order.
+        let is_above = |owner: Option<&v1::OwnerRef>| owner.is_none_or(|it| it.uid == self.deployment.uid);
+        is_named
+            && (set.kind.as_str(), &set.namespace) == ("ReplicaSet", &pod.namespace)
+            && (is_above(controller) || controller.is_some_and(|it| it.uid == set.uid))
+            && is_above(set.controller.as_ref())
+            && (controller.is_some() || pod.name.starts_with(&set.name[..set.name.floor_char_boundary(58)]))
+            && is_template_hash(self.key())
+            && gives_label(set, self.key(), &self.template_hash)
+    }
+}
+
+/// Whether the ReplicaSet's pods are born with this label, as far as its caller has said.
+pub(super) fn gives_label(set: &v1::Workload, key: &str, value: &str) -> bool {
+    set.template_labels.is_empty() || set.template_labels.get(key).is_some_and(|it| it == value)
 }
 
 /// Whether the write, if it is carried out, costs its pod's Services an endpoint or lets a caller take one.

@@ -11,7 +11,8 @@
 //! 5. `step` takes it from its phase towards that verdict, by the moves in `act` and `readiness`.
 //! 6. `plan` turns each `outcome` into at most one write.
 //!
-//! `review` answers someone else's eviction by the same rules.
+//! `blocker` and `notes` hold the words, for which `trouble` finds the pod that does not come. `spread` says
+//! whether a release could skew the scheduler. `review` answers someone else's eviction by the same rules.
 
 mod act;
 mod answer;
@@ -24,6 +25,7 @@ mod floors;
 mod ladder;
 mod ledger;
 mod marks;
+mod notes;
 mod outcome;
 mod patch;
 mod phase;
@@ -36,8 +38,10 @@ mod review;
 mod selection;
 mod service;
 mod snapshot;
+mod spread;
 mod step;
 mod surge;
+mod trouble;
 mod verdict;
 mod waiting;
 
@@ -45,14 +49,14 @@ pub use answer::{Answer, Refuser};
 pub(crate) use case::Ask;
 pub(crate) use deadline::delete_time;
 pub(crate) use ledger::Ledger;
-pub use marks::{Marks, Release, TEMPLATE_HASH, takes_out_of_service};
+pub use marks::{Marks, Release, TEMPLATE_HASH, is_template_hash, takes_out_of_service};
 pub use pin::Pin;
 pub(crate) use plan::{plan, precedence, rehearse};
 pub(crate) use pod::Pod;
 pub use readiness::HOLD_SECONDS;
 pub use requests::{Requester, Requests, is_closed};
 pub use review::{Begun, Eviction, OVERDUE, PACE, Review, Ruling, review};
-pub use service::{sleep_seconds, withdraw_delay};
+pub use service::{is_node_local, sleep_seconds, withdraw_delay};
 use sluice_proto::planner::v1::{DeparturePlan, PlanDeparturesRequest};
 pub use snapshot::opts_out;
 pub(crate) use snapshot::{Cluster, Lists, Snapshot};

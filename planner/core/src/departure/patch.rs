@@ -3,10 +3,7 @@
 use sluice_names as names;
 use sluice_proto::planner::v1;
 
-use super::{
-    marks::{Marks, TEMPLATE_HASH},
-    pod::Pod,
-};
+use super::{marks::Marks, pod::Pod};
 
 pub(super) const RELEASE: &str = "Release";
 
@@ -40,13 +37,13 @@ pub(super) fn towards(wanted: &Marks, pod: &Pod) -> Option<(&'static str, v1::Pa
 
     let reason = match (&pod.marks.release, &wanted.release) {
         (None, Some(release)) => {
-            patch.remove_labels.push(TEMPLATE_HASH.into());
+            patch.remove_labels.push(release.key().into());
             patch.owners = Some(with_controller(pod, Some(&release.deployment)));
             RELEASE
         }
-        (Some(release), None) => {
-            if !has_label(TEMPLATE_HASH) {
-                patch.set_labels.insert(TEMPLATE_HASH.into(), release.template_hash.clone());
+        (Some(release), None) if pod.home.is_some() => {
+            if !has_label(release.key()) {
+                patch.set_labels.insert(release.key().into(), release.template_hash.clone());
             }
             patch.owners = Some(with_controller(pod, release.replica_set()));
             "UndoRelease"

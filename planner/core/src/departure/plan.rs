@@ -10,7 +10,6 @@ use super::{
     act::Move,
     answer, blocker,
     case::{Ask, Case},
-    deadline,
     ledger::Ledger,
     marks::takes_out_of_service,
     outcome::{Outcome, Request},
@@ -52,7 +51,10 @@ pub(crate) fn plan<'a>(snapshot: &'a Snapshot<'a>, asks: &[&v1::Ask]) -> v1::Dep
         plan.withdrawals.extend(outcome.withdrawal.take());
         plan.departures.push(describe(&case, outcome));
     }
-    snapshot.pods.iter().for_each(|pod| recheck.at(pod.in_doubt_until));
+    for pod in &snapshot.pods {
+        recheck.at(pod.in_doubt_until);
+        recheck.at(pod.warming_until);
+    }
     plan.floors = floors(snapshot, &ledger, &leaving);
     plan.recheck_time = recheck.time().map(clock::message);
     plan
@@ -73,7 +75,7 @@ pub(crate) fn rehearse<'a>(
 
 /// Floors and budgets go first to the pods that will take them anyway, then to those furthest along.
 pub(crate) fn precedence(pod: &Pod, ask: Ask, now: Timestamp) -> impl Ord + use<> {
-    let overdue = ask.deadline.is_some_and(|deadline| deadline::delete_time(pod, deadline) <= now);
+    let overdue = ask.deadline.is_some_and(|deadline| deadline.force_time(pod) <= now);
     (!overdue, !pod.is_committed(), !pod.is_out_of_service(), !pod.is_released())
 }
 

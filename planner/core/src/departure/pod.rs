@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::BTreeMap, sync::LazyLock};
 
 use foldhash::HashSet;
 use jiff::Timestamp;
-use sluice_names as names;
+use sluice_names::{self as names, Selector};
 use sluice_proto::planner::v1::{self, PodPhase};
 
 use super::{
@@ -21,6 +21,8 @@ const DEFAULT_GRACE_SECONDS: i64 = 30;
 const REQUEST_LIFETIME_SECONDS: i64 = 60;
 /// One or two refusals, however far apart, must not cost a pod its withdrawal.
 const REFUSALS_TO_GIVE_UP: u32 = 5;
+/// The Job controller removes this as soon as it has counted the pod.
+const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
 /// Controllers that give each new pod a new name.
 const GENERATING_NAMES: [&str; 5] = ["ReplicaSet", "Deployment", "Job", "DaemonSet", "ReplicationController"];
 
@@ -29,6 +31,10 @@ pub(crate) struct Pod<'a> {
     pub lifecycle: &'a v1::PodLifecycle,
     pub(super) history: &'a v1::PodHistory,
     pub(super) marks: Marks,
+    /// The ReplicaSet that it was released from, if it can go back there.
+    pub(super) home: Option<&'a v1::Workload>,
+    /// Until when it is ready but too new to take another pod's place.
+    pub(super) warming_until: Option<Timestamp>,
     /// Until when a withdrawal or an eviction that got no answer may yet be carried out.
     pub(super) in_doubt_until: Option<Timestamp>,
     /// Its labels, with those put back that were removed to withdraw it.
@@ -44,10 +50,16 @@ pub(crate) struct Pod<'a> {
 }
 
 impl<'a> Pod<'a> {
-    pub(crate) fn read(message: &'a v1::Pod, history: Option<&'a v1::PodHistory>, now: Timestamp) -> Self {
+    pub(crate) fn read(
+        message: &'a v1::Pod,
+        history: Option<&'a v1::PodHistory>,
+        workload: impl Fn(&str) -> Option<&'a v1::Workload>,
+        now: Timestamp,
+    ) -> Self {
         static NO_LIFECYCLE: LazyLock<v1::PodLifecycle> = LazyLock::new(Default::default);
         static NO_HISTORY: LazyLock<v1::PodHistory> = LazyLock::new(Default::default);
-        let marks = Marks::read(message, now);
+        let mut marks = Marks::read(message, now);
+        let home = marks.vet(message, workload);
         let mut labels = Cow::Borrowed(&message.labels);
         for (key, value) in &marks.removed_labels {
             labels.to_mut().entry(key.clone()).or_insert_with(|| value.clone());
@@ -58,6 +70,8 @@ impl<'a> Pod<'a> {
             lifecycle: message.lifecycle.as_deref().unwrap_or(&NO_LIFECYCLE),
             history,
             marks,
+            home,
+            warming_until: None,
             in_doubt_until: clock::read(history.unanswered_time)
                 .map(|time| clock::after_seconds(time, REQUEST_LIFETIME_SECONDS))
                 .filter(|end| now < *end),
@@ -110,6 +124,26 @@ impl<'a> Pod<'a> {
         membership::is_finished(self.message)
     }
 
+    pub(crate) fn is_selected_by(&self, selector: &Selector) -> bool {
+        // Once it has begun to leave, it may have lost the very label that selected it.
+        selector.matches(&self.labels) || self.marks.release.is_some()
+    }
+
+    /// The finalizers that may keep it for long.
+    pub(super) fn lasting_finalizers(&self) -> impl Iterator<Item = &'a String> + use<'a> {
+        self.lifecycle.finalizers.iter().filter(|finalizer| *finalizer != JOB_TRACKING)
+    }
+
+    /// Whether its containers have stopped, and it is about to leave the API.
+    pub(crate) fn has_ended_normally(&self) -> bool {
+        self.is_finished() && self.lasting_finalizers().next().is_none()
+    }
+
+    /// Whether its departure has done all that it can to keep traffic from it.
+    pub(crate) fn may_stop(&self) -> bool {
+        self.marks.evicting.is_some()
+    }
+
     pub(super) fn is_pending(&self) -> bool {
         self.message.phase() == PodPhase::Pending
     }
@@ -125,7 +159,7 @@ impl<'a> Pod<'a> {
         (is_marked && !self.is_terminating()) || self.history.pending_write.is_some()
     }
 
-    pub(super) fn is_out_of_service(&self) -> bool {
+    pub(crate) fn is_out_of_service(&self) -> bool {
         self.marks.is_out_of_service()
     }
 

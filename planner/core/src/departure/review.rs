@@ -12,6 +12,7 @@ use super::{
     case::{self, Ask, Case},
     ladder,
     ledger::Ledger,
+    notes,
     phase::Phase,
     pod::Pod,
     requests::{self, MAX_REQUESTERS, Requester, Requests},
@@ -146,12 +147,12 @@ fn under_way(case: &Case) -> Option<String> {
         Phase::Evicting { .. } | Phase::Stopping => None,
         Phase::Withdrawing { since } | Phase::Withdrawn { since } => {
             let since = pod.marks.withdrawn.unwrap_or(since);
-            (!is_overdue(clock::after(since, delay))).then(|| blocker::review_withdrawing(pod))
+            (!is_overdue(clock::after(since, delay))).then(|| notes::review_withdrawing(pod))
         }
         _ if !pod.marks.has_begun() && is_overdue(case.first_request()?) => None,
         Phase::Waiting | Phase::Replacing | Phase::Returning { .. } => {
             let waits_for = case.requests.as_ref().and_then(|requests| requests.waits_for.as_deref());
-            Some(waits_for.map_or_else(|| blocker::review_begun(pod), short))
+            Some(waits_for.map_or_else(|| notes::review_begun(pod), short))
         }
     }
 }
@@ -174,9 +175,9 @@ fn first_eviction<'a>(case: &Case<'a>, ledger: &Ledger<'a>, begun: &[Begun]) -> 
         _ => {}
     }
     if !case.snapshot.node_of(pod).is_some_and(requests::is_closed) && is_too_fast(case, begun) {
-        return Err(Ruling::Wait(blocker::review_too_fast(pod)));
+        return Err(Ruling::Wait(notes::review_too_fast(pod)));
     }
-    Ok(blocker::review_begun(pod))
+    Ok(notes::review_begun(pod))
 }
 
 /// Whether the pod has its own stop delay, and a budget that keeps every floor however many callers there are.

@@ -12,6 +12,11 @@ use crate::view::{
     wording::{reference, title, warning},
 };
 
+/// A longer delay is surely a slip, and would keep a pod out of service and its node from draining.
+const LONGEST_DELAY: SignedDuration = SignedDuration::from_hours(24);
+/// The time that a node gets to leave the load balancers before its pod is withdrawn.
+const NODE_FIRST: SignedDuration = SignedDuration::from_secs(2);
+
 pub(crate) struct Service<'a> {
     pub(super) message: &'a v1::Service,
     pub(super) selector: Selector,
@@ -33,7 +38,8 @@ impl<'a> Service<'a> {
         {
             service.floor = floor;
         }
-        if let Some(delay) = service.setting(names::WITHDRAW_DELAY, "a duration", clock::parse_duration) {
+        if let Some(delay) = service.setting(names::WITHDRAW_DELAY, "a duration of at most 24h", parse_delay)
+        {
             service.withdraw_delay = delay;
         }
         Some(service)
@@ -49,6 +55,14 @@ impl<'a> Service<'a> {
         value
     }
 
+    /// How long a new endpoint must have been ready before the Service can rely on it.
+    pub(super) fn warm_up(&self) -> SignedDuration {
+        match is_node_local(self.message) {
+            true => self.withdraw_delay.saturating_add(NODE_FIRST),
+            false => SignedDuration::ZERO,
+        }
+    }
+
     pub(crate) fn reference(&self) -> v1::ObjectRef {
         reference("v1", "Service", &self.message.namespace, &self.message.name, &self.message.uid)
     }
@@ -58,10 +72,18 @@ impl<'a> Service<'a> {
     }
 }
 
+/// Whether a load balancer sends the Service's traffic only to nodes that have one of its pods.
+pub fn is_node_local(service: &v1::Service) -> bool {
+    service.r#type == "LoadBalancer" && service.external_traffic_policy == "Local"
+}
+
+fn parse_delay(text: &str) -> Option<SignedDuration> {
+    clock::parse_duration(text).filter(|delay| *delay <= LONGEST_DELAY)
+}
+
 /// The time that a Service's proxies get to follow a withdrawal. `usual` is for one that does not say.
 pub fn withdraw_delay(service: &v1::Service, usual: Duration) -> Duration {
-    let own =
-        service.annotations.get(names::WITHDRAW_DELAY).and_then(|text| clock::parse_duration(text.trim()));
+    let own = service.annotations.get(names::WITHDRAW_DELAY).and_then(|text| parse_delay(text));
     own.map_or(usual, SignedDuration::unsigned_abs)
 }
 

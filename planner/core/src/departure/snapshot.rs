@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use sluice_names::{self as names, Selector};
 use sluice_proto::planner::v1;
 
 use super::{
-    marks::TEMPLATE_HASH,
+    marks::is_template_hash,
     pin::Pin,
     pod::Pod,
     selection::{self, Tries},
@@ -115,7 +115,7 @@ impl<'a> Cluster<'a> {
         let selectors: Vec<_> = by_label.filter_map(|it| Selector::of_service(it)?.ok()).collect();
         let removable: HashSet<_> =
             selectors.iter().flat_map(Selector::required).map(|(key, _)| key).collect();
-        let pin = |message| Pin::read(message, |key| key == TEMPLATE_HASH || removable.contains(key));
+        let pin = |message| Pin::read(message, |key| is_template_hash(key) || removable.contains(key));
 
         for budget in lists.budgets {
             self.local_pins
@@ -148,7 +148,8 @@ impl<'a> Cluster<'a> {
     }
 
     fn pod(&self, message: &'a v1::Pod) -> Pod<'a> {
-        Pod::read(message, self.histories.get(message.uid.as_str()).copied(), self.now)
+        let history = self.histories.get(message.uid.as_str()).copied();
+        Pod::read(message, history, |uid| self.workloads.get(uid).copied(), self.now)
     }
 }
 
@@ -181,6 +182,14 @@ impl<'a> Snapshot<'a> {
         let pins: Vec<_> =
             group(&cluster.local_pins, name).iter().chain(remote.map(|(pin, _)| pin)).collect();
         selection::select(&mut pods, &services, budgets, &pins, &cluster.departed_nodes, &cluster.tries)?;
+
+        for pod in pods.iter_mut().filter(|pod| pod.message.ready) {
+            let owner = pod.controller().and_then(|owner| cluster.workloads.get(owner.uid.as_str()));
+            let min_ready = SignedDuration::from_secs(owner.map_or(0, |it| it.min_ready_seconds).into());
+            let warm_up = pod.endpoint_of.iter().map(|&it| services[it].warm_up()).fold(min_ready, Ord::max);
+            let since = clock::read(pod.lifecycle.ready_time).filter(|_| warm_up.is_positive());
+            pod.warming_until = since.map(|it| clock::after(it, warm_up)).filter(|&end| cluster.now < end);
+        }
 
         let has_admission = cluster.policy.admission && name != "kube-system" && !opts_out(&namespace.labels);
         Ok(Self {
@@ -221,6 +230,10 @@ impl<'a> Snapshot<'a> {
         self.cluster.nodes.get(pod.message.node_name.as_str()).copied()
     }
 
+    pub(super) fn nodes(&self) -> impl Iterator<Item = &'a v1::Node> {
+        self.cluster.nodes.values().copied()
+    }
+
     pub(super) fn has_single_writer(&self, pod: &Pod) -> bool {
         self.cluster.volume_claims.has_single_writer(pod.message)
     }
@@ -229,8 +242,12 @@ impl<'a> Snapshot<'a> {
         self.cluster.workloads.get(owner.uid.as_str()).copied()
     }
 
-    /// The pod's controller or, for a ReplicaSet of a Deployment, that Deployment.
-    pub(super) fn workload_of(&self, pod: &Pod) -> Option<&'a v1::Workload> {
+    /// What says how many pods of its kind there should be: its controller or, for a ReplicaSet of a
+    /// Deployment, that Deployment.
+    pub(super) fn workload_of(&self, pod: &Pod<'a>) -> Option<&'a v1::Workload> {
+        if pod.is_released() && !pod.is_controlled_by("Deployment") {
+            return pod.home;
+        }
         let owner = self.workload(pod.controller()?)?;
         let above = owner.controller.as_ref().and_then(|above| self.workload(above));
         Some(above.filter(|above| above.kind == "Deployment").unwrap_or(owner))

@@ -1,17 +1,18 @@
 //! Starts a pod's replacement first, by releasing the pod from its ReplicaSet.
 //!
-//! The ReplicaSet sees a pod missing and starts another, while the old one keeps serving. The Deployment
-//! becomes its controller, so budgets still count it and it is collected with the Deployment.
+//! The ReplicaSet sees a pod missing and starts another, while the old one keeps serving. The ReplicaSet's
+//! own controller, usually a Deployment, becomes the pod's, so budgets still count it and it is collected with that.
 
 use foldhash::HashMap;
 use jiff::Timestamp;
 use sluice_proto::planner::v1;
 
 use super::{
-    marks::{Release, TEMPLATE_HASH},
+    marks::{Release, TEMPLATE_HASH, is_template_hash},
     patch,
     pod::{Pod, replace_first},
     snapshot::Snapshot,
+    spread,
 };
 use crate::view::clock;
 
@@ -56,6 +57,8 @@ pub(super) enum State {
     Failed,
     /// It is not ready, but the pod cannot go back: its ReplicaSet would then delete a ready pod, unwithdrawn.
     Committed,
+    /// It is ready, and has not been for long enough. The pod cannot go back either.
+    Warming,
     /// The Deployment has enough other pods in service. The pod cannot go back either.
     Ready,
 }
@@ -66,7 +69,7 @@ impl Replacement {
     }
 
     pub(super) fn has_no_way_back(self) -> bool {
-        matches!(self.state, State::Committed | State::Ready)
+        matches!(self.state, State::Committed | State::Warming | State::Ready)
     }
 }
 
@@ -81,6 +84,8 @@ struct Count {
     live: i64,
     /// Ready and in service, released pods aside.
     ready: i64,
+    /// Those of them that are not available yet.
+    warming: i64,
     /// Ready but out of service, released pods aside. Their ReplicaSet still counts them.
     withdrawn: i64,
     released: i64,
@@ -103,6 +108,7 @@ impl<'a> Surge<'a> {
                 count.withdrawn += 1;
             } else if pod.is_ready() {
                 count.ready += 1;
+                count.warming += i64::from(pod.warming_until.is_some());
                 count.newest_ready = count.newest_ready.max(pod.creation_time());
             }
         }
@@ -140,9 +146,10 @@ impl<'a> Surge<'a> {
         };
         let surplus = count.ready + count.released - count.told - replicas(deployment);
         self.counts.entry(&deployment.uid).or_default().told += 1;
-        let set = release.replica_set().and_then(|owner| self.snapshot.workload(owner));
+        let set = pod.home;
         let state = match set {
-            _ if surplus > 0 => State::Ready,
+            _ if surplus > count.warming => State::Ready,
+            _ if surplus > 0 => State::Warming,
             _ if surplus + count.withdrawn > 0 => State::Committed,
             None => State::Committed,
             Some(set) if set.deleting || replicas(set) == 0 => State::Committed,
@@ -159,15 +166,21 @@ impl<'a> Surge<'a> {
         use Obstacle::Lasting;
         let snapshot = self.snapshot;
         let set = pod.controller().and_then(|owner| snapshot.workload(owner));
-        let (Some(set), Some((deployment, count)), Some(hash)) = (
-            set.filter(|set| set.kind == "ReplicaSet"),
-            self.count(pod).filter(|(workload, _)| workload.kind == "Deployment"),
-            pod.message.labels.get(TEMPLATE_HASH),
-        ) else {
-            return Err(Lasting("it does not belong to a Deployment"));
+        let (Some(set), Some((deployment, count))) =
+            (set.filter(|set| set.kind == "ReplicaSet"), self.count(pod))
+        else {
+            return Err(Lasting("it does not belong to a ReplicaSet"));
         };
-        let selected_by_hash = pod.pinned.contains(TEMPLATE_HASH)
-            || snapshot.services_of(pod).any(|service| service.selector.reads(TEMPLATE_HASH));
+        let release = describe(pod, set, deployment)
+            .ok_or(Lasting("its ReplicaSet has no Deployment or the like above it"))?;
+        let key = release.key();
+        let selected_by_hash =
+            pod.pinned.contains(key) || snapshot.services_of(pod).any(|service| service.selector.reads(key));
+        // Such a budget adds up the replicas of each pod's controller, and sees through no owner but a Deployment.
+        let is_miscounted = deployment.kind != "Deployment"
+            && pod.budgets.iter().any(|&it| !snapshot.budgets[it].has_fixed_minimum);
+        // Where each replacement may land is worked out for one at a time.
+        let most_released = if spread::counts_released(pod, key) { 1 } else { max_surge(deployment) };
         let retry = (pod.marks.release_failed)
             .map(|time| clock::after(time, snapshot.policy.patience()))
             .filter(|&time| snapshot.now < time);
@@ -178,13 +191,19 @@ impl<'a> Surge<'a> {
                 Lasting("its owner is removing it")
             }
             Some(why) => Lasting(why),
+            None if is_miscounted => {
+                Lasting("its budget would count it twice. Give the budget a fixed minAvailable")
+            }
             None if set.replica_failure.is_some() || deployment.replica_failure.is_some() => {
                 Lasting("its ReplicaSet cannot create pods (see its ReplicaFailure condition)")
             }
             None => match retry {
                 Some(time) => Obstacle::Failed(time),
-                None if others_released >= max_surge(deployment) => Obstacle::SurgeInUse,
-                None => return Ok(describe(pod, hash, deployment)),
+                None if others_released >= most_released => Obstacle::SurgeInUse,
+                None if !spread::survives_release(snapshot, pod, key) => Lasting(
+                    "that could break its topology spread. Add pod-template-hash to the constraint's matchLabelKeys",
+                ),
+                None => return Ok(release),
             },
         };
         Err(obstacle)
@@ -200,7 +219,9 @@ impl<'a> Surge<'a> {
         if let Some(deployment) = self.snapshot.workload_of(pod).filter(|_| !is_being_released(pod)) {
             let count = self.counts.entry(&deployment.uid).or_default();
             count.released += 1;
-            count.ready -= i64::from(pod.message.ready && !pod.is_out_of_service() && !pod.is_committed());
+            let was_counted = pod.message.ready && !pod.is_out_of_service() && !pod.is_committed();
+            count.ready -= i64::from(was_counted);
+            count.warming -= i64::from(was_counted && pod.warming_until.is_some());
         }
     }
 }
@@ -225,21 +246,25 @@ fn is_being_released(pod: &Pod) -> bool {
     pod.history.pending_write.as_ref().is_some_and(|write| write.reason == patch::RELEASE)
 }
 
-fn describe(pod: &Pod, hash: &str, deployment: &v1::Workload) -> Release {
-    Release {
+/// `None` unless the ReplicaSet has a controller to hand the pod to, and a label that only tells it from its like.
+fn describe(pod: &Pod, set: &v1::Workload, workload: &v1::Workload) -> Option<Release> {
+    let above = set.controller.as_ref()?;
+    let (label, api_version) = match above.kind.as_str() {
+        "Deployment" if workload.uid != above.uid => return None,
+        "Deployment" => (None, "apps/v1".into()),
+        _ => {
+            let key = set.selector.as_ref()?.match_labels.keys().find(|key| is_template_hash(key))?;
+            (Some(key.clone()), above.api_version.clone())
+        }
+    };
+    Some(Release {
         pod_uid: pod.message.uid.clone(),
-        template_hash: hash.into(),
+        template_hash: pod.message.labels.get(label.as_deref().unwrap_or(TEMPLATE_HASH))?.clone(),
+        label,
         owners: pod.lifecycle.owners.clone(),
-        deployment: v1::OwnerRef {
-            api_version: "apps/v1".into(),
-            kind: "Deployment".into(),
-            name: deployment.name.clone(),
-            uid: deployment.uid.clone(),
-            controller: Some(true),
-            // Setting this takes a right to the Deployment's finalizers on some clusters.
-            block_owner_deletion: None,
-        },
-    }
+        // Blocking the owner's deletion takes a right to its finalizers on some clusters.
+        deployment: v1::OwnerRef { api_version, block_owner_deletion: None, ..above.clone() },
+    })
 }
 
 fn replicas(workload: &v1::Workload) -> i64 {

@@ -7,13 +7,14 @@ use super::{
     blocker,
     budgets::NoRoom,
     case::Case,
-    deadline,
     demand::{self, Demand},
     ladder::{self, Way},
     ledger::Ledger,
     marks::Release,
+    notes,
     outcome::Outcome,
     surge::State,
+    trouble::Among,
     waiting::{self, Wait},
 };
 use crate::view::clock;
@@ -54,16 +55,20 @@ pub(super) enum Exit {
     HandBack,
     /// It exists only because of its release, and no eviction would be accepted.
     Delete,
+    /// Its drain asks for a delete in place of an eviction.
+    DeleteAsAsked,
+    /// It stops with its machine.
+    Remain,
 }
 
 /// Adds to the outcome the blockers and notes that explain the verdict.
 pub(super) fn of<'a>(case: &Case<'a>, ledger: &Ledger<'a>, outcome: &mut Outcome<'a>) -> Verdict<'a> {
     let pod = case.pod;
     if let Some(deadline) = case.ask.deadline {
-        if let Some(grace) = deadline::cut_grace(pod, deadline, case.now()) {
+        if let Some(grace) = deadline.cut_grace(pod, case.now()) {
             return Verdict::Overdue(grace);
         }
-        outcome.recheck.at(pod.is_live().then(|| deadline::delete_time(pod, deadline)));
+        outcome.recheck.at(pod.is_live().then(|| deadline.force_time(pod)));
     }
     if !pod.is_live() {
         return Verdict::Stay;
@@ -94,6 +99,8 @@ fn of_live_pod<'a>(
     let Case { pod, replacement, .. } = *case;
     match (demand, replacement.state) {
         (Demand::Unknown, _) => return Verdict::Pause,
+        (Demand::Shutdown, _) => return leave(case, Exit::Remain, ledger, outcome),
+        (_, State::Unwanted) if pod.home.is_none() => return leave(case, Exit::Evict, ledger, outcome),
         (_, State::Unwanted) => return leave(case, Exit::HandBack, ledger, outcome),
         (_, State::Disowned) => return Verdict::Stay,
         (Demand::Nobody, _) if !replacement.has_no_way_back() => return Verdict::Stay,
@@ -103,10 +110,13 @@ fn of_live_pod<'a>(
         }
         _ => {}
     }
-    if let Some(protection) = demand::protection(pod, case.now()).filter(|_| demand != Demand::Eviction) {
+    if let Some(protection) = demand::protection(case).filter(|_| demand != Demand::Eviction) {
         outcome.wait(PodStep::Blocked, protection.blocker);
         outcome.recheck.at(protection.end);
         return if replacement.has_no_way_back() { Verdict::Wait(None) } else { Verdict::Stay };
+    }
+    if demand == Demand::Drain {
+        outcome.notes.extend(demand::unheeded_wishes(case));
     }
     if is_stranded(case, demand, outcome) && ledger.floors.shortfall_without(pod).is_none() {
         return leave(case, Exit::Delete, ledger, outcome);
@@ -125,6 +135,7 @@ fn of_live_pod<'a>(
         Wait::NotNeeded | Wait::Over => {}
     }
     match () {
+        () if case.ask.disable_eviction => leave(case, Exit::DeleteAsAsked, ledger, outcome),
         () if is_stranded(case, demand, outcome) => leave(case, Exit::Delete, ledger, outcome),
         () if case.no_room.is_some() || eviction_is_refused(case) => wait_for_room(case, ledger, outcome),
         () if case.first_request().is_some() && pod.may_pass_on_its_name() => {
@@ -138,7 +149,7 @@ fn leave<'a>(case: &Case<'a>, exit: Exit, ledger: &Ledger<'a>, outcome: &mut Out
     let is_spare = exit == Exit::HandBack || case.replacement.is_ready() || case.replacement.outdated;
     let way = ladder::way(case, ledger, is_spare);
     if case.pod.is_endpoint() {
-        outcome.notes.extend(blocker::cannot_withdraw(case.pod, &way.unprotected));
+        outcome.notes.extend(notes::cannot_withdraw(case.pod, &way.unprotected));
     }
     Verdict::Leave(way, exit)
 }
@@ -174,11 +185,15 @@ fn probe<'a>(case: &Case<'a>, outcome: &mut Outcome) -> Verdict<'a> {
 fn wait_for_room<'a>(case: &Case<'a>, ledger: &Ledger<'a>, outcome: &mut Outcome) -> Verdict<'a> {
     let pod = case.pod;
     if let Some(no_room) = &case.no_room {
-        outcome.wait(PodStep::Blocked, blocker::budget(pod, no_room));
+        let trouble = match no_room {
+            NoRoom::Spent(budget) => ledger.troubles.among(Among::Budget(&budget.name)),
+            _ => None,
+        };
+        outcome.wait(PodStep::Blocked, blocker::held_up_by(blocker::budget(pod, no_room), trouble));
     }
     // The budget's own blocker says more than the API server's answer about it.
     let is_explained = |kind| match case.no_room {
-        Some(NoRoom::Several(_)) => kind != Answer::Refused(Refuser::Webhook),
+        Some(NoRoom::Several(_) | NoRoom::Failing(_)) => kind != Answer::Refused(Refuser::Webhook),
         Some(_) => kind == Answer::Refused(Refuser::Budget),
         None => false,
     };

@@ -12,8 +12,10 @@ use super::{
     ladder,
     ledger::Ledger,
     marks::Release,
+    notes,
     outcome::Outcome,
     surge::{Obstacle, State},
+    trouble::Among,
 };
 use crate::view::clock;
 
@@ -38,7 +40,10 @@ pub(super) fn for_others<'a>(
     let Case { snapshot, pod, replacement, .. } = *case;
     let shortfall = ledger.floors.shortfall_without(pod);
     let budget_needs_it = budget_needs_replacement(case, demand, ledger);
-    let prefers_it = prefers_replacement(case) && !replacement.is_ready() && !replacement.outdated;
+    // A rollout replaces an outdated pod by its own rules, unless the owner has asked for more.
+    let is_left_to_rollout = replacement.outdated && pod.replace_first() != Some(true);
+    let prefers_it = replacement.state == State::Warming
+        || (prefers_replacement(case) && !replacement.is_ready() && !is_left_to_rollout);
     if !pod.is_ready() || (shortfall.is_none() && !budget_needs_it && !prefers_it) {
         return Wait::NotNeeded;
     }
@@ -68,15 +73,21 @@ pub(super) fn for_others<'a>(
     let is_worth_it = replacement_comes || others_may_come;
     let service = shortfall.map(|shortfall| shortfall.service);
     if timed_out || !is_worth_it {
-        outcome.notes.extend(blocker::going_on(pod, service, is_worth_it, obstacle.as_ref()));
+        outcome.notes.extend(notes::going_on(pod, service, is_worth_it, obstacle.as_ref()));
         return Wait::Over;
     }
-    match service {
-        Some(service) if !(pod.is_released() && replacement_comes) => {
-            outcome.wait(PodStep::Blocked, blocker::floor(pod, service, since));
+    let (step, blocker, awaited) = match service {
+        Some(service) if !(pod.is_released() && replacement_comes) => (
+            PodStep::Blocked,
+            blocker::floor(pod, service, since),
+            Some(Among::Service(&service.message.name)),
+        ),
+        _ => {
+            let workload = snapshot.workload_of(pod).map(|it| Among::Workload(&it.uid));
+            (PodStep::Replacing, blocker::replacing(snapshot, pod, since), workload)
         }
-        _ => outcome.wait(PodStep::Replacing, blocker::replacing(snapshot, pod, since)),
-    }
+    };
+    outcome.wait(step, blocker::held_up_by(blocker, awaited.and_then(|it| ledger.troubles.among(it))));
     outcome.recheck.at(timeout);
     Wait::Since(since)
 }
@@ -92,6 +103,7 @@ fn timeout<'a>(case: &Case<'a>, demand: Demand, ledger: &Ledger<'a>, since: Time
     match demand {
         Demand::Drain => clock::after(start, policy.replacement_timeout),
         Demand::Eviction => case.give_way_time().unwrap_or(start),
+        Demand::Shutdown => start,
         // With nobody asking, a pod that is not replaced is in no hurry.
         Demand::Nobody | Demand::Unknown if !case.replacement.is_ready() => Timestamp::MAX,
         Demand::Nobody | Demand::Unknown => clock::after(start, policy.patience()),

@@ -1,6 +1,7 @@
 //! What a drain says to people about its node.
 
-use sluice_names as names;
+use jiff::Timestamp;
+use sluice_names::{self as names, syntax::quoted};
 use sluice_proto::planner::v1::{self, Blocker, Note, Severity};
 
 use super::node::Node;
@@ -8,7 +9,7 @@ use crate::{
     departure::Pod,
     view::{
         clock,
-        wording::{about, lasting, listed, reference, short, waiting, warning},
+        wording::{about, lasting, listed, reference, short, title, waiting, warning},
     },
 };
 
@@ -60,6 +61,43 @@ pub(super) fn no_provider_id(node: &Node) -> Blocker {
         message,
         "Switch the machine off, then remove the finalizer by hand",
     )
+}
+
+pub(super) fn still_serving(pod: &Pod) -> Blocker {
+    let message = format!("{} stays on the node, and is first taken out of service", title(&pod.reference()));
+    waiting("AwaitingWithdrawal", Severity::Detail, pod.reference(), message, "None is needed")
+}
+
+pub(super) fn invalid_options(node: &Node, error: &str) -> Blocker {
+    let message =
+        format!("The drain does not go on, since {} cannot be read: {}", names::DRAIN_OPTIONS, short(error));
+    lasting("InvalidAnnotation", node.reference(), message, "Correct the annotation, or remove it")
+}
+
+pub(super) fn invalid_request(node: &Node) -> Note {
+    let value = quoted(node.annotation(names::DRAIN).unwrap_or_default());
+    let predicate =
+        format!("is not drained: {} is {value}, and only \"true\" asks for a drain", names::DRAIN);
+    about(node.reference(), "InvalidAnnotation", &predicate)
+}
+
+pub(super) fn past_deadline(node: &Node, deadline: Timestamp) -> Note {
+    let predicate = format!(
+        "has a deadline that had already passed, {deadline}. Its pods are deleted with a grace of 1 s, whatever their budgets say"
+    );
+    about(node.reference(), "DeadlineAlreadyPassed", &predicate)
+}
+
+pub(super) fn no_open_node(node: &Node) -> Note {
+    let predicate =
+        "is draining while every other node is cordoned or not ready, so its pods have nowhere to go";
+    about(node.reference(), "NoOpenNode", predicate)
+}
+
+pub(super) fn came_back(pod: &Pod) -> Note {
+    let predicate =
+        "came back to the node in spite of the cordon, by its nodeName or its tolerations, and is left there";
+    about(pod.reference(), "CameBack", predicate)
 }
 
 pub(super) fn stuck(pod: &Pod) -> Note {

@@ -5,7 +5,66 @@ use sluice_names as names;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
 use super::{goal::Goal, node::Node, plan::Plan, progress::Drain};
-use crate::view::{clock, wording::reference};
+use crate::view::{clock, policy::Policy, wording::reference};
+
+/// Everything that Sluice says in a condition.
+#[derive(Clone, Copy)]
+pub(super) enum State {
+    InProgress,
+    NotInProgress,
+    /// With the reason.
+    Draining(&'static str),
+    Drained,
+    SelectedPodsDrained,
+    VolumesAttached,
+    VolumesOverdue,
+    VolumesDetached,
+    InstanceTerminating,
+}
+
+impl State {
+    const ON_CLAIMS: [Self; 7] = [
+        Self::Draining(""),
+        Self::Drained,
+        Self::SelectedPodsDrained,
+        Self::VolumesAttached,
+        Self::VolumesOverdue,
+        Self::VolumesDetached,
+        Self::InstanceTerminating,
+    ];
+
+    /// The type, whether it holds, the reason and the message.
+    fn parts(self) -> (&'static str, bool, &'static str, &'static str) {
+        use names::{DRAIN_IN_PROGRESS, DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED};
+        match self {
+            Self::InProgress => (DRAIN_IN_PROGRESS, true, "Draining", "Sluice is draining the node"),
+            Self::NotInProgress => (DRAIN_IN_PROGRESS, false, DRAINED, "The drain is complete"),
+            Self::Draining(reason) => (DRAINED, false, reason, "Pods are leaving the node"),
+            Self::Drained => (DRAINED, true, DRAINED, "No pod is left to wait for"),
+            Self::SelectedPodsDrained => (
+                DRAINED,
+                true,
+                "SelectedPodsDrained",
+                "The selected pods have left. Others were left on purpose",
+            ),
+            Self::VolumesAttached => {
+                (VOLUMES_DETACHED, false, "AwaitingVolumeDetachment", "Volumes are still attached")
+            }
+            Self::VolumesOverdue => (
+                VOLUMES_DETACHED,
+                false,
+                "TerminationGracePeriodElapsed",
+                "The deadline passed with volumes still attached",
+            ),
+            Self::VolumesDetached => {
+                (VOLUMES_DETACHED, true, VOLUMES_DETACHED, "The volumes of the pods that left have detached")
+            }
+            Self::InstanceTerminating => {
+                (INSTANCE_TERMINATING, true, INSTANCE_TERMINATING, "The provider is ending the instance")
+            }
+        }
+    }
+}
 
 /// The changes that a Node's conditions need. Only a new status or reason is a change.
 pub(super) struct Conditions<'s, 'a> {
@@ -19,7 +78,20 @@ impl<'s, 'a> Conditions<'s, 'a> {
         Self { node, now, change: v1::NodeConditions::default() }
     }
 
-    pub(super) fn set(&mut self, r#type: &str, holds: bool, reason: &str, message: &str) {
+    /// Sets Drained, and DrainInProgress as its opposite.
+    pub(super) fn set_progress(&mut self, state: State, policy: &Policy) {
+        self.set(state);
+        if policy.full_node_writes {
+            self.set(if matches!(state, State::Draining(_)) {
+                State::InProgress
+            } else {
+                State::NotInProgress
+            });
+        }
+    }
+
+    pub(super) fn set(&mut self, state: State) {
+        let (r#type, holds, reason, message) = state.parts();
         let status = if holds { "True" } else { "False" };
         let same_status = self.node.condition(r#type).filter(|old| old.status == status);
         if same_status.is_none_or(|old| old.reason != reason) {
@@ -61,21 +133,29 @@ pub(super) fn delete_claim(drain: &Drain, plan: &mut Plan) -> bool {
 }
 
 /// Gives the NodeClaim the conditions that its Node has. Returns whether they differed.
+///
+/// Karpenter writes conditions of the same types. Only the message tells them from Sluice's, and they stay.
 pub(super) fn copy_to_claim(drain: &Drain, plan: &mut Plan) -> bool {
     let Some(claim) = drain.claim else { return false };
-    let gist = |condition: &'_ v1::Condition| (condition.status.clone(), condition.reason.clone());
-    let differs = |r#type: &str| {
-        claim.conditions.iter().find(|it| it.r#type == r#type).map(gist)
-            != drain.node.condition(r#type).map(gist)
+    let is_ours = |condition: &&v1::Condition| {
+        let parts = State::ON_CLAIMS.map(State::parts);
+        parts.iter().any(|&(r#type, .., message)| condition.r#type == r#type && condition.message == message)
     };
-    if !names::CONDITIONS.into_iter().any(differs) {
+    let (present, others): (Vec<_>, Vec<_>) = claim.conditions.iter().partition(is_ours);
+    let wanted: Vec<_> = (names::CONDITIONS.into_iter().filter_map(|r#type| drain.node.condition(r#type)))
+        .filter(|it| is_ours(it) && others.iter().all(|other| other.r#type != it.r#type))
+        .collect();
+    let is_present = |new: &&v1::Condition| {
+        present
+            .iter()
+            .any(|old| (&old.r#type, &old.status, &old.reason) == (&new.r#type, &new.status, &new.reason))
+    };
+    if present.len() == wanted.len() && wanted.iter().all(is_present) {
         return false;
     }
-    let others =
-        claim.conditions.iter().filter(|it| !names::CONDITIONS.contains(&it.r#type.as_str())).cloned();
-    let ours = (names::CONDITIONS.into_iter().filter_map(|r#type| drain.node.condition(r#type)))
+    let ours = (wanted.into_iter())
         .map(|condition| v1::Condition { observed_generation: Some(claim.generation), ..condition.clone() });
-    let all = v1::ClaimConditions { items: others.chain(ours).collect() };
+    let all = v1::ClaimConditions { items: others.into_iter().cloned().chain(ours).collect() };
     plan.write(claim_write(drain, claim, "SetConditions", Action::ClaimConditions(all)));
     true
 }

@@ -5,19 +5,21 @@ use sluice_names as names;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
 use super::{
-    deadline,
-    node::{Node, Record},
-    plan::Plan,
-    progress::Drain,
-    snapshot::Snapshot,
+    deadline, goal, groups, node::Node, plan::Plan, progress::Drain, record::Record, snapshot::Snapshot,
 };
+use crate::departure::Pod;
 
 /// Cordons, taints and labels the node, and records which of those were Sluice's doing. Returns whether
 /// anything was missing.
 pub(super) fn raise(snapshot: &Snapshot, drain: &Drain, plan: &mut Plan) -> bool {
     let node = drain.node;
-    let mut record =
-        Record { queued: None, claim_deadline: deadline::of_claim(node, drain.claim), ..node.record };
+    let is_new = |pod: &&Pod| node.record.started.is_none() || groups::may_be_late(pod, node);
+    let mut record = Record {
+        queued: None,
+        claim_deadline: deadline::of_claim(node, drain.claim),
+        pods: node.record.pods.with(drain.pods().iter().map(|(_, pod)| *pod).filter(is_new)),
+        ..node.record
+    };
     let mut patch = v1::Patch::default();
     if !node.lifecycle.unschedulable {
         patch.unschedulable = Some(true);
@@ -33,21 +35,39 @@ pub(super) fn raise(snapshot: &Snapshot, drain: &Drain, plan: &mut Plan) -> bool
             Some(v1::TaintList { items: node.lifecycle.taints.iter().cloned().chain([taint]).collect() });
         record.tainted = true;
     }
-    if patch != v1::Patch::default() || record.fenced.is_none() {
+    let closes = patch != v1::Patch::default() || record.fenced.is_none() || record.started.is_none();
+    if closes {
         record.fenced = Some(snapshot.now);
     }
-    if !node.message.labels.contains_key(names::EXCLUDE_FROM_LOAD_BALANCERS) {
+    let relief = snapshot.traffic.relief_time(node.name());
+    plan.recheck.at(relief);
+    if relief <= snapshot.now && !node.message.labels.contains_key(names::EXCLUDE_FROM_LOAD_BALANCERS) {
         patch.set_labels.insert(names::EXCLUDE_FROM_LOAD_BALANCERS.into(), "true".into());
         record.labelled = true;
     }
     record.started.get_or_insert(snapshot.now);
-    store(snapshot, node, &record, patch, "Cordon", plan)
+    let reason = match () {
+        () if closes => "Cordon",
+        () if !patch.set_labels.is_empty() => "LeaveLoadBalancers",
+        () => "UpdateRecord",
+    };
+    store(snapshot, node, &record, patch, reason, plan)
+}
+
+/// Leaves a drained node as `kubectl drain` does: cordoned, and no more.
+pub(super) fn relax(snapshot: &Snapshot, drain: &Drain, plan: &mut Plan) {
+    let Record { started, cordoned, .. } = drain.node.record;
+    let record = Record { started, cordoned, drained: Some(snapshot.now), ..Record::default() };
+    // Options that stayed would ask for the drain again, without end.
+    if snapshot.policy.full_node_writes || drain.node.annotation(names::DRAIN_OPTIONS).is_none() {
+        store(snapshot, drain.node, &record, all_but_the_cordon(snapshot, drain.node), "FinishDrain", plan);
+    }
 }
 
 /// Records the node's place in the queue.
 pub(super) fn queue(snapshot: &Snapshot, drain: &Drain, plan: &mut Plan) {
     let record = &drain.node.record;
-    let record = Record { queued: record.queued.or(Some(snapshot.now)), ..*record };
+    let record = Record { queued: record.queued.or(Some(snapshot.now)), ..record.clone() };
     store(snapshot, drain.node, &record, v1::Patch::default(), "Queue", plan);
 }
 
@@ -75,19 +95,35 @@ fn store(
 /// Undoes what the record says that Sluice did, and nothing else.
 pub(super) fn lower(snapshot: &Snapshot, drain: &Drain, plan: &mut Plan) {
     let node = drain.node;
-    let mut patch = v1::Patch { remove_annotations: vec![names::DRAIN_STATE.into()], ..Default::default() };
+    let mut patch = v1::Patch::default();
     // A deleted Node is about to go, and must take no pods on its way.
     if node.deletion_time().is_none() {
+        patch = all_but_the_cordon(snapshot, node);
         patch.unschedulable = node.record.cordoned.then_some(false);
-        let others = node.lifecycle.taints.iter().filter(|taint| !is_draining_taint(taint));
-        patch.taints = node.record.tainted.then(|| v1::TaintList { items: others.cloned().collect() });
-        patch.remove_labels.extend(node.record.labelled.then(|| names::EXCLUDE_FROM_LOAD_BALANCERS.into()));
+    }
+    patch.remove_annotations.push(names::DRAIN_STATE.into());
+    if snapshot.policy.uninstall || goal::is_uncordoned(node.lifecycle) {
+        patch.remove_annotations.extend(node.annotation(names::DRAIN).map(|_| names::DRAIN.into()));
     }
     if snapshot.policy.uninstall {
-        patch.remove_annotations.push(names::DRAIN.into());
         patch.finalizers = node.has_finalizer().then(|| without_finalizer(node));
     }
     plan.write(node.write("Cancel", Action::Patch(patch)));
+}
+
+/// Removes the taint and the label, and the annotations that belong to one drain.
+fn all_but_the_cordon(snapshot: &Snapshot, node: &Node) -> v1::Patch {
+    let others = node.lifecycle.taints.iter().filter(|taint| !is_draining_taint(taint));
+    let is_to_go = |key: &&str| snapshot.policy.full_node_writes && node.annotation(key).is_some();
+    let annotations = [names::DEADLINE, names::DRAIN_OPTIONS].into_iter().filter(is_to_go);
+    v1::Patch {
+        taints: node.record.tainted.then(|| v1::TaintList { items: others.cloned().collect() }),
+        remove_labels: Vec::from_iter(
+            node.record.labelled.then(|| names::EXCLUDE_FROM_LOAD_BALANCERS.into()),
+        ),
+        remove_annotations: annotations.map(String::from).collect(),
+        ..Default::default()
+    }
 }
 
 /// Gives the finalizer to managed nodes. A draining node gets it with its other patches.

@@ -3,6 +3,8 @@
 use sluice_names as names;
 use sluice_proto::planner::v1::NodeLifecycle;
 
+use super::record::Record;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Goal {
     /// Empty the node and keep it.
@@ -41,6 +43,20 @@ pub fn is_terminating(node: &NodeLifecycle) -> bool {
 
 /// Whether somebody wants Sluice to empty the node, by its annotation or by deleting it.
 pub fn is_asked_to_drain(node: &NodeLifecycle) -> bool {
-    is_terminating(node)
-        || node.annotations.get(names::DRAIN).is_some_and(|it| it.eq_ignore_ascii_case("true"))
+    is_terminating(node) || (request(node) == Some(true) && !is_uncordoned(node))
+}
+
+/// Whether the node's drain has ended, and has left it only cordoned.
+pub fn is_kept(node: &NodeLifecycle) -> bool {
+    Record::of(node).drained.is_some()
+}
+
+/// What the annotation asks for. `None` if it is not understood.
+pub(super) fn request(node: &NodeLifecycle) -> Option<bool> {
+    node.annotations.get(names::DRAIN).map_or(Some(false), |it| it.trim().to_ascii_lowercase().parse().ok())
+}
+
+/// A drain's start is recorded in the patch that cordons, so an open node with that record was opened since.
+pub(super) fn is_uncordoned(node: &NodeLifecycle) -> bool {
+    !node.unschedulable && Record::of(node).started.is_some()
 }

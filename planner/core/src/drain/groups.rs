@@ -1,12 +1,14 @@
 //! Which of a node's pods must leave, and in what order.
 
 use foldhash::HashSet;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use sluice_names as names;
 use sluice_proto::planner::v1::Stage;
 
 use super::{goal::Goal, node::Node, snapshot::Snapshot};
 use crate::{departure::Pod, view::clock};
+
+const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(1);
 
 /// Pods that leave together. Each group starts when the one before it is gone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,6 +48,10 @@ impl Group {
         }
     }
 
+    pub(super) fn holds_volumes(self) -> bool {
+        self.kind == Kind::CriticalWorkloadsWithVolumes
+    }
+
     pub(super) fn is_of_daemons(self) -> bool {
         matches!(self.kind, Kind::Daemons | Kind::CriticalDaemons)
     }
@@ -59,6 +65,8 @@ pub(super) struct Groups<'s, 'a> {
     pub stuck: Vec<&'s Pod<'a>>,
     /// Pods that are not asked to leave.
     pub staying: Vec<&'s Pod<'a>>,
+    /// Those of them that have taken the place of a pod that left.
+    pub came_back: Vec<&'s Pod<'a>>,
 }
 
 impl<'s, 'a> Groups<'s, 'a> {
@@ -69,11 +77,20 @@ impl<'s, 'a> Groups<'s, 'a> {
         }
         let attached: HashSet<_> =
             snapshot.attachments_on(node).iter().map(|it| it.volume_name.as_str()).collect();
+        let successors = node.record.pods.successors(snapshot.pods_on(node));
+        let selector = node.options.as_ref().ok().and_then(|options| options.selector());
         for pod in snapshot.pods_on(node) {
-            if stays(pod, node, goal) {
+            if stays(pod, goal) || selector.as_ref().is_some_and(|it| !pod.is_selected_by(it)) {
                 groups.staying.push(pod);
-            } else if stuck_time(snapshot, pod).is_some_and(|time| time <= snapshot.now) {
+            } else if is_late(pod, node)
+                && (tolerates_the_taint(pod) || successors.contains(&*pod.message.uid))
+            {
+                groups.staying.push(pod);
+                groups.came_back.push(pod);
+            } else if stuck_time(snapshot, node, pod).is_some_and(|time| time <= snapshot.now) {
                 groups.stuck.push(pod);
+            } else if node.record.drained.is_some() {
+                groups.staying.push(pod);
             } else {
                 let has_volume = || snapshot.volumes_of(pod).iter().any(|volume| attached.contains(volume));
                 let kind = match (is_critical(pod), is_daemon(pod)) {
@@ -95,18 +112,31 @@ impl<'s, 'a> Groups<'s, 'a> {
     }
 }
 
-fn stays(pod: &Pod, node: &Node, goal: Goal) -> bool {
-    let came_back = || pod.creation_time().zip(node.record.started).is_some_and(|(born, start)| born > start);
+fn stays(pod: &Pod, goal: Goal) -> bool {
     pod.is_mirror()
         || (pod.is_finished() && pod.deletion_time().is_none())
-        || (is_daemon(pod) && goal == Goal::Drain)
-        // Evicting these would only bring them back.
-        || (tolerates_the_taint(pod) && (is_daemon(pod) || came_back()))
+        // Evicting a daemon that tolerates the taint would only bring it back.
+        || (is_daemon(pod) && (goal == Goal::Drain || tolerates_the_taint(pod)))
+}
+
+/// Whether the pod may be younger than the drain. Creation times are whole seconds, by another clock.
+pub(super) fn may_be_late(pod: &Pod, node: &Node) -> bool {
+    let born = pod.creation_time().map(|time| clock::after(time, CLOCK_SKEW));
+    born.zip(node.record.started).is_some_and(|(born, start)| born > start)
+}
+
+fn is_late(pod: &Pod, node: &Node) -> bool {
+    match tolerates_the_taint(pod) {
+        true => pod.creation_time().zip(node.record.started).is_some_and(|(born, start)| born > start),
+        false => may_be_late(pod, node),
+    }
 }
 
 /// When a terminating pod stops being waited for.
-pub(super) fn stuck_time(snapshot: &Snapshot, pod: &Pod) -> Option<Timestamp> {
-    Some(clock::after(pod.deletion_time()?, snapshot.policy.stuck_pod_margin))
+pub(super) fn stuck_time(snapshot: &Snapshot, node: &Node, pod: &Pod) -> Option<Timestamp> {
+    let own = node.options.as_ref().ok().and_then(|options| options.stuck_pod_seconds);
+    let margin = own.map_or(snapshot.policy.stuck_pod_margin, |it| SignedDuration::from_secs(it.into()));
+    Some(clock::after(pod.deletion_time()?, margin))
 }
 
 /// Creation times are whole seconds. A pod that may come straight back is therefore not evicted in the

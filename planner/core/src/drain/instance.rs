@@ -1,9 +1,14 @@
 //! Ends the machine behind a Node. Only the provider's word counts as gone.
 
-use sluice_names as names;
 use sluice_proto::planner::v1::{self, InstanceState, Stage, termination_write::Action};
 
-use super::{blocker, conditions::Conditions, plan::Plan, progress::Drain, snapshot::Snapshot};
+use super::{
+    blocker,
+    conditions::{Conditions, State},
+    plan::Plan,
+    progress::Drain,
+    snapshot::Snapshot,
+};
 use crate::view::clock;
 
 const RETRY_AFTER_ERROR_SECONDS: i64 = 2;
@@ -29,12 +34,7 @@ pub(super) fn wait_until_gone<'a>(
 
     let mut wanted = Conditions::new(node, snapshot.now);
     if instance.terminate_time.is_some() || instance.state() == InstanceState::Terminating {
-        wanted.set(
-            names::INSTANCE_TERMINATING,
-            true,
-            names::INSTANCE_TERMINATING,
-            "The provider is ending the instance",
-        );
+        wanted.set(State::InstanceTerminating);
     }
     let recording = wanted.write(plan);
     if instance.state() == InstanceState::Gone {

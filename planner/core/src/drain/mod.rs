@@ -4,26 +4,32 @@
 //! nothing but its snapshot and takes one step.
 //!
 //! 1. `snapshot` checks and indexes the request.
-//! 2. `progress` finds each node's `goal`, its `groups` of pods, its `volumes` and its `deadline`.
+//! 2. `progress` finds each node's `goal`, its `groups` of pods, its `volumes` and its `deadline`, from its
+//!    `record` and `options`. `families` tells which pods have come back, and `traffic` which still serve.
 //! 3. `stages` takes the next step: `fence`, `conditions`, `instance`.
 //! 4. `plan` gathers the writes and the asks.
 
 mod blocker;
 mod conditions;
 mod deadline;
+mod families;
 mod fence;
 mod goal;
 mod groups;
 mod instance;
 mod node;
+mod options;
 mod plan;
 mod progress;
+mod record;
 mod snapshot;
 mod stages;
+mod traffic;
 mod volumes;
 
-pub use goal::{has_finalizer, is_asked_to_drain, is_terminating};
+pub use goal::{has_finalizer, is_asked_to_drain, is_kept, is_terminating};
 pub use node::Place;
+pub use options::DrainOptions;
 pub(crate) use progress::{Drain, find};
 use sluice_proto::planner::v1::{DrainPlan, PlanDrainsRequest};
 pub(crate) use snapshot::{Lists, Snapshot};
@@ -43,6 +49,9 @@ pub fn plan_drains(request: &PlanDrainsRequest) -> Result<DrainPlan, InvalidRequ
         node_claims: &request.node_claims,
         instances: &request.instances,
         other_draining_nodes: request.other_draining_nodes,
+        services: &request.services,
+        deadline_set_times: Some(&request.deadline_set_times),
+        no_open_node: request.no_open_node,
     })?;
     Ok(advance(&snapshot, &find(&snapshot)))
 }

@@ -1,52 +1,28 @@
-//! A node, and what a drain stores on it.
+//! A node, and the small questions that the rules ask of it.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use sluice_names as names;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
-use super::goal;
+use super::{goal, options::DrainOptions, record::Record};
 use crate::view::{clock, wording::reference};
 
 pub(super) struct Node<'a> {
     pub message: &'a v1::Node,
     pub lifecycle: &'a v1::NodeLifecycle,
     pub record: Record,
-}
-
-/// The annotation `sluice.dev/drain-state`.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Record {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub queued: Option<Timestamp>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub started: Option<Timestamp>,
-    /// When the node was last closed to the scheduler. Later than `started` if someone opened it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub fenced: Option<Timestamp>,
-    /// Kept here because the NodeClaim may be gone before the Node.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub claim_deadline: Option<Timestamp>,
-    // Whether it was Sluice that did each of these.
-    pub cordoned: bool,
-    pub tainted: bool,
-    pub labelled: bool,
+    pub options: Result<DrainOptions, String>,
 }
 
 impl<'a> Node<'a> {
     /// `None` if a write to the node could not carry its preconditions.
-    pub(super) fn read(message: &'a v1::Node) -> Option<Self> {
+    pub(super) fn read(message: &'a v1::Node, now: Timestamp) -> Option<Self> {
         let lifecycle = message.lifecycle.as_deref()?;
         if [&message.name, &lifecycle.uid, &lifecycle.resource_version].iter().any(|text| text.is_empty()) {
             return None;
         }
-        let record = match lifecycle.annotations.get(names::DRAIN_STATE) {
-            // If the record cannot be read, only the taint is known to be Sluice's, by its key.
-            Some(text) => serde_json::from_str(text).unwrap_or(Record { tainted: true, ..Record::default() }),
-            None => Record::default(),
-        };
-        Some(Self { message, lifecycle, record })
+        let (record, options) = (Record::of(lifecycle).as_of(now), DrainOptions::of(lifecycle));
+        Some(Self { message, lifecycle, record, options })
     }
 
     pub(super) fn name(&self) -> &'a str {
@@ -75,6 +51,12 @@ impl<'a> Node<'a> {
 
     pub(super) fn condition(&self, r#type: &str) -> Option<&'a v1::Condition> {
         self.lifecycle.conditions.iter().find(|condition| condition.r#type == r#type)
+    }
+
+    /// Whether nothing will confirm that a pod has stopped. The taint says that a person has seen to that.
+    pub(super) fn is_unreachable(&self) -> bool {
+        self.lifecycle.unreachable
+            && self.lifecycle.taints.iter().all(|it| it.key != names::OUT_OF_SERVICE_TAINT)
     }
 
     pub(super) fn place(&self) -> Place {
@@ -112,6 +94,6 @@ pub enum Place {
 impl Place {
     /// The node's place, as its record and conditions show it.
     pub fn of(node: &v1::Node) -> Self {
-        Node::read(node).map_or(Self::Idle, |node| node.place())
+        Node::read(node, Timestamp::MAX).map_or(Self::Idle, |node| node.place())
     }
 }

@@ -1,6 +1,6 @@
 //! Where each drain stands, and which drains may start.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use sluice_proto::planner::v1::{self, Turn};
 
 use super::{
@@ -16,11 +16,18 @@ use crate::{
     view::clock,
 };
 
+/// How long a pod with a volume waits for pods that do not get on. Their budgets may be waiting for its volume.
+const VOLUME_HOLDERS_WAIT: SignedDuration = SignedDuration::from_secs(10);
+
 pub(crate) struct Drain<'s, 'a> {
     pub(super) node: &'s Node<'a>,
     pub(super) goal: Goal,
     pub(super) claim: Option<&'a v1::NodeClaim>,
-    pub deadline: Option<Timestamp>,
+    pub(super) deadline: Option<Timestamp>,
+    /// Since when it has had that deadline.
+    pub(super) deadline_set: Timestamp,
+    /// The pods that stay until the machine ends, and that are endpoints.
+    pub(super) servers: Vec<&'s Pod<'a>>,
     pub(super) groups: Groups<'s, 'a>,
     pub(super) volumes: Volumes<'a>,
     /// Whether it waits for other drains to finish.
@@ -35,11 +42,20 @@ pub(crate) fn find<'s, 'a>(snapshot: &'s Snapshot<'a>) -> Vec<Drain<'s, 'a>> {
         let goal = Goal::of(node.lifecycle, snapshot.policy.uninstall)?;
         let claim = snapshot.claim_of(node);
         let groups = Groups::of(snapshot, node, goal);
+        let is_server = |pod: &&Pod| {
+            goal == Goal::Terminate
+                && pod.is_live()
+                && (pod.message.ready || pod.has_departure())
+                && snapshot.traffic.is_selected(pod)
+        };
         Some(Drain {
+            deadline_set: node.record.started.max(snapshot.deadline_set_time(node)).unwrap_or(snapshot.now),
+            servers: groups.staying.iter().copied().filter(is_server).collect(),
             node,
             goal,
             claim,
-            deadline: deadline::of(&snapshot.policy, node, claim).filter(|_| goal != Goal::Cancel),
+            deadline: deadline::of(&snapshot.policy, node, claim)
+                .filter(|_| goal != Goal::Cancel && node.record.drained.is_none()),
             volumes: Volumes::of(snapshot, node, &groups),
             groups,
             queued: false,
@@ -74,21 +90,54 @@ impl<'s, 'a> Drain<'s, 'a> {
         &self.groups.waiting
     }
 
-    /// What the drain asks of each of those pods. It asks nothing until the node is closed.
+    /// What the drain asks of each pod. It asks nothing until the node is closed.
     pub(super) fn asks(&self, now: Timestamp) -> Vec<v1::Ask> {
-        let begun = self.node.record.started.filter(|_| self.goal != Goal::Cancel && !self.machine_is_gone);
-        let Some(start) = begun else { return Vec::new() };
+        let may_ask = self.goal != Goal::Cancel && !self.machine_is_gone && self.node.options.is_ok();
+        let Some(start) = self.node.record.started.filter(|_| may_ask) else { return Vec::new() };
         let current = self.groups.current().filter(|_| !self.daemons_wait_for_volumes(now));
-        let ask = |&(group, pod): &(Group, &Pod)| {
-            let is_due = Some(group) == current && groups::earliest_eviction(pod, start) <= now;
-            v1::Ask {
-                pod: Some(pod.reference()),
-                turn: if is_due { Turn::Now } else { Turn::Later }.into(),
-                start_time: Some(clock::message(start)),
-                deadline: self.deadline.map(clock::message),
-            }
-        };
-        self.pods().iter().map(ask).collect()
+        let is_held_up = self.volume_holders_turn().is_some_and(|time| time <= now)
+            && self.pods().iter().any(|(group, pod)| Some(*group) == current && pod.is_live());
+        let terms = self.terms();
+        let leaving = self.pods().iter().map(|&(group, pod)| {
+            let goes_early = group.holds_volumes() && (is_held_up || pod.is_out_of_service());
+            let is_due =
+                (Some(group) == current || goes_early) && groups::earliest_eviction(pod, start) <= now;
+            let turn = if is_due { Turn::Now } else { Turn::Later };
+            v1::Ask { pod: Some(pod.reference()), turn: turn.into(), ..terms.clone() }
+        });
+        let staying = self.servers.iter().filter(|_| self.servers_may_stop(now)).map(|pod| v1::Ask {
+            pod: Some(pod.reference()),
+            turn: Turn::Withdraw.into(),
+            start_time: terms.start_time,
+            ..Default::default()
+        });
+        leaving.chain(staying).collect()
+    }
+
+    /// The part of an ask that is the same for every pod.
+    pub(crate) fn terms(&self) -> v1::Ask {
+        let options = self.node.options.clone().unwrap_or_default();
+        v1::Ask {
+            start_time: self.node.record.started.map(clock::message),
+            deadline: self.deadline.map(clock::message),
+            deadline_set_time: self.deadline.map(|_| clock::message(self.deadline_set)),
+            node_unreachable: self.node.is_unreachable(),
+            grace_seconds: options.grace_seconds.map(Into::into),
+            disable_eviction: options.disable_eviction,
+            ..Default::default()
+        }
+    }
+
+    /// From this time on, pods with volumes no longer wait for earlier pods that have not begun to stop.
+    pub(super) fn volume_holders_turn(&self) -> Option<Timestamp> {
+        let start =
+            self.node.record.started.filter(|_| self.pods().iter().any(|(it, _)| it.holds_volumes()))?;
+        Some(clock::after(start, VOLUME_HOLDERS_WAIT))
+    }
+
+    /// The pods that leave may need those that stay, such as a DNS daemon, so these serve to the last.
+    fn servers_may_stop(&self, now: Timestamp) -> bool {
+        self.pods().is_empty() && (self.volumes.left_behind.is_empty() || self.is_past_deadline(now))
     }
 
     /// The last moment at which the drain can start and still give each pod its own grace.

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 use sluice_proto::planner::v1;
 
-use super::{blocker, node::Node};
+use super::{blocker, goal, node::Node, traffic::Traffic};
 use crate::{
     InvalidRequest,
     departure::Pod,
@@ -29,6 +29,9 @@ pub(crate) struct Lists<'a> {
     pub node_claims: &'a [v1::NodeClaim],
     pub instances: &'a [v1::Instance],
     pub other_draining_nodes: u32,
+    pub services: &'a [v1::Service],
+    pub deadline_set_times: Option<&'a BTreeMap<String, sluice_proto::Timestamp>>,
+    pub no_open_node: bool,
 }
 
 pub(crate) struct Snapshot<'a> {
@@ -37,6 +40,9 @@ pub(crate) struct Snapshot<'a> {
     pub(super) nodes: Vec<Node<'a>>,
     pub(super) volume_claims: Claims<'a>,
     pub(super) other_draining_nodes: usize,
+    pub(super) traffic: Traffic<'a>,
+    pub(super) no_open_node: bool,
+    deadline_set_times: Option<&'a BTreeMap<String, sluice_proto::Timestamp>>,
     /// About Nodes that could not be read.
     pub(super) notes: Vec<v1::Note>,
     pods_by_node: HashMap<&'a str, Vec<Pod<'a>>>,
@@ -53,14 +59,22 @@ impl<'a> Snapshot<'a> {
         let (mut nodes, mut notes) = (Vec::new(), Vec::new());
         let messages = by_key("nodes", lists.nodes, |node| &node.name)?;
         for message in messages.values() {
-            match Node::read(message) {
-                Some(node) => nodes.push(node),
+            match Node::read(message, now) {
+                Some(node) => {
+                    notes.extend(
+                        goal::request(node.lifecycle).is_none().then(|| blocker::invalid_request(&node)),
+                    );
+                    nodes.push(node);
+                }
                 None => notes.push(blocker::incomplete_node(&message.name)),
             }
         }
+        let draining: HashSet<_> =
+            nodes.iter().filter(|node| goal::is_asked_to_drain(node.lifecycle)).map(Node::name).collect();
+        let traffic = Traffic::read(lists.services, lists.pods, &policy, |node| draining.contains(node))?;
         let pods = (by_key("pods", lists.pods, |pod| (&pod.namespace, &pod.name))?.into_values())
-            .filter(|pod| messages.contains_key(&pod.node_name))
-            .map(|pod| (pod.node_name.as_str(), Pod::read(pod, None, now)));
+            .filter(|pod| draining.contains(pod.node_name.as_str()))
+            .map(|pod| (pod.node_name.as_str(), Pod::read(pod, None, |_| None, now)));
         let attachments = by_key("volume_attachments", lists.volume_attachments, |it| &it.name)?;
 
         let node_claims = by_key("node_claims", lists.node_claims, |claim| &claim.name)?;
@@ -76,6 +90,9 @@ impl<'a> Snapshot<'a> {
             instances: by_key("instances", lists.instances, |instance| instance.provider_id.as_str())?,
             volume_claims: Claims::read(lists.volume_claims)?,
             other_draining_nodes: lists.other_draining_nodes as usize,
+            no_open_node: lists.no_open_node,
+            deadline_set_times: lists.deadline_set_times,
+            traffic,
             now,
             policy,
             nodes,
@@ -85,6 +102,10 @@ impl<'a> Snapshot<'a> {
 
     pub(super) fn pods_on(&self, node: &Node<'a>) -> &[Pod<'a>] {
         group(&self.pods_by_node, node.name())
+    }
+
+    pub(super) fn deadline_set_time(&self, node: &Node<'a>) -> Option<Timestamp> {
+        clock::read(self.deadline_set_times?.get(node.name()).copied())
     }
 
     pub(super) fn attachments_on(&self, node: &Node<'a>) -> &[&'a v1::VolumeAttachment] {

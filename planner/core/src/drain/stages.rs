@@ -6,10 +6,11 @@ use sluice_proto::planner::v1::Stage;
 
 use super::{
     blocker,
-    conditions::{self, Conditions},
+    conditions::{self, Conditions, State},
     deadline, fence,
     goal::Goal,
-    groups, instance,
+    groups::{self, Group},
+    instance,
     plan::Plan,
     progress::Drain,
     snapshot::Snapshot,
@@ -23,6 +24,7 @@ pub(super) fn advance<'a>(snapshot: &Snapshot<'a>, drain: &Drain<'_, 'a>, plan: 
     let stage = match drain.goal {
         Goal::Cancel => cancel(snapshot, drain, plan),
         _ if drain.machine_is_gone => finalize(drain, !conditions::delete_claim(drain, plan), plan),
+        _ if drain.node.record.drained.is_some() => stay_drained(snapshot, drain, plan),
         _ => proceed(snapshot, drain, plan),
     };
     plan.node(drain).set_stage(stage);
@@ -32,6 +34,11 @@ fn proceed<'a>(snapshot: &Snapshot<'a>, drain: &Drain<'_, 'a>, plan: &mut Plan<'
     let node = drain.node;
     report(snapshot, drain, plan);
 
+    // To go on without its options could evict pods that were meant to stay.
+    if let Err(error) = &node.options {
+        plan.node(drain).blockers.push(blocker::invalid_options(node, error));
+        return Stage::Queued;
+    }
     if drain.queued {
         plan.node(drain).blockers.push(blocker::queued(node, snapshot.policy.max_draining_nodes));
         plan.recheck.at(drain.latest_start());
@@ -39,7 +46,8 @@ fn proceed<'a>(snapshot: &Snapshot<'a>, drain: &Drain<'_, 'a>, plan: &mut Plan<'
         return Stage::Queued;
     }
     if fence::raise(snapshot, drain, plan) {
-        return Stage::Cordoning;
+        let is_closed = node.record.started.is_some() && node.lifecycle.unschedulable;
+        return drain.groups.current().filter(|_| is_closed).map_or(Stage::Cordoning, Group::stage);
     }
     let claim_is_settled = !conditions::delete_claim(drain, plan) && !conditions::copy_to_claim(drain, plan);
 
@@ -54,15 +62,49 @@ fn proceed<'a>(snapshot: &Snapshot<'a>, drain: &Drain<'_, 'a>, plan: &mut Plan<'
             false => Stage::Finalizing,
         });
     }
+    if stage == Some(Stage::Drained) {
+        fence::relax(snapshot, drain, plan);
+    }
     stage
+        .or_else(|| wait_for_servers(snapshot, drain, plan))
         .or_else(|| instance::wait_until_gone(snapshot, drain, plan))
         .unwrap_or_else(|| finalize(drain, claim_is_settled, plan))
 }
 
+/// What starts on the node from now on is left alone. A stuck pod's volume may yet detach.
+fn stay_drained<'a>(snapshot: &Snapshot<'a>, drain: &Drain<'_, 'a>, plan: &mut Plan<'a>) -> Stage {
+    let mut wanted = Conditions::new(drain.node, snapshot.now);
+    if !drain.volumes.any_should_detach {
+        wanted.set(State::VolumesDetached);
+    }
+    if !wanted.write(plan) {
+        conditions::copy_to_claim(drain, plan);
+    }
+    note_leftovers(snapshot, drain, plan);
+    Stage::Drained
+}
+
 fn report<'a>(snapshot: &Snapshot<'a>, drain: &Drain<'_, 'a>, plan: &mut Plan<'a>) {
+    let (node, notes) = (drain.node, &mut plan.node(drain).notes);
+    notes.extend(deadline::unreadable(node, drain.claim));
+    if !drain.pods().is_empty() {
+        let past = drain.deadline.filter(|&deadline| deadline <= drain.deadline_set);
+        notes.extend(past.map(|deadline| blocker::past_deadline(node, deadline)));
+        notes.extend(snapshot.no_open_node.then(|| blocker::no_open_node(node)));
+    }
+    notes.extend(drain.groups.came_back.iter().map(|pod| blocker::came_back(pod)));
+    note_leftovers(snapshot, drain, plan);
+    plan.recheck.at(drain.deadline);
+    plan.recheck.at(drain.volume_holders_turn());
+    for (_, pod) in drain.pods() {
+        plan.recheck.at(groups::stuck_time(snapshot, node, pod));
+        plan.recheck.at(node.record.started.map(|start| groups::earliest_eviction(pod, start)));
+    }
+}
+
+fn note_leftovers<'a>(snapshot: &Snapshot<'a>, drain: &Drain<'_, 'a>, plan: &mut Plan<'a>) {
     let notes = &mut plan.node(drain).notes;
-    notes.extend(deadline::unreadable(drain.node, drain.claim));
-    for pod in &drain.groups.stuck {
+    for pod in drain.groups.stuck.iter().filter(|pod| !pod.has_ended_normally()) {
         notes.push(blocker::stuck(pod));
         if drain.goal == Goal::Terminate
             && !snapshot.policy.instance_provider
@@ -71,11 +113,23 @@ fn report<'a>(snapshot: &Snapshot<'a>, drain: &Drain<'_, 'a>, plan: &mut Plan<'a
             notes.push(blocker::unconfirmed_shutdown(pod));
         }
     }
-    plan.recheck.at(drain.deadline);
-    for (_, pod) in drain.pods() {
-        plan.recheck.at(groups::stuck_time(snapshot, pod));
-        plan.recheck.at(drain.node.record.started.map(|start| groups::earliest_eviction(pod, start)));
+}
+
+/// Pods that stay on a machine which is about to end must be out of service first.
+fn wait_for_servers<'a>(
+    snapshot: &Snapshot<'a>,
+    drain: &Drain<'_, 'a>,
+    plan: &mut Plan<'a>,
+) -> Option<Stage> {
+    let pod = drain.servers.iter().find(|pod| !pod.may_stop())?;
+    let since = clock::read(drain.node.condition(names::DRAINED)?.transition_time)?;
+    let give_up = clock::after(since, snapshot.policy.patience());
+    if give_up <= snapshot.now || drain.is_past_deadline(snapshot.now) {
+        return None;
     }
+    plan.recheck.at(give_up);
+    plan.node(drain).blockers.push(blocker::still_serving(pod));
+    Some(Stage::DrainingDaemons)
 }
 
 fn wait_for_pods<'a>(
@@ -86,7 +140,7 @@ fn wait_for_pods<'a>(
 ) -> Option<Stage> {
     let record = &drain.node.record;
     if let Some(group) = drain.groups.current() {
-        wanted.set(names::DRAINED, false, group.reason(), "Pods are leaving the node");
+        wanted.set_progress(State::Draining(group.reason()), &snapshot.policy);
         if drain.node.condition(names::VOLUMES_DETACHED).is_some() && drain.volumes.any_should_detach {
             set_volumes_attached(drain, snapshot.now, wanted);
         }
@@ -97,10 +151,16 @@ fn wait_for_pods<'a>(
     }
     let settled = clock::after(record.fenced.unwrap_or(snapshot.now), SETTLE_TIME);
     if snapshot.now < settled {
+        // Only a node that was drained before has a condition to take back.
+        if drain.node.condition(names::DRAINED).is_some_and(|condition| condition.status == "True") {
+            wanted.set_progress(State::Draining("Settling"), &snapshot.policy);
+        }
         plan.recheck.at(settled);
         return Some(Stage::Settling);
     }
-    wanted.set(names::DRAINED, true, names::DRAINED, "No pod is left to wait for");
+    let is_partial = drain.node.options.as_ref().is_ok_and(|options| options.pod_selector.is_some());
+    wanted
+        .set_progress(if is_partial { State::SelectedPodsDrained } else { State::Drained }, &snapshot.policy);
     None
 }
 
@@ -111,12 +171,7 @@ fn wait_for_volumes<'a>(
     plan: &mut Plan<'a>,
 ) -> Option<Stage> {
     if !drain.volumes.any_should_detach {
-        wanted.set(
-            names::VOLUMES_DETACHED,
-            true,
-            names::VOLUMES_DETACHED,
-            "The volumes of the pods that left have detached",
-        );
+        wanted.set(State::VolumesDetached);
         return None;
     }
     set_volumes_attached(drain, snapshot.now, wanted);
@@ -129,11 +184,7 @@ fn wait_for_volumes<'a>(
 }
 
 fn set_volumes_attached(drain: &Drain, now: Timestamp, wanted: &mut Conditions) {
-    let (reason, message) = match drain.is_past_deadline(now) {
-        true => ("TerminationGracePeriodElapsed", "The deadline passed with volumes still attached"),
-        false => ("AwaitingVolumeDetachment", "Volumes are still attached"),
-    };
-    wanted.set(names::VOLUMES_DETACHED, false, reason, message);
+    wanted.set(if drain.is_past_deadline(now) { State::VolumesOverdue } else { State::VolumesAttached });
 }
 
 fn name_attachments<'a>(drain: &Drain<'_, 'a>, plan: &mut Plan<'a>) {

@@ -38,6 +38,9 @@ pub fn plan_slices(request: &PlanSlicesRequest) -> Result<SlicePlan, InvalidRequ
     let mut plan = match Selector::of_service(service).filter(|_| !request.unpublish) {
         None => {
             notes.explain_service("NotPublished", "The Service selects no pods, so it gets no slices.");
+            if service.selector.is_empty() {
+                warn_of_orphans(&snapshot.slices, &template, &mut notes);
+            }
             publish(&Wanted::default(), &snapshot.slices, &template)?
         }
         Some(Err(error)) => refuse(&mut notes, "InvalidSelector", names::SELECTOR, error),
@@ -111,5 +114,23 @@ fn warn_of_rivals(service: &Service, slices: &[&EndpointSlice], template: &Templ
             _ => continue,
         };
         notes.gather(Severity::Warning, reason, summary, quoted(&slice.name));
+    }
+}
+
+/// kube-controller-manager leaves its slices behind when a Service loses its selector, and they still get traffic.
+fn warn_of_orphans(slices: &[&EndpointSlice], template: &Template, notes: &mut Notes) {
+    let is_upstreams = |slice: &EndpointSlice| {
+        slice.labels.get(names::MANAGED_BY).is_some_and(|it| it == names::MANAGED_BY_UPSTREAM)
+    };
+    for slice in slices.iter().filter(|it| !it.deleting && template.serves(it) && is_upstreams(it)) {
+        let summary = match template.manages(slice) {
+            true => {
+                "The Service has no selector, so the slices that kube-controller-manager left are deleted"
+            }
+            false => {
+                "The Service has no selector. Slices that kube-controller-manager left still get traffic, and a takeover would delete them"
+            }
+        };
+        notes.gather(Severity::Warning, "LeftoverSlices", summary, quoted(&slice.name));
     }
 }

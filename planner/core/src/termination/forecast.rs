@@ -13,7 +13,7 @@ use crate::{
 pub(super) fn make<'a>(drains: &[Drain], namespaces: &'a BTreeMap<&str, Snapshot<'a>>) -> v1::Forecast {
     let mut turns = Vec::new();
     for drain in drains {
-        let ask = Ask { turn: Turn::Now, start: None, deadline: drain.deadline };
+        let ask = Ask::read(&v1::Ask { turn: Turn::Now.into(), ..drain.terms() });
         turns.extend(drain.pods().iter().filter_map(|(group, pod)| {
             let snapshot = namespaces.get(pod.namespace())?;
             Some((*group, snapshot, snapshot.find(&pod.reference())?, ask))

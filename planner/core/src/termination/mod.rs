@@ -67,6 +67,9 @@ fn drain_lists(request: &PlanTerminationRequest) -> drain::Lists<'_> {
         node_claims: &request.node_claims,
         instances: &request.instances,
         other_draining_nodes: 0,
+        services: &request.services,
+        deadline_set_times: None,
+        no_open_node: false,
     }
 }
 

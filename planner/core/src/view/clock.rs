@@ -58,6 +58,11 @@ pub(crate) fn after_seconds(time: Timestamp, seconds: i64) -> Timestamp {
     after(time, SignedDuration::from_secs(seconds))
 }
 
+/// Whether a stored time can be true. Another leader's clock may be a little ahead, but no more.
+pub(crate) fn has_come(time: Timestamp, now: Timestamp) -> bool {
+    time <= after_seconds(now, 60)
+}
+
 /// Reads a duration such as `90s` or `1h30m`.
 pub(crate) fn parse_duration(text: &str) -> Option<SignedDuration> {
     match text.trim() {

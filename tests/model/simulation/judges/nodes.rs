@@ -62,10 +62,11 @@ pub(crate) fn judge_end(store: &Store) -> Result<(), Violation> {
         let marks = [
             node.condition("Drained")["status"] == "True",
             node.spec()["unschedulable"] == true,
-            has_taint(node, &["sluice.dev/draining"]),
             node.annotation("sluice.dev/drain-state").is_some(),
         ];
-        require(marks == [drains; 4], || format!("{node} ended as {}", node.json))?;
+        require(marks == [drains; 3] && !has_taint(node, &["sluice.dev/draining"]), || {
+            format!("{node} ended as {}", node.json)
+        })?;
         let is_empty = store.on_node(Kind::Pod, &node.name).all(|pod| pod.owner_kind() == "DaemonSet");
         require(is_empty || !drains, || format!("{node} is called drained but has pods"))?;
         require(is_empty || !has_taint(node, &OTHERS_TAINTS), || {

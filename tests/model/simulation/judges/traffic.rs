@@ -46,18 +46,18 @@ pub(crate) fn judge(store: &Store, write: &Landed, patience: SignedDuration) -> 
     Ok(())
 }
 
-/// Under upstream's slices a pod is withdrawn by being held unready. That is skipped where it leaves no pod, or where
-/// a budget would then refuse the eviction, and it ends when the webhook fails.
+/// A last endpoint is never withdrawn. Under upstream's slices a pod is withdrawn by being held unready. That is
+/// skipped where a budget would then refuse the eviction, and it ends when the webhook fails.
 fn cannot_be_withdrawn(store: &Store, pod: &Object) -> bool {
     let is_upstreams = store.get(Kind::Slice, &pod.namespace, &pod.app).is_some();
     let mut budgets = store.of_app(Kind::Budget, pod).flat_map(|budget| store.history(budget));
     let mut since_hold = store.history(pod).skip_while(|entry| entry.object.label(HELD_UNREADY).is_none());
     let turned_ready =
         |entry: &Entry| entry.object.is_ready && entry.before.as_ref().is_some_and(|it| !it.is_ready);
-    is_upstreams
-        && (budgets.any(|entry| entry.object.status()["desiredHealthy"] == 0)
-            || since_hold.any(turned_ready)
-            || was_alone(store, pod))
+    was_alone(store, pod)
+        || (is_upstreams
+            && (budgets.any(|entry| entry.object.status()["desiredHealthy"] == 0)
+                || since_hold.any(turned_ready)))
 }
 
 /// Whether no other pod of the application was in service, at some time that a late watch may still show.

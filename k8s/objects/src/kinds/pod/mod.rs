@@ -1,11 +1,19 @@
+mod holdup;
 mod hooks;
 mod protobuf;
+mod spread;
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, de::IgnoredAny};
 use sluice_names as names;
 use sluice_proto::planner::v1;
 
 pub use self::hooks::{Hooks, stop_delay_seconds};
+use self::{
+    holdup::ContainerStatus,
+    spread::{Affinity, Constraint},
+};
 use super::{
     Metadata, Time,
     meta::{Condition, MIRROR, Protocol},
@@ -34,6 +42,9 @@ struct Spec {
     priority_class_name: String,
     tolerations: Vec<Toleration>,
     volumes: Vec<Volume>,
+    node_selector: BTreeMap<String, String>,
+    affinity: Affinity,
+    topology_spread_constraints: Vec<Constraint>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -82,7 +93,7 @@ struct Port {
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Status {
     phase: Phase,
     conditions: Vec<Condition>,
@@ -90,8 +101,9 @@ struct Status {
     pod_ip: String,
     #[serde(rename = "podIPs")]
     pod_ips: Vec<Ip>,
-    #[serde(rename = "startTime")]
     start_time: Option<Time>,
+    init_container_statuses: Vec<ContainerStatus>,
+    container_statuses: Vec<ContainerStatus>,
 }
 
 #[derive(Debug, Clone, Copy, Default, Deserialize)]
@@ -133,6 +145,8 @@ impl From<Pod> for v1::Pod {
                 value,
                 effect,
             });
+        let ready = status.conditions.iter().find(|condition| condition.holds("Ready"));
+        let containers = status.init_container_statuses.iter().chain(&status.container_statuses);
         let no_hooks = Hooks::default();
         let hooks = spec.containers.iter().map(|container| container.lifecycle.as_ref().unwrap_or(&no_hooks));
         let mut lifecycle = v1::PodLifecycle {
@@ -147,6 +161,9 @@ impl From<Pod> for v1::Pod {
             tolerations: tolerations.collect(),
             mirror: metadata.annotations.kept.remove(MIRROR).is_some(),
             stop_delay_seconds: stop_delay_seconds(hooks, spec.termination_grace_period_seconds),
+            ready_time: ready.and_then(|ready| ready.last_transition_time).map(Into::into),
+            holdup: ready.is_none().then(|| holdup::of(&status.conditions, containers)).flatten(),
+            spread: spread::of(spec.topology_spread_constraints, spec.node_selector, &spec.affinity),
             ..Default::default()
         };
         for volume in spec.volumes {
@@ -176,7 +193,7 @@ impl From<Pod> for v1::Pod {
             subdomain: spec.subdomain,
             ports: ports.collect(),
             phase: status.phase.0.into(),
-            ready: Condition::holds(&status.conditions, "Ready"),
+            ready: ready.is_some(),
             ip: if status.pod_ips.is_empty() { status.pod_ip } else { String::new() },
             ips: status.pod_ips.into_iter().map(|entry| entry.ip).collect(),
             lifecycle: Some(Box::new(lifecycle)),

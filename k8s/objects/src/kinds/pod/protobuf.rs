@@ -10,11 +10,13 @@ use sluice_proto::planner::v1;
 
 use super::{
     ClaimSource, Container, Ip, Pod, Port, Spec, Status, Toleration, Volume,
+    holdup::{ContainerStatus, State, Waiting},
     hooks::{Exec, Handler, Hooks, Sleep},
+    spread::{Affinity, Constraint},
 };
 use crate::kinds::{
     Annotations, Metadata, Time,
-    meta::{Condition, Protocol},
+    meta::{Condition, LabelSelector, Protocol, Requirement},
 };
 
 impl Pod {
@@ -80,6 +82,31 @@ messages! {
         init_containers: Vec<WireContainer> = (message, repeated, tag = 20),
         tolerations: Vec<WireToleration> = (message, repeated, tag = 22),
         priority_class_name: Bytes = (bytes = "bytes", tag = 24),
+        node_selector: Vec<WireEntry> = (message, repeated, tag = 7),
+        affinity: WireAffinity = (message, required, tag = 18),
+        topology_spread_constraints: Vec<WireConstraint> = (message, repeated, tag = 33),
+    }
+    WireAffinity {
+        node_affinity: Option<()> = (message, optional, tag = 1),
+    }
+    WireConstraint {
+        max_skew: i32 = (int32, tag = 1),
+        topology_key: Bytes = (bytes = "bytes", tag = 2),
+        when_unsatisfiable: Bytes = (bytes = "bytes", tag = 3),
+        label_selector: Option<WireSelector> = (message, optional, tag = 4),
+        min_domains: Option<i32> = (int32, optional, tag = 5),
+        node_affinity_policy: Bytes = (bytes = "bytes", tag = 6),
+        node_taints_policy: Bytes = (bytes = "bytes", tag = 7),
+        match_label_keys: Vec<Bytes> = (bytes = "bytes", repeated, tag = 8),
+    }
+    WireSelector {
+        match_labels: Vec<WireEntry> = (message, repeated, tag = 1),
+        match_expressions: Vec<WireRequirement> = (message, repeated, tag = 2),
+    }
+    WireRequirement {
+        key: Bytes = (bytes = "bytes", tag = 1),
+        operator: Bytes = (bytes = "bytes", tag = 2),
+        values: Vec<Bytes> = (bytes = "bytes", repeated, tag = 3),
     }
     WireVolume {
         name: Bytes = (bytes = "bytes", tag = 1),
@@ -137,16 +164,30 @@ messages! {
         pod_ip: Bytes = (bytes = "bytes", tag = 6),
         start_time: WireTime = (message, required, tag = 7),
         pod_ips: Vec<WireName> = (message, repeated, tag = 12),
+        container_statuses: Vec<WireContainerStatus> = (message, repeated, tag = 8),
+        init_container_statuses: Vec<WireContainerStatus> = (message, repeated, tag = 10),
+    }
+    WireContainerStatus {
+        state: WireState = (message, required, tag = 2),
+    }
+    WireState {
+        waiting: WireName = (message, required, tag = 1),
     }
     WireCondition {
         kind: Bytes = (bytes = "bytes", tag = 1),
         status: Bytes = (bytes = "bytes", tag = 2),
         last_transition_time: WireTime = (message, required, tag = 4),
+        reason: Bytes = (bytes = "bytes", tag = 5),
+        message: Bytes = (bytes = "bytes", tag = 6),
     }
 }
 
 fn text(bytes: Bytes) -> String {
     String::from_utf8_lossy(&bytes).into_owned()
+}
+
+fn pair(entry: WireEntry) -> (String, String) {
+    (text(entry.key), text(entry.value))
 }
 
 /// An unset time is an empty message.
@@ -157,7 +198,6 @@ fn time(time: WireTime) -> Option<Time> {
 
 impl From<WireMetadata> for Metadata {
     fn from(wire: WireMetadata) -> Self {
-        let pair = |entry: WireEntry| (text(entry.key), text(entry.value));
         let is_read = |entry: &WireEntry| str::from_utf8(&entry.key).is_ok_and(Annotations::keeps);
         let any_dropped = !wire.annotations.iter().all(is_read);
         let kept = wire.annotations.into_iter().filter(is_read).map(pair).collect();
@@ -205,6 +245,36 @@ impl From<WireSpec> for Spec {
             priority_class_name: text(wire.priority_class_name),
             tolerations: wire.tolerations.into_iter().map(toleration).collect(),
             volumes: wire.volumes.into_iter().map(Into::into).collect(),
+            node_selector: wire.node_selector.into_iter().map(pair).collect(),
+            affinity: Affinity { node_affinity: wire.affinity.node_affinity.map(|()| IgnoredAny) },
+            topology_spread_constraints: wire
+                .topology_spread_constraints
+                .into_iter()
+                .map(Into::into)
+                .collect(),
+        }
+    }
+}
+
+impl From<WireConstraint> for Constraint {
+    fn from(wire: WireConstraint) -> Self {
+        let requirement = |wire: WireRequirement| Requirement {
+            key: text(wire.key),
+            operator: text(wire.operator),
+            values: wire.values.into_iter().map(text).collect(),
+        };
+        Self {
+            max_skew: wire.max_skew,
+            topology_key: text(wire.topology_key),
+            when_unsatisfiable: text(wire.when_unsatisfiable),
+            label_selector: wire.label_selector.map(|wire| LabelSelector {
+                match_labels: wire.match_labels.into_iter().map(pair).collect(),
+                match_expressions: wire.match_expressions.into_iter().map(requirement).collect(),
+            }),
+            min_domains: wire.min_domains,
+            node_affinity_policy: text(wire.node_affinity_policy),
+            node_taints_policy: text(wire.node_taints_policy),
+            match_label_keys: wire.match_label_keys.into_iter().map(text).collect(),
         }
     }
 }
@@ -261,7 +331,13 @@ impl From<WireStatus> for Status {
         let condition = |wire: WireCondition| Condition {
             r#type: text(wire.kind),
             status: text(wire.status),
+            reason: text(wire.reason),
+            message: text(wire.message),
             last_transition_time: time(wire.last_transition_time),
+            observed_generation: None,
+        };
+        let container = |wire: WireContainerStatus| ContainerStatus {
+            state: State { waiting: Waiting { reason: text(wire.state.waiting.first_field) } },
         };
         Self {
             phase: text(wire.phase).into(),
@@ -269,6 +345,8 @@ impl From<WireStatus> for Status {
             pod_ip: text(wire.pod_ip),
             pod_ips: wire.pod_ips.into_iter().map(|ip| Ip { ip: text(ip.first_field) }).collect(),
             start_time: time(wire.start_time),
+            init_container_statuses: wire.init_container_statuses.into_iter().map(container).collect(),
+            container_statuses: wire.container_statuses.into_iter().map(container).collect(),
         }
     }
 }

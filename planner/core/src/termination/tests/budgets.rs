@@ -102,7 +102,7 @@ fn room_that_a_fresh_eviction_may_have_spent_is_looked_at_a_second_later() {
 fn a_pod_that_the_deadline_takes_spends_the_room_before_any_other() {
     let mut world = World::draining();
     world.pod("web-1");
-    world.pod("web-2").life().grace_seconds = Some(3600);
+    world.pod("web-2").life().grace_seconds = Some(600);
     world.budget("web", 3, 2, 3);
     assert_eq!(world.deadline(600).step(), "Delete web-2");
 }

@@ -58,15 +58,15 @@ fn the_floor_holds_across_nodes() {
     assert_eq!(world.show_withdrawal("db-0").settle(), "Evict db-0");
     assert_eq!(world.plan().nodes[1].blockers[0].reason, "EndpointFloor");
     world.remove("db-0").pod("db-2").on("n3");
-    assert_eq!(world.settle(), "Withdraw db-1");
+    assert_eq!(world.settle(), "Withdraw db-1; FinishDrain n1");
 }
 
 #[test]
 fn an_owner_that_wants_more_replicas_is_waited_for() {
     let mut world = web(1);
     world.workload("web").strategy = "Recreate".into();
-    assert_eq!(world.notes(), ["FloorNotKept"]);
-    assert_eq!(world.clone().settle(), "Withdraw web-1");
+    assert_eq!(world.notes(), ["FloorNotKept", "RequestsMayBeLost"]);
+    assert_eq!(world.clone().settle(), "Evict web-1");
     world.workload("web").replicas = Some(2);
     assert_eq!(world.settle(), "RecordWait web-1");
 }
@@ -96,8 +96,8 @@ fn only_as_many_are_withdrawn_as_the_budget_has_room_for() {
 fn after_the_timeout_the_drain_goes_on_unless_a_budget_holds() {
     let mut world = released();
     assert_eq!(world.wait(299).settle(), "");
-    assert_eq!(world.wait(1).notes(), ["ReplacementTimeout"]);
-    assert_eq!(world.clone().settle(), "Withdraw web-1");
+    assert_eq!(world.wait(1).notes(), ["ReplacementTimeout", "RequestsMayBeLost"]);
+    assert_eq!(world.clone().settle(), "Evict web-1");
     world.budget("web", 1, 1, 2);
     assert_eq!(world.settle(), "Probe web-1");
 }
@@ -245,7 +245,7 @@ fn a_plan_that_takes_an_endpoint_names_the_pods_that_keep_the_floor() {
 fn a_pod_that_is_deleted_for_a_deadline_is_no_witness() {
     let mut world = World::draining();
     world.service("web");
-    world.pod("web-1").life().grace_seconds = Some(3600);
+    world.pod("web-1").life().grace_seconds = Some(600);
     world.pod("web-2");
     world.pod("web-3").on("n2");
     assert_eq!(world.deadline(600).plan().witness_uids, ["web-3"]);

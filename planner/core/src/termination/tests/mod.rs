@@ -2,6 +2,7 @@
 
 mod budgets;
 mod evictions;
+mod field;
 mod isolation;
 mod lossless;
 mod machines;

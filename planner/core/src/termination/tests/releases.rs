@@ -15,20 +15,23 @@ fn a_rollout_retires_the_released_pod_once_new_pods_meet_the_floor() {
     world.pod("web-2").on("n2");
     assert_eq!(world.settle(), "Release web-1");
     world.workload("web").revision = "2".into();
+    assert_eq!(world.settle(), "", "its owner has asked for a replacement");
+    world.pod("web-1").0.annotations.remove(names::REPLACE_FIRST);
     assert_eq!(world.settle(), "Withdraw web-1");
 }
 
 #[test]
 fn a_deployment_scaled_to_zero_or_deleted_takes_its_released_pod_along() {
-    let changes: [fn(&mut World); 2] =
-        [|world| world.workload("web").replicas = Some(0), |world| world.request.workloads.clear()];
-    for change in changes {
-        let mut world = released();
-        change(&mut world);
-        assert_eq!(world.settle(), "Withdraw web-1");
-        assert_eq!(world.show_withdrawal("web-1").step(), "UndoRelease web-1");
-        assert!(is_untouched(&mut world));
-    }
+    let mut world = released();
+    world.workload("web").replicas = Some(0);
+    world.pod("other").label("app", "web").on("n2");
+    assert_eq!(world.settle(), "Withdraw web-1");
+    assert_eq!(world.show_withdrawal("web-1").step(), "UndoRelease web-1");
+    assert!(is_untouched(&mut world));
+
+    let mut world = released();
+    world.request.workloads.clear();
+    assert_eq!(world.settle(), "Evict web-1");
 }
 
 #[test]
@@ -85,7 +88,7 @@ fn a_pod_is_not_released_where_that_is_unsafe_even_on_request() {
         let mut world = web(1);
         world.pod("web-1").annotate(names::REPLACE_FIRST, "true");
         obstacle(&mut world);
-        assert_eq!(world.settle(), "Withdraw web-1");
+        assert_eq!(world.settle(), "Evict web-1");
     }
 }
 
@@ -93,7 +96,7 @@ fn a_pod_is_not_released_where_that_is_unsafe_even_on_request() {
 fn replace_first_can_be_forbidden_and_is_the_default_for_sluice_itself() {
     let mut world = web(1);
     world.pod("web-1").annotate(names::REPLACE_FIRST, "false");
-    assert_eq!(world.settle(), "Withdraw web-1");
+    assert_eq!(world.settle(), "Evict web-1");
 
     let mut world = World::draining();
     world.deployment(1).pod("web-1").label("app.kubernetes.io/name", "sluice");
@@ -149,7 +152,7 @@ fn a_volume_that_many_may_mount_is_no_obstacle() {
     for (modes, write) in [
         (&["ReadWriteMany"][..], "Release web-1"),
         (&["ReadOnlyMany"], "Release web-1"),
-        (&["ReadOnlyMany", "ReadWriteOnce"], "Withdraw web-1"),
+        (&["ReadOnlyMany", "ReadWriteOnce"], "Evict web-1"),
     ] {
         let mut world = web(1);
         world.volume("web-1").request.volume_claims[0].access_modes =

@@ -40,7 +40,7 @@ fn an_empty_node_is_never_undrained_and_is_drained_after_five_seconds() {
 fn a_pod_bound_just_after_the_taint_is_drained_too() {
     let mut world = World::terminating();
     world.wait(2).pod("late").created(2);
-    assert_eq!(world.wait(3).settle(), "Evict late");
+    assert_eq!(world.wait(3).settle(), "Evict late, UpdateRecord n1");
 }
 
 #[test]
@@ -81,7 +81,10 @@ fn some_pods_are_never_waited_for() {
 fn a_drain_leaves_daemons() {
     let mut world = World::draining();
     world.pod("daemon").daemon();
-    assert_eq!((world.wait(5).settle().as_str(), world.progress().stage()), ("", Stage::Drained));
+    assert_eq!(
+        (world.wait(5).settle().as_str(), world.progress().stage()),
+        ("FinishDrain n1", Stage::Drained)
+    );
 }
 
 #[test]
@@ -200,7 +203,7 @@ fn nodes_over_the_limit_wait_their_turn_unless_a_deadline_comes() {
     assert_eq!(world.drain("n2").settle(), "Queue n2");
     assert_eq!(world.wait(1).drain("n1").settle(), "Queue n1");
     assert_eq!(world.blockers(), ["DrainQueued"]);
-    assert_eq!(world.wait(4).settle(), "Cordon n2");
+    assert_eq!(world.wait(4).settle(), "Cordon n2, FinishDrain n3");
     assert_eq!(world.deadline(0).settle(), "Cordon n1");
 }
 
@@ -219,8 +222,8 @@ fn managed_nodes_get_the_finalizer_and_uninstalling_takes_it_back() {
 }
 
 #[test]
-fn a_node_that_somebody_opens_is_closed_again_and_settles_afresh() {
-    let mut world = World::draining();
+fn a_deleted_node_that_somebody_opens_is_closed_again_and_settles_afresh() {
+    let mut world = World::terminating();
     world.wait(4).node("n1").unschedulable = false;
     assert_eq!(world.settle(), "Cordon n1");
     assert_eq!(world.wait(4).progress().stage(), Stage::Settling);
@@ -260,7 +263,7 @@ fn only_a_toleration_of_sluices_taint_lets_a_daemon_stay() {
 fn a_tolerant_pod_from_the_drains_first_second_is_still_evicted() {
     let mut world = World::draining();
     world.pod("a").tolerant().created(0);
-    assert_eq!(world.wait(1).settle(), "Evict a");
+    assert_eq!(world.wait(1).settle(), "Evict a, UpdateRecord n1");
 }
 
 #[test]

@@ -87,3 +87,29 @@ fn a_stored_eviction_is_carried_out() {
         .annotate("sluice.dev/withdrawn", "2026-01-01T00:00:00Z");
     assert_eq!(world.show_withdrawal("web-1").settle(), "Evict web-1");
 }
+
+const DRAINED_NODE: &str = r#"{"started":"2026-01-01T00:00:00Z","drained":"2026-01-01T00:00:05Z","cordoned":true,"tainted":false,"labelled":false}"#;
+
+#[test]
+fn a_drain_stores_its_pods_and_then_its_end() {
+    let mut world = World::new();
+    world.deployment(1).pod("bare-1");
+    world.drain("n1").step();
+    let pods = r#""pods":{"ns/bare":["bare-1"],"web-rs":["web-1"]}}"#;
+    assert!(world.node("n1").annotations["sluice.dev/drain-state"].ends_with(pods));
+    world.remove("web-1").remove("bare-1").replica("web-2").on("n1").created(1);
+    world.wait(5).settle();
+    assert_eq!(world.node("n1").annotations["sluice.dev/drain-state"], DRAINED_NODE);
+}
+
+#[test]
+fn stored_options_are_kept_to() {
+    let mut world = World::draining();
+    let options = r#"{"podSelector":"app=web","graceSeconds":7,"disableEviction":true,"stuckPodSeconds":1}"#;
+    world.node("n1").annotations.insert("sluice.dev/drain-options".into(), options.into());
+    world.pod("web-1");
+    world.pod("db-1");
+    assert_eq!(world.settle(), "Delete web-1");
+    assert_eq!(world.pod("web-1").life().deletion_grace_seconds, Some(7));
+    assert_eq!(world.wait(8).notes(), ["StuckPod"]);
+}

@@ -32,6 +32,8 @@ const (
 	Turn_TURN_LATER Turn = 1
 	// It should leave.
 	Turn_TURN_NOW Turn = 2
+	// It stays until its machine ends, and should only be taken out of service.
+	Turn_TURN_WITHDRAW Turn = 3
 )
 
 // Enum value maps for Turn.
@@ -40,11 +42,13 @@ var (
 		0: "TURN_UNSPECIFIED",
 		1: "TURN_LATER",
 		2: "TURN_NOW",
+		3: "TURN_WITHDRAW",
 	}
 	Turn_value = map[string]int32{
 		"TURN_UNSPECIFIED": 0,
 		"TURN_LATER":       1,
 		"TURN_NOW":         2,
+		"TURN_WITHDRAW":    3,
 	}
 )
 
@@ -166,8 +170,16 @@ type PlanDrainsRequest struct {
 	Instances []*Instance `protobuf:"bytes,8,rep,name=instances,proto3" json:"instances,omitempty"`
 	// How many other nodes have begun to drain and are not drained yet. They count for `max_draining_nodes`.
 	OtherDrainingNodes uint32 `protobuf:"varint,9,opt,name=other_draining_nodes,json=otherDrainingNodes,proto3" json:"other_draining_nodes,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// The load balancers' Services with `externalTrafficPolicy: Local` that select those pods, for each of which
+	// `pods` must also have its longest-ready pod on a node that stays. For a Node that is being deleted, every
+	// Service that selects one of its pods.
+	Services []*Service `protobuf:"bytes,10,rep,name=services,proto3" json:"services,omitempty"`
+	// When each Node, by name, got its present deadline, where that was after its drain began.
+	DeadlineSetTimes map[string]*timestamppb.Timestamp `protobuf:"bytes,11,rep,name=deadline_set_times,json=deadlineSetTimes,proto3" json:"deadline_set_times,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Whether every ready node of the cluster is cordoned or asked to drain.
+	NoOpenNode    bool `protobuf:"varint,12,opt,name=no_open_node,json=noOpenNode,proto3" json:"no_open_node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PlanDrainsRequest) Reset() {
@@ -263,6 +275,27 @@ func (x *PlanDrainsRequest) GetOtherDrainingNodes() uint32 {
 	return 0
 }
 
+func (x *PlanDrainsRequest) GetServices() []*Service {
+	if x != nil {
+		return x.Services
+	}
+	return nil
+}
+
+func (x *PlanDrainsRequest) GetDeadlineSetTimes() map[string]*timestamppb.Timestamp {
+	if x != nil {
+		return x.DeadlineSetTimes
+	}
+	return nil
+}
+
+func (x *PlanDrainsRequest) GetNoOpenNode() bool {
+	if x != nil {
+		return x.NoOpenNode
+	}
+	return false
+}
+
 // The answer to PlanDrains.
 type PlanDrainsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -318,7 +351,7 @@ type DrainPlan struct {
 	Nodes []*NodeProgress `protobuf:"bytes,2,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// What the drains ask of their pods, for PlanDepartures. These replace the nodes' earlier asks.
 	Asks []*Ask `protobuf:"bytes,3,rep,name=asks,proto3" json:"asks,omitempty"`
-	// About Nodes that could not be planned.
+	// About Nodes that could not be planned, or whose request for a drain is not understood.
 	Notes []*Note `protobuf:"bytes,4,rep,name=notes,proto3" json:"notes,omitempty"`
 	// When to ask again even if nothing changes.
 	RecheckTime   *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=recheck_time,json=recheckTime,proto3" json:"recheck_time,omitempty"`
@@ -401,9 +434,17 @@ type Ask struct {
 	// When the drain began.
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
 	// When the pod must have stopped, whatever its turn. Unset means never.
-	Deadline      *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=deadline,proto3" json:"deadline,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Deadline *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=deadline,proto3" json:"deadline,omitempty"`
+	// Since when the drain has had that deadline. Unset means its start.
+	DeadlineSetTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=deadline_set_time,json=deadlineSetTime,proto3" json:"deadline_set_time,omitempty"`
+	// Whether the node's kubelet has stopped reporting, so that nothing will confirm that the pod has stopped.
+	NodeUnreachable bool `protobuf:"varint,6,opt,name=node_unreachable,json=nodeUnreachable,proto3" json:"node_unreachable,omitempty"`
+	// The grace to give in place of the pod's own.
+	GraceSeconds *int64 `protobuf:"varint,7,opt,name=grace_seconds,json=graceSeconds,proto3,oneof" json:"grace_seconds,omitempty"`
+	// Whether to delete the pod rather than evict it, whatever its budget says.
+	DisableEviction bool `protobuf:"varint,8,opt,name=disable_eviction,json=disableEviction,proto3" json:"disable_eviction,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Ask) Reset() {
@@ -464,6 +505,34 @@ func (x *Ask) GetDeadline() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Ask) GetDeadlineSetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DeadlineSetTime
+	}
+	return nil
+}
+
+func (x *Ask) GetNodeUnreachable() bool {
+	if x != nil {
+		return x.NodeUnreachable
+	}
+	return false
+}
+
+func (x *Ask) GetGraceSeconds() int64 {
+	if x != nil && x.GraceSeconds != nil {
+		return *x.GraceSeconds
+	}
+	return 0
+}
+
+func (x *Ask) GetDisableEviction() bool {
+	if x != nil {
+		return x.DisableEviction
+	}
+	return false
+}
+
 // A snapshot of one namespace. A write of the caller's that it does not show yet must be in its pod's
 // history, as `pending_write`. The order of its lists does not matter.
 type PlanDeparturesRequest struct {
@@ -477,7 +546,8 @@ type PlanDeparturesRequest struct {
 	// What drains ask of its pods. A pod that a drain has marked and no longer asks for is put back.
 	Asks []*Ask `protobuf:"bytes,4,rep,name=asks,proto3" json:"asks,omitempty"`
 	// With `lifecycle`: the pods that are asked; every pod that has the annotation `sluice.dev/drain-state`,
-	// `sluice.dev/withdrawn` or `sluice.dev/requesters`; and the other pods of their Services and workloads.
+	// `sluice.dev/withdrawn` or `sluice.dev/requesters`; and the other pods of their Services, workloads,
+	// budgets and spread constraints.
 	Pods []*Pod `protobuf:"bytes,5,rep,name=pods,proto3" json:"pods,omitempty"`
 	// As in PlanTerminationRequest.
 	Services []*Service `protobuf:"bytes,6,rep,name=services,proto3" json:"services,omitempty"`
@@ -493,7 +563,8 @@ type PlanDeparturesRequest struct {
 	VolumeClaims []*VolumeClaim `protobuf:"bytes,11,rep,name=volume_claims,json=volumeClaims,proto3" json:"volume_claims,omitempty"`
 	// What the caller remembers of pods. Forgetting it, as in a restart, only costs time.
 	Histories []*PodHistory `protobuf:"bytes,12,rep,name=histories,proto3" json:"histories,omitempty"`
-	// With `lifecycle`: the Nodes of the pods that have `sluice.dev/requesters`.
+	// With `lifecycle`: the Nodes of the pods that have `sluice.dev/requesters`. With labels, for each spread
+	// constraint: the Nodes of the pods that it counts, and an eligible Node of another domain if there is one.
 	Nodes []*Node `protobuf:"bytes,13,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// Names of Nodes that the caller has seen leave the API. Their pods keep no floor.
 	DepartedNodes []string `protobuf:"bytes,14,rep,name=departed_nodes,json=departedNodes,proto3" json:"departed_nodes,omitempty"`
@@ -926,7 +997,7 @@ var File_sluice_planner_v1_departures_proto protoreflect.FileDescriptor
 
 const file_sluice_planner_v1_departures_proto_rawDesc = "" +
 	"\n" +
-	"\"sluice/planner/v1/departures.proto\x12\x11sluice.planner.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!sluice/planner/v1/lifecycle.proto\x1a\x1csluice/planner/v1/meta.proto\x1a\x1fsluice/planner/v1/objects.proto\x1a#sluice/planner/v1/termination.proto\"\x9f\x04\n" +
+	"\"sluice/planner/v1/departures.proto\x12\x11sluice.planner.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!sluice/planner/v1/lifecycle.proto\x1a\x1csluice/planner/v1/meta.proto\x1a\x1fsluice/planner/v1/objects.proto\x1a#sluice/planner/v1/termination.proto\"\xc4\x06\n" +
 	"\x11PlanDrainsRequest\x12,\n" +
 	"\x03now\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12<\n" +
 	"\x06policy\x18\x02 \x01(\v2$.sluice.planner.v1.TerminationPolicyR\x06policy\x12-\n" +
@@ -937,7 +1008,15 @@ const file_sluice_planner_v1_departures_proto_rawDesc = "" +
 	"\vnode_claims\x18\a \x03(\v2\x1c.sluice.planner.v1.NodeClaimR\n" +
 	"nodeClaims\x129\n" +
 	"\tinstances\x18\b \x03(\v2\x1b.sluice.planner.v1.InstanceR\tinstances\x120\n" +
-	"\x14other_draining_nodes\x18\t \x01(\rR\x12otherDrainingNodes\"F\n" +
+	"\x14other_draining_nodes\x18\t \x01(\rR\x12otherDrainingNodes\x126\n" +
+	"\bservices\x18\n" +
+	" \x03(\v2\x1a.sluice.planner.v1.ServiceR\bservices\x12h\n" +
+	"\x12deadline_set_times\x18\v \x03(\v2:.sluice.planner.v1.PlanDrainsRequest.DeadlineSetTimesEntryR\x10deadlineSetTimes\x12 \n" +
+	"\fno_open_node\x18\f \x01(\bR\n" +
+	"noOpenNode\x1a_\n" +
+	"\x15DeadlineSetTimesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05value:\x028\x01\"F\n" +
 	"\x12PlanDrainsResponse\x120\n" +
 	"\x04plan\x18\x01 \x01(\v2\x1c.sluice.planner.v1.DrainPlanR\x04plan\"\x99\x02\n" +
 	"\tDrainPlan\x12;\n" +
@@ -945,13 +1024,18 @@ const file_sluice_planner_v1_departures_proto_rawDesc = "" +
 	"\x05nodes\x18\x02 \x03(\v2\x1f.sluice.planner.v1.NodeProgressR\x05nodes\x12*\n" +
 	"\x04asks\x18\x03 \x03(\v2\x16.sluice.planner.v1.AskR\x04asks\x12-\n" +
 	"\x05notes\x18\x04 \x03(\v2\x17.sluice.planner.v1.NoteR\x05notes\x12=\n" +
-	"\frecheck_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vrecheckTime\"\xd5\x01\n" +
+	"\frecheck_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vrecheckTime\"\xaf\x03\n" +
 	"\x03Ask\x12.\n" +
 	"\x03pod\x18\x01 \x01(\v2\x1c.sluice.planner.v1.ObjectRefR\x03pod\x12+\n" +
 	"\x04turn\x18\x02 \x01(\x0e2\x17.sluice.planner.v1.TurnR\x04turn\x129\n" +
 	"\n" +
 	"start_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x126\n" +
-	"\bdeadline\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\"\x9a\x06\n" +
+	"\bdeadline\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\x12F\n" +
+	"\x11deadline_set_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x0fdeadlineSetTime\x12)\n" +
+	"\x10node_unreachable\x18\x06 \x01(\bR\x0fnodeUnreachable\x12(\n" +
+	"\rgrace_seconds\x18\a \x01(\x03H\x00R\fgraceSeconds\x88\x01\x01\x12)\n" +
+	"\x10disable_eviction\x18\b \x01(\bR\x0fdisableEvictionB\x10\n" +
+	"\x0e_grace_seconds\"\x9a\x06\n" +
 	"\x15PlanDeparturesRequest\x12,\n" +
 	"\x03now\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12<\n" +
 	"\x06policy\x18\x02 \x01(\v2$.sluice.planner.v1.TerminationPolicyR\x06policy\x12:\n" +
@@ -991,12 +1075,13 @@ const file_sluice_planner_v1_departures_proto_rawDesc = "" +
 	"\x05Floor\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12!\n" +
 	"\fleaving_uids\x18\x02 \x03(\tR\vleavingUids\x12!\n" +
-	"\fwitness_uids\x18\x03 \x03(\tR\vwitnessUids*:\n" +
+	"\fwitness_uids\x18\x03 \x03(\tR\vwitnessUids*M\n" +
 	"\x04Turn\x12\x14\n" +
 	"\x10TURN_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
 	"TURN_LATER\x10\x01\x12\f\n" +
-	"\bTURN_NOW\x10\x02*\xea\x01\n" +
+	"\bTURN_NOW\x10\x02\x12\x11\n" +
+	"\rTURN_WITHDRAW\x10\x03*\xea\x01\n" +
 	"\x0eDeparturePhase\x12\x1f\n" +
 	"\x1bDEPARTURE_PHASE_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17DEPARTURE_PHASE_WAITING\x10\x01\x12\x1d\n" +
@@ -1020,7 +1105,7 @@ func file_sluice_planner_v1_departures_proto_rawDescGZIP() []byte {
 }
 
 var file_sluice_planner_v1_departures_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_sluice_planner_v1_departures_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_sluice_planner_v1_departures_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_sluice_planner_v1_departures_proto_goTypes = []any{
 	(Turn)(0),                      // 0: sluice.planner.v1.Turn
 	(DeparturePhase)(0),            // 1: sluice.planner.v1.DeparturePhase
@@ -1033,75 +1118,80 @@ var file_sluice_planner_v1_departures_proto_goTypes = []any{
 	(*DeparturePlan)(nil),          // 8: sluice.planner.v1.DeparturePlan
 	(*Departure)(nil),              // 9: sluice.planner.v1.Departure
 	(*Floor)(nil),                  // 10: sluice.planner.v1.Floor
-	(*timestamppb.Timestamp)(nil),  // 11: google.protobuf.Timestamp
-	(*TerminationPolicy)(nil),      // 12: sluice.planner.v1.TerminationPolicy
-	(*Node)(nil),                   // 13: sluice.planner.v1.Node
-	(*Pod)(nil),                    // 14: sluice.planner.v1.Pod
-	(*VolumeClaim)(nil),            // 15: sluice.planner.v1.VolumeClaim
-	(*VolumeAttachment)(nil),       // 16: sluice.planner.v1.VolumeAttachment
-	(*NodeClaim)(nil),              // 17: sluice.planner.v1.NodeClaim
-	(*Instance)(nil),               // 18: sluice.planner.v1.Instance
-	(*TerminationWrite)(nil),       // 19: sluice.planner.v1.TerminationWrite
-	(*NodeProgress)(nil),           // 20: sluice.planner.v1.NodeProgress
-	(*Note)(nil),                   // 21: sluice.planner.v1.Note
-	(*ObjectRef)(nil),              // 22: sluice.planner.v1.ObjectRef
-	(*Namespace)(nil),              // 23: sluice.planner.v1.Namespace
-	(*Service)(nil),                // 24: sluice.planner.v1.Service
-	(*Budget)(nil),                 // 25: sluice.planner.v1.Budget
-	(*Workload)(nil),               // 26: sluice.planner.v1.Workload
-	(*NetworkPolicy)(nil),          // 27: sluice.planner.v1.NetworkPolicy
-	(*PodHistory)(nil),             // 28: sluice.planner.v1.PodHistory
-	(*Withdrawal)(nil),             // 29: sluice.planner.v1.Withdrawal
-	(PodStep)(0),                   // 30: sluice.planner.v1.PodStep
-	(*Blocker)(nil),                // 31: sluice.planner.v1.Blocker
+	nil,                            // 11: sluice.planner.v1.PlanDrainsRequest.DeadlineSetTimesEntry
+	(*timestamppb.Timestamp)(nil),  // 12: google.protobuf.Timestamp
+	(*TerminationPolicy)(nil),      // 13: sluice.planner.v1.TerminationPolicy
+	(*Node)(nil),                   // 14: sluice.planner.v1.Node
+	(*Pod)(nil),                    // 15: sluice.planner.v1.Pod
+	(*VolumeClaim)(nil),            // 16: sluice.planner.v1.VolumeClaim
+	(*VolumeAttachment)(nil),       // 17: sluice.planner.v1.VolumeAttachment
+	(*NodeClaim)(nil),              // 18: sluice.planner.v1.NodeClaim
+	(*Instance)(nil),               // 19: sluice.planner.v1.Instance
+	(*Service)(nil),                // 20: sluice.planner.v1.Service
+	(*TerminationWrite)(nil),       // 21: sluice.planner.v1.TerminationWrite
+	(*NodeProgress)(nil),           // 22: sluice.planner.v1.NodeProgress
+	(*Note)(nil),                   // 23: sluice.planner.v1.Note
+	(*ObjectRef)(nil),              // 24: sluice.planner.v1.ObjectRef
+	(*Namespace)(nil),              // 25: sluice.planner.v1.Namespace
+	(*Budget)(nil),                 // 26: sluice.planner.v1.Budget
+	(*Workload)(nil),               // 27: sluice.planner.v1.Workload
+	(*NetworkPolicy)(nil),          // 28: sluice.planner.v1.NetworkPolicy
+	(*PodHistory)(nil),             // 29: sluice.planner.v1.PodHistory
+	(*Withdrawal)(nil),             // 30: sluice.planner.v1.Withdrawal
+	(PodStep)(0),                   // 31: sluice.planner.v1.PodStep
+	(*Blocker)(nil),                // 32: sluice.planner.v1.Blocker
 }
 var file_sluice_planner_v1_departures_proto_depIdxs = []int32{
-	11, // 0: sluice.planner.v1.PlanDrainsRequest.now:type_name -> google.protobuf.Timestamp
-	12, // 1: sluice.planner.v1.PlanDrainsRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
-	13, // 2: sluice.planner.v1.PlanDrainsRequest.nodes:type_name -> sluice.planner.v1.Node
-	14, // 3: sluice.planner.v1.PlanDrainsRequest.pods:type_name -> sluice.planner.v1.Pod
-	15, // 4: sluice.planner.v1.PlanDrainsRequest.volume_claims:type_name -> sluice.planner.v1.VolumeClaim
-	16, // 5: sluice.planner.v1.PlanDrainsRequest.volume_attachments:type_name -> sluice.planner.v1.VolumeAttachment
-	17, // 6: sluice.planner.v1.PlanDrainsRequest.node_claims:type_name -> sluice.planner.v1.NodeClaim
-	18, // 7: sluice.planner.v1.PlanDrainsRequest.instances:type_name -> sluice.planner.v1.Instance
-	4,  // 8: sluice.planner.v1.PlanDrainsResponse.plan:type_name -> sluice.planner.v1.DrainPlan
-	19, // 9: sluice.planner.v1.DrainPlan.writes:type_name -> sluice.planner.v1.TerminationWrite
-	20, // 10: sluice.planner.v1.DrainPlan.nodes:type_name -> sluice.planner.v1.NodeProgress
-	5,  // 11: sluice.planner.v1.DrainPlan.asks:type_name -> sluice.planner.v1.Ask
-	21, // 12: sluice.planner.v1.DrainPlan.notes:type_name -> sluice.planner.v1.Note
-	11, // 13: sluice.planner.v1.DrainPlan.recheck_time:type_name -> google.protobuf.Timestamp
-	22, // 14: sluice.planner.v1.Ask.pod:type_name -> sluice.planner.v1.ObjectRef
-	0,  // 15: sluice.planner.v1.Ask.turn:type_name -> sluice.planner.v1.Turn
-	11, // 16: sluice.planner.v1.Ask.start_time:type_name -> google.protobuf.Timestamp
-	11, // 17: sluice.planner.v1.Ask.deadline:type_name -> google.protobuf.Timestamp
-	11, // 18: sluice.planner.v1.PlanDeparturesRequest.now:type_name -> google.protobuf.Timestamp
-	12, // 19: sluice.planner.v1.PlanDeparturesRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
-	23, // 20: sluice.planner.v1.PlanDeparturesRequest.namespace:type_name -> sluice.planner.v1.Namespace
-	5,  // 21: sluice.planner.v1.PlanDeparturesRequest.asks:type_name -> sluice.planner.v1.Ask
-	14, // 22: sluice.planner.v1.PlanDeparturesRequest.pods:type_name -> sluice.planner.v1.Pod
-	24, // 23: sluice.planner.v1.PlanDeparturesRequest.services:type_name -> sluice.planner.v1.Service
-	25, // 24: sluice.planner.v1.PlanDeparturesRequest.budgets:type_name -> sluice.planner.v1.Budget
-	26, // 25: sluice.planner.v1.PlanDeparturesRequest.workloads:type_name -> sluice.planner.v1.Workload
-	27, // 26: sluice.planner.v1.PlanDeparturesRequest.network_policies:type_name -> sluice.planner.v1.NetworkPolicy
-	15, // 27: sluice.planner.v1.PlanDeparturesRequest.volume_claims:type_name -> sluice.planner.v1.VolumeClaim
-	28, // 28: sluice.planner.v1.PlanDeparturesRequest.histories:type_name -> sluice.planner.v1.PodHistory
-	13, // 29: sluice.planner.v1.PlanDeparturesRequest.nodes:type_name -> sluice.planner.v1.Node
-	8,  // 30: sluice.planner.v1.PlanDeparturesResponse.plan:type_name -> sluice.planner.v1.DeparturePlan
-	19, // 31: sluice.planner.v1.DeparturePlan.writes:type_name -> sluice.planner.v1.TerminationWrite
-	9,  // 32: sluice.planner.v1.DeparturePlan.departures:type_name -> sluice.planner.v1.Departure
-	29, // 33: sluice.planner.v1.DeparturePlan.withdrawals:type_name -> sluice.planner.v1.Withdrawal
-	10, // 34: sluice.planner.v1.DeparturePlan.floors:type_name -> sluice.planner.v1.Floor
-	11, // 35: sluice.planner.v1.DeparturePlan.recheck_time:type_name -> google.protobuf.Timestamp
-	22, // 36: sluice.planner.v1.Departure.pod:type_name -> sluice.planner.v1.ObjectRef
-	1,  // 37: sluice.planner.v1.Departure.phase:type_name -> sluice.planner.v1.DeparturePhase
-	30, // 38: sluice.planner.v1.Departure.step:type_name -> sluice.planner.v1.PodStep
-	31, // 39: sluice.planner.v1.Departure.blockers:type_name -> sluice.planner.v1.Blocker
-	21, // 40: sluice.planner.v1.Departure.notes:type_name -> sluice.planner.v1.Note
-	41, // [41:41] is the sub-list for method output_type
-	41, // [41:41] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	12, // 0: sluice.planner.v1.PlanDrainsRequest.now:type_name -> google.protobuf.Timestamp
+	13, // 1: sluice.planner.v1.PlanDrainsRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
+	14, // 2: sluice.planner.v1.PlanDrainsRequest.nodes:type_name -> sluice.planner.v1.Node
+	15, // 3: sluice.planner.v1.PlanDrainsRequest.pods:type_name -> sluice.planner.v1.Pod
+	16, // 4: sluice.planner.v1.PlanDrainsRequest.volume_claims:type_name -> sluice.planner.v1.VolumeClaim
+	17, // 5: sluice.planner.v1.PlanDrainsRequest.volume_attachments:type_name -> sluice.planner.v1.VolumeAttachment
+	18, // 6: sluice.planner.v1.PlanDrainsRequest.node_claims:type_name -> sluice.planner.v1.NodeClaim
+	19, // 7: sluice.planner.v1.PlanDrainsRequest.instances:type_name -> sluice.planner.v1.Instance
+	20, // 8: sluice.planner.v1.PlanDrainsRequest.services:type_name -> sluice.planner.v1.Service
+	11, // 9: sluice.planner.v1.PlanDrainsRequest.deadline_set_times:type_name -> sluice.planner.v1.PlanDrainsRequest.DeadlineSetTimesEntry
+	4,  // 10: sluice.planner.v1.PlanDrainsResponse.plan:type_name -> sluice.planner.v1.DrainPlan
+	21, // 11: sluice.planner.v1.DrainPlan.writes:type_name -> sluice.planner.v1.TerminationWrite
+	22, // 12: sluice.planner.v1.DrainPlan.nodes:type_name -> sluice.planner.v1.NodeProgress
+	5,  // 13: sluice.planner.v1.DrainPlan.asks:type_name -> sluice.planner.v1.Ask
+	23, // 14: sluice.planner.v1.DrainPlan.notes:type_name -> sluice.planner.v1.Note
+	12, // 15: sluice.planner.v1.DrainPlan.recheck_time:type_name -> google.protobuf.Timestamp
+	24, // 16: sluice.planner.v1.Ask.pod:type_name -> sluice.planner.v1.ObjectRef
+	0,  // 17: sluice.planner.v1.Ask.turn:type_name -> sluice.planner.v1.Turn
+	12, // 18: sluice.planner.v1.Ask.start_time:type_name -> google.protobuf.Timestamp
+	12, // 19: sluice.planner.v1.Ask.deadline:type_name -> google.protobuf.Timestamp
+	12, // 20: sluice.planner.v1.Ask.deadline_set_time:type_name -> google.protobuf.Timestamp
+	12, // 21: sluice.planner.v1.PlanDeparturesRequest.now:type_name -> google.protobuf.Timestamp
+	13, // 22: sluice.planner.v1.PlanDeparturesRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
+	25, // 23: sluice.planner.v1.PlanDeparturesRequest.namespace:type_name -> sluice.planner.v1.Namespace
+	5,  // 24: sluice.planner.v1.PlanDeparturesRequest.asks:type_name -> sluice.planner.v1.Ask
+	15, // 25: sluice.planner.v1.PlanDeparturesRequest.pods:type_name -> sluice.planner.v1.Pod
+	20, // 26: sluice.planner.v1.PlanDeparturesRequest.services:type_name -> sluice.planner.v1.Service
+	26, // 27: sluice.planner.v1.PlanDeparturesRequest.budgets:type_name -> sluice.planner.v1.Budget
+	27, // 28: sluice.planner.v1.PlanDeparturesRequest.workloads:type_name -> sluice.planner.v1.Workload
+	28, // 29: sluice.planner.v1.PlanDeparturesRequest.network_policies:type_name -> sluice.planner.v1.NetworkPolicy
+	16, // 30: sluice.planner.v1.PlanDeparturesRequest.volume_claims:type_name -> sluice.planner.v1.VolumeClaim
+	29, // 31: sluice.planner.v1.PlanDeparturesRequest.histories:type_name -> sluice.planner.v1.PodHistory
+	14, // 32: sluice.planner.v1.PlanDeparturesRequest.nodes:type_name -> sluice.planner.v1.Node
+	8,  // 33: sluice.planner.v1.PlanDeparturesResponse.plan:type_name -> sluice.planner.v1.DeparturePlan
+	21, // 34: sluice.planner.v1.DeparturePlan.writes:type_name -> sluice.planner.v1.TerminationWrite
+	9,  // 35: sluice.planner.v1.DeparturePlan.departures:type_name -> sluice.planner.v1.Departure
+	30, // 36: sluice.planner.v1.DeparturePlan.withdrawals:type_name -> sluice.planner.v1.Withdrawal
+	10, // 37: sluice.planner.v1.DeparturePlan.floors:type_name -> sluice.planner.v1.Floor
+	12, // 38: sluice.planner.v1.DeparturePlan.recheck_time:type_name -> google.protobuf.Timestamp
+	24, // 39: sluice.planner.v1.Departure.pod:type_name -> sluice.planner.v1.ObjectRef
+	1,  // 40: sluice.planner.v1.Departure.phase:type_name -> sluice.planner.v1.DeparturePhase
+	31, // 41: sluice.planner.v1.Departure.step:type_name -> sluice.planner.v1.PodStep
+	32, // 42: sluice.planner.v1.Departure.blockers:type_name -> sluice.planner.v1.Blocker
+	23, // 43: sluice.planner.v1.Departure.notes:type_name -> sluice.planner.v1.Note
+	12, // 44: sluice.planner.v1.PlanDrainsRequest.DeadlineSetTimesEntry.value:type_name -> google.protobuf.Timestamp
+	45, // [45:45] is the sub-list for method output_type
+	45, // [45:45] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_sluice_planner_v1_departures_proto_init() }
@@ -1113,13 +1203,14 @@ func file_sluice_planner_v1_departures_proto_init() {
 	file_sluice_planner_v1_meta_proto_init()
 	file_sluice_planner_v1_objects_proto_init()
 	file_sluice_planner_v1_termination_proto_init()
+	file_sluice_planner_v1_departures_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sluice_planner_v1_departures_proto_rawDesc), len(file_sluice_planner_v1_departures_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -56,8 +56,14 @@ type PodLifecycle struct {
 	// The shortest preStop sleep among `spec.containers`, and at most the grace. 0 if one of them has none. A sleep is the
 	// `sleep` action, or an `exec` that begins with `sleep N`, by itself or in `sh -c`.
 	StopDelaySeconds int64 `protobuf:"varint,15,opt,name=stop_delay_seconds,json=stopDelaySeconds,proto3" json:"stop_delay_seconds,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// The `lastTransitionTime` of the Ready condition, while that is True.
+	ReadyTime *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=ready_time,json=readyTime,proto3" json:"ready_time,omitempty"`
+	// Why the pod does not start, where its status says. Unset for a pod that is ready.
+	Holdup *Holdup `protobuf:"bytes,17,opt,name=holdup,proto3" json:"holdup,omitempty"`
+	// Set if `spec.topologySpreadConstraints` has an entry with `whenUnsatisfiable: DoNotSchedule`.
+	Spread        *Spread `protobuf:"bytes,18,opt,name=spread,proto3" json:"spread,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PodLifecycle) Reset() {
@@ -195,6 +201,221 @@ func (x *PodLifecycle) GetStopDelaySeconds() int64 {
 	return 0
 }
 
+func (x *PodLifecycle) GetReadyTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ReadyTime
+	}
+	return nil
+}
+
+func (x *PodLifecycle) GetHoldup() *Holdup {
+	if x != nil {
+		return x.Holdup
+	}
+	return nil
+}
+
+func (x *PodLifecycle) GetSpread() *Spread {
+	if x != nil {
+		return x.Spread
+	}
+	return nil
+}
+
+// Why a pod does not start: its PodScheduled condition while that is False, or else the first container, init
+// containers first, that waits for another reason than ContainerCreating or PodInitializing.
+type Holdup struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as "Unschedulable" or "ImagePullBackOff".
+	Reason string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The scheduler's message. A container's is left out, since it changes with each try.
+	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Holdup) Reset() {
+	*x = Holdup{}
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Holdup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Holdup) ProtoMessage() {}
+
+func (x *Holdup) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Holdup.ProtoReflect.Descriptor instead.
+func (*Holdup) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Holdup) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Holdup) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+// How the scheduler must spread a pod and its like.
+type Spread struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The constraints that it may not break.
+	Constraints []*SpreadConstraint `protobuf:"bytes,1,rep,name=constraints,proto3" json:"constraints,omitempty"`
+	// `spec.nodeSelector`.
+	NodeSelector map[string]string `protobuf:"bytes,2,rep,name=node_selector,json=nodeSelector,proto3" json:"node_selector,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Whether more decides which nodes count: `spec.affinity.nodeAffinity`, or a constraint's `minDomains`,
+	// `nodeAffinityPolicy: Ignore` or `nodeTaintsPolicy: Honor`.
+	HasOtherRules bool `protobuf:"varint,3,opt,name=has_other_rules,json=hasOtherRules,proto3" json:"has_other_rules,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Spread) Reset() {
+	*x = Spread{}
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Spread) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Spread) ProtoMessage() {}
+
+func (x *Spread) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Spread.ProtoReflect.Descriptor instead.
+func (*Spread) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Spread) GetConstraints() []*SpreadConstraint {
+	if x != nil {
+		return x.Constraints
+	}
+	return nil
+}
+
+func (x *Spread) GetNodeSelector() map[string]string {
+	if x != nil {
+		return x.NodeSelector
+	}
+	return nil
+}
+
+func (x *Spread) GetHasOtherRules() bool {
+	if x != nil {
+		return x.HasOtherRules
+	}
+	return false
+}
+
+// One entry of `spec.topologySpreadConstraints`.
+type SpreadConstraint struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// `topologyKey`.
+	TopologyKey string `protobuf:"bytes,1,opt,name=topology_key,json=topologyKey,proto3" json:"topology_key,omitempty"`
+	// `maxSkew`.
+	MaxSkew int32 `protobuf:"varint,2,opt,name=max_skew,json=maxSkew,proto3" json:"max_skew,omitempty"`
+	// `labelSelector`. Unset selects nothing.
+	Selector *LabelSelector `protobuf:"bytes,3,opt,name=selector,proto3" json:"selector,omitempty"`
+	// `matchLabelKeys`.
+	MatchLabelKeys []string `protobuf:"bytes,4,rep,name=match_label_keys,json=matchLabelKeys,proto3" json:"match_label_keys,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *SpreadConstraint) Reset() {
+	*x = SpreadConstraint{}
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SpreadConstraint) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SpreadConstraint) ProtoMessage() {}
+
+func (x *SpreadConstraint) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SpreadConstraint.ProtoReflect.Descriptor instead.
+func (*SpreadConstraint) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *SpreadConstraint) GetTopologyKey() string {
+	if x != nil {
+		return x.TopologyKey
+	}
+	return ""
+}
+
+func (x *SpreadConstraint) GetMaxSkew() int32 {
+	if x != nil {
+		return x.MaxSkew
+	}
+	return 0
+}
+
+func (x *SpreadConstraint) GetSelector() *LabelSelector {
+	if x != nil {
+		return x.Selector
+	}
+	return nil
+}
+
+func (x *SpreadConstraint) GetMatchLabelKeys() []string {
+	if x != nil {
+		return x.MatchLabelKeys
+	}
+	return nil
+}
+
 // One entry of a pod's `spec.tolerations`.
 type Toleration struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -212,7 +433,7 @@ type Toleration struct {
 
 func (x *Toleration) Reset() {
 	*x = Toleration{}
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[1]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -224,7 +445,7 @@ func (x *Toleration) String() string {
 func (*Toleration) ProtoMessage() {}
 
 func (x *Toleration) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[1]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -237,7 +458,7 @@ func (x *Toleration) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Toleration.ProtoReflect.Descriptor instead.
 func (*Toleration) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{1}
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Toleration) GetKey() string {
@@ -287,15 +508,17 @@ type NodeLifecycle struct {
 	Taints []*Taint `protobuf:"bytes,7,rep,name=taints,proto3" json:"taints,omitempty"`
 	// `spec.providerID`.
 	ProviderId string `protobuf:"bytes,8,opt,name=provider_id,json=providerId,proto3" json:"provider_id,omitempty"`
-	// `status.conditions`. Only Drained, VolumesDetached and InstanceTerminating are read.
-	Conditions    []*Condition `protobuf:"bytes,9,rep,name=conditions,proto3" json:"conditions,omitempty"`
+	// `status.conditions`. Only DrainInProgress, Drained, VolumesDetached and InstanceTerminating are read.
+	Conditions []*Condition `protobuf:"bytes,9,rep,name=conditions,proto3" json:"conditions,omitempty"`
+	// Whether the Ready condition is Unknown, as it is once the kubelet has stopped reporting.
+	Unreachable   bool `protobuf:"varint,10,opt,name=unreachable,proto3" json:"unreachable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeLifecycle) Reset() {
 	*x = NodeLifecycle{}
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[2]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -307,7 +530,7 @@ func (x *NodeLifecycle) String() string {
 func (*NodeLifecycle) ProtoMessage() {}
 
 func (x *NodeLifecycle) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[2]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -320,7 +543,7 @@ func (x *NodeLifecycle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeLifecycle.ProtoReflect.Descriptor instead.
 func (*NodeLifecycle) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{2}
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *NodeLifecycle) GetResourceVersion() string {
@@ -386,6 +609,13 @@ func (x *NodeLifecycle) GetConditions() []*Condition {
 	return nil
 }
 
+func (x *NodeLifecycle) GetUnreachable() bool {
+	if x != nil {
+		return x.Unreachable
+	}
+	return false
+}
+
 // One entry of a Node's `spec.taints`.
 type Taint struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -403,7 +633,7 @@ type Taint struct {
 
 func (x *Taint) Reset() {
 	*x = Taint{}
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[3]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -415,7 +645,7 @@ func (x *Taint) String() string {
 func (*Taint) ProtoMessage() {}
 
 func (x *Taint) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[3]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -428,7 +658,7 @@ func (x *Taint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Taint.ProtoReflect.Descriptor instead.
 func (*Taint) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{3}
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Taint) GetKey() string {
@@ -480,7 +710,7 @@ type Condition struct {
 
 func (x *Condition) Reset() {
 	*x = Condition{}
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[4]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -492,7 +722,7 @@ func (x *Condition) String() string {
 func (*Condition) ProtoMessage() {}
 
 func (x *Condition) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[4]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -505,7 +735,7 @@ func (x *Condition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Condition.ProtoReflect.Descriptor instead.
 func (*Condition) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{4}
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Condition) GetType() string {
@@ -579,13 +809,18 @@ type Budget struct {
 	DisruptedPods []string `protobuf:"bytes,12,rep,name=disrupted_pods,json=disruptedPods,proto3" json:"disrupted_pods,omitempty"`
 	// `metadata.resourceVersion`. Needed only with the policy's `admission`.
 	ResourceVersion string `protobuf:"bytes,13,opt,name=resource_version,json=resourceVersion,proto3" json:"resource_version,omitempty"`
+	// The message of the DisruptionAllowed condition. Set only while its reason is SyncFailed.
+	SyncFailure *string `protobuf:"bytes,14,opt,name=sync_failure,json=syncFailure,proto3,oneof" json:"sync_failure,omitempty"`
+	// Whether `spec.minAvailable` is a count. Such a budget counts the pods that it selects, finished ones too,
+	// and asks no controller how many there should be.
+	HasFixedMinimum bool `protobuf:"varint,15,opt,name=has_fixed_minimum,json=hasFixedMinimum,proto3" json:"has_fixed_minimum,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Budget) Reset() {
 	*x = Budget{}
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[5]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -597,7 +832,7 @@ func (x *Budget) String() string {
 func (*Budget) ProtoMessage() {}
 
 func (x *Budget) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[5]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -610,7 +845,7 @@ func (x *Budget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Budget.ProtoReflect.Descriptor instead.
 func (*Budget) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{5}
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Budget) GetNamespace() string {
@@ -704,6 +939,20 @@ func (x *Budget) GetResourceVersion() string {
 	return ""
 }
 
+func (x *Budget) GetSyncFailure() string {
+	if x != nil && x.SyncFailure != nil {
+		return *x.SyncFailure
+	}
+	return ""
+}
+
+func (x *Budget) GetHasFixedMinimum() bool {
+	if x != nil {
+		return x.HasFixedMinimum
+	}
+	return false
+}
+
 // The facts of a Deployment, a ReplicaSet, a StatefulSet or any other owner that keeps a number of pods.
 type Workload struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -731,13 +980,18 @@ type Workload struct {
 	Revision string `protobuf:"bytes,11,opt,name=revision,proto3" json:"revision,omitempty"`
 	// The message of the ReplicaFailure condition. Set only while that condition is True.
 	ReplicaFailure *string `protobuf:"bytes,12,opt,name=replica_failure,json=replicaFailure,proto3,oneof" json:"replica_failure,omitempty"`
+	// `spec.minReadySeconds`.
+	MinReadySeconds int32 `protobuf:"varint,13,opt,name=min_ready_seconds,json=minReadySeconds,proto3" json:"min_ready_seconds,omitempty"`
+	// A ReplicaSet's `spec.template.metadata.labels`. No other label is removed from its pods, or put back.
+	// Empty means that they are not known, and any label may be.
+	TemplateLabels map[string]string `protobuf:"bytes,14,rep,name=template_labels,json=templateLabels,proto3" json:"template_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Workload) Reset() {
 	*x = Workload{}
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[6]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -749,7 +1003,7 @@ func (x *Workload) String() string {
 func (*Workload) ProtoMessage() {}
 
 func (x *Workload) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[6]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -762,7 +1016,7 @@ func (x *Workload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Workload.ProtoReflect.Descriptor instead.
 func (*Workload) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{6}
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Workload) GetKind() string {
@@ -849,6 +1103,20 @@ func (x *Workload) GetReplicaFailure() string {
 	return ""
 }
 
+func (x *Workload) GetMinReadySeconds() int32 {
+	if x != nil {
+		return x.MinReadySeconds
+	}
+	return 0
+}
+
+func (x *Workload) GetTemplateLabels() map[string]string {
+	if x != nil {
+		return x.TemplateLabels
+	}
+	return nil
+}
+
 // The pod selectors of a NetworkPolicy.
 type NetworkPolicy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -869,7 +1137,7 @@ type NetworkPolicy struct {
 
 func (x *NetworkPolicy) Reset() {
 	*x = NetworkPolicy{}
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[7]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -881,7 +1149,7 @@ func (x *NetworkPolicy) String() string {
 func (*NetworkPolicy) ProtoMessage() {}
 
 func (x *NetworkPolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[7]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -894,7 +1162,7 @@ func (x *NetworkPolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NetworkPolicy.ProtoReflect.Descriptor instead.
 func (*NetworkPolicy) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{7}
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *NetworkPolicy) GetNamespace() string {
@@ -946,7 +1214,7 @@ type Namespace struct {
 
 func (x *Namespace) Reset() {
 	*x = Namespace{}
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[8]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -958,7 +1226,7 @@ func (x *Namespace) String() string {
 func (*Namespace) ProtoMessage() {}
 
 func (x *Namespace) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[8]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -971,7 +1239,7 @@ func (x *Namespace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Namespace.ProtoReflect.Descriptor instead.
 func (*Namespace) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{8}
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Namespace) GetName() string {
@@ -1005,7 +1273,7 @@ type VolumeClaim struct {
 
 func (x *VolumeClaim) Reset() {
 	*x = VolumeClaim{}
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[9]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1017,7 +1285,7 @@ func (x *VolumeClaim) String() string {
 func (*VolumeClaim) ProtoMessage() {}
 
 func (x *VolumeClaim) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[9]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1030,7 +1298,7 @@ func (x *VolumeClaim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VolumeClaim.ProtoReflect.Descriptor instead.
 func (*VolumeClaim) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{9}
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *VolumeClaim) GetNamespace() string {
@@ -1078,7 +1346,7 @@ type VolumeAttachment struct {
 
 func (x *VolumeAttachment) Reset() {
 	*x = VolumeAttachment{}
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[10]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1090,7 +1358,7 @@ func (x *VolumeAttachment) String() string {
 func (*VolumeAttachment) ProtoMessage() {}
 
 func (x *VolumeAttachment) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[10]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1103,7 +1371,7 @@ func (x *VolumeAttachment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VolumeAttachment.ProtoReflect.Descriptor instead.
 func (*VolumeAttachment) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{10}
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *VolumeAttachment) GetName() string {
@@ -1152,14 +1420,16 @@ type NodeClaim struct {
 	// `spec.terminationGracePeriod`, such as "1h30m".
 	TerminationGracePeriod string `protobuf:"bytes,7,opt,name=termination_grace_period,json=terminationGracePeriod,proto3" json:"termination_grace_period,omitempty"`
 	// `status.conditions`, all of them.
-	Conditions    []*Condition `protobuf:"bytes,8,rep,name=conditions,proto3" json:"conditions,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Conditions []*Condition `protobuf:"bytes,8,rep,name=conditions,proto3" json:"conditions,omitempty"`
+	// The annotation `karpenter.sh/nodeclaim-termination-timestamp`.
+	TerminationTime string `protobuf:"bytes,9,opt,name=termination_time,json=terminationTime,proto3" json:"termination_time,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *NodeClaim) Reset() {
 	*x = NodeClaim{}
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[11]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1171,7 +1441,7 @@ func (x *NodeClaim) String() string {
 func (*NodeClaim) ProtoMessage() {}
 
 func (x *NodeClaim) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[11]
+	mi := &file_sluice_planner_v1_lifecycle_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1184,7 +1454,7 @@ func (x *NodeClaim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeClaim.ProtoReflect.Descriptor instead.
 func (*NodeClaim) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{11}
+	return file_sluice_planner_v1_lifecycle_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *NodeClaim) GetName() string {
@@ -1243,11 +1513,18 @@ func (x *NodeClaim) GetConditions() []*Condition {
 	return nil
 }
 
+func (x *NodeClaim) GetTerminationTime() string {
+	if x != nil {
+		return x.TerminationTime
+	}
+	return ""
+}
+
 var File_sluice_planner_v1_lifecycle_proto protoreflect.FileDescriptor
 
 const file_sluice_planner_v1_lifecycle_proto_rawDesc = "" +
 	"\n" +
-	"!sluice/planner/v1/lifecycle.proto\x12\x11sluice.planner.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1csluice/planner/v1/meta.proto\"\xcd\x05\n" +
+	"!sluice/planner/v1/lifecycle.proto\x12\x11sluice.planner.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1csluice/planner/v1/meta.proto\"\xee\x06\n" +
 	"\fPodLifecycle\x12)\n" +
 	"\x10resource_version\x18\x01 \x01(\tR\x0fresourceVersion\x12?\n" +
 	"\rcreation_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\fcreationTime\x129\n" +
@@ -1268,15 +1545,34 @@ const file_sluice_planner_v1_lifecycle_proto_rawDesc = "" +
 	"\tempty_dir\x18\r \x01(\bR\bemptyDir\x12\x1f\n" +
 	"\vinline_disk\x18\x0e \x01(\bR\n" +
 	"inlineDisk\x12,\n" +
-	"\x12stop_delay_seconds\x18\x0f \x01(\x03R\x10stopDelaySecondsB\x10\n" +
+	"\x12stop_delay_seconds\x18\x0f \x01(\x03R\x10stopDelaySeconds\x129\n" +
+	"\n" +
+	"ready_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\treadyTime\x121\n" +
+	"\x06holdup\x18\x11 \x01(\v2\x19.sluice.planner.v1.HoldupR\x06holdup\x121\n" +
+	"\x06spread\x18\x12 \x01(\v2\x19.sluice.planner.v1.SpreadR\x06spreadB\x10\n" +
 	"\x0e_grace_secondsB\x19\n" +
-	"\x17_deletion_grace_seconds\"h\n" +
+	"\x17_deletion_grace_seconds\":\n" +
+	"\x06Holdup\x12\x16\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"\x8a\x02\n" +
+	"\x06Spread\x12E\n" +
+	"\vconstraints\x18\x01 \x03(\v2#.sluice.planner.v1.SpreadConstraintR\vconstraints\x12P\n" +
+	"\rnode_selector\x18\x02 \x03(\v2+.sluice.planner.v1.Spread.NodeSelectorEntryR\fnodeSelector\x12&\n" +
+	"\x0fhas_other_rules\x18\x03 \x01(\bR\rhasOtherRules\x1a?\n" +
+	"\x11NodeSelectorEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb8\x01\n" +
+	"\x10SpreadConstraint\x12!\n" +
+	"\ftopology_key\x18\x01 \x01(\tR\vtopologyKey\x12\x19\n" +
+	"\bmax_skew\x18\x02 \x01(\x05R\amaxSkew\x12<\n" +
+	"\bselector\x18\x03 \x01(\v2 .sluice.planner.v1.LabelSelectorR\bselector\x12(\n" +
+	"\x10match_label_keys\x18\x04 \x03(\tR\x0ematchLabelKeys\"h\n" +
 	"\n" +
 	"Toleration\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x1a\n" +
 	"\boperator\x18\x02 \x01(\tR\boperator\x12\x14\n" +
 	"\x05value\x18\x03 \x01(\tR\x05value\x12\x16\n" +
-	"\x06effect\x18\x04 \x01(\tR\x06effect\"\xf9\x03\n" +
+	"\x06effect\x18\x04 \x01(\tR\x06effect\"\x9b\x04\n" +
 	"\rNodeLifecycle\x12)\n" +
 	"\x10resource_version\x18\x01 \x01(\tR\x0fresourceVersion\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12S\n" +
@@ -1291,7 +1587,9 @@ const file_sluice_planner_v1_lifecycle_proto_rawDesc = "" +
 	"providerId\x12<\n" +
 	"\n" +
 	"conditions\x18\t \x03(\v2\x1c.sluice.planner.v1.ConditionR\n" +
-	"conditions\x1a>\n" +
+	"conditions\x12 \n" +
+	"\vunreachable\x18\n" +
+	" \x01(\bR\vunreachable\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x82\x01\n" +
@@ -1308,7 +1606,7 @@ const file_sluice_planner_v1_lifecycle_proto_rawDesc = "" +
 	"\amessage\x18\x04 \x01(\tR\amessage\x12C\n" +
 	"\x0ftransition_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x0etransitionTime\x124\n" +
 	"\x13observed_generation\x18\x06 \x01(\x03H\x00R\x12observedGeneration\x88\x01\x01B\x16\n" +
-	"\x14_observed_generation\"\x98\x04\n" +
+	"\x14_observed_generation\"\xfd\x04\n" +
 	"\x06Budget\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -1325,7 +1623,10 @@ const file_sluice_planner_v1_lifecycle_proto_rawDesc = "" +
 	" \x01(\x05R\x0edesiredHealthy\x12#\n" +
 	"\rexpected_pods\x18\v \x01(\x05R\fexpectedPods\x12%\n" +
 	"\x0edisrupted_pods\x18\f \x03(\tR\rdisruptedPods\x12)\n" +
-	"\x10resource_version\x18\r \x01(\tR\x0fresourceVersion\"\xbe\x03\n" +
+	"\x10resource_version\x18\r \x01(\tR\x0fresourceVersion\x12&\n" +
+	"\fsync_failure\x18\x0e \x01(\tH\x00R\vsyncFailure\x88\x01\x01\x12*\n" +
+	"\x11has_fixed_minimum\x18\x0f \x01(\bR\x0fhasFixedMinimumB\x0f\n" +
+	"\r_sync_failure\"\x87\x05\n" +
 	"\bWorkload\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
@@ -1341,7 +1642,12 @@ const file_sluice_planner_v1_lifecycle_proto_rawDesc = "" +
 	"\tmax_surge\x18\n" +
 	" \x01(\tR\bmaxSurge\x12\x1a\n" +
 	"\brevision\x18\v \x01(\tR\brevision\x12,\n" +
-	"\x0freplica_failure\x18\f \x01(\tH\x01R\x0ereplicaFailure\x88\x01\x01B\v\n" +
+	"\x0freplica_failure\x18\f \x01(\tH\x01R\x0ereplicaFailure\x88\x01\x01\x12*\n" +
+	"\x11min_ready_seconds\x18\r \x01(\x05R\x0fminReadySeconds\x12X\n" +
+	"\x0ftemplate_labels\x18\x0e \x03(\v2/.sluice.planner.v1.Workload.TemplateLabelsEntryR\x0etemplateLabels\x1aA\n" +
+	"\x13TemplateLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\v\n" +
 	"\t_replicasB\x12\n" +
 	"\x10_replica_failure\"\xb9\x02\n" +
 	"\rNetworkPolicy\x12\x1c\n" +
@@ -1367,7 +1673,7 @@ const file_sluice_planner_v1_lifecycle_proto_rawDesc = "" +
 	"\tnode_name\x18\x02 \x01(\tR\bnodeName\x12\x1f\n" +
 	"\vvolume_name\x18\x03 \x01(\tR\n" +
 	"volumeName\x12!\n" +
-	"\fdetach_error\x18\x04 \x01(\tR\vdetachError\"\xb1\x02\n" +
+	"\fdetach_error\x18\x04 \x01(\tR\vdetachError\"\xdc\x02\n" +
 	"\tNodeClaim\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12)\n" +
@@ -1381,7 +1687,8 @@ const file_sluice_planner_v1_lifecycle_proto_rawDesc = "" +
 	"\x18termination_grace_period\x18\a \x01(\tR\x16terminationGracePeriod\x12<\n" +
 	"\n" +
 	"conditions\x18\b \x03(\v2\x1c.sluice.planner.v1.ConditionR\n" +
-	"conditionsB\xc9\x01\n" +
+	"conditions\x12)\n" +
+	"\x10termination_time\x18\t \x01(\tR\x0fterminationTimeB\xc9\x01\n" +
 	"\x15com.sluice.planner.v1B\x0eLifecycleProtoP\x01Z:sluice.dev/sluice/proto/go/gen/sluice/planner/v1;plannerv1\xa2\x02\x03SPX\xaa\x02\x11Sluice.Planner.V1\xca\x02\x11Sluice\\Planner\\V1\xe2\x02\x1dSluice\\Planner\\V1\\GPBMetadata\xea\x02\x13Sluice::Planner::V1b\x06proto3"
 
 var (
@@ -1396,50 +1703,62 @@ func file_sluice_planner_v1_lifecycle_proto_rawDescGZIP() []byte {
 	return file_sluice_planner_v1_lifecycle_proto_rawDescData
 }
 
-var file_sluice_planner_v1_lifecycle_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_sluice_planner_v1_lifecycle_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_sluice_planner_v1_lifecycle_proto_goTypes = []any{
 	(*PodLifecycle)(nil),          // 0: sluice.planner.v1.PodLifecycle
-	(*Toleration)(nil),            // 1: sluice.planner.v1.Toleration
-	(*NodeLifecycle)(nil),         // 2: sluice.planner.v1.NodeLifecycle
-	(*Taint)(nil),                 // 3: sluice.planner.v1.Taint
-	(*Condition)(nil),             // 4: sluice.planner.v1.Condition
-	(*Budget)(nil),                // 5: sluice.planner.v1.Budget
-	(*Workload)(nil),              // 6: sluice.planner.v1.Workload
-	(*NetworkPolicy)(nil),         // 7: sluice.planner.v1.NetworkPolicy
-	(*Namespace)(nil),             // 8: sluice.planner.v1.Namespace
-	(*VolumeClaim)(nil),           // 9: sluice.planner.v1.VolumeClaim
-	(*VolumeAttachment)(nil),      // 10: sluice.planner.v1.VolumeAttachment
-	(*NodeClaim)(nil),             // 11: sluice.planner.v1.NodeClaim
-	nil,                           // 12: sluice.planner.v1.NodeLifecycle.AnnotationsEntry
-	nil,                           // 13: sluice.planner.v1.Namespace.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
-	(*OwnerRef)(nil),              // 15: sluice.planner.v1.OwnerRef
-	(*LabelSelector)(nil),         // 16: sluice.planner.v1.LabelSelector
+	(*Holdup)(nil),                // 1: sluice.planner.v1.Holdup
+	(*Spread)(nil),                // 2: sluice.planner.v1.Spread
+	(*SpreadConstraint)(nil),      // 3: sluice.planner.v1.SpreadConstraint
+	(*Toleration)(nil),            // 4: sluice.planner.v1.Toleration
+	(*NodeLifecycle)(nil),         // 5: sluice.planner.v1.NodeLifecycle
+	(*Taint)(nil),                 // 6: sluice.planner.v1.Taint
+	(*Condition)(nil),             // 7: sluice.planner.v1.Condition
+	(*Budget)(nil),                // 8: sluice.planner.v1.Budget
+	(*Workload)(nil),              // 9: sluice.planner.v1.Workload
+	(*NetworkPolicy)(nil),         // 10: sluice.planner.v1.NetworkPolicy
+	(*Namespace)(nil),             // 11: sluice.planner.v1.Namespace
+	(*VolumeClaim)(nil),           // 12: sluice.planner.v1.VolumeClaim
+	(*VolumeAttachment)(nil),      // 13: sluice.planner.v1.VolumeAttachment
+	(*NodeClaim)(nil),             // 14: sluice.planner.v1.NodeClaim
+	nil,                           // 15: sluice.planner.v1.Spread.NodeSelectorEntry
+	nil,                           // 16: sluice.planner.v1.NodeLifecycle.AnnotationsEntry
+	nil,                           // 17: sluice.planner.v1.Workload.TemplateLabelsEntry
+	nil,                           // 18: sluice.planner.v1.Namespace.LabelsEntry
+	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
+	(*OwnerRef)(nil),              // 20: sluice.planner.v1.OwnerRef
+	(*LabelSelector)(nil),         // 21: sluice.planner.v1.LabelSelector
 }
 var file_sluice_planner_v1_lifecycle_proto_depIdxs = []int32{
-	14, // 0: sluice.planner.v1.PodLifecycle.creation_time:type_name -> google.protobuf.Timestamp
-	14, // 1: sluice.planner.v1.PodLifecycle.start_time:type_name -> google.protobuf.Timestamp
-	15, // 2: sluice.planner.v1.PodLifecycle.owners:type_name -> sluice.planner.v1.OwnerRef
-	1,  // 3: sluice.planner.v1.PodLifecycle.tolerations:type_name -> sluice.planner.v1.Toleration
-	12, // 4: sluice.planner.v1.NodeLifecycle.annotations:type_name -> sluice.planner.v1.NodeLifecycle.AnnotationsEntry
-	14, // 5: sluice.planner.v1.NodeLifecycle.deletion_time:type_name -> google.protobuf.Timestamp
-	3,  // 6: sluice.planner.v1.NodeLifecycle.taints:type_name -> sluice.planner.v1.Taint
-	4,  // 7: sluice.planner.v1.NodeLifecycle.conditions:type_name -> sluice.planner.v1.Condition
-	14, // 8: sluice.planner.v1.Taint.added_time:type_name -> google.protobuf.Timestamp
-	14, // 9: sluice.planner.v1.Condition.transition_time:type_name -> google.protobuf.Timestamp
-	16, // 10: sluice.planner.v1.Budget.selector:type_name -> sluice.planner.v1.LabelSelector
-	15, // 11: sluice.planner.v1.Workload.controller:type_name -> sluice.planner.v1.OwnerRef
-	16, // 12: sluice.planner.v1.Workload.selector:type_name -> sluice.planner.v1.LabelSelector
-	16, // 13: sluice.planner.v1.NetworkPolicy.local_selectors:type_name -> sluice.planner.v1.LabelSelector
-	16, // 14: sluice.planner.v1.NetworkPolicy.remote_selectors:type_name -> sluice.planner.v1.LabelSelector
-	16, // 15: sluice.planner.v1.NetworkPolicy.remote_namespace_selectors:type_name -> sluice.planner.v1.LabelSelector
-	13, // 16: sluice.planner.v1.Namespace.labels:type_name -> sluice.planner.v1.Namespace.LabelsEntry
-	4,  // 17: sluice.planner.v1.NodeClaim.conditions:type_name -> sluice.planner.v1.Condition
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	19, // 0: sluice.planner.v1.PodLifecycle.creation_time:type_name -> google.protobuf.Timestamp
+	19, // 1: sluice.planner.v1.PodLifecycle.start_time:type_name -> google.protobuf.Timestamp
+	20, // 2: sluice.planner.v1.PodLifecycle.owners:type_name -> sluice.planner.v1.OwnerRef
+	4,  // 3: sluice.planner.v1.PodLifecycle.tolerations:type_name -> sluice.planner.v1.Toleration
+	19, // 4: sluice.planner.v1.PodLifecycle.ready_time:type_name -> google.protobuf.Timestamp
+	1,  // 5: sluice.planner.v1.PodLifecycle.holdup:type_name -> sluice.planner.v1.Holdup
+	2,  // 6: sluice.planner.v1.PodLifecycle.spread:type_name -> sluice.planner.v1.Spread
+	3,  // 7: sluice.planner.v1.Spread.constraints:type_name -> sluice.planner.v1.SpreadConstraint
+	15, // 8: sluice.planner.v1.Spread.node_selector:type_name -> sluice.planner.v1.Spread.NodeSelectorEntry
+	21, // 9: sluice.planner.v1.SpreadConstraint.selector:type_name -> sluice.planner.v1.LabelSelector
+	16, // 10: sluice.planner.v1.NodeLifecycle.annotations:type_name -> sluice.planner.v1.NodeLifecycle.AnnotationsEntry
+	19, // 11: sluice.planner.v1.NodeLifecycle.deletion_time:type_name -> google.protobuf.Timestamp
+	6,  // 12: sluice.planner.v1.NodeLifecycle.taints:type_name -> sluice.planner.v1.Taint
+	7,  // 13: sluice.planner.v1.NodeLifecycle.conditions:type_name -> sluice.planner.v1.Condition
+	19, // 14: sluice.planner.v1.Taint.added_time:type_name -> google.protobuf.Timestamp
+	19, // 15: sluice.planner.v1.Condition.transition_time:type_name -> google.protobuf.Timestamp
+	21, // 16: sluice.planner.v1.Budget.selector:type_name -> sluice.planner.v1.LabelSelector
+	20, // 17: sluice.planner.v1.Workload.controller:type_name -> sluice.planner.v1.OwnerRef
+	21, // 18: sluice.planner.v1.Workload.selector:type_name -> sluice.planner.v1.LabelSelector
+	17, // 19: sluice.planner.v1.Workload.template_labels:type_name -> sluice.planner.v1.Workload.TemplateLabelsEntry
+	21, // 20: sluice.planner.v1.NetworkPolicy.local_selectors:type_name -> sluice.planner.v1.LabelSelector
+	21, // 21: sluice.planner.v1.NetworkPolicy.remote_selectors:type_name -> sluice.planner.v1.LabelSelector
+	21, // 22: sluice.planner.v1.NetworkPolicy.remote_namespace_selectors:type_name -> sluice.planner.v1.LabelSelector
+	18, // 23: sluice.planner.v1.Namespace.labels:type_name -> sluice.planner.v1.Namespace.LabelsEntry
+	7,  // 24: sluice.planner.v1.NodeClaim.conditions:type_name -> sluice.planner.v1.Condition
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_sluice_planner_v1_lifecycle_proto_init() }
@@ -1449,15 +1768,16 @@ func file_sluice_planner_v1_lifecycle_proto_init() {
 	}
 	file_sluice_planner_v1_meta_proto_init()
 	file_sluice_planner_v1_lifecycle_proto_msgTypes[0].OneofWrappers = []any{}
-	file_sluice_planner_v1_lifecycle_proto_msgTypes[4].OneofWrappers = []any{}
-	file_sluice_planner_v1_lifecycle_proto_msgTypes[6].OneofWrappers = []any{}
+	file_sluice_planner_v1_lifecycle_proto_msgTypes[7].OneofWrappers = []any{}
+	file_sluice_planner_v1_lifecycle_proto_msgTypes[8].OneofWrappers = []any{}
+	file_sluice_planner_v1_lifecycle_proto_msgTypes[9].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sluice_planner_v1_lifecycle_proto_rawDesc), len(file_sluice_planner_v1_lifecycle_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -189,7 +189,7 @@ const (
 	PodStep_POD_STEP_WITHDRAWING PodStep = 4
 	// The plan evicts it.
 	PodStep_POD_STEP_EVICTING PodStep = 5
-	// The plan deletes it, for the deadline.
+	// The plan deletes it, for the deadline or because its drain asks for that.
 	PodStep_POD_STEP_DELETING PodStep = 6
 	// It is shutting down.
 	PodStep_POD_STEP_TERMINATING PodStep = 7
@@ -255,7 +255,8 @@ type PlanTerminationRequest struct {
 	// How to plan. Every field has a default.
 	Policy *TerminationPolicy `protobuf:"bytes,2,opt,name=policy,proto3" json:"policy,omitempty"`
 	// With `lifecycle`: every Node that has the annotation `sluice.dev/drain` or `sluice.dev/drain-state`,
-	// is being deleted, or should get the finalizer; and the Nodes of pods that have `sluice.dev/requesters`.
+	// is being deleted, or should get the finalizer; the Nodes of pods that have `sluice.dev/requesters`; and, if
+	// a pod that must leave has a `spread`, every Node. Without them, such a pod is not replaced first.
 	Nodes []*Node `protobuf:"bytes,3,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// With `lifecycle`: the pods of those Nodes; every pod that has the annotation `sluice.dev/drain-state`,
 	// `sluice.dev/withdrawn` or `sluice.dev/requesters`; and the other pods, on any node, of those pods'
@@ -457,9 +458,15 @@ type TerminationPolicy struct {
 	Forecast bool `protobuf:"varint,10,opt,name=forecast,proto3" json:"forecast,omitempty"`
 	// Whether a webhook keeps the Ready condition False on pods with the label `sluice.dev/held-unready`.
 	// Only then does a plan withdraw a pod by making it unready, with the actions `set_unready` and `reserve`.
-	Admission     bool `protobuf:"varint,11,opt,name=admission,proto3" json:"admission,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Admission bool `protobuf:"varint,11,opt,name=admission,proto3" json:"admission,omitempty"`
+	// Allows a plan to write the Node condition DrainInProgress, and to remove the annotations
+	// `sluice.dev/deadline` and `sluice.dev/drain-options` when their drain ends. Set it, or a deadline
+	// outlives its drain.
+	FullNodeWrites bool `protobuf:"varint,12,opt,name=full_node_writes,json=fullNodeWrites,proto3" json:"full_node_writes,omitempty"`
+	// Whether `cluster-autoscaler.kubernetes.io/safe-to-evict: "false"` holds a pod as `do-not-disrupt` does.
+	HonorSafeToEvict bool `protobuf:"varint,13,opt,name=honor_safe_to_evict,json=honorSafeToEvict,proto3" json:"honor_safe_to_evict,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *TerminationPolicy) Reset() {
@@ -565,6 +572,20 @@ func (x *TerminationPolicy) GetForecast() bool {
 func (x *TerminationPolicy) GetAdmission() bool {
 	if x != nil {
 		return x.Admission
+	}
+	return false
+}
+
+func (x *TerminationPolicy) GetFullNodeWrites() bool {
+	if x != nil {
+		return x.FullNodeWrites
+	}
+	return false
+}
+
+func (x *TerminationPolicy) GetHonorSafeToEvict() bool {
+	if x != nil {
+		return x.HonorSafeToEvict
 	}
 	return false
 }
@@ -2388,7 +2409,7 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\x0edeparted_nodes\x18\x0f \x03(\tR\rdepartedNodes\x12<\n" +
 	"\n" +
 	"namespaces\x18\x10 \x03(\v2\x1c.sluice.planner.v1.NamespaceR\n" +
-	"namespaces\"\xd3\x04\n" +
+	"namespaces\"\xac\x05\n" +
 	"\x11TerminationPolicy\x12&\n" +
 	"\fmanage_nodes\x18\x01 \x01(\tH\x00R\vmanageNodes\x88\x01\x01\x12,\n" +
 	"\x12max_draining_nodes\x18\x02 \x01(\rR\x10maxDrainingNodes\x12S\n" +
@@ -2401,7 +2422,9 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\tuninstall\x18\t \x01(\bR\tuninstall\x12\x1a\n" +
 	"\bforecast\x18\n" +
 	" \x01(\bR\bforecast\x12\x1c\n" +
-	"\tadmission\x18\v \x01(\bR\tadmissionB\x0f\n" +
+	"\tadmission\x18\v \x01(\bR\tadmission\x12(\n" +
+	"\x10full_node_writes\x18\f \x01(\bR\x0efullNodeWrites\x12-\n" +
+	"\x13honor_safe_to_evict\x18\r \x01(\bR\x10honorSafeToEvictB\x0f\n" +
 	"\r_manage_nodes\"\xf7\x01\n" +
 	"\bInstance\x12\x1f\n" +
 	"\vprovider_id\x18\x01 \x01(\tR\n" +

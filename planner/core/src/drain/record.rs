@@ -1,0 +1,56 @@
+//! What a drain stores on its Node: the annotation `sluice.dev/drain-state`.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use sluice_names as names;
+use sluice_proto::planner::v1::NodeLifecycle;
+
+use super::families::Families;
+use crate::view::clock;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Record {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queued: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started: Option<Timestamp>,
+    /// When the node was last closed to the scheduler. Later than `started` if someone removed the taint.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fenced: Option<Timestamp>,
+    /// When the drain ended, and left the node only cordoned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drained: Option<Timestamp>,
+    /// Kept here because the NodeClaim may be gone before the Node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claim_deadline: Option<Timestamp>,
+    // Whether it was Sluice that did each of these.
+    pub cordoned: bool,
+    pub tainted: bool,
+    pub labelled: bool,
+    #[serde(skip_serializing_if = "Families::is_empty")]
+    pub pods: Families,
+}
+
+impl Record {
+    pub(super) fn of(node: &NodeLifecycle) -> Self {
+        let Some(text) = node.annotations.get(names::DRAIN_STATE) else { return Self::default() };
+        // If the record cannot be read, only the taint is known to be Sluice's, by its key.
+        let record = serde_json::from_str(text).unwrap_or(Self { tainted: true, ..Self::default() });
+        // A drain's options go when it ends, so any that are there now ask for another.
+        let starts_again =
+            node.deletion_time.is_some() || node.annotations.contains_key(names::DRAIN_OPTIONS);
+        match record.drained {
+            Some(_) if starts_again => Self { cordoned: record.cordoned, ..Self::default() },
+            _ => record,
+        }
+    }
+
+    /// Forgets the times that have not come yet, for which a drain would otherwise wait.
+    pub(super) fn as_of(mut self, now: Timestamp) -> Self {
+        for time in [&mut self.queued, &mut self.started, &mut self.fenced] {
+            time.take_if(|time| !clock::has_come(*time, now));
+        }
+        self
+    }
+}

@@ -1,0 +1,280 @@
+//! A random workload, and what happens to it during its drain.
+
+use fastrand::Rng;
+use k8s_openapi::api::{
+    apps::v1::{Deployment, ReplicaSet, StatefulSet},
+    batch::v1::Job,
+    core::v1::{Pod, ResourceQuota},
+    policy::v1::PodDisruptionBudget,
+};
+use serde_json::json;
+use sluice_tests::{
+    Builder, budget, check, daemon_set, deployment, eventually, field::Field, object, stateful_set,
+};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Owner {
+    Deployment,
+    PausedDeployment,
+    RecreateDeployment,
+    StalledRollout,
+    BareReplicaSet,
+    CustomController,
+    StatefulSet,
+    DaemonSet,
+    Job,
+    Nothing,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Budget {
+    None,
+    AllButOne,
+    OneUnavailable,
+    Half,
+    All,
+    AboveTheReplicas,
+    Overlapping,
+    AllWithAFailedPod,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Placement {
+    Free,
+    NodeName,
+    ToleratesEverything,
+    AntiAffinity,
+    HardSpread,
+    NoRoom,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Refuser {
+    None,
+    /// It has room for no pod more than the replicas.
+    Quota,
+    /// An admission policy that denies evictions.
+    Policy,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Moment {
+    None,
+    Uncordon,
+    Rollout,
+    ScaleUp,
+    ScaleDown,
+    BudgetLifted,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Case {
+    pub owner: Owner,
+    pub replicas: u32,
+    pub budget: Budget,
+    pub placement: Placement,
+    pub refuser: Refuser,
+    pub moment: Moment,
+    /// When the moment comes, after the drain's start.
+    pub delay_ms: u64,
+}
+
+impl Case {
+    pub(super) fn of(seed: u64) -> Self {
+        fn pick<T: Copy>(rng: &mut Rng, usual: T, others: &[T]) -> T {
+            if rng.u8(..5) < 2 { usual } else { others[rng.usize(..others.len())] }
+        }
+        use {Budget::*, Moment::*, Owner::*, Placement::*};
+        let rng = &mut Rng::with_seed(seed);
+        let owners = [
+            PausedDeployment,
+            RecreateDeployment,
+            StalledRollout,
+            BareReplicaSet,
+            CustomController,
+            StatefulSet,
+            DaemonSet,
+            Job,
+            Nothing,
+        ];
+        let budgets =
+            [AllButOne, OneUnavailable, Half, All, AboveTheReplicas, Overlapping, AllWithAFailedPod];
+        let owner = pick(rng, Deployment, &owners);
+        let placement = pick(rng, Free, &[NodeName, ToleratesEverything, AntiAffinity, HardSpread, NoRoom]);
+        Self {
+            owner,
+            replicas: if owner == DaemonSet { 2 } else { rng.u32(1..=3) },
+            budget: pick(rng, Budget::None, &budgets),
+            placement: if owner == DaemonSet { Free } else { placement },
+            refuser: pick(
+                rng,
+                Refuser::None,
+                &[Refuser::None, Refuser::Quota, Refuser::Quota, Refuser::Policy],
+            ),
+            moment: pick(rng, Moment::None, &[Uncordon, Rollout, ScaleUp, ScaleDown, BudgetLifted]),
+            delay_ms: rng.u64(..6000),
+        }
+    }
+
+    pub(super) async fn set_up(self, field: &Field<'_>) {
+        if matches!(self.placement, Placement::AntiAffinity | Placement::HardSpread) {
+            // One pod in each zone.
+            for zone in ["c", "d"].into_iter().take(self.replicas as usize - 1) {
+                field.add_node(zone, zone).await;
+            }
+        }
+        if self.placement == Placement::HardSpread {
+            field
+                .cluster
+                .label::<k8s_openapi::api::core::v1::Node>(&field.new, "topology.kubernetes.io/zone", "a")
+                .await;
+        }
+        self.create_owner(field).await;
+        field.has_ready(self.replicas as usize).await;
+        eventually("the pods are endpoints", async || {
+            Ok(check!(field.endpoints().await == self.replicas as usize))
+        })
+        .await;
+        field.set_cordon(&field.new, self.placement == Placement::NoRoom).await;
+        let stall = json!({"template": {"spec": {"nodeSelector": {"absent": "yes"}, "nodeName": null}}});
+        match self.owner {
+            Owner::PausedDeployment => {
+                drop(field.patch::<Deployment>("web", json!({"spec": {"paused": true}})).await)
+            }
+            Owner::StalledRollout => drop(field.patch::<Deployment>("web", json!({"spec": stall})).await),
+            _ => {}
+        }
+        self.create_budget(field).await;
+        match self.refuser {
+            Refuser::None => {}
+            Refuser::Quota => {
+                field
+                    .create(
+                        object::<ResourceQuota>("pods")
+                            .spec(json!({"hard": {"pods": self.replicas.to_string()}})),
+                    )
+                    .await;
+                let is_counted = async || {
+                    Ok(check!(
+                        field.get::<ResourceQuota>("pods").await.status.is_some_and(|it| it.used.is_some())
+                    ))
+                };
+                eventually("the quota is counted", is_counted).await;
+            }
+            Refuser::Policy => drop(
+                field
+                    .cluster
+                    .label::<k8s_openapi::api::core::v1::Namespace>(field.name(), "evictions", "denied")
+                    .await,
+            ),
+        }
+    }
+
+    fn template(self, field: &Field) -> Builder<Pod> {
+        let (pod, selector) = (field.pod("web").label("app", "web"), json!({"matchLabels": {"app": "web"}}));
+        match self.placement {
+            Placement::Free | Placement::NoRoom => pod,
+            Placement::NodeName => pod.on(&field.old),
+            Placement::ToleratesEverything => {
+                let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [field.old]}]});
+                let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}});
+                pod.tolerates_everything().spec(json!({"affinity": {"nodeAffinity": required}}))
+            }
+            Placement::AntiAffinity => {
+                let terms = json!([{"topologyKey": "kubernetes.io/hostname", "labelSelector": selector}]);
+                pod.spec(json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}}))
+            }
+            Placement::HardSpread => pod.spec(json!({"topologySpreadConstraints": [{
+                "maxSkew": 1, "topologyKey": "topology.kubernetes.io/zone", "whenUnsatisfiable": "DoNotSchedule",
+                "labelSelector": selector,
+            }]})),
+        }
+    }
+
+    async fn create_owner(self, field: &Field<'_>) {
+        let (pod, replicas) = (self.template(field), self.replicas);
+        let template = |pod: Builder<Pod>| pod.with(json!({"metadata": {"name": null}})).into_json();
+        let replica_set = |pod: Builder<Pod>| {
+            let template = template(pod);
+            let selector = json!({"matchLabels": template["metadata"]["labels"]});
+            object::<ReplicaSet>("web")
+                .spec(json!({"replicas": replicas, "selector": selector, "template": template}))
+        };
+        match self.owner {
+            Owner::Deployment | Owner::PausedDeployment | Owner::StalledRollout => {
+                drop(field.create(deployment(pod, replicas)).await)
+            }
+            Owner::RecreateDeployment => {
+                field.create(deployment(pod, replicas).spec(json!({"strategy": {"type": "Recreate"}}))).await;
+            }
+            Owner::BareReplicaSet => drop(field.create(replica_set(pod)).await),
+            Owner::CustomController => {
+                let owner = json!({"apiVersion": "example.com/v1", "kind": "Rollout", "name": "web", "uid": field.name(), "controller": true});
+                let set = replica_set(pod.label("rollouts-pod-template-hash", "abc"));
+                field.create(set.with(json!({"metadata": {"ownerReferences": [owner]}}))).await;
+            }
+            Owner::StatefulSet => drop(field.create(stateful_set(pod, replicas)).await),
+            Owner::DaemonSet => drop(field.create(daemon_set(pod)).await),
+            Owner::Job => {
+                let template = template(pod.spec(json!({"restartPolicy": "Never"})));
+                field
+                    .create(object::<Job>("web").spec(json!({"parallelism": replicas, "template": template})))
+                    .await;
+            }
+            Owner::Nothing => {
+                for number in 0..replicas {
+                    field
+                        .create(pod.clone().with(json!({"metadata": {"name": format!("web-{number}")}})))
+                        .await;
+                }
+            }
+        }
+    }
+
+    async fn create_budget(self, field: &Field<'_>) {
+        let web = budget("web");
+        if self.budget == Budget::AllWithAFailedPod {
+            field.create(field.pod("failed").label("app", "web").on(&field.new).phase("Failed")).await;
+        }
+        if self.budget == Budget::Overlapping {
+            field.protect(web.clone().with(json!({"metadata": {"name": "second"}})).min_available(0)).await;
+        }
+        let web = match self.budget {
+            Budget::None => return,
+            Budget::AllButOne | Budget::Overlapping => web.min_available(self.replicas - 1),
+            Budget::OneUnavailable => web.max_unavailable(1),
+            Budget::Half => web.min_available("50%"),
+            Budget::All | Budget::AllWithAFailedPod => web.min_available(self.replicas),
+            Budget::AboveTheReplicas => web.min_available(self.replicas + 1),
+        };
+        field.protect(web).await;
+    }
+
+    /// An uncordon is left to the caller, who must also stop the drainer.
+    pub(super) async fn disturb(self, field: &Field<'_>) {
+        let spec = match self.moment {
+            Moment::None | Moment::Uncordon => return,
+            Moment::BudgetLifted => {
+                let everything = (&Default::default(), &Default::default());
+                return drop(
+                    field
+                        .api::<PodDisruptionBudget>()
+                        .delete_collection(everything.0, everything.1)
+                        .await
+                        .unwrap(),
+                );
+            }
+            Moment::Rollout => json!({"spec": {"template": {"metadata": {"annotations": {"version": "2"}}}}}),
+            Moment::ScaleUp => json!({"spec": {"replicas": self.replicas + 1}}),
+            Moment::ScaleDown => json!({"spec": {"replicas": self.replicas - 1}}),
+        };
+        match self.owner {
+            Owner::DaemonSet | Owner::Job | Owner::Nothing => {}
+            Owner::StatefulSet => drop(field.patch::<StatefulSet>("web", spec).await),
+            Owner::BareReplicaSet | Owner::CustomController => {
+                drop(field.patch::<ReplicaSet>("web", spec).await)
+            }
+            _ => drop(field.patch::<Deployment>("web", spec).await),
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! A rolling upgrade from the released commit's own programs. `make test-upgrade` runs it.
+
+use std::path::{Path, PathBuf};
+
+use k8s_openapi::api::{
+    core::v1::{Pod, Service},
+    discovery::v1::EndpointSlice,
+};
+use kube::ResourceExt;
+use serde_json::json;
+use sluice_tests::{
+    Cluster, Server, ServerLaunch, check, deployment, eventually,
+    field::{Field, is_untouched},
+    planner, service, stateful_set,
+};
+
+fn released(launch: ServerLaunch) -> ServerLaunch {
+    launch.from_folder(&released_tree().join("target/debug"))
+}
+
+fn released_tree() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../.cache/released")
+}
+
+/// Its Services' slices are Sluice's.
+async fn field<'c>(cluster: &'c Cluster, prefix: &str) -> Field<'c> {
+    let field = Field::on(cluster, prefix).await;
+    field.delete::<Service>("web").await;
+    field
+        .create(service("own").sluice_selector("app=web").annotation("sluice.dev/withdraw-delay", "1s"))
+        .await;
+    field
+}
+
+async fn is_marked(field: &Field<'_>, text: &str) {
+    eventually(&format!("a pod has {text}"), async || {
+        Ok(check!(json!(field.pods().await).to_string().contains(text)))
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_new_actuator_finishes_the_old_ones_drains_and_rewrites_no_slice() {
+    let cluster = Cluster::start().await;
+    let (_controllers, old_planner) = (cluster.workload_controllers(), released(planner()).start().await);
+    let old = released(cluster.actuator()).planner(&old_planner).start().await;
+    let (replacing, withdrawn, idle) = (
+        field(&cluster, "replacing").await,
+        field(&cluster, "withdrawn").await,
+        field(&cluster, "idle").await,
+    );
+    let first = replacing.run(deployment(replacing.pod("web"), 1), 1).await;
+    replacing.kubelet.start_pods_ready(false);
+    withdrawn.run(stateful_set(withdrawn.pod("web"), 2), 2).await;
+    withdrawn.annotate::<Service>("own", "sluice.dev/withdraw-delay", "1h").await;
+    idle.run(deployment(idle.pod("web"), 3), 3).await;
+    replacing.drain().await;
+    withdrawn.drain().await;
+    is_marked(&replacing, "templateHash").await;
+    is_marked(&withdrawn, "sluice.dev/withdrawn").await;
+    assert!(old.terminate().await.success());
+
+    let versions =
+        async || Vec::from_iter(idle.list::<EndpointSlice>("").await.iter().map(|it| it.resource_version()));
+    let (before, new_planner) = (versions().await, planner().start().await);
+    let _new = cluster.actuator().planner(&new_planner).start().await;
+    withdrawn.annotate::<Service>("own", "sluice.dev/withdraw-delay", "1s").await;
+    withdrawn.drained().await;
+    assert!(replacing.removals().is_empty(), "the released pod must wait for its replacement");
+    let replacement = replacing.pods().await.iter().map(Pod::name_any).find(|name| *name != first[0]);
+    replacing.set_ready(&replacement.expect("the ReplicaSet has made one"), true).await;
+    replacing.drained().await;
+    for field in [&replacing, &withdrawn] {
+        assert!(field.pods().await.iter().all(|pod| is_untouched(&json!(pod))));
+        field.cancel().await;
+        field.reopened().await;
+    }
+    assert_eq!(versions().await, before);
+}
+
+async fn drains_and_cancels(cluster: &Cluster, actuator: &Server) {
+    let field = field(cluster, "skew").await;
+    field.run(deployment(field.pod("web"), 2), 2).await;
+    field.drain().await;
+    field.drained().await;
+    field.has_ready(2).await;
+    field.cancel().await;
+    field.reopened().await;
+    assert_eq!(actuator.metrics().await.sum("sluice_drain_plan_failures_total", &[("cause", "guard")]), 0.0);
+}
+
+#[tokio::test]
+async fn the_old_actuator_works_with_the_new_planner() {
+    let (cluster, planner) = (Cluster::start().await, planner().start().await);
+    let _controllers = cluster.workload_controllers();
+    drains_and_cancels(&cluster, &released(cluster.actuator()).planner(&planner).start().await).await;
+}
+
+#[tokio::test]
+async fn the_new_actuator_copes_with_the_old_planner() {
+    let (cluster, planner) = (Cluster::start().await, released(planner()).start().await);
+    let _controllers = cluster.workload_controllers();
+    drains_and_cancels(&cluster, &cluster.actuator().planner(&planner).start().await).await;
+}
