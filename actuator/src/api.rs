@@ -12,11 +12,10 @@ use kube::{
     Client, Config, Resource,
     api::ListParams,
     client::{Body, ConfigExt},
-    core::{Request as Url, Status},
+    core::{Request as Url, Status, response::{StatusCause, StatusDetails}},
 };
 use serde::{Deserialize, de::DeserializeOwned};
-use sluice_objects::Object;
-use sluice_objects::requests::Request;
+use sluice_objects::{EndpointSlice, Object, protobuf::{self, StoredSlice, Unreadable}, requests::Request};
 use tower::{BoxError, ServiceBuilder};
 use tracing::{Instrument, info_span};
 
@@ -80,6 +79,8 @@ pub(crate) enum ApiError {
     /// Says where but not what, since the text may be a pod's.
     #[error("the API server's answer is unreadable at byte {}", .0.column())]
     Unreadable(serde_json::Error),
+    #[error("the API server's answer is unreadable: {0}")]
+    Undecodable(#[from] Unreadable),
     /// A write that ends this way has had no effect.
     #[error("not sent to the API server: {}", causes(.0.as_ref()))]
     NotSent(BoxError),
@@ -91,17 +92,28 @@ impl Api {
     }
 
     /// Sends a write, and asks for only the object's metadata back.
-    ///
-    /// Every write of the leader's goes through here, so none leaves once the Lease is lost.
     pub(crate) async fn write(&self, request: Request) -> Result<Success, ApiError> {
-        if !self.outside.is_leading() {
-            return Err(not_sent("this actuator is not the leader"));
-        }
+        self.require_lease()?;
         self.write_as_any_replica(request).await
+    }
+
+    /// Sends a write to a slice, and asks for the answer in protobuf.
+    pub(crate) async fn write_slice(&self, request: Request<Bytes>) -> Result<Bytes, ApiError> {
+        self.require_lease()?;
+        Ok(self.send_write(request, protobuf::CONTENT_TYPE).await?.0)
     }
 
     /// For the one write that needs no Lease: admission's record of who asked for an eviction.
     pub(crate) async fn write_as_any_replica(&self, request: Request) -> Result<Success, ApiError> {
+        self.send_write(request, METADATA_ONLY).await
+    }
+
+    /// Every write of the leader's asks here, so none leaves once the Lease is lost.
+    fn require_lease(&self) -> Result<(), ApiError> {
+        if self.outside.is_leading() { Ok(()) } else { Err(not_sent("this actuator is not the leader")) }
+    }
+
+    async fn send_write(&self, request: Request<impl Into<Vec<u8>>>, accept: &str) -> Result<Success, ApiError> {
         let span = info_span!("write", method = request.method, path = request.path);
         // Looking for unknown fields would have the API server parse each body a second time.
         let uri = match (request.method, request.path) {
@@ -109,9 +121,22 @@ impl Api {
             (_, path) if path.contains('?') => path + "&fieldValidation=Ignore",
             (_, path) => path + "?fieldValidation=Ignore",
         };
-        let head = http::Request::builder().method(request.method).uri(uri).header(ACCEPT, METADATA_ONLY);
-        let request = head.header(CONTENT_TYPE, request.content_type).body(request.body.into_bytes());
+        let head = http::Request::builder().method(request.method).uri(uri).header(ACCEPT, accept);
+        let request = head.header(CONTENT_TYPE, request.content_type).body(request.body.into());
         self.send(request.map_err(not_sent)?).instrument(span).await
+    }
+
+    /// A consistent list of slices, and its resourceVersion.
+    pub(crate) async fn list_slices(
+        &self,
+        namespace: &str,
+        which: ListParams,
+    ) -> Result<(Vec<StoredSlice>, String), ApiError> {
+        let mut request = url::<EndpointSlice>(namespace).list(&which).map_err(not_sent)?;
+        request.headers_mut().insert(ACCEPT, http::HeaderValue::from_static(protobuf::CONTENT_TYPE));
+        let list = protobuf::List::read(&self.send(request).await?.0)?;
+        let slices: Result<_, _> = list.items.iter().map(|item| StoredSlice::decode(item)).collect();
+        Ok((slices.map_err(Unreadable::from)?, list.metadata.resource_version))
     }
 
     /// Reads one object from the API server itself, not from a cache.
@@ -150,8 +175,9 @@ impl Api {
             return Ok(Success(body));
         }
         // A proxy in between may answer with something other than a Status.
-        let mut status: Status = serde_json::from_slice(&body)
-            .unwrap_or_else(|_| Status::failure(head.status.canonical_reason().unwrap_or_default(), ""));
+        let mut status: Status = (serde_json::from_slice(&body).ok())
+            .or_else(|| protobuf::Status::read(&body).ok().map(failure))
+            .unwrap_or_else(|| Status::failure(head.status.canonical_reason().unwrap_or_default(), ""));
         status.code = head.status.as_u16();
         let seconds = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         let retry_after = Duration::from_secs(seconds.unwrap_or(0)).min(LONGEST_RETRY_AFTER);
@@ -196,6 +222,15 @@ impl ApiError {
             Self::Refused { retry_after, .. } => *retry_after,
             _ => Duration::ZERO,
         }
+    }
+}
+
+fn failure(status: protobuf::Status) -> Status {
+    let cause = |it: protobuf::Cause| StatusCause { reason: it.reason, message: it.message, field: it.field };
+    let causes = status.details.causes.into_iter().map(cause).collect();
+    Status {
+        details: Some(StatusDetails { causes, ..StatusDetails::default() }),
+        ..Status::failure(&status.message, &status.reason)
     }
 }
 

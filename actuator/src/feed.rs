@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, future::OptionFuture};
 use kube::{Api, Client, runtime::watcher};
-use sluice_objects as objects;
+use sluice_objects::{self as objects, protobuf::StoredSlice};
 
 use crate::{
     index::{Change, RelatedEvent},
@@ -20,10 +20,10 @@ pub(crate) async fn index(client: Client, state: Shared) {
     let admission = state.lock().drains.settings().policy.admission;
     tokio::join!(
         OptionFuture::from(admission.then(|| related(&client, &state))),
-        watch::follow_pods(&client, |change| state.apply(Event::Pod(change.map(Into::into)))),
+        watch::follow::<objects::Pod>(&client, |change| state.apply(Event::Pod(change.map(Into::into)))),
         feed_kind::<objects::Service, _>(&client, &state, Event::Service),
         feed_kind::<objects::Node, _>(&client, &state, Event::Node),
-        feed_kind::<objects::EndpointSlice, _>(&client, &state, Event::Slice),
+        watch::follow::<StoredSlice>(&client, |change| state.apply(Event::Slice(change.map(Into::into)))),
     );
 }
 

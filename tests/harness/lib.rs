@@ -46,6 +46,7 @@ mod objects;
 pub mod patch;
 pub mod payloads;
 mod process;
+pub mod protobuf;
 mod proxy;
 mod seeds;
 mod sluice;

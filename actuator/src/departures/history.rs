@@ -107,7 +107,7 @@ impl Histories {
             let gets_traffic = services.iter().any(|service| {
                 let service = Key::new(&pod.namespace, service);
                 let mut endpoints = index.slices.of(&service).flat_map(|slice| slice.endpoints_of(&pod.name));
-                endpoints.any(|endpoint| endpoint.ready != Some(false))
+                endpoints.any(|endpoint| endpoint.message().ready != Some(false))
             });
             let shown = &mut entry(&mut self.pods, pod).message.withdrawal_shown_time;
             if gets_traffic == shown.is_some() {

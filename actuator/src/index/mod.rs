@@ -11,6 +11,7 @@ mod pods;
 mod policies;
 mod related;
 mod relist;
+mod service_slices;
 mod services;
 mod slice;
 mod slices;

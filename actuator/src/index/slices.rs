@@ -11,11 +11,11 @@ use std::{
 
 use sluice_names::syntax::is_later;
 
-use super::{Change, Key, Name, Slice};
+use super::{Change, Key, Name, Slice, service_slices::ServiceSlices};
 
 #[derive(Debug, Default)]
 pub struct Slices {
-    by_service: BTreeMap<Key, BTreeMap<Name, Arc<Slice>>>,
+    by_service: BTreeMap<Key, ServiceSlices>,
     /// Each slice's Service as the watch last showed it, to notice an edit of the label.
     service_of: BTreeMap<Key, Key>,
     /// UIDs that we deleted, until the watch shows it.
@@ -68,7 +68,22 @@ impl Slices {
 
     /// A Service's slices, whoever manages them.
     pub fn of(&self, service: &Key) -> impl Iterator<Item = &Arc<Slice>> + Clone + use<'_> {
-        self.by_service.get(service).into_iter().flat_map(BTreeMap::values)
+        self.by_service.get(service).into_iter().flat_map(ServiceSlices::all)
+    }
+
+    /// Of a large Service's slices, those that a change to these pods can touch without adding a slice.
+    pub fn near(
+        &self,
+        service: &Key,
+        pods: &BTreeSet<Name>,
+        limit: usize,
+        is_ours: impl Fn(&Slice) -> bool,
+    ) -> Option<Vec<&Arc<Slice>>> {
+        self.by_service.get(service)?.near(pods, limit, is_ours)
+    }
+
+    pub fn get(&self, service: &Key, name: &str) -> Option<&Arc<Slice>> {
+        self.by_service.get(service)?.get(name)
     }
 
     /// Every Service name that has slices, whether or not the Service exists.
@@ -179,14 +194,17 @@ impl Slices {
         let later = known
             .is_none_or(|known| is_later(&slice.header.resource_version, &known.header.resource_version));
         if later {
-            slices.insert(slice.header.name.as_str().into(), slice);
+            slices.insert(slice);
         }
         later
     }
 
     fn remove_if(&mut self, service: &Key, name: &str, test: impl Fn(&Slice) -> bool) -> bool {
         let Some(slices) = self.by_service.get_mut(service) else { return false };
-        let removed = slices.get(name).is_some_and(|known| test(known)) && slices.remove(name).is_some();
+        let removed = slices.get(name).is_some_and(|known| test(known));
+        if removed {
+            slices.remove(name);
+        }
         if slices.is_empty() {
             self.by_service.remove(service);
         }

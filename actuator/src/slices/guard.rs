@@ -3,8 +3,9 @@
 
 use std::collections::BTreeSet;
 
+use bytes::Bytes;
 use sluice_names as names;
-use sluice_objects::requests::{Request, RequestError, slice_json_patch, slice_request};
+use sluice_objects::requests::{Request, RequestError, slice_protobuf_request};
 use sluice_proto::planner::v1::{self, SliceOperation};
 
 use super::Snapshot;
@@ -20,7 +21,7 @@ pub enum Refusal {
 
 impl Snapshot {
     /// The request for each of the plan's writes, provided that every one of them is within the snapshot.
-    pub fn requests(&self, plan: &v1::SlicePlan) -> Result<Vec<Request>, Refusal> {
+    pub fn requests(&self, plan: &v1::SlicePlan) -> Result<Vec<Request<Bytes>>, Refusal> {
         let mut written = BTreeSet::new();
         let request = |write| self.request(write, &mut written);
         plan.writes.iter().map(request).collect()
@@ -30,7 +31,7 @@ impl Snapshot {
         &self,
         write: &'a v1::SliceWrite,
         written: &mut BTreeSet<&'a str>,
-    ) -> Result<Request, Refusal> {
+    ) -> Result<Request<Bytes>, Refusal> {
         let slice = write.slice.as_ref().ok_or(RequestError::Lacks("slice"))?;
         let known = self.slices.get(&slice.name);
         let operation = write.operation();
@@ -78,10 +79,7 @@ impl Snapshot {
             Some(known) if operation != SliceOperation::Create => self.omitted(known),
             _ => Vec::new(),
         };
-        Ok(match known.filter(|known| operation == SliceOperation::Update && known.has_all_annotations) {
-            Some(known) => slice_json_patch(write, &omitted, &known.header)?,
-            // This also refuses the delete of a slice with endpoints that the planner did not see.
-            None => slice_request(write, &omitted)?,
-        })
+        // This also refuses the delete of a slice with endpoints that the planner did not see.
+        Ok(slice_protobuf_request(write, known.map(|known| &known.stored), &omitted)?)
     }
 }

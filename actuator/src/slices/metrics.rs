@@ -1,13 +1,13 @@
 //! Metrics of slice syncs: our own, and upstream's under upstream's names so that dashboards carry over.
 
-use std::{collections::BTreeMap, sync::Mutex};
+use std::{collections::BTreeMap, hash::BuildHasher, sync::Mutex};
 
 use prometheus::{Histogram, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec};
 use sluice_proto::planner::v1::{self, Scope, SliceOperation};
 
-use super::{Settings, Snapshot, snapshot::wants_zone_hints};
+use super::{Settings, Snapshot, pending::Extent, snapshot::wants_zone_hints};
 use crate::{
-    index::{Index, Key},
+    index::{Index, Key, Slice},
     metrics::{SECONDS, counter, counters, gauge, gauges, histogram, histograms},
 };
 
@@ -34,11 +34,26 @@ pub(crate) struct Metrics {
 }
 
 /// One Service's part of the gauges.
+#[derive(Default)]
 struct Share {
-    endpoints: i64,
+    /// The endpoints of each address type and set of ports, by a hash of those.
+    groups: Vec<(u64, i64)>,
     slices: i64,
     desired_slices: i64,
     traffic_distribution: &'static str,
+}
+
+impl Share {
+    fn add(&mut self, slice: &Slice, sign: i64) {
+        let ports: Vec<_> = slice.header.ports.iter().map(|port| (&port.name, port.port)).collect();
+        let group = foldhash::fast::FixedState::default().hash_one((slice.header.address_type, ports));
+        let at = self.groups.binary_search_by_key(&group, |it| it.0).unwrap_or_else(|at| {
+            self.groups.insert(at, (group, 0));
+            at
+        });
+        self.groups[at].1 += sign * slice.endpoint_count() as i64;
+        self.slices += sign;
+    }
 }
 
 impl Metrics {
@@ -168,28 +183,24 @@ impl Metrics {
         if snapshot.is_none() && index.services.get(key).is_some_and(|s| settings.publishes(&s.message)) {
             return;
         }
-        let share = snapshot.filter(|snapshot| snapshot.claim.publish).map(|snapshot| {
-            let ours = index.slices.of(key).filter(|slice| snapshot.claim.covers(slice));
-            let mut groups = BTreeMap::<_, usize>::new();
-            for slice in ours.clone() {
-                let ports: Vec<_> = slice.header.ports.iter().map(|port| (&port.name, port.port)).collect();
-                *groups.entry((slice.header.address_type, ports)).or_default() += slice.endpoint_count();
-            }
-            let limit = settings.policy.max_endpoints_per_slice.max(1) as usize;
-            Share {
-                endpoints: groups.values().sum::<usize>() as i64,
-                slices: ours.count() as i64,
-                desired_slices: groups.values().map(|count| count.div_ceil(limit).max(1)).sum::<usize>()
-                    as i64,
-                traffic_distribution: snapshot
-                    .service
-                    .as_ref()
-                    .map_or("", |s| traffic_distribution(&s.message)),
-            }
-        });
         let Ok(mut shares) = self.shares.lock() else { return };
-        shares.remove(key).inspect(|old| self.count(old, -1));
-        shares.extend(share.inspect(|new| self.count(new, 1)).map(|new| (key.clone(), new)));
+        let old = shares.remove(key).inspect(|old| self.count(old, -1));
+        let Some(snapshot) = snapshot.filter(|snapshot| snapshot.claim.publish) else { return };
+        let mut share = old.filter(|_| snapshot.extent == Extent::Nearby).unwrap_or_default();
+        if snapshot.extent == Extent::Nearby {
+            for (name, before) in &snapshot.slices {
+                share.add(before, -1);
+                index.slices.get(key, name).inspect(|after| share.add(after, 1));
+            }
+        } else {
+            index.slices.of(key).filter(|it| snapshot.claim.covers(it)).for_each(|it| share.add(it, 1));
+        }
+        let limit = u64::from(settings.policy.max_endpoints_per_slice.max(1));
+        let needed = |(_, endpoints): &(u64, i64)| endpoints.unsigned_abs().div_ceil(limit).max(1) as i64;
+        share.desired_slices = share.groups.iter().map(needed).sum();
+        share.traffic_distribution = snapshot.service.as_ref().map_or("", |it| traffic_distribution(&it.message));
+        self.count(&share, 1);
+        shares.insert(key.clone(), share);
     }
 
     pub(crate) fn forget_all_but(&self, keep: impl Fn(&Key) -> bool) {
@@ -198,7 +209,7 @@ impl Metrics {
     }
 
     fn count(&self, share: &Share, sign: i64) {
-        self.endpoints.add(sign * share.endpoints);
+        self.endpoints.add(sign * share.groups.iter().map(|group| group.1).sum::<i64>());
         self.slices.add(sign * share.slices);
         self.desired_slices.add(sign * share.desired_slices);
         if !share.traffic_distribution.is_empty() {

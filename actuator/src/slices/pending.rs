@@ -10,12 +10,24 @@ use crate::index::{Name, Service};
 /// The pods that a plan unpublishes, by name and UID.
 pub type Removals = BTreeSet<(String, String)>;
 
+/// How much of a Service a snapshot holds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Extent {
+    /// The changed pods, the slices that hold them, and one with room. Its cost does not grow with the Service.
+    #[default]
+    Nearby,
+    /// The changed pods and every slice, which a plan needs before it adds a slice or empties one.
+    EverySlice,
+    /// Every pod too, since something other than a pod has changed.
+    Complete,
+}
+
 /// The changes to one Service that are not yet published.
 #[derive(Debug, Default)]
 pub(super) struct Pending {
     pub(super) pods: BTreeSet<Name>,
-    /// Something other than a pod changed, so a partial snapshot will not do.
-    pub(super) complete: bool,
+    /// The least that the next snapshot must hold.
+    pub(super) extent: Extent,
     pub(super) audit: bool,
     /// The earliest pod change, by the pod's own clock.
     pub(super) trigger_time: Option<Timestamp>,
@@ -36,7 +48,7 @@ impl Pending {
         if !other.confirmed.is_empty() {
             (self.confirmed, self.confirmed_under) = (other.confirmed, other.confirmed_under);
         }
-        self.complete |= other.complete;
+        self.extent = self.extent.max(other.extent);
         self.audit |= other.audit;
         self.trigger_time = earliest(self.trigger_time, other.trigger_time);
         self.since = earliest(self.since, other.since);

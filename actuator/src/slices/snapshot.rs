@@ -6,12 +6,11 @@ use std::{
 };
 
 use sluice_names as names;
-use sluice_objects as objects;
-use sluice_objects::time;
-use sluice_proto::planner::v1::{self, Scope, service_port::Target};
+use sluice_objects::{protobuf::StoredEndpoint, time};
+use sluice_proto::planner::v1::{self, Scope, SliceOperation, service_port::Target};
 use tokio::time::Instant;
 
-use super::{Mode, Removals, Settings, ownership::Claim, pending::Pending, refusals::Refusals};
+use super::{Mode, Removals, Settings, ownership::Claim, pending::{Extent, Pending}, refusals::Refusals};
 use crate::index::{Index, Key, Pod, Service, Slice};
 
 /// From 1970 to 2200, in Unix time. A pod's status can hold any date, and the planner refuses some.
@@ -24,8 +23,9 @@ pub struct Snapshot {
     /// `None` when the index has no such Service.
     pub service: Option<Arc<Service>>,
     pub scope: Scope,
+    pub(super) extent: Extent,
     pub(super) claim: Claim,
-    /// Our slices, by name.
+    /// Those of our slices that the request holds, by name.
     pub(super) slices: BTreeMap<String, Arc<Slice>>,
     pub(super) pods: Vec<Arc<Pod>>,
     pub(super) pending: Pending,
@@ -40,7 +40,6 @@ impl Snapshot {
         refusals: &Refusals,
     ) -> Option<(Self, v1::PlanSlicesRequest)> {
         let service = index.services.get(key).cloned();
-        let claim = settings.claim(service.as_ref().map(|service| &service.message), index.slices.of(key))?;
         let mut message = service.as_ref().map_or_else(
             || v1::Service {
                 namespace: key.namespace.to_string(),
@@ -51,7 +50,9 @@ impl Snapshot {
         );
         // The planner creates nothing for a Service that is being deleted, and keeps its slices current.
         message.deleting |= refusals.bars_creates(key);
-        let ours = index.slices.of(key).filter(|slice| claim.covers(slice));
+        let (extent, shown) = choose_slices(settings, index, key, &message, &pending);
+        let claim = settings.claim(service.as_ref().map(|service| &service.message), shown.iter().copied())?;
+        let ours = shown.iter().copied().filter(|slice| claim.covers(slice));
         let slices: BTreeMap<_, _> = ours.map(|slice| (slice.header.name.clone(), slice.clone())).collect();
         let is_owned = |slice: &Arc<Slice>| slice.header.owners.iter().any(|owner| owner.uid == message.uid);
         if !slices.values().any(is_owned) {
@@ -63,12 +64,9 @@ impl Snapshot {
         }
 
         let hinted = wants_zone_hints(&message);
-        // A partial snapshot takes for granted that the last plan left every other pod published.
-        let may_lag = settings.mode == Mode::Shadow || message.deleting;
-        let complete = pending.complete || pending.audit || hinted || may_lag || !claim.publish;
-        let scope = if complete { Scope::Complete } else { Scope::Partial };
+        let scope = if extent == Extent::Complete { Scope::Complete } else { Scope::Partial };
         let mut snapshot =
-            Self { key: key.clone(), service, scope, claim, slices, pods: Vec::new(), pending };
+            Self { key: key.clone(), service, scope, extent, claim, slices, pods: Vec::new(), pending };
         snapshot.pods = snapshot.select(index).into_iter().cloned().collect();
 
         let pods = &snapshot.pods;
@@ -93,7 +91,7 @@ impl Snapshot {
             pods_preselected: true,
             nodes,
             departed_nodes: departed.map(|name| name.to_string()).collect(),
-            slices: index.slices.of(key).map(|slice| snapshot.shown(slice)).collect(),
+            slices: shown.iter().map(|slice| snapshot.shown(slice)).collect(),
             taken_names: refusals.taken_names(key),
             trigger_time: snapshot
                 .pending
@@ -112,7 +110,7 @@ impl Snapshot {
 
     /// Whether it was taken only to check, so that its plan should be empty.
     pub fn is_audit(&self) -> bool {
-        self.pending.audit && !self.pending.complete && self.pending.pods.is_empty()
+        self.pending.audit && self.pending.extent != Extent::Complete && self.pending.pods.is_empty()
     }
 
     /// When the earliest of its pod changes reached us.
@@ -121,25 +119,18 @@ impl Snapshot {
     }
 
     /// The endpoints of one of our slices that the request left out.
-    pub(super) fn omitted(&self, slice: &Slice) -> Vec<v1::Endpoint> {
+    pub(super) fn omitted<'a>(&self, slice: &'a Slice) -> Vec<StoredEndpoint<'a>> {
         if self.scope == Scope::Partial { slice.omitted(&self.pending.pods) } else { Vec::new() }
     }
 
-    /// A slice as our write left it, from the metadata that the API server answered with. Having it send the
-    /// endpoints back, and reading them, would add a fifth to the cost of a pod's change.
-    pub fn written(&self, planned: &v1::EndpointSlice, answer: objects::EndpointSlice) -> Slice {
-        let has_all_annotations = !answer.metadata.annotations.any_dropped;
-        let mut slice = Slice::from(v1::EndpointSlice {
-            address_type: planned.address_type,
-            ports: planned.ports.clone(),
-            endpoints: planned.endpoints.clone(),
-            ..answer.into()
-        });
-        slice.has_all_annotations = has_all_annotations;
-        if let Some(earlier) = self.slices.get(&planned.name).filter(|_| planned.omitted_count > 0) {
-            slice.keep_omitted(earlier, &self.pending.pods);
-        }
-        slice
+    /// Whether the plan might differ, had it seen the slices that were left out. A new slice could take one's
+    /// name or be needless, and an empty one stays only where it is the last.
+    pub fn is_too_narrow_for(&self, plan: &v1::SlicePlan) -> bool {
+        let is_empty = |slice: &v1::EndpointSlice| slice.endpoints.is_empty() && slice.omitted_count == 0;
+        let depends_on_the_rest = |write: &v1::SliceWrite| {
+            write.operation() == SliceOperation::Create || write.slice.as_ref().is_none_or(is_empty)
+        };
+        self.extent == Extent::Nearby && plan.writes.iter().any(depends_on_the_rest)
     }
 
     fn shown(&self, slice: &Slice) -> v1::EndpointSlice {
@@ -162,6 +153,28 @@ impl Snapshot {
             (_, Some(selector)) => index.pods.selected(&self.key.namespace, selector),
         }
     }
+}
+
+/// As few of the Service's slices as will do, whoever manages them.
+fn choose_slices<'a>(
+    settings: &Settings,
+    index: &'a Index,
+    key: &Key,
+    service: &v1::Service,
+    pending: &Pending,
+) -> (Extent, Vec<&'a Arc<Slice>>) {
+    // A partial snapshot takes for granted that the last plan left every other pod published.
+    let may_lag = settings.mode == Mode::Shadow || service.deleting;
+    let needs_every_pod = pending.audit || may_lag || wants_zone_hints(service) || !settings.publishes(service);
+    let extent = if needs_every_pod { Extent::Complete } else { pending.extent };
+    if extent == Extent::Nearby
+        && let Some(claim) = settings.claim(Some(service), std::iter::empty())
+        && let limit = settings.policy.max_endpoints_per_slice as usize
+        && let Some(nearby) = index.slices.near(key, &pending.pods, limit, |slice| claim.covers(slice))
+    {
+        return (extent, nearby);
+    }
+    (extent.max(Extent::EverySlice), index.slices.of(key).collect())
 }
 
 /// Whether the Service may have asked for hints that depend on all its endpoints and on every Node.

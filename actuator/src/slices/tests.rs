@@ -85,7 +85,7 @@ impl Rig {
         self.version += 1;
         let slice = self.state.index.slices.of(&Key::new("shop", service)).next().unwrap().message();
         let mut slice = stored(slice, self.version);
-        slice.upstream_write = Timestamp::from_second(upstream_wrote).ok();
+        slice.stored.upstream_write = Timestamp::from_second(upstream_wrote).ok();
         self.apply(Event::Slice(Change::Put(slice)));
     }
 

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use super::{
     Mode, Settings, Shadow, Snapshot,
-    pending::Pending,
+    pending::{Extent, Pending},
     refusals::Refusals,
     rival::Rival,
     snapshot::{node_facts, wants_zone_hints, zone},
@@ -47,6 +47,8 @@ pub enum Outcome {
     Applied,
     /// Every write that was sent succeeded, but a complete snapshot must follow.
     Unfinished,
+    /// Nothing was written, because the plan depends on slices that the snapshot left out.
+    NeedsEverySlice,
     /// It failed before any write.
     NotPlanned,
     /// A write was refused or its fate is unknown, so the slices may be other than we think.
@@ -195,7 +197,7 @@ impl Tracker {
     /// remember every pod that ever was, and date its first writes by changes long since published.
     pub fn stand_by(&mut self) {
         for pending in self.pending.values_mut() {
-            *pending = Pending { complete: true, ..Pending::default() };
+            *pending = Pending { extent: Extent::Complete, ..Pending::default() };
         }
     }
 
@@ -249,14 +251,18 @@ impl Tracker {
         if let Some(snapshot) = snapshot.filter(|_| outcome != Outcome::Applied) {
             let pending = self.pending.entry(key.clone()).or_default();
             pending.absorb(snapshot.pending);
-            pending.complete |= outcome != Outcome::NotPlanned;
+            pending.extent = pending.extent.max(match outcome {
+                Outcome::NotPlanned => Extent::Nearby,
+                Outcome::NeedsEverySlice => Extent::EverySlice,
+                _ => Extent::Complete,
+            });
         }
         match outcome {
             Outcome::Applied => {
                 self.refusals.forget_names(key);
                 self.queue.done(key);
             }
-            Outcome::Unfinished => {
+            Outcome::Unfinished | Outcome::NeedsEverySlice => {
                 self.queue.add(key, self.queue.priority(key).unwrap_or(Priority::Normal));
                 self.queue.done(key);
             }
@@ -325,11 +331,11 @@ impl Tracker {
         match self.settings.claim(service, index.slices.of(key)) {
             Some(claim) => {
                 let unpublished = !index.slices.of(key).any(|slice| claim.covers(slice));
-                self.mark(key, if unpublished { Priority::Urgent } else { priority }).complete = true;
+                self.mark(key, if unpublished { Priority::Urgent } else { priority }).extent = Extent::Complete;
             }
             // A write in flight, or one whose fate is unknown, may yet give it a slice.
             None if self.queue.priority(key).is_some() || index.slices.is_in_doubt(key) => {
-                self.mark(key, priority).complete = true;
+                self.mark(key, priority).extent = Extent::Complete;
             }
             None => self.shadow.clear(key),
         }

@@ -2,11 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use futures::{StreamExt, stream};
 use kube::api::ListParams;
 use sluice_names as names;
-use sluice_objects as objects;
-use sluice_objects::requests::{Request, RequestError};
+use sluice_objects::{self as objects, protobuf::{self, StoredSlice, Unreadable}, requests::{Request, RequestError}};
 use sluice_proto::planner::v1::{self, SliceOperation};
 use sluice_runtime::telemetry;
 use tokio::{
@@ -145,7 +145,7 @@ impl Publisher {
             let selector = format!("{}={}", names::SERVICE_NAME, key.name);
             let list = self
                 .api
-                .list::<objects::EndpointSlice>(&key.namespace, ListParams::default().labels(&selector))
+                .list_slices(&key.namespace, ListParams::default().labels(&selector))
                 .await;
             let (slices, version) = list.map_err(SyncError::List)?;
             self.state.lock().index.slices.listed(
@@ -166,6 +166,9 @@ impl Publisher {
             telemetry::record_wait("watch_event", since.into_std());
         }
         let plan = self.outside.plan_slices(request).await?;
+        if snapshot.is_too_narrow_for(&plan) {
+            return Ok(Outcome::NeedsEverySlice);
+        }
         let requests = snapshot.requests(&plan)?;
         if self.state.lock().slices.settings().mode == Mode::Shadow {
             self.state.lock().slices.shadow().compare(snapshot, &plan, Instant::now());
@@ -215,16 +218,17 @@ impl Publisher {
         &self,
         snapshot: &Snapshot,
         write: &v1::SliceWrite,
-        request: Request,
+        request: Request<Bytes>,
     ) -> Result<(), SyncError> {
         let planned = write.slice.as_ref().ok_or(Refusal::Malformed(RequestError::Lacks("slice")))?;
         let (key, name) = (&snapshot.key, &planned.name);
         let failed = |error| SyncError::Write { slice: name.into(), operation: write.operation(), error };
-        let answer = self.api.write(request).await.map_err(failed)?;
+        let sent = request.body.clone();
+        let answer = self.api.write_slice(request).await.map_err(failed)?;
         if write.operation() == SliceOperation::Delete {
             self.state.lock().index.slices.deleted(key, name, &planned.uid);
         } else {
-            let slice = snapshot.written(planned, answer.decode().map_err(failed)?);
+            let slice = written(&sent, &answer).map_err(|error| failed(error.into()))?;
             self.state.lock().index.slices.wrote(key, slice);
         }
         debug!(slice = name, operation = write.operation().as_str_name(), "wrote");
@@ -263,6 +267,10 @@ impl Publisher {
             false => Outcome::WriteFailed { retry_after: error.retry_after() },
         }
     }
+}
+
+fn written(sent: &Bytes, answer: &Bytes) -> Result<Slice, Unreadable> {
+    Ok(StoredSlice::written(&protobuf::open(sent)?, &protobuf::open(answer)?)?.into())
 }
 
 fn reference(service: &v1::Service) -> v1::ObjectRef {

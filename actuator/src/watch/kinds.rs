@@ -1,4 +1,4 @@
-//! The watch for every kind but pods, on kube's watcher.
+//! The watch for every kind but pods and slices, on kube's watcher.
 
 use std::fmt::Debug;
 

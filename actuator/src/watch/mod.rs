@@ -2,11 +2,11 @@
 
 mod careful;
 mod kinds;
-mod pods;
+mod protobuf;
 mod retry;
 mod slim;
 
 pub(crate) use careful::careful;
 pub(crate) use kinds::{Watchable, changes};
-pub(crate) use pods::follow as follow_pods;
+pub(crate) use protobuf::follow;
 pub(crate) use slim::Slim;

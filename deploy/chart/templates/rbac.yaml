@@ -75,7 +75,8 @@ metadata:
 rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
-    verbs: [create, patch, delete]
+    # During an upgrade, an older actuator may still patch.
+    verbs: [create, update, patch, delete]
   # Where owner references are policed, making a Service the owner of a slice needs this.
   - apiGroups: [""]
     resources: [services/finalizers]

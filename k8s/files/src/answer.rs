@@ -44,7 +44,7 @@ fn slice_requests(plan: &v1::SlicePlan) -> Result<Vec<v1::ApiRequest>, String> {
             return Err(format!("{kind} {name} {NO_IDENTITY}"));
         }
     }
-    let requests = plan.writes.iter().map(|write| slice_request(write, &[]).map(Into::into));
+    let requests = plan.writes.iter().map(|write| slice_request(write).map(Into::into));
     requests.collect::<Result<_, _>>().map_err(|error| error.to_string())
 }
 

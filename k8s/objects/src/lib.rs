@@ -3,6 +3,7 @@
 //! Shared by Sluice's own programs. Its items are not part of the compatibility promise.
 
 mod kinds;
+pub mod protobuf;
 pub mod requests;
 pub mod status;
 pub mod time;

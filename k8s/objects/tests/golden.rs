@@ -51,7 +51,7 @@ fn objects_convert_to_the_golden_messages() {
 #[test]
 fn writes_become_the_golden_requests() {
     for case in cases("writes") {
-        let request = slice_request(&decode(&case["write"]), &[]).unwrap();
+        let request = slice_request(&decode(&case["write"])).unwrap();
         let body: Value = serde_json::from_str(&request.body).unwrap();
         let name = body["metadata"]["name"].as_str().or(request.path.rsplit('/').next());
         assert_eq!(json!({"method": request.method, "name": name, "body": body}), case["request"]);

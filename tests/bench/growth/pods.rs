@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use sluice_tests::Cluster;
+use sluice_tests::{Cluster, protobuf::{envelope, field, watch_event}};
 
 use crate::workload::{NAMESPACE, Workload};
 
@@ -50,14 +50,14 @@ impl Pods {
     }
 
     pub(super) fn unready_event(&self, pod: usize) -> Vec<u8> {
-        event(&self.stamp(&self.unready, pod))
+        watch_event(&self.stamp(&self.unready, pod))
     }
 
     pub(super) fn annotated_event(&self, pod: usize, version: u64, key: &str, value: &str) -> Vec<u8> {
         let annotation = [field(1, key.as_bytes()), field(2, value.as_bytes())].concat();
         // Protobuf merges a second `metadata` into the first.
         let metadata = [field(6, version.to_string().as_bytes()), field(12, &annotation)].concat();
-        event(&[self.stamp(&self.ready, pod), field(1, &metadata)].concat())
+        watch_event(&[self.stamp(&self.ready, pod), field(1, &metadata)].concat())
     }
 
     fn stamp(&self, stamp: &Stamp, pod: usize) -> Vec<u8> {
@@ -74,19 +74,3 @@ fn fields(workload: Workload, pod: usize) -> Vec<String> {
     [format!("{pod:036}")].into_iter().chain(workload.particulars(pod)).collect()
 }
 
-/// One frame of a watch.
-fn event(pod: &[u8]) -> Vec<u8> {
-    let event = [field(1, b"MODIFIED"), field(2, &field(1, &envelope(pod)))].concat();
-    [&(event.len() as u32).to_be_bytes()[..], &event].concat()
-}
-
-fn field(number: u8, content: &[u8]) -> Vec<u8> {
-    let mut encoded = vec![number << 3 | 2];
-    prost::encode_length_delimiter(content.len(), &mut encoded).expect("a Vec grows");
-    encoded.extend(content);
-    encoded
-}
-
-fn envelope(object: &[u8]) -> Vec<u8> {
-    [b"k8s\0", &field(2, object)[..]].concat()
-}

@@ -20,7 +20,7 @@ use hyper_util::rt::TokioIo;
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use serde_json::{Value, json};
 use sluice_names::REQUESTERS;
-use sluice_tests::{patch, scratch_dir};
+use sluice_tests::{protobuf, scratch_dir};
 use tokio::{net::TcpListener, sync::watch};
 
 use super::pods::{PAGE, Pods};
@@ -124,12 +124,14 @@ async fn answer(store: Arc<Mutex<Store>>, request: Request<Incoming>) -> hyper::
             return Ok(Response::new(Either::Right(StreamBody::new(events.expect("one watch a resource")))));
         }
         Method::GET if last == "pods" => return Ok(whole(store.pods.page(from))),
+        Method::GET if last == "endpointslices" => {
+            return Ok(whole(protobuf::seal_slices(&json!({"metadata": {"resourceVersion": "1"}, "items": []}))));
+        }
         Method::GET if store.lists.contains_key(last) => store.page(last, from),
         Method::GET => return Ok(store.created.get(parent).cloned().map_or_else(|| failure(404), whole)),
         Method::PATCH if parent == "pods" => store.record_request(last, &body),
-        // Sluice's patch of a slice holds all of it but the name and the address type.
-        Method::PATCH => store.write_slice(&body, Some(last)),
-        Method::POST if last == "endpointslices" => store.write_slice(&body, None),
+        Method::PUT if parent == "endpointslices" => return Ok(whole(store.write_slice(&body))),
+        Method::POST if last == "endpointslices" => return Ok(whole(store.write_slice(&body))),
         // So every departure stays in its first phase, and is planned again and again.
         Method::POST if last == "eviction" => return Ok(failure(429)),
         Method::POST => {
@@ -155,7 +157,7 @@ fn failure(code: u16) -> Response<Body> {
 
 impl Store {
     fn new(workload: Workload, pods: Pods) -> Self {
-        let list = |count, make: &dyn Fn(usize) -> Value| (0..count).map(|n| stored(make(n), 1)).collect();
+        let list = |count, make: &dyn Fn(usize) -> Value| (0..count).map(|n| stored(make(n), 1).to_string()).collect();
         let service = |n| workload.service(n).spec(json!({"clusterIP": "10.96.0.2", "ipFamilies": ["IPv4"]}));
         let cordoned = |n| workload.node(n).spec(json!({"unschedulable": true}));
         let mut lists = HashMap::from(EMPTY.map(|resource| (resource, Vec::new())));
@@ -185,16 +187,17 @@ impl Store {
         format!(r#"{{"metadata":{metadata},"items":[{}]}}"#, objects[from..to].join(","))
     }
 
-    fn write_slice(&mut self, body: &[u8], name: Option<&str>) -> String {
-        let mut slice = patch::as_object(serde_json::from_slice(body).expect("a slice"));
-        let name = name.or(slice["metadata"]["name"].as_str()).expect("a name").to_owned();
-        slice["metadata"]["name"] = name.as_str().into();
-        slice["addressType"] = "IPv4".into();
+    fn write_slice(&mut self, body: &[u8]) -> Vec<u8> {
+        let slice = protobuf::open_slice(body).expect("a slice");
+        let name = slice["metadata"]["name"].as_str().expect("a name").to_owned();
         let endpoints = slice["endpoints"].as_array().into_iter().flatten();
         let ready = endpoints.filter(|endpoint| endpoint["conditions"]["ready"] == true).count();
         let before = self.ready_by_slice.insert(name, ready).unwrap_or(0);
         self.ready.send_modify(|total| *total = *total + ready - before);
-        self.publish("endpointslices", slice)
+        self.version += 1;
+        let slice = protobuf::encode_slice(&stored(slice, self.version));
+        self.send("endpointslices", protobuf::watch_event(&slice));
+        protobuf::envelope(&slice)
     }
 
     fn record_request(&mut self, name: &str, patch: &[u8]) -> String {
@@ -204,15 +207,7 @@ impl Store {
         self.version += 1;
         self.send("pods", self.pods.annotated_event(index, self.version, REQUESTERS, requesters));
         pod["metadata"]["name"] = name.into();
-        stored(pod, self.version)
-    }
-
-    fn publish(&mut self, resource: &str, object: Value) -> String {
-        self.version += 1;
-        let object = stored(object, self.version);
-        let event = format!("{{\"type\":\"MODIFIED\",\"object\":{object}}}\n");
-        self.send(resource, event.into());
-        object
+        stored(pod, self.version).to_string()
     }
 
     fn send(&self, resource: &str, event: Vec<u8>) {
@@ -221,12 +216,12 @@ impl Store {
 }
 
 /// The object with what an API server would add.
-fn stored(mut object: Value, version: u64) -> String {
+fn stored(mut object: Value, version: u64) -> Value {
     let metadata = &mut object["metadata"];
     let name = metadata["name"].as_str().expect("a name");
     let uid = format!("{:0>36}", &name[name.len().saturating_sub(36)..]);
     metadata["uid"] = uid.into();
     metadata["namespace"] = NAMESPACE.into();
     metadata["resourceVersion"] = version.to_string().into();
-    object.to_string()
+    object
 }

@@ -101,7 +101,7 @@ async fn of_two_surplus_slices_one_is_reused_and_other_peoples_are_untouched() {
     eventually("one update and one delete are recorded", async || {
         let writes: Vec<_> =
             ns.slice_writes().iter().map(|call| format!("{} {}", call.verb, call.name)).collect();
-        check!(writes == ["patch web-a", "delete web-b"], "{writes:?}");
+        check!(writes == ["update web-a", "delete web-b"], "{writes:?}");
         Ok(())
     })
     .await;

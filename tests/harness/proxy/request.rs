@@ -1,6 +1,8 @@
 use http::Method;
 use serde_json::Value;
 
+use crate::protobuf::open_slice;
+
 /// A request on its way to the API server.
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -11,13 +13,13 @@ pub struct Request {
     /// From the path, or for a create from the body.
     pub name: String,
     pub query: String,
-    /// `Null` unless it is JSON.
+    /// `Null` unless it is JSON, or a slice in protobuf.
     pub body: Value,
 }
 
 impl Request {
     pub(super) fn parse(head: &http::request::Parts, body: &[u8]) -> Self {
-        let body: Value = serde_json::from_slice(body).unwrap_or_default();
+        let body: Value = serde_json::from_slice(body).ok().or_else(|| open_slice(body)).unwrap_or_default();
         let segments: Vec<_> = head.uri.path().split('/').skip(1).collect();
         let within_group = match &segments[..] {
             ["api", _, rest @ ..] | ["apis", _, _, rest @ ..] => rest,

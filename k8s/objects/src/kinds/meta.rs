@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Deserializer, de::IgnoredAny};
+use serde::{Deserialize, Deserializer};
 use sluice_names as names;
 use sluice_proto::planner::v1;
 
@@ -29,9 +29,6 @@ pub struct Metadata {
     pub finalizers: Vec<String>,
     #[serde(deserialize_with = "read_owners")]
     pub owner_references: Vec<v1::OwnerRef>,
-    /// When kube-controller-manager last wrote the object: all that is kept of `managedFields`.
-    #[serde(rename = "managedFields", deserialize_with = "read_upstream_write")]
-    pub upstream_write: Option<Time>,
 }
 
 /// The annotations that some rule reads. Others may be large, or hold secrets.
@@ -39,8 +36,6 @@ pub struct Metadata {
 #[serde(from = "BTreeMap<String, String>")]
 pub struct Annotations {
     pub kept: BTreeMap<String, String>,
-    /// Whether the object has others.
-    pub any_dropped: bool,
 }
 
 impl Annotations {
@@ -63,9 +58,8 @@ impl Annotations {
 
 impl From<BTreeMap<String, String>> for Annotations {
     fn from(mut kept: BTreeMap<String, String>) -> Self {
-        let all = kept.len();
         kept.retain(|key, _| Self::keeps(key));
-        Self { any_dropped: kept.len() < all, kept }
+        Self { kept }
     }
 }
 
@@ -89,35 +83,6 @@ fn read_owners<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<v1::OwnerRef>, 
         block_owner_deletion,
     };
     Ok(Vec::deserialize(from)?.into_iter().map(convert).collect())
-}
-
-fn read_upstream_write<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Time>, D::Error> {
-    #[derive(Deserialize)]
-    struct Entry {
-        manager: Option<String>,
-        time: Option<String>,
-        #[serde(rename = "fieldsV1")]
-        fields: Option<Fields>,
-    }
-    #[derive(Deserialize)]
-    struct Fields {
-        #[serde(rename = "f:endpoints")]
-        endpoints: Option<IgnoredAny>,
-    }
-    let entries = Option::<Vec<Entry>>::deserialize(from)?.into_iter().flatten();
-    let upstream = entries.filter(|entry| {
-        let wrote_endpoints = entry.fields.as_ref().is_some_and(|fields| fields.endpoints.is_some());
-        is_upstream(entry.manager.as_deref().unwrap_or_default(), wrote_endpoints)
-    });
-    Ok(upstream.filter_map(|entry| entry.time?.parse().ok()).max().map(Time))
-}
-
-/// A manager is named after its program, and k3s, MicroK8s and others build upstream's controller into their
-/// own. So any program that writes a slice's endpoints is taken for it, but for Sluice and a person's tools.
-fn is_upstream(manager: &str, wrote_endpoints: bool) -> bool {
-    let is_known =
-        manager.starts_with("kubectl") || ["sluice-actuator", "unknown", "curl"].contains(&manager);
-    ["kube-controller-manager", "k3s", "kubelite"].contains(&manager) || (wrote_endpoints && !is_known)
 }
 
 /// An RFC 3339 time.

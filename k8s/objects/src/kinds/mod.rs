@@ -16,6 +16,7 @@ mod quantity;
 mod service;
 mod slice;
 mod volume;
+pub(crate) mod wire;
 mod workload;
 
 pub use budget::PodDisruptionBudget;

@@ -74,6 +74,18 @@ struct Hint {
 impl From<EndpointSlice> for v1::EndpointSlice {
     fn from(EndpointSlice { metadata, address_type, ports, endpoints }: EndpointSlice) -> Self {
         Self {
+            address_type: address_type.map_or(0, Into::into),
+            ports: ports.into_iter().flatten().map(Into::into).collect(),
+            endpoints: endpoints.into_iter().flatten().map(Into::into).collect(),
+            ..metadata.into()
+        }
+    }
+}
+
+impl From<Metadata> for v1::EndpointSlice {
+    fn from(mut metadata: Metadata) -> Self {
+        metadata.owner_references.shrink_to_fit();
+        Self {
             namespace: metadata.namespace,
             name: metadata.name,
             uid: metadata.uid,
@@ -82,10 +94,7 @@ impl From<EndpointSlice> for v1::EndpointSlice {
             annotations: metadata.annotations.kept,
             owners: metadata.owner_references,
             deleting: metadata.deletion_timestamp.is_some(),
-            address_type: address_type.map_or(0, Into::into),
-            ports: ports.into_iter().flatten().map(Into::into).collect(),
-            endpoints: endpoints.into_iter().flatten().map(Into::into).collect(),
-            omitted_count: 0,
+            ..Self::default()
         }
     }
 }

@@ -5,7 +5,7 @@ mod termination;
 
 use serde::Serialize;
 use serde_json::{Map, Value};
-pub use slice::{slice_json_patch, slice_request};
+pub use slice::{slice_protobuf_request, slice_request};
 use sluice_proto::planner::v1;
 pub use termination::{object_path, termination_request};
 
@@ -13,8 +13,6 @@ pub use termination::{object_path, termination_request};
 pub const JSON: &str = "application/json";
 /// The content type of an RFC 7386 patch.
 pub const MERGE_PATCH: &str = "application/merge-patch+json";
-/// The content type of an RFC 6902 patch.
-pub const JSON_PATCH: &str = "application/json-patch+json";
 /// The content type of a patch that merges lists by key.
 pub const STRATEGIC_MERGE_PATCH: &str = "application/strategic-merge-patch+json";
 
@@ -23,11 +21,11 @@ pub const APPLY_PATCH: &str = "application/apply-patch+yaml";
 
 /// One HTTP request to the API server.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Request {
+pub struct Request<Body = String> {
     pub method: &'static str,
     pub path: String,
     pub content_type: &'static str,
-    pub body: String,
+    pub body: Body,
 }
 
 impl From<Request> for v1::ApiRequest {

@@ -1,79 +1,54 @@
-use std::collections::BTreeMap;
-
+use prost::bytes::Bytes;
 use serde::Serialize;
 use serde_json::{Value, json};
 use sluice_proto::planner::v1::{self, SliceOperation};
 
-use super::{JSON, JSON_PATCH, MERGE_PATCH, Owner, Request, RequestError, map_patch, precondition, segment};
+use super::{JSON, MERGE_PATCH, Owner, Request, RequestError, map_patch, precondition, segment};
+use crate::protobuf::{self, StoredEndpoint, StoredSlice};
 
-/// The request that carries out a write. `omitted` holds the endpoints that the snapshot left out of
-/// the slice, and is empty for a complete snapshot.
+/// The request, in JSON, that carries out a write from a complete snapshot.
 ///
 /// An update is a merge patch, so other people's annotations and finalizers survive it.
-pub fn slice_request(write: &v1::SliceWrite, omitted: &[v1::Endpoint]) -> Result<Request, RequestError> {
-    let Located { slice, collection, path } = locate(write, omitted)?;
-    let preconditions = || -> Result<Value, RequestError> {
-        Ok(json!({
-            "uid": precondition("uid", &slice.uid)?,
-            "resourceVersion": precondition("resource_version", &slice.resource_version)?,
-        }))
-    };
+pub fn slice_request(write: &v1::SliceWrite) -> Result<Request, RequestError> {
+    let Located { slice, collection, path } = locate(write, 0)?;
     match write.operation() {
         SliceOperation::Create => {
-            let body =
-                body(write, slice, omitted, json!({"namespace": slice.namespace, "name": slice.name}))?;
+            let body = body(write, slice, json!({"namespace": slice.namespace, "name": slice.name}))?;
             Ok(Request { method: "POST", path: collection, content_type: JSON, body })
         }
         SliceOperation::Update => {
-            let body = body(write, slice, omitted, preconditions()?)?;
+            let body = body(write, slice, preconditions(slice)?)?;
             Ok(Request { method: "PATCH", path, content_type: MERGE_PATCH, body })
         }
-        SliceOperation::Delete if !omitted.is_empty() => Err(RequestError::DeletesOmitted),
         SliceOperation::Delete => {
             let body =
-                json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": preconditions()?});
+                json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": preconditions(slice)?});
             Ok(Request { method: "DELETE", path, content_type: JSON, body: body.to_string() })
         }
         SliceOperation::Unspecified => Err(RequestError::Lacks("operation")),
     }
 }
 
-/// An update as a JSON patch, which takes the API server half the CPU of a merge patch.
-///
-/// It replaces the labels and annotations whole, so `existing` must have every one that the slice has.
-pub fn slice_json_patch(
+/// The same in protobuf, where an update replaces the object. `stored` is the slice that an update was planned
+/// against, and `omitted` holds those of its endpoints that the snapshot left out.
+pub fn slice_protobuf_request(
     write: &v1::SliceWrite,
-    omitted: &[v1::Endpoint],
-    existing: &v1::EndpointSlice,
-) -> Result<Request, RequestError> {
-    #[derive(Serialize)]
-    struct Set<T> {
-        op: &'static str,
-        path: &'static str,
-        value: T,
-    }
-    // `add` works whether or not the field is there, so a stale patch fails as a conflict and nothing else.
-    fn set<T>(path: &'static str, value: T) -> Set<T> {
-        Set { op: "add", path, value }
-    }
-    let edited = |old: &BTreeMap<String, String>, new: &BTreeMap<_, _>, removed: &[String]| {
-        let mut edited = old.clone();
-        removed.iter().for_each(|key| drop(edited.remove(key)));
-        edited.extend(new.clone());
-        edited
+    stored: Option<&StoredSlice>,
+    omitted: &[StoredEndpoint],
+) -> Result<Request<Bytes>, RequestError> {
+    let (method, stored) = match write.operation() {
+        SliceOperation::Create => ("POST", None),
+        SliceOperation::Update => ("PUT", Some(stored.ok_or(RequestError::Lacks("earlier version"))?)),
+        _ if !omitted.is_empty() => return Err(RequestError::DeletesOmitted),
+        _ => {
+            let Request { method, path, content_type, body } = slice_request(write)?;
+            return Ok(Request { method, path, content_type, body: body.into() });
+        }
     };
-    let Located { slice, path, .. } = locate(write, omitted)?;
-    let annotations = edited(&existing.annotations, &slice.annotations, &write.remove_annotations);
-    let body = serde_json::to_string(&(
-        set("/metadata/uid", precondition("uid", &slice.uid)?),
-        set("/metadata/resourceVersion", precondition("resource_version", &slice.resource_version)?),
-        set("/metadata/labels", edited(&existing.labels, &slice.labels, &write.remove_labels)),
-        set("/metadata/annotations", annotations),
-        set("/metadata/ownerReferences", slice.owners.iter().map(Owner::from).collect::<Vec<_>>()),
-        set("/ports", slice.ports.iter().map(Port::from).collect::<Vec<_>>()),
-        set("/endpoints", endpoints(slice, omitted)),
-    ))?;
-    Ok(Request { method: "PATCH", path, content_type: JSON_PATCH, body })
+    let Located { slice, collection, path } = locate(write, omitted.len())?;
+    let path = if stored.is_some() { preconditions(slice).map(|_| path)? } else { collection };
+    let body = protobuf::slice_body(write, slice, address_type(slice)?, stored, omitted).into();
+    Ok(Request { method, path, content_type: protobuf::CONTENT_TYPE, body })
 }
 
 struct Located<'a> {
@@ -82,10 +57,10 @@ struct Located<'a> {
     path: String,
 }
 
-fn locate<'a>(write: &'a v1::SliceWrite, omitted: &[v1::Endpoint]) -> Result<Located<'a>, RequestError> {
+fn locate(write: &v1::SliceWrite, omitted: usize) -> Result<Located<'_>, RequestError> {
     let slice = write.slice.as_ref().ok_or(RequestError::Lacks("slice"))?;
-    if slice.omitted_count as usize != omitted.len() {
-        return Err(RequestError::Omitted { planned: slice.omitted_count, known: omitted.len() });
+    if slice.omitted_count as usize != omitted {
+        return Err(RequestError::Omitted { planned: slice.omitted_count, known: omitted });
     }
     let namespace = segment("namespace", &slice.namespace)?;
     let collection = format!("/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices");
@@ -93,32 +68,37 @@ fn locate<'a>(write: &'a v1::SliceWrite, omitted: &[v1::Endpoint]) -> Result<Loc
     Ok(Located { slice, collection, path })
 }
 
-fn endpoints<'a>(slice: &'a v1::EndpointSlice, omitted: &'a [v1::Endpoint]) -> Vec<Endpoint<'a>> {
-    omitted.iter().chain(&slice.endpoints).map(Endpoint::from).collect()
+fn preconditions(slice: &v1::EndpointSlice) -> Result<Value, RequestError> {
+    Ok(json!({
+        "uid": precondition("uid", &slice.uid)?,
+        "resourceVersion": precondition("resource_version", &slice.resource_version)?,
+    }))
+}
+
+fn address_type(slice: &v1::EndpointSlice) -> Result<&'static str, RequestError> {
+    match slice.address_type() {
+        v1::AddressType::Ipv4 => Ok("IPv4"),
+        v1::AddressType::Ipv6 => Ok("IPv6"),
+        v1::AddressType::Fqdn => Ok("FQDN"),
+        v1::AddressType::Unspecified => Err(RequestError::Lacks("address_type")),
+    }
 }
 
 fn body(
     write: &v1::SliceWrite,
     slice: &v1::EndpointSlice,
-    omitted: &[v1::Endpoint],
     mut metadata: Value,
 ) -> Result<String, RequestError> {
     metadata["labels"] = map_patch(&slice.labels, &write.remove_labels);
     metadata["annotations"] = map_patch(&slice.annotations, &write.remove_annotations);
     metadata["ownerReferences"] = json!(slice.owners.iter().map(Owner::from).collect::<Vec<_>>());
-    let address_type = match slice.address_type() {
-        v1::AddressType::Ipv4 => "IPv4",
-        v1::AddressType::Ipv6 => "IPv6",
-        v1::AddressType::Fqdn => "FQDN",
-        v1::AddressType::Unspecified => return Err(RequestError::Lacks("address_type")),
-    };
     Ok(serde_json::to_string(&Slice {
         api_version: "discovery.k8s.io/v1",
         kind: "EndpointSlice",
         metadata,
-        address_type,
+        address_type: address_type(slice)?,
         ports: slice.ports.iter().map(Port::from).collect(),
-        endpoints: endpoints(slice, omitted),
+        endpoints: slice.endpoints.iter().map(Endpoint::from).collect(),
     })?)
 }
 

@@ -4,12 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use sluice_actuator::outside::SendError;
+use sluice_tests::protobuf::seal_slices;
 use tokio::time::{Instant, sleep};
 
 use super::link::Link;
 use crate::simulation::{
     bug::Bug,
-    cluster::{self, Actor, Json, Kind, Request, Status, Verb},
+    cluster::{self, Actor, Kind, Request, Status, Verb},
     faults::{Failure, Fate},
     journal,
 };
@@ -51,6 +52,9 @@ pub(super) async fn send(link: &Arc<Link>, request: http::Request<Vec<u8>>) -> A
     };
     link.travel().await;
     match answer {
+        Ok(Ok(body)) if request.kind == Kind::Slice => {
+            Ok(http::Response::new(seal_slices(&serde_json::from_str(&body).expect("JSON")).into()))
+        }
         Ok(Ok(body)) => Ok(http::Response::new(body.into())),
         Ok(Err(status)) | Err(Failure::Status(status)) => {
             journal::say(|| format!("actuator {} hears {status:?} for {request}", link.number));
@@ -85,9 +89,8 @@ fn tamper(link: &Link, request: &mut Request) {
     if link.world.has(Bug::GraceZero) && request.verb == Verb::Evict {
         request.body["deleteOptions"]["gracePeriodSeconds"] = 0.into();
     }
-    if link.world.has(Bug::NoOptimisticLock) && request.kind == Kind::Slice && request.verb == Verb::Patch {
-        let operations = request.body.items().iter().cloned();
-        request.body = operations.filter(|it| it["path"] != "/metadata/resourceVersion").collect();
+    if link.world.has(Bug::NoOptimisticLock) && request.kind == Kind::Slice && request.verb == Verb::Update {
+        request.body["metadata"]["resourceVersion"].take();
     }
 }
 
@@ -96,7 +99,7 @@ fn false_success(link: &Link, request: &Request) -> Option<String> {
         return None;
     }
     let store = &link.world.lock().store;
-    let mut metadata = store.get(Kind::Slice, &request.namespace, &request.name)?.metadata().clone();
-    metadata["resourceVersion"] = store.log.len().to_string().into();
-    Some(format!(r#"{{"metadata":{metadata}}}"#))
+    let mut slice = store.get(Kind::Slice, &request.namespace, &request.name)?.json.clone();
+    slice["metadata"]["resourceVersion"] = store.log.len().to_string().into();
+    Some(slice.to_string())
 }

@@ -14,7 +14,7 @@ use sluice_objects as objects;
 use sluice_proto::planner::v1;
 use tokio::{task::AbortHandle, time::sleep};
 
-use super::{drains, link::Link, outside::Model, watch::watch, webhook};
+use super::{drains, link::Link, outside::Model, watch::{watch, watch_slices}, webhook};
 use crate::simulation::{
     cluster::{Kind, Request},
     journal,
@@ -140,6 +140,6 @@ async fn feed(link: Arc<Link>, state: Shared, delay: Duration) {
         watch::<objects::Pod, _>(&link, Kind::Pod, |it| state.apply(Event::Pod(it))),
         watch::<objects::Service, _>(&link, Kind::Service, |it| state.apply(Event::Service(it))),
         watch::<objects::Node, _>(&link, Kind::Node, |it| state.apply(Event::Node(it))),
-        watch::<objects::EndpointSlice, _>(&link, Kind::Slice, |it| state.apply(Event::Slice(it))),
+        watch_slices(&link, |it| state.apply(Event::Slice(it))),
     );
 }

@@ -1,7 +1,9 @@
 //! One watch: it runs late, stalls, and breaks, losing events until it has listed again.
 
 use serde::de::DeserializeOwned;
-use sluice_actuator::index::Change;
+use sluice_actuator::index::{Change, Slice};
+use sluice_objects::protobuf::StoredSlice;
+use sluice_tests::protobuf::encode_slice;
 use tokio::time::sleep;
 
 use super::link::Link;
@@ -19,6 +21,11 @@ pub(super) async fn watch<Slim: DeserializeOwned, Record: From<Slim>>(
 ) {
     let read = |object: &Object| Slim::deserialize(&object.json).expect("a readable object").into();
     follow(link, kind, &|change| sink(change.map(read))).await;
+}
+
+pub(super) async fn watch_slices(link: &Link, sink: impl Fn(Change<Slice>) + Sync) {
+    let read = |object: &Object| StoredSlice::decode(&encode_slice(&object.json)).expect("a readable slice").into();
+    follow(link, Kind::Slice, &|change| sink(change.map(read))).await;
 }
 
 type Sink<'a> = &'a (dyn Fn(Change<&Object>) + Sync);

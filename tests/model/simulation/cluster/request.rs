@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde_json::Value;
+use sluice_tests::protobuf::open_slice;
 
 use super::{json::Json, object::Kind};
 
@@ -11,6 +12,8 @@ pub(crate) enum Verb {
     Get,
     List,
     Create,
+    /// A replacement of the whole object.
+    Update,
     Patch,
     /// A patch of the subresource `status`.
     PatchStatus,
@@ -41,7 +44,7 @@ impl Request {
         let kind = Kind::of_resource(parts.next().unwrap_or_default());
         let body = match request.body().as_slice() {
             [] => Value::Null,
-            body => serde_json::from_slice(body).expect("a body in JSON"),
+            body => open_slice(body).unwrap_or_else(|| serde_json::from_slice(body).expect("a body in JSON")),
         };
         let name = parts.next().unwrap_or(body["metadata"]["name"].text()).to_owned();
         let verb = match (request.method().as_str(), parts.next()) {
@@ -49,6 +52,7 @@ impl Request {
             ("GET", None) => Verb::Get,
             ("POST", None) => Verb::Create,
             ("POST", Some("eviction")) => Verb::Evict,
+            ("PUT", None) => Verb::Update,
             ("PATCH", None) => Verb::Patch,
             ("PATCH", Some("status")) => Verb::PatchStatus,
             ("DELETE", None) => Verb::Delete,

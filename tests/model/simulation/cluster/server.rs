@@ -32,7 +32,7 @@ fn is_asked_for(request: &Request, object: &Object) -> bool {
         && term("fieldSelector").is_none_or(|term| term == ("spec.nodeName", &object.node))
 }
 
-/// The actuator asks for only the metadata back, so that is what it gets.
+/// The actuator asks for a whole slice back, and for only the metadata of anything else.
 pub(crate) fn write(store: &mut Store, request: &Request) -> Result<String, Status> {
     let Request { verb, kind, namespace, name, body, .. } = request;
     let written = match (verb, store.get(*kind, namespace, name)) {
@@ -44,6 +44,7 @@ pub(crate) fn write(store: &mut Store, request: &Request) -> Result<String, Stat
     };
     Ok(match verb {
         Verb::Evict => r#"{"kind":"Status","status":"Success","code":201}"#.into(),
+        _ if *kind == Kind::Slice => written.json.to_string(),
         _ => format!(r#"{{"metadata":{}}}"#, written.metadata()),
     })
 }
@@ -55,9 +56,9 @@ fn check_preconditions(required: &Value, object: &Object) -> Result<(), Status> 
 
 fn patch(store: &mut Store, request: &Request, object: &Arc<Object>) -> Result<Arc<Object>, Status> {
     let mut new = object.json.clone();
-    match &request.body {
-        Value::Array(operations) => operations.iter().for_each(|operation| add(&mut new, operation)),
-        body => merge(&mut new, body.clone()),
+    match request.verb {
+        Verb::Update => new = request.body.clone(),
+        _ => merge(&mut new, request.body.clone()),
     }
     check_preconditions(&new["metadata"], object)?;
     if let Some(changes) = request.body["status"]["conditions"].as_array() {
@@ -73,13 +74,6 @@ fn patch(store: &mut Store, request: &Request, object: &Arc<Object>) -> Result<A
         return Ok(Arc::new(Object::new(Kind::Node, json!({"metadata": new["metadata"]}))));
     }
     Ok(store.replace(object, new))
-}
-
-/// One operation of an RFC 6902 patch.
-fn add(object: &mut Value, operation: &Value) {
-    assert_eq!(operation["op"], "add", "the model API server knows no other operation");
-    let path = operation["path"].text().split('/').skip(1);
-    *path.fold(object, |parent, key| &mut parent[key]) = operation["value"].clone();
 }
 
 fn delete(store: &mut Store, request: &Request, object: Arc<Object>) -> Result<Arc<Object>, Status> {

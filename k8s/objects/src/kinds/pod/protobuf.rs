@@ -1,12 +1,9 @@
 //! A Pod in Kubernetes' protobuf encoding, which costs the API server far less than JSON.
 //!
-//! The field numbers are those of `k8s.io/api/core/v1/generated.proto`. Text is read as bytes, because the API
-//! server stores invalid UTF-8 that reaches it as protobuf, and one such pod must not fail a whole list.
+//! The field numbers are those of `k8s.io/api/core/v1/generated.proto`.
 
-use jiff::Timestamp;
 use prost::{DecodeError, Message, bytes::Bytes};
 use serde::de::IgnoredAny;
-use sluice_proto::planner::v1;
 
 use super::{
     ClaimSource, Container, Ip, Pod, Port, Spec, Status, Toleration, Volume,
@@ -15,8 +12,8 @@ use super::{
     spread::{Affinity, Constraint},
 };
 use crate::kinds::{
-    Annotations, Metadata, Time,
     meta::{Condition, LabelSelector, Protocol, Requirement},
+    wire::{WireEntry, WireMetadata, WireName, WireTime, messages, pair, text, time},
 };
 
 impl Pod {
@@ -27,50 +24,11 @@ impl Pod {
     }
 }
 
-/// Declares messages, one field a line: `name: type = (what prost needs to know)`.
-macro_rules! messages {
-    ($($message:ident { $($field:ident: $type:ty = ($($prost:tt)*),)* })*) => {$(
-        #[derive(Clone, PartialEq, Message)]
-        struct $message {
-            $(#[prost($($prost)*)] $field: $type,)*
-        }
-    )*};
-}
-
 messages! {
     WirePod {
         metadata: WireMetadata = (message, required, tag = 1),
         spec: WireSpec = (message, required, tag = 2),
         status: WireStatus = (message, required, tag = 3),
-    }
-    WireMetadata {
-        name: Bytes = (bytes = "bytes", tag = 1),
-        namespace: Bytes = (bytes = "bytes", tag = 3),
-        uid: Bytes = (bytes = "bytes", tag = 5),
-        resource_version: Bytes = (bytes = "bytes", tag = 6),
-        generation: i64 = (int64, tag = 7),
-        creation_timestamp: WireTime = (message, required, tag = 8),
-        deletion_timestamp: WireTime = (message, required, tag = 9),
-        deletion_grace_period_seconds: Option<i64> = (int64, optional, tag = 10),
-        labels: Vec<WireEntry> = (message, repeated, tag = 11),
-        annotations: Vec<WireEntry> = (message, repeated, tag = 12),
-        owner_references: Vec<WireOwner> = (message, repeated, tag = 13),
-        finalizers: Vec<Bytes> = (bytes = "bytes", repeated, tag = 14),
-    }
-    WireTime {
-        seconds: Option<i64> = (int64, optional, tag = 1),
-    }
-    WireEntry {
-        key: Bytes = (bytes = "bytes", tag = 1),
-        value: Bytes = (bytes = "bytes", tag = 2),
-    }
-    WireOwner {
-        kind: Bytes = (bytes = "bytes", tag = 1),
-        name: Bytes = (bytes = "bytes", tag = 3),
-        uid: Bytes = (bytes = "bytes", tag = 4),
-        api_version: Bytes = (bytes = "bytes", tag = 5),
-        controller: Option<bool> = (bool, optional, tag = 6),
-        block_owner_deletion: Option<bool> = (bool, optional, tag = 7),
     }
     WireSpec {
         volumes: Vec<WireVolume> = (message, repeated, tag = 1),
@@ -126,9 +84,6 @@ messages! {
         portworx_volume: Option<()> = (message, optional, tag = 24),
         ephemeral: Option<()> = (message, optional, tag = 29),
     }
-    WireName {
-        first_field: Bytes = (bytes = "bytes", tag = 1),
-    }
     WireContainer {
         ports: Vec<WirePort> = (message, repeated, tag = 6),
         lifecycle: Option<WireHooks> = (message, optional, tag = 12),
@@ -179,51 +134,6 @@ messages! {
         last_transition_time: WireTime = (message, required, tag = 4),
         reason: Bytes = (bytes = "bytes", tag = 5),
         message: Bytes = (bytes = "bytes", tag = 6),
-    }
-}
-
-fn text(bytes: Bytes) -> String {
-    String::from_utf8_lossy(&bytes).into_owned()
-}
-
-fn pair(entry: WireEntry) -> (String, String) {
-    (text(entry.key), text(entry.value))
-}
-
-/// An unset time is an empty message.
-fn time(time: WireTime) -> Option<Time> {
-    let nearest = |seconds| if seconds < 0 { Timestamp::UNIX_EPOCH } else { Timestamp::MAX };
-    time.seconds.map(|seconds| Time(Timestamp::from_second(seconds).unwrap_or_else(|_| nearest(seconds))))
-}
-
-impl From<WireMetadata> for Metadata {
-    fn from(wire: WireMetadata) -> Self {
-        let is_read = |entry: &WireEntry| str::from_utf8(&entry.key).is_ok_and(Annotations::keeps);
-        let any_dropped = !wire.annotations.iter().all(is_read);
-        let kept = wire.annotations.into_iter().filter(is_read).map(pair).collect();
-        let owner = |owner: WireOwner| v1::OwnerRef {
-            api_version: text(owner.api_version),
-            kind: text(owner.kind),
-            name: text(owner.name),
-            uid: text(owner.uid),
-            controller: owner.controller,
-            block_owner_deletion: owner.block_owner_deletion,
-        };
-        Self {
-            namespace: text(wire.namespace),
-            name: text(wire.name),
-            uid: text(wire.uid),
-            resource_version: text(wire.resource_version),
-            generation: wire.generation,
-            labels: wire.labels.into_iter().map(pair).collect(),
-            annotations: Annotations { kept, any_dropped },
-            creation_timestamp: time(wire.creation_timestamp),
-            deletion_timestamp: time(wire.deletion_timestamp),
-            deletion_grace_period_seconds: wire.deletion_grace_period_seconds,
-            finalizers: wire.finalizers.into_iter().map(text).collect(),
-            owner_references: wire.owner_references.into_iter().map(owner).collect(),
-            ..Self::default()
-        }
     }
 }
 

@@ -1,5 +1,4 @@
-//! The pod watch. It speaks protobuf, which kube does not: pods are most of a cluster, and so encoding them is
-//! most of a cold start.
+//! The watch for pods and slices. They are most of a cluster, so it speaks protobuf, which kube does not.
 
 use std::{io, pin::pin, time::Duration};
 
@@ -14,7 +13,7 @@ use kube::{
     core::Request,
 };
 use prost::{DecodeError, Message};
-use sluice_objects::Pod;
+use sluice_objects::{Pod, protobuf::{self, List, Status, StoredSlice, Unreadable, WatchEvent}};
 use tokio::time::{error::Elapsed, timeout};
 use tokio_util::{codec::LengthDelimitedCodec, io::StreamReader};
 use tracing::{debug, warn};
@@ -22,9 +21,7 @@ use tracing::{debug, warn};
 use super::retry;
 use crate::{causes::causes, index::Change};
 
-const PATH: &str = "/api/v1/pods";
-const PROTOBUF: HeaderValue = HeaderValue::from_static("application/vnd.kubernetes.protobuf");
-const MAGIC: &[u8] = b"k8s\0";
+const PROTOBUF: HeaderValue = HeaderValue::from_static(protobuf::CONTENT_TYPE);
 /// Far above what etcd stores, so a longer frame is a broken stream.
 const LARGEST_EVENT: usize = 64 << 20;
 const PAGE: u32 = 500;
@@ -32,12 +29,52 @@ const PAGE_TIMEOUT: Duration = Duration::from_secs(90);
 /// The API server ends a watch a little sooner than this.
 const WATCH_TIMEOUT: Duration = Duration::from_secs(300);
 
+/// A kind that is read as protobuf.
+pub(crate) trait Kind: Sized {
+    const API: &str;
+    const RESOURCE: &str;
+
+    fn decode(object: Bytes) -> Result<Self, DecodeError>;
+
+    fn version(&self) -> &str;
+
+    fn requests() -> Request {
+        Request::new(format!("{}/{}", Self::API, Self::RESOURCE))
+    }
+}
+
+impl Kind for Pod {
+    const API: &str = "/api/v1";
+    const RESOURCE: &str = "pods";
+
+    fn decode(object: Bytes) -> Result<Self, DecodeError> {
+        Self::from_protobuf(object)
+    }
+
+    fn version(&self) -> &str {
+        &self.metadata.resource_version
+    }
+}
+
+impl Kind for StoredSlice {
+    const API: &str = "/apis/discovery.k8s.io/v1";
+    const RESOURCE: &str = "endpointslices";
+
+    fn decode(object: Bytes) -> Result<Self, DecodeError> {
+        Self::decode(&object)
+    }
+
+    fn version(&self) -> &str {
+        &self.header.resource_version
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 enum Error {
     #[error("the API server answered {}: {}", .0.code, .0.message)]
     Refused(Status),
-    #[error("the answer is not Kubernetes protobuf")]
-    Envelope,
+    #[error(transparent)]
+    Unreadable(#[from] Unreadable),
     #[error(transparent)]
     Decode(#[from] DecodeError),
     #[error(transparent)]
@@ -51,7 +88,7 @@ enum Error {
 }
 
 /// Lists, watches, and lists again whenever an event may have been lost. It never returns.
-pub(crate) async fn follow(client: &Client, mut emit: impl FnMut(Change<Pod>)) {
+pub(crate) async fn follow<T: Kind>(client: &Client, mut emit: impl FnMut(Change<T>)) {
     let mut back_off = retry::back_off();
     let mut resume_at = None;
     loop {
@@ -68,13 +105,13 @@ pub(crate) async fn follow(client: &Client, mut emit: impl FnMut(Change<Pod>)) {
         match &result {
             Ok(()) if before.is_none() => continue,
             Ok(()) => {}
-            Err(Error::Refused(Status { code: 410, .. })) => debug!(resource = "pods", "the watch expired"),
-            Err(error) => warn!(resource = "pods", error = causes(error), "the watch failed; retrying"),
+            Err(Error::Refused(Status { code: 410, .. })) => debug!(resource = T::RESOURCE, "the watch expired"),
+            Err(error) => warn!(resource = T::RESOURCE, error = causes(error), "the watch failed; retrying"),
         }
         // An API server that is away may come back with a restored store whose versions have caught up.
         if let Err(
             Error::Refused(Status { code: 410 | 504, .. })
-            | Error::Envelope
+            | Error::Unreadable(_)
             | Error::Decode(_)
             | Error::Send(_),
         ) = result
@@ -86,17 +123,17 @@ pub(crate) async fn follow(client: &Client, mut emit: impl FnMut(Change<Pod>)) {
 }
 
 /// Returns the version of the list.
-async fn list(client: &Client, emit: &mut impl FnMut(Change<Pod>)) -> Result<String, Error> {
+async fn list<T: Kind>(client: &Client, emit: &mut impl FnMut(Change<T>)) -> Result<String, Error> {
     emit(Change::ListStarted);
     let mut page = ListParams::default().limit(PAGE);
     loop {
         let fetch = async {
-            let body = send(client, Request::new(PATH).list(&page)?).await?;
+            let body = send(client, T::requests().list(&page)?).await?;
             Ok::<_, Error>(body.collect().await?.to_bytes())
         };
-        let List { metadata, items } = List::decode(open(timeout(PAGE_TIMEOUT, fetch).await??)?)?;
-        for pod in items {
-            emit(Change::Put(Pod::from_protobuf(pod)?));
+        let List { metadata, items } = List::read(&timeout(PAGE_TIMEOUT, fetch).await??)?;
+        for item in items {
+            emit(Change::Put(T::decode(item)?));
         }
         if metadata.continue_token.is_empty() {
             emit(Change::ListDone);
@@ -107,25 +144,24 @@ async fn list(client: &Client, emit: &mut impl FnMut(Change<Pod>)) -> Result<Str
 }
 
 /// Moves `version` along with each event, until the API server ends the watch.
-async fn watch(
+async fn watch<T: Kind>(
     client: &Client,
     version: &mut String,
-    emit: &mut impl FnMut(Change<Pod>),
+    emit: &mut impl FnMut(Change<T>),
 ) -> Result<(), Error> {
-    let body = send(client, Request::new(PATH).watch(&WatchParams::default(), version)?).await?;
+    let body = send(client, T::requests().watch(&WatchParams::default(), version)?).await?;
     let bytes = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
     let mut frames = pin!(LengthDelimitedCodec::builder().max_frame_length(LARGEST_EVENT).new_read(bytes));
     while let Some(frame) = frames.next().await {
-        let WatchEvent { kind, object } = WatchEvent::decode(frame?.freeze())?;
-        let object = open(object.raw)?;
-        if kind == "ERROR" {
-            return Err(Error::Refused(Status::decode(object)?));
+        let event = WatchEvent::decode(frame?.freeze())?;
+        if event.kind == "ERROR" {
+            return Err(Error::Refused(Status::read(event.object())?));
         }
-        let pod = Pod::from_protobuf(object)?;
-        version.clone_from(&pod.metadata.resource_version);
-        match kind.as_str() {
-            "ADDED" | "MODIFIED" => emit(Change::Put(pod)),
-            "DELETED" => emit(Change::Deleted(pod)),
+        let object = T::decode(protobuf::open(event.object())?)?;
+        object.version().clone_into(version);
+        match event.kind.as_str() {
+            "ADDED" | "MODIFIED" => emit(Change::Put(object)),
+            "DELETED" => emit(Change::Deleted(object)),
             _ => {}
         }
     }
@@ -138,59 +174,8 @@ async fn send(client: &Client, mut request: http::Request<Vec<u8>>) -> Result<Bo
     if head.status.is_success() {
         return Ok(body);
     }
-    let status = open(body.collect().await?.to_bytes()).and_then(|status| Ok(Status::decode(status)?));
+    let status = Status::read(&body.collect().await?.to_bytes());
     let message = status.map_or_else(|_| head.status.to_string(), |status| status.message);
-    Err(Error::Refused(Status { message, code: head.status.as_u16().into() }))
+    Err(Error::Refused(Status { message, code: head.status.as_u16().into(), ..Status::default() }))
 }
 
-/// Takes an object out of its envelope.
-fn open(encoded: Bytes) -> Result<Bytes, Error> {
-    let envelope = encoded.strip_prefix(MAGIC).ok_or(Error::Envelope)?;
-    Ok(Envelope::decode(encoded.slice_ref(envelope))?.raw)
-}
-
-// The field numbers below are those of k8s.io/apimachinery's generated.proto files.
-
-#[derive(Message)]
-struct Envelope {
-    #[prost(bytes = "bytes", tag = 2)]
-    raw: Bytes,
-}
-
-#[derive(Message)]
-struct List {
-    #[prost(message, required, tag = 1)]
-    metadata: ListMeta,
-    #[prost(bytes = "bytes", repeated, tag = 2)]
-    items: Vec<Bytes>,
-}
-
-#[derive(Message)]
-struct ListMeta {
-    #[prost(string, tag = 2)]
-    resource_version: String,
-    #[prost(string, tag = 3)]
-    continue_token: String,
-}
-
-#[derive(Message)]
-struct WatchEvent {
-    #[prost(string, tag = 1)]
-    kind: String,
-    #[prost(message, required, tag = 2)]
-    object: RawExtension,
-}
-
-#[derive(Message)]
-struct RawExtension {
-    #[prost(bytes = "bytes", tag = 1)]
-    raw: Bytes,
-}
-
-#[derive(Message)]
-struct Status {
-    #[prost(string, tag = 3)]
-    message: String,
-    #[prost(int32, tag = 6)]
-    code: i32,
-}
