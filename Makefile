@@ -21,11 +21,11 @@ GHZ := github.com/bojand/ghz/cmd/ghz@v0.121.0
 WORKSPACE := --locked --workspace
 # Naming a test gives the dependencies the features that they have in `make test`, for the same reason.
 BUILD := cargo build $(WORKSPACE) --bins --test nodes
-ISOLATED := cargo test $(WORKSPACE) --config "target.'cfg(unix)'.runner = ['$(CURDIR)/scripts/isolate.sh']"
+IN_ISOLATION := --config "target.'cfg(unix)'.runner = ['$(CURDIR)/scripts/isolate.sh']"
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
 .PHONY: help demo test lint generate test-rust test-go test-nodes test-dist test-upgrade parity differential simulate fuzz mutants
-.PHONY: bench bench-growth bench-reviews bench-isolation bench-core bench-drain load dist tools release rust
+.PHONY: bench bench-growth bench-reviews bench-isolation bench-terminate bench-core bench-drain load dist tools release rust
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -69,14 +69,15 @@ test-go: ## Run the Go tests
 	for module in $(GO_MODULES); do go -C $$module test ./...; done
 
 test-nodes: rust ## Drain real nodes under real traffic (Linux, root)
-	$(TOOLS) $(REAL_NODES) helm
+	$(TOOLS) $(REAL_NODES) helm go
+	go -C proto/go/example build -buildvcs=false -o $(CURDIR)/.cache/bin/maintenance ./maintenance
 	$(BUILD)
-	$(ISOLATED) --test nodes -- --test-threads 1 $(ARGS)
+	cargo test $(WORKSPACE) $(IN_ISOLATION) --test nodes -- --test-threads 1 $(ARGS)
 
 test-dist: dist ## Install what `make dist` builds on real nodes, and use it as a new user would (Linux, root)
 	$(TOOLS) $(REAL_NODES) kubectl-krew
 	$(BUILD)
-	$(ISOLATED) --test dist
+	cargo test $(WORKSPACE) $(IN_ISOLATION) --test dist
 
 test-upgrade: rust ## Upgrade from the released commit's programs in the middle of drains
 	$(TOOLS) $(CONTROL_PLANE) go
@@ -94,8 +95,8 @@ parity: rust ## Compare with kube-controller-manager over many random histories;
 	cargo build $(WORKSPACE) --bins --test e2e
 	SLUICE_SEEDS=$(or $(SEEDS),100) cargo test $(WORKSPACE) --test e2e parity::
 
-simulate: rust ## Run the simulation over many more histories; SEEDS is a range
-	SLUICE_SIM_SEEDS=$(or $(SEEDS),1000..20000) cargo test $(WORKSPACE) --test model simulation::
+simulate: rust ## Run the simulation over many more histories; SEEDS is a range, and ARGS=--release is faster for thousands
+	SLUICE_SIM_SEEDS=$(or $(SEEDS),1000..20000) cargo test $(WORKSPACE) $(ARGS) --test model simulation::
 
 fuzz: rust ## Fuzz each parser; TIME is the seconds for each (needs a C++ compiler)
 	command -v cargo-fuzz >/dev/null || cargo install --root .cache $(CARGO_FUZZ)
@@ -109,9 +110,9 @@ bench: release ## Measure Sluice beside kube-controller-manager at 10,000 pods (
 	$(TOOLS) etcd kube-apiserver kube-controller-manager
 	cargo bench $(WORKSPACE) --bench cost -- compare $(ARGS)
 
-bench-growth: release ## Measure Sluice at 15,000 and 150,000 pods (Linux)
+bench-growth: release ## Measure Sluice at 15,000 and 150,000 pods, or at the two sizes in ARGS (Linux)
 	$(TOOLS) etcd kube-apiserver
-	cargo bench $(WORKSPACE) --bench cost -- growth
+	cargo bench $(WORKSPACE) --bench cost -- growth $(ARGS)
 
 bench-reviews: release ## Time the eviction webhook with 150,000 pods indexed (Linux)
 	$(TOOLS) etcd kube-apiserver
@@ -120,6 +121,11 @@ bench-reviews: release ## Time the eviction webhook with 150,000 pods indexed (L
 bench-isolation: release ## Time one tenant's work with and without each fault of another's (Linux)
 	$(TOOLS) etcd kube-apiserver kube-controller-manager
 	cargo bench $(WORKSPACE) --bench cost -- isolation
+
+bench-terminate: release ## Terminate the same nodes with kubectl drain, Karpenter and Sluice (Linux, root)
+	$(TOOLS) $(CONTROL_PLANE) go
+	scripts/karpenter.sh
+	cargo bench $(WORKSPACE) $(IN_ISOLATION) --bench cost -- terminate $(ARGS)
 
 bench-core: rust ## Time the planning rules alone
 	cargo bench $(WORKSPACE) --bench slices --bench termination

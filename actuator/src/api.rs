@@ -12,10 +12,17 @@ use kube::{
     Client, Config, Resource,
     api::ListParams,
     client::{Body, ConfigExt},
-    core::{Request as Url, Status, response::{StatusCause, StatusDetails}},
+    core::{
+        Request as Url, Status,
+        response::{StatusCause, StatusDetails},
+    },
 };
 use serde::{Deserialize, de::DeserializeOwned};
-use sluice_objects::{EndpointSlice, Object, protobuf::{self, StoredSlice, Unreadable}, requests::Request};
+use sluice_objects::{
+    EndpointSlice, Object,
+    protobuf::{self, StoredSlice, Unreadable},
+    requests::Request,
+};
 use tower::{BoxError, ServiceBuilder};
 use tracing::{Instrument, info_span};
 
@@ -113,7 +120,11 @@ impl Api {
         if self.outside.is_leading() { Ok(()) } else { Err(not_sent("this actuator is not the leader")) }
     }
 
-    async fn send_write(&self, request: Request<impl Into<Vec<u8>>>, accept: &str) -> Result<Success, ApiError> {
+    async fn send_write(
+        &self,
+        request: Request<impl Into<Vec<u8>>>,
+        accept: &str,
+    ) -> Result<Success, ApiError> {
         let span = info_span!("write", method = request.method, path = request.path);
         // Looking for unknown fields would have the API server parse each body a second time.
         let uri = match (request.method, request.path) {
@@ -228,8 +239,9 @@ impl ApiError {
 fn failure(status: protobuf::Status) -> Status {
     let cause = |it: protobuf::Cause| StatusCause { reason: it.reason, message: it.message, field: it.field };
     let causes = status.details.causes.into_iter().map(cause).collect();
+    let (name, group, kind, uid, retry_after_seconds) = Default::default();
     Status {
-        details: Some(StatusDetails { causes, ..StatusDetails::default() }),
+        details: Some(StatusDetails { causes, name, group, kind, uid, retry_after_seconds }),
         ..Status::failure(&status.message, &status.reason)
     }
 }

@@ -26,7 +26,7 @@ impl Actuator {
         let settings = Settings {
             mode: Mode::All,
             managed_by: "sluice.dev".into(),
-            policy: Default::default(),
+            policy: v1::SlicePolicy { max_endpoints_per_slice: 3, ..Default::default() },
             concurrency: 4,
         };
         let mut state = State::new(settings);
@@ -69,15 +69,26 @@ impl Actuator {
     }
 
     fn write(&mut self, (snapshot, request): Taken) {
-        for write in sluice_plan::plan_slices(&request).expect("a valid snapshot").writes {
-            let (deletes, slice) =
+        let plan = sluice_plan::plan_slices(&request).expect("a valid snapshot");
+        if snapshot.is_too_narrow_for(&plan) {
+            return self.finish(snapshot, Outcome::NeedsEverySlice);
+        }
+        for write in plan.writes {
+            let (deletes, mut slice) =
                 (write.operation() == SliceOperation::Delete, write.slice.expect("a slice"));
             self.version += 1;
             if deletes {
                 self.state.index.slices.deleted(&snapshot.key, &slice.name, &slice.uid);
                 continue;
             }
+            if let Some(before) = self.state.index.slices.get(&snapshot.key, &slice.name) {
+                let shown = &request.slices.iter().find(|it| it.name == slice.name).expect("sent").endpoints;
+                slice
+                    .endpoints
+                    .extend(before.message().endpoints.into_iter().filter(|it| !shown.contains(it)));
+            }
             let slice = v1::EndpointSlice {
+                omitted_count: 0,
                 uid: slice.name.clone(),
                 resource_version: self.version.to_string(),
                 ..slice
@@ -86,6 +97,21 @@ impl Actuator {
             self.state.index.slices.wrote(&snapshot.key, slice.into());
         }
         self.finish(snapshot, Outcome::Applied);
+    }
+
+    /// Returns how many slices each snapshot held.
+    fn settle(&mut self) -> Vec<usize> {
+        let mut sent = Vec::new();
+        while let Some(taken) = self.next() {
+            sent.push(taken.1.slices.len());
+            self.write(taken);
+        }
+        sent
+    }
+
+    /// The number of endpoints in each slice of `web`.
+    fn sizes(&self) -> Vec<usize> {
+        self.state.index.slices.of(&Key::new("ns", "web")).map(|slice| slice.endpoint_count()).collect()
     }
 
     fn finish(&mut self, snapshot: Snapshot, outcome: Outcome) {
@@ -150,6 +176,50 @@ fn one_pods_change_sends_that_pod_and_its_endpoint_alone() {
     assert_eq!((snapshot.scope, pod_names(&request)), (Scope::Partial, vec!["web-1"]));
     assert_eq!((request.slices[0].endpoints.len(), request.slices[0].omitted_count), (1, 1));
     assert!(actuator.next().is_none(), "the other Service is left alone");
+}
+
+/// `web` has five full slices.
+fn large() -> Actuator {
+    let mut actuator = Actuator::settled();
+    (2..15).for_each(|n| actuator.put(pod(&format!("web-{n}")), 0));
+    actuator.settle();
+    assert_eq!(actuator.sizes(), [3; 5]);
+    actuator
+}
+
+#[test]
+fn a_change_in_a_large_service_sends_only_the_slices_that_it_can_touch() {
+    let mut actuator = large();
+    actuator.put(unready("web-7"), 1);
+    assert_eq!(actuator.settle(), [1]);
+    actuator.apply(Event::Pod(Change::Deleted(Pod::new(pod("web-7"), None))));
+    assert_eq!(actuator.settle(), [1]);
+    actuator.put(pod("web-new-7"), 1);
+    assert_eq!((actuator.settle(), actuator.sizes()), (vec![1], vec![3; 5]));
+}
+
+#[test]
+fn a_plan_that_adds_or_empties_a_slice_is_made_again_from_every_slice() {
+    let mut actuator = large();
+    actuator.put(unready("web-7"), 1);
+    actuator.put(pod("web-15"), 1);
+    assert_eq!((actuator.settle(), actuator.sizes()), (vec![1, 5], vec![3, 3, 3, 3, 3, 1]));
+    actuator.apply(Event::Pod(Change::Deleted(Pod::new(pod("web-15"), None))));
+    assert_eq!((actuator.settle(), actuator.sizes()), (vec![1, 6], vec![3; 5]));
+}
+
+#[test]
+fn a_pod_may_be_ready_in_the_slices_while_a_write_that_says_so_is_unanswered() {
+    let (mut actuator, web) = (Actuator::settled(), Key::new("ns", "web"));
+    actuator.put(pod("web-2"), 1);
+    let (snapshot, request) = actuator.next().unwrap();
+    let planned = sluice_plan::plan_slices(&request).unwrap().writes.remove(0).slice.unwrap();
+    assert!(!actuator.state.index.slices.may_show_ready(&web, "web-2"));
+    actuator.state.index.slices.sending(&web, &planned);
+    actuator.finish(snapshot, Outcome::WriteFailed { retry_after: Default::default() });
+    assert!(actuator.state.index.slices.may_show_ready(&web, "web-2"));
+    actuator.state.index.slices.listed(&web, Vec::new(), "9".into());
+    assert!(!actuator.state.index.slices.may_show_ready(&web, "web-2"));
 }
 
 #[test]
@@ -234,7 +304,8 @@ fn a_plan_that_reaches_outside_its_snapshot_is_refused() {
         (refusal(Update, &label(names::MANAGED_BY)), "another manager"),
         (refusal(Update, &|slice| slice.owners.clear()), "another owner"),
         (refusal(Create, &|slice| slice.name = "db-1".into()), "not named after the Service"),
-        (refusal(Delete, &|slice| slice.omitted_count = 0), "omitted endpoints"),
+        (refusal(Update, &|slice| slice.omitted_count = 0), "omitted endpoints"),
+        (refusal(Delete, &|slice| slice.omitted_count = 0), "omitted"),
         (refusal(Delete, &|_| ()), "endpoints that the snapshot omitted"),
     ] {
         assert!(refusal.contains(expected), "{refusal:?} lacks {expected:?}");

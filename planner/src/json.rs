@@ -1,11 +1,11 @@
 //! `JsonService`: reads Kubernetes objects, builds snapshots from them and calls the same core.
 
-use sluice_files::{Objects, add_service_plan, termination_answer};
-use sluice_names as names;
+use jiff::Timestamp;
+use sluice_files::{Objects, add_service_plan, departures_answer, endpoints_answer, termination_answer};
+use sluice_names::{self as names, syntax::quoted};
 use sluice_objects::time;
 use sluice_proto::planner::v1::{
-    self, json_service_plan_slices_request::Input as SlicesInput,
-    json_service_plan_termination_request::Input as TerminationInput, json_service_server::JsonService,
+    self, json_service_plan_slices_request::Input, json_service_server::JsonService,
 };
 use tonic::{Request, Response, Status};
 
@@ -13,6 +13,17 @@ use crate::status;
 
 /// Many Services may select the same pods, so the work and the answer can far outgrow the input.
 const MAX_SELECTED_PODS: usize = 500_000;
+
+/// Every request has the same three forms of input, each in a type of its own.
+macro_rules! input {
+    ($module:ident, $input:expr) => {
+        $input.map(|input| match input {
+            v1::$module::Input::Objects(objects) => Input::Objects(objects),
+            v1::$module::Input::Text(text) => Input::Text(text),
+            v1::$module::Input::File(file) => Input::File(file),
+        })
+    };
+}
 
 pub(crate) struct Json;
 
@@ -48,18 +59,8 @@ impl JsonService for Json {
         request: Request<v1::JsonServicePlanTerminationRequest>,
     ) -> Result<Response<v1::JsonServicePlanTerminationResponse>, Status> {
         let request = request.into_inner();
-        let input = request.input.map(|input| match input {
-            TerminationInput::Objects(objects) => SlicesInput::Objects(objects),
-            TerminationInput::Text(text) => SlicesInput::Text(text),
-            TerminationInput::File(file) => SlicesInput::File(file),
-        });
-        let objects = read(input, &request.namespace)?;
-        let now = (request.now.as_ref().and_then(time::from_message))
-            .ok_or_else(|| status::invalid("now", "is required, and must be a valid time"))?;
-        let mut managed_by: Vec<_> = request.managed_by.iter().map(String::as_str).collect();
-        if managed_by.is_empty() {
-            managed_by.push(names::MANAGED_BY_SLUICE);
-        }
+        let objects = read(input!(json_service_plan_termination_request, request.input), &request.namespace)?;
+        let (now, managed_by) = (now(request.now)?, managed_by(&request.managed_by));
         let snapshot = v1::PlanTerminationRequest {
             instances: request.instances,
             histories: request.histories,
@@ -68,20 +69,76 @@ impl JsonService for Json {
         let plan = sluice_plan::plan_termination(&snapshot).map_err(status::unplannable)?;
         Ok(Response::new(termination_answer(plan)))
     }
+
+    async fn plan_endpoints(
+        &self,
+        request: Request<v1::JsonServicePlanEndpointsRequest>,
+    ) -> Result<Response<v1::JsonServicePlanEndpointsResponse>, Status> {
+        let request = request.into_inner();
+        let wanted = request.wanted.ok_or_else(|| status::invalid("wanted", "is required"))?;
+        let objects = read(input!(json_service_plan_endpoints_request, request.input), &wanted.namespace)?;
+        let snapshot = objects.endpoints_request(wanted);
+        let plan = sluice_plan::plan_endpoints(&snapshot).map_err(status::unplannable)?;
+        Ok(Response::new(endpoints_answer(&snapshot, plan)))
+    }
+
+    async fn plan_departures(
+        &self,
+        request: Request<v1::JsonServicePlanDeparturesRequest>,
+    ) -> Result<Response<v1::JsonServicePlanDeparturesResponse>, Status> {
+        let request = request.into_inner();
+        let namespace = or_default(&request.namespace);
+        let objects = read(input!(json_service_plan_departures_request, request.input), namespace)?;
+        let (now, managed_by) = (now(request.now)?, managed_by(&request.managed_by));
+        let mut asks = request.asks;
+        for (at, ask) in asks.iter_mut().enumerate() {
+            let pod = ask.pod.get_or_insert_default();
+            let Some(found) = objects.pods.get(&(namespace.into(), pod.name.clone())) else {
+                let problem =
+                    format!("the input has no pod {} in namespace {}", quoted(&pod.name), quoted(namespace));
+                return Err(status::invalid(&format!("asks[{at}].pod.name"), &problem));
+            };
+            pod.namespace = namespace.into();
+            if pod.uid.is_empty() {
+                pod.uid.clone_from(&found.metadata.uid);
+            }
+        }
+        let snapshot = v1::PlanDeparturesRequest {
+            asks,
+            histories: request.histories,
+            ..objects.departures_request(namespace, now, request.policy.unwrap_or_default(), &managed_by)
+        };
+        let plan = sluice_plan::plan_departures(&snapshot).map_err(status::unplannable)?;
+        Ok(Response::new(departures_answer(plan)))
+    }
 }
 
-fn read(input: Option<SlicesInput>, namespace: &str) -> Result<Objects, Status> {
+fn now(given: Option<sluice_proto::Timestamp>) -> Result<Timestamp, Status> {
+    let now = given.as_ref().and_then(time::from_message);
+    now.ok_or_else(|| status::invalid("now", "is required, and must be a valid time"))
+}
+
+fn managed_by(given: &[String]) -> Vec<&str> {
+    if given.is_empty() { vec![names::MANAGED_BY_SLUICE] } else { given.iter().map(String::as_str).collect() }
+}
+
+fn or_default(namespace: &str) -> &str {
+    if namespace.is_empty() { "default" } else { namespace }
+}
+
+fn read(input: Option<Input>, namespace: &str) -> Result<Objects, Status> {
     let (field, content) = match input {
-        Some(SlicesInput::Objects(objects)) => {
+        Some(Input::Objects(objects)) => {
             let json = serde_json::to_vec(&objects);
             ("objects", json.map_err(|error| status::invalid("objects", &error.to_string()))?)
         }
-        Some(SlicesInput::Text(text)) => ("text", text.into_bytes()),
-        Some(SlicesInput::File(file)) => ("file", file),
+        Some(Input::Text(text)) => ("text", text.into_bytes()),
+        Some(Input::File(file)) => ("file", file),
         None => return Err(status::invalid("input", "one of objects, text and file is required")),
     };
     let mut objects = Objects::default();
-    let namespace = if namespace.is_empty() { "default" } else { namespace };
-    objects.read(field, &content, namespace).map_err(|error| status::invalid(field, error.problem()))?;
+    objects
+        .read(field, &content, or_default(namespace))
+        .map_err(|error| status::invalid(field, error.problem()))?;
     Ok(objects)
 }

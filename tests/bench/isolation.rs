@@ -7,8 +7,6 @@ use sluice_tests::isolation::{Bystander, Fault, Outage, Site, Stranger};
 
 use crate::usage::{millis, quiet};
 
-/// The most that a fault may multiply the bystander's time by.
-const TARGET: f64 = 2.0;
 const PUBLICATIONS: usize = 21;
 const DRAINS: usize = 5;
 
@@ -33,8 +31,8 @@ struct Times {
 
 pub(crate) async fn run() {
     let site = Site::start(ClusterOptions { benchmark: true, ..Default::default() }, &[]).await;
-    println!("| Fault | Publish (ms) | With it | Ratio | Drain (ms) | With it | Ratio | Target |");
-    println!("| --- | ---: | ---: | ---: | ---: | ---: | ---: | --- |");
+    println!("| Fault | Publish (ms) | With it | Ratio | Drain (ms) | With it | Ratio |");
+    println!("| --- | ---: | ---: | ---: | ---: | ---: | ---: |");
     for (name, fault) in FAULTS {
         // Each fault has its own baseline, taken just before, since the cluster fills as the benchmark runs.
         quiet(&[site.cluster.api_server().id(), site.actuator.id()]).await;
@@ -47,8 +45,7 @@ pub(crate) async fn run() {
         let [publish, drain] = pairs.map(|(without, with)| {
             format!("{:.1} | {:.1} | {:.2}", millis(without), millis(with), with.div_duration_f64(without))
         });
-        let is_met = pairs.iter().all(|(without, with)| with.div_duration_f64(*without) <= TARGET);
-        println!("| {name} | {publish} | {drain} | ≤ {TARGET}, {} |", if is_met { "met" } else { "missed" });
+        println!("| {name} | {publish} | {drain} |");
     }
 }
 

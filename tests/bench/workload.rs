@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::{Node, Pod, Service};
 use serde_json::{Value, json};
 use sluice_tests::{Builder, node, pod, service};
@@ -18,7 +19,7 @@ pub(crate) struct Workload {
 
 impl Workload {
     pub(crate) fn nodes(self) -> usize {
-        (self.pods / 30).max(1)
+        (self.pods / 30).clamp(1, 10_000)
     }
 
     pub(crate) fn services(self) -> usize {
@@ -78,7 +79,7 @@ fn app(service: usize) -> String {
 }
 
 fn node_name(index: usize) -> String {
-    format!("node-{index:04}")
+    format!("node-{index:05}")
 }
 
 /// Some of the pods, the same ones on every run.
@@ -87,4 +88,8 @@ pub(crate) fn sample(pods: Range<usize>, count: usize) -> Vec<usize> {
     fastrand::Rng::with_seed(1).shuffle(&mut pods);
     pods.truncate(count);
     pods
+}
+
+pub(crate) async fn concurrently<T>(items: impl IntoIterator<Item = T>, work: impl AsyncFn(T)) {
+    stream::iter(items).for_each_concurrent(16, |item| work(item)).await;
 }

@@ -1,9 +1,9 @@
 //! Planner requests of any size, for the planner's tests and for `make load`.
 
 use sluice_proto::planner::v1::{
-    AddressType, Budget, EndpointSlice, LabelSelector, Node, NodeLifecycle, OwnerRef, PlanSlicesRequest,
-    PlanTerminationRequest, Pod, PodLifecycle, PodPhase, Scope, Service, ServicePort, Workload,
-    service_port::Target, termination_write::Action,
+    AddressType, Budget, EndpointSlice, LabelSelector, Namespace, Node, NodeLifecycle, OwnerRef,
+    PlanDeparturesRequest, PlanDrainsRequest, PlanSlicesRequest, PlanTerminationRequest, Pod, PodLifecycle,
+    PodPhase, Scope, Service, ServicePort, Workload, service_port::Target, termination_write::Action,
 };
 
 const NAMESPACE: &str = "load";
@@ -64,6 +64,25 @@ pub fn termination(pods: usize) -> PlanTerminationRequest {
     (0..pods / 10).for_each(|index| add_deployment(&mut request, index));
     cordon(&mut request);
     request
+}
+
+/// The namespace of the same pods, with what their node's drain asks of them.
+pub fn departures(pods: usize) -> PlanDeparturesRequest {
+    let PlanTerminationRequest {
+        now, nodes, pods, services, published_service_uids, budgets, workloads, ..
+    } = termination(pods);
+    let drain = PlanDrainsRequest { now, nodes, pods, ..Default::default() };
+    PlanDeparturesRequest {
+        now,
+        namespace: Some(Namespace { name: NAMESPACE.into(), ..Default::default() }),
+        asks: sluice_plan::plan_drains(&drain).expect("a valid snapshot").asks,
+        pods: drain.pods,
+        services,
+        published_service_uids,
+        budgets,
+        workloads,
+        ..Default::default()
+    }
 }
 
 /// Applies the first plan, which deals with the Node only and would be too easy a case.

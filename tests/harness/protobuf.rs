@@ -41,8 +41,13 @@ const METADATA: Schema = &[
     (13, "ownerReferences", List(&Object(OWNER))),
     (14, "finalizers", List(&Text)),
 ];
-const TARGET: Schema =
-    &[(1, "kind", Text), (2, "namespace", Text), (3, "name", Text), (4, "uid", Text), (5, "apiVersion", Text)];
+const TARGET: Schema = &[
+    (1, "kind", Text),
+    (2, "namespace", Text),
+    (3, "name", Text),
+    (4, "uid", Text),
+    (5, "apiVersion", Text),
+];
 const HINTS: Type = List(&Object(&[(1, "name", Text)]));
 const ENDPOINT: Schema = &[
     (1, "addresses", List(&Text)),
@@ -53,7 +58,8 @@ const ENDPOINT: Schema = &[
     (7, "zone", Text),
     (8, "hints", Object(&[(1, "forZones", HINTS), (2, "forNodes", HINTS)])),
 ];
-const PORT: Schema = &[(1, "name", Text), (2, "protocol", Text), (3, "port", Number), (4, "appProtocol", Text)];
+const PORT: Schema =
+    &[(1, "name", Text), (2, "protocol", Text), (3, "port", Number), (4, "appProtocol", Text)];
 const SLICE: Schema = &[
     (1, "metadata", Object(METADATA)),
     (2, "endpoints", List(&Object(ENDPOINT))),
@@ -122,7 +128,9 @@ fn encode_value(tag: u32, kind: Type, value: &Value) -> Vec<u8> {
             field(tag, &number_field(1, text.parse::<jiff::Timestamp>().expect("a time").as_second() as u64))
         }
         (Map, Value::Object(entries)) => (entries.iter())
-            .flat_map(|(key, value)| field(tag, &[field(1, key.as_bytes()), encode_value(2, Text, value)].concat()))
+            .flat_map(|(key, value)| {
+                field(tag, &[field(1, key.as_bytes()), encode_value(2, Text, value)].concat())
+            })
             .collect(),
         (Object(schema), object) => field(tag, &encode(schema, object)),
         (List(kind), Value::Array(items)) => {
@@ -163,7 +171,9 @@ fn decode_into(value: &mut Value, kind: Type, number: u64, bytes: &[u8]) {
         Text => *value = text(bytes).into(),
         Flag => *value = (number != 0).into(),
         Number => *value = number.into(),
-        Time => *value = json!(fields(bytes).next().and_then(|it| jiff::Timestamp::from_second(it.1 as i64).ok())),
+        Time => {
+            *value = json!(fields(bytes).next().and_then(|it| jiff::Timestamp::from_second(it.1 as i64).ok()))
+        }
         Map => value[text(content(bytes, 1))] = text(content(bytes, 2)).into(),
         Object(schema) => *value = decode(schema, bytes),
         List(kind) => {

@@ -3,6 +3,7 @@
 mod any_mover;
 mod in_cluster;
 mod lossless;
+mod operator;
 mod stateful;
 
 use sluice_tests::nodes::{App, Client, RealNodes};

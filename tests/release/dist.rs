@@ -87,7 +87,11 @@ async fn a_new_user_installs_checks_drains_upgrades_and_uninstalls() {
         let node = json!(nodes.get::<k8s_openapi::api::core::v1::Node>(node).await);
         assert!(is_untouched(&node) && node["spec"]["unschedulable"] != true, "{node}");
     }
-    assert!(app.pods().await.iter().all(|pod| is_untouched(&json!(pod))));
+    for mut pod in app.pods().await {
+        // It explains the pod's preStop sleep, which cannot be taken from a running pod.
+        pod.annotations_mut().remove("sluice.dev/stop-delay");
+        assert!(is_untouched(&json!(pod)), "{:?}", pod.metadata);
+    }
     let kinds = "configmaps,secrets,leases,flowschemas,clusterroles,clusterrolebindings,validatingadmissionpolicies,\
                  validatingwebhookconfigurations,mutatingwebhookconfigurations";
     let names = nodes.kubectl(&["get", kinds, "--all-namespaces", "--output=name"]).stdout().await;

@@ -3,15 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use k8s_openapi::api::{
-    core::v1::{Pod, Service},
+    core::v1::{ConfigMap, Pod, Service},
     discovery::v1::EndpointSlice,
 };
 use kube::ResourceExt;
 use serde_json::json;
 use sluice_tests::{
-    Cluster, Server, ServerLaunch, check, deployment, eventually,
+    Cluster, Launch, Server, ServerLaunch, check, deployment, eventually,
     field::{Field, is_untouched},
-    planner, service, stateful_set,
+    object, planner, service, stateful_set,
 };
 
 fn released(launch: ServerLaunch) -> ServerLaunch {
@@ -34,7 +34,8 @@ async fn field<'c>(cluster: &'c Cluster, prefix: &str) -> Field<'c> {
 
 async fn is_marked(field: &Field<'_>, text: &str) {
     eventually(&format!("a pod has {text}"), async || {
-        Ok(check!(json!(field.pods().await).to_string().contains(text)))
+        check!(json!(field.pods().await).to_string().contains(text));
+        Ok(())
     })
     .await;
 }
@@ -101,4 +102,33 @@ async fn the_new_actuator_copes_with_the_old_planner() {
     let (cluster, planner) = (Cluster::start().await, released(planner()).start().await);
     let _controllers = cluster.workload_controllers();
     drains_and_cancels(&cluster, &cluster.actuator().planner(&planner).start().await).await;
+}
+
+/// `scripts/released.sh` has built their released source against today's crates and Go module.
+#[tokio::test]
+async fn the_released_examples_run_unchanged() {
+    let (cluster, planner) = (Cluster::start().await, planner().start().await);
+    let example = |name: &str| Launch::new(released_tree().join("examples").join(name));
+    let mut python =
+        tokio::process::Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../proto/python/run.sh"));
+    python.arg(released_tree().join("proto/python/example.py")).arg(planner.address().to_string());
+    for output in [
+        example("plan_in_process").stdout().await,
+        example("plan_over_grpc").arg(planner.url()).stdout().await,
+        String::from_utf8_lossy(&python.output().await.expect("run Python").stdout).into(),
+    ] {
+        assert!(output.starts_with("SLICE_OPERATION_CREATE"), "{output}");
+    }
+
+    let controller = example("controller").flag("planner", planner.address().to_string());
+    let (_controller, ns) =
+        (controller.env("KUBECONFIG", cluster.kubeconfig()).spawn(), cluster.namespace("go").await);
+    ns.create(service("db")).await;
+    let machines = object::<ConfigMap>("db").label("example.com/machines", "");
+    ns.create(machines.with(json!({"data": {"a": "192.0.2.1"}}))).await;
+    eventually("the machine is published", async || {
+        check!(json!(ns.list::<EndpointSlice>("").await).to_string().contains("192.0.2.1"));
+        Ok(())
+    })
+    .await;
 }

@@ -34,7 +34,7 @@ pub enum Verdict {
 
 enum Next {
     Answer(Verdict),
-    /// The index shows this node as open, but a drainer evicts the moment after it has closed one.
+    /// The index does not show this node as closed, but a drainer evicts the moment after it has closed one.
     ReadNode(String),
     /// The caller waits with this message, once the write has succeeded.
     Record {
@@ -77,12 +77,14 @@ pub async fn review(request: &EvictionRequest, state: &Shared, outside: &Arc<dyn
     }
 }
 
-/// A pod that the watch has not shown yet may already serve, and an unknown pod's eviction is allowed.
+/// A pod that the watch has not yet shown on its node may already serve. Its eviction would be allowed, or be
+/// recorded without the cordon whose removal withdraws it.
 async fn wait_for_the_watch(request: &EvictionRequest, state: &Shared, api: &Api) {
     const PATIENCE: Duration = Duration::from_millis(1500);
     let (namespace, name, until) = (&request.namespace, &request.name, Instant::now() + PATIENCE);
-    let is_known = || state.lock().index.pods.get(namespace, name).is_some();
-    if !is_known() && matches!(api.get::<objects::Pod>(namespace, name).await, Ok(Some(_))) {
+    let is_known = || state.lock().index.pods.get(namespace, name).is_some_and(|pod| !pod.node.is_empty());
+    let is_bound = |pod: objects::Pod| !v1::Pod::from(pod).node_name.is_empty();
+    if !is_known() && api.get(namespace, name).await.ok().flatten().is_some_and(is_bound) {
         while !is_known() && Instant::now() < until {
             tokio::time::sleep(PATIENCE / 50).await;
         }
@@ -98,10 +100,14 @@ fn decide(request: &EvictionRequest, state: &mut State, node: LiveNode, now: Now
     let pod = snapshot.pods[0].clone();
     let is_retry = Requests::of(&pod).is_some_and(|it| it.has_requester(&request.user));
     let must_read_node = match node {
-        LiveNode::NotRead => !is_retry && snapshot.nodes.iter().any(|node| !shared::is_closed(node)),
+        LiveNode::NotRead => {
+            let is_closed = snapshot.nodes.iter().any(|it| it.name == pod.node_name && shared::is_closed(it));
+            !is_retry && !pod.node_name.is_empty() && !is_closed
+        }
         LiveNode::Read(None) => false,
         LiveNode::Read(Some(node)) => {
-            snapshot.nodes = vec![node];
+            snapshot.nodes.retain(|it| it.name != node.name);
+            snapshot.nodes.push(node);
             false
         }
     };

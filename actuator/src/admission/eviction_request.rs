@@ -58,7 +58,8 @@ impl EvictionRequest {
         self.annotations.get(names::OWN_EVICTION).is_some_and(|uid| Some(uid) == self.uid.as_ref())
     }
 
-    pub(super) fn read(body: &[u8]) -> Option<Self> {
+    /// Reads an AdmissionReview.
+    pub fn read(body: &[u8]) -> Option<Self> {
         let request: Request<Eviction> = review::read(body)?;
         let options = request.object.delete_options.unwrap_or_default();
         let preconditions = options.preconditions.unwrap_or_default();

@@ -44,6 +44,7 @@ pub use self::{
     eviction::{Verdict, review as review_eviction},
     eviction_request::EvictionRequest,
     hold::is_held,
+    reviewer::review_pod,
 };
 use crate::{outside::Outside, state::Shared};
 

@@ -16,7 +16,11 @@ use super::{
     stop_delay,
     webhook::{TIMEOUT, Webhook},
 };
-use crate::{outside::Outside, state::Shared};
+use crate::{
+    outside::Outside,
+    slices,
+    state::{Shared, State},
+};
 
 /// The part of the API server's patience that is left for the answer to travel.
 const TRAVEL: Duration = Duration::from_millis(250);
@@ -60,4 +64,21 @@ impl Reviewer {
             Err(_) => Answer::Late,
         }
     }
+}
+
+/// The replies of the two webhooks that read a pod, in a cluster with no Service. For the fuzzer.
+pub fn review_pod(body: &[u8]) -> [Vec<u8>; 2] {
+    let (managed_by, policy) = Default::default();
+    let state = Shared::new(State::new(slices::Settings {
+        mode: slices::Mode::None,
+        managed_by,
+        policy,
+        concurrency: 1,
+    }));
+    let delays = Delays { state: &state, usual: Duration::from_secs(5) };
+    [
+        review::read(body).map(|request| hold::review(&request, jiff::Timestamp::UNIX_EPOCH)),
+        review::read(body).map(|request| stop_delay::review(&request, &delays)),
+    ]
+    .map(|answer| answer.unwrap_or(Answer::Unreadable).reply_to(body))
 }

@@ -104,11 +104,9 @@ impl Histories {
         let mut changed = false;
         for v1::Withdrawal { pod, services } in &self.withdrawals {
             let Some(pod) = pod else { continue };
-            let gets_traffic = services.iter().any(|service| {
-                let service = Key::new(&pod.namespace, service);
-                let mut endpoints = index.slices.of(&service).flat_map(|slice| slice.endpoints_of(&pod.name));
-                endpoints.any(|endpoint| endpoint.message().ready != Some(false))
-            });
+            let gets_traffic = services
+                .iter()
+                .any(|service| index.slices.may_show_ready(&Key::new(&pod.namespace, service), &pod.name));
             let shown = &mut entry(&mut self.pods, pod).message.withdrawal_shown_time;
             if gets_traffic == shown.is_some() {
                 *shown = (!gets_traffic).then(|| to_message(now));

@@ -95,7 +95,8 @@ impl Lookups {
         for pod in old.iter().filter(|pod| new.binary_search(pod).is_err()) {
             self.by_pod.remove(&(*pod, name.clone()));
         }
-        self.by_pod.extend(new.iter().filter(|pod| old.binary_search(pod).is_err()).map(|pod| (*pod, name.clone())));
+        self.by_pod
+            .extend(new.iter().filter(|pod| old.binary_search(pod).is_err()).map(|pod| (*pod, name.clone())));
     }
 }
 

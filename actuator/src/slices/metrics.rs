@@ -190,7 +190,9 @@ impl Metrics {
         if snapshot.extent == Extent::Nearby {
             for (name, before) in &snapshot.slices {
                 share.add(before, -1);
-                index.slices.get(key, name).inspect(|after| share.add(after, 1));
+                if let Some(after) = index.slices.get(key, name) {
+                    share.add(after, 1);
+                }
             }
         } else {
             index.slices.of(key).filter(|it| snapshot.claim.covers(it)).for_each(|it| share.add(it, 1));
@@ -198,7 +200,8 @@ impl Metrics {
         let limit = u64::from(settings.policy.max_endpoints_per_slice.max(1));
         let needed = |(_, endpoints): &(u64, i64)| endpoints.unsigned_abs().div_ceil(limit).max(1) as i64;
         share.desired_slices = share.groups.iter().map(needed).sum();
-        share.traffic_distribution = snapshot.service.as_ref().map_or("", |it| traffic_distribution(&it.message));
+        share.traffic_distribution =
+            snapshot.service.as_ref().map_or("", |it| traffic_distribution(&it.message));
         self.count(&share, 1);
         shares.insert(key.clone(), share);
     }

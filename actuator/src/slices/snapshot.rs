@@ -10,7 +10,12 @@ use sluice_objects::{protobuf::StoredEndpoint, time};
 use sluice_proto::planner::v1::{self, Scope, SliceOperation, service_port::Target};
 use tokio::time::Instant;
 
-use super::{Mode, Removals, Settings, ownership::Claim, pending::{Extent, Pending}, refusals::Refusals};
+use super::{
+    Mode, Removals, Settings,
+    ownership::Claim,
+    pending::{Extent, Pending},
+    refusals::Refusals,
+};
 use crate::index::{Index, Key, Pod, Service, Slice};
 
 /// From 1970 to 2200, in Unix time. A pod's status can hold any date, and the planner refuses some.
@@ -51,7 +56,8 @@ impl Snapshot {
         // The planner creates nothing for a Service that is being deleted, and keeps its slices current.
         message.deleting |= refusals.bars_creates(key);
         let (extent, shown) = choose_slices(settings, index, key, &message, &pending);
-        let claim = settings.claim(service.as_ref().map(|service| &service.message), shown.iter().copied())?;
+        let claim =
+            settings.claim(service.as_ref().map(|service| &service.message), shown.iter().copied())?;
         let ours = shown.iter().copied().filter(|slice| claim.covers(slice));
         let slices: BTreeMap<_, _> = ours.map(|slice| (slice.header.name.clone(), slice.clone())).collect();
         let is_owned = |slice: &Arc<Slice>| slice.header.owners.iter().any(|owner| owner.uid == message.uid);
@@ -165,7 +171,8 @@ fn choose_slices<'a>(
 ) -> (Extent, Vec<&'a Arc<Slice>>) {
     // A partial snapshot takes for granted that the last plan left every other pod published.
     let may_lag = settings.mode == Mode::Shadow || service.deleting;
-    let needs_every_pod = pending.audit || may_lag || wants_zone_hints(service) || !settings.publishes(service);
+    let needs_every_pod =
+        pending.audit || may_lag || wants_zone_hints(service) || !settings.publishes(service);
     let extent = if needs_every_pod { Extent::Complete } else { pending.extent };
     if extent == Extent::Nearby
         && let Some(claim) = settings.claim(Some(service), std::iter::empty())

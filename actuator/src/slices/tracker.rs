@@ -331,7 +331,8 @@ impl Tracker {
         match self.settings.claim(service, index.slices.of(key)) {
             Some(claim) => {
                 let unpublished = !index.slices.of(key).any(|slice| claim.covers(slice));
-                self.mark(key, if unpublished { Priority::Urgent } else { priority }).extent = Extent::Complete;
+                self.mark(key, if unpublished { Priority::Urgent } else { priority }).extent =
+                    Extent::Complete;
             }
             // A write in flight, or one whose fate is unknown, may yet give it a slice.
             None if self.queue.priority(key).is_some() || index.slices.is_in_doubt(key) => {

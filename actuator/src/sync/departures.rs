@@ -18,6 +18,7 @@ use crate::{
     schedule::PLAN_LIFETIME,
 };
 
+const REST_PER_DEPARTURE: Duration = Duration::from_millis(2);
 const WITNESSES_AT_ONCE: usize = 8;
 /// Time for the watch to catch up with a witness that no longer serves.
 const UNCONFIRMED_PAUSE: Duration = Duration::from_secs(1);
@@ -48,7 +49,7 @@ pub(super) async fn sync(shift: Arc<Shift>, namespace: Name) {
     let floors = floors.into_iter().map(|witnesses| Floor { witnesses, stands: OnceCell::new() }).collect();
     let writes = Writes { shift: &shift, namespace: &namespace, floors, expiry };
     let rest = async {
-        shift.rest(took).await;
+        shift.rest(took, plan.departures.len(), REST_PER_DEPARTURE).await;
         finish(forbidden.is_empty());
     };
     tokio::join!(biased; join_all(jobs.iter().map(|job| writes.carry_out(job))), rest);

@@ -1,6 +1,6 @@
 //! One node's sync: snapshot, plan, and then its writes, beside the plans that follow.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use kube::api::ListParams;
@@ -18,6 +18,8 @@ use crate::{
     drains::{Accepted, DrainKey, Snapshot},
     schedule::PLAN_LIFETIME,
 };
+
+const REST_PER_ASK: Duration = Duration::from_millis(20);
 
 pub(super) async fn sync(shift: Arc<Shift>, key: DrainKey) {
     let now = shift.now();
@@ -47,7 +49,7 @@ pub(super) async fn sync(shift: Arc<Shift>, key: DrainKey) {
     shift.reporter.forbidden(&forbidden);
     shift.reporter.notes(&plan.notes);
     let rest = async {
-        shift.rest(took).await;
+        shift.rest(took, plan.asks.len(), REST_PER_ASK).await;
         finish(forbidden.is_empty());
     };
     tokio::join!(biased; join_all(writes.iter().map(|write| carry_out(&shift, &snapshot, write))), rest);

@@ -6,7 +6,11 @@ use bytes::Bytes;
 use futures::{StreamExt, stream};
 use kube::api::ListParams;
 use sluice_names as names;
-use sluice_objects::{self as objects, protobuf::{self, StoredSlice, Unreadable}, requests::{Request, RequestError}};
+use sluice_objects::{
+    self as objects,
+    protobuf::{self, StoredSlice, Unreadable},
+    requests::{Request, RequestError},
+};
 use sluice_proto::planner::v1::{self, SliceOperation};
 use sluice_runtime::telemetry;
 use tokio::{
@@ -143,10 +147,7 @@ impl Publisher {
                 }
             }
             let selector = format!("{}={}", names::SERVICE_NAME, key.name);
-            let list = self
-                .api
-                .list_slices(&key.namespace, ListParams::default().labels(&selector))
-                .await;
+            let list = self.api.list_slices(&key.namespace, ListParams::default().labels(&selector)).await;
             let (slices, version) = list.map_err(SyncError::List)?;
             self.state.lock().index.slices.listed(
                 key,
@@ -223,6 +224,7 @@ impl Publisher {
         let planned = write.slice.as_ref().ok_or(Refusal::Malformed(RequestError::Lacks("slice")))?;
         let (key, name) = (&snapshot.key, &planned.name);
         let failed = |error| SyncError::Write { slice: name.into(), operation: write.operation(), error };
+        self.state.lock().index.slices.sending(key, planned);
         let sent = request.body.clone();
         let answer = self.api.write_slice(request).await.map_err(failed)?;
         if write.operation() == SliceOperation::Delete {

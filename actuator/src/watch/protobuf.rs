@@ -13,7 +13,10 @@ use kube::{
     core::Request,
 };
 use prost::{DecodeError, Message};
-use sluice_objects::{Pod, protobuf::{self, List, Status, StoredSlice, Unreadable, WatchEvent}};
+use sluice_objects::{
+    Pod,
+    protobuf::{self, List, Status, StoredSlice, Unreadable, WatchEvent},
+};
 use tokio::time::{error::Elapsed, timeout};
 use tokio_util::{codec::LengthDelimitedCodec, io::StreamReader};
 use tracing::{debug, warn};
@@ -105,7 +108,9 @@ pub(crate) async fn follow<T: Kind>(client: &Client, mut emit: impl FnMut(Change
         match &result {
             Ok(()) if before.is_none() => continue,
             Ok(()) => {}
-            Err(Error::Refused(Status { code: 410, .. })) => debug!(resource = T::RESOURCE, "the watch expired"),
+            Err(Error::Refused(Status { code: 410, .. })) => {
+                debug!(resource = T::RESOURCE, "the watch expired")
+            }
             Err(error) => warn!(resource = T::RESOURCE, error = causes(error), "the watch failed; retrying"),
         }
         // An API server that is away may come back with a restored store whose versions have caught up.
@@ -178,4 +183,3 @@ async fn send(client: &Client, mut request: http::Request<Vec<u8>>) -> Result<Bo
     let message = status.map_or_else(|_| head.status.to_string(), |status| status.message);
     Err(Error::Refused(Status { message, code: head.status.as_u16().into(), ..Status::default() }))
 }
-

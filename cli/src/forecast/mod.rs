@@ -19,8 +19,7 @@ use crate::{
     output,
 };
 
-/// The reason of the blocker of a pod whose replacement would find no node.
-pub(crate) const NO_ROOM: &str = "NoRoom";
+pub(crate) use place::NO_ROOM;
 const EVICTIONS_AT_ONCE: usize = 8;
 
 pub(crate) struct Outlook {

@@ -6,12 +6,11 @@ use kube::api::ListParams;
 use sluice_objects as objects;
 use sluice_proto::planner::v1::{self, PodStep, Severity};
 
-use super::{
-    NO_ROOM,
-    placed::{Amounts, Node, Pod},
-};
+use super::placed::{Amounts, Node, Pod};
 use crate::{Error, cluster::Cluster, output::count};
 
+/// The reason of the blocker of a pod whose replacement would find no node.
+pub(crate) const NO_ROOM: &str = "NoRoom";
 /// Sums of tenths of a core are not exact.
 const ROUNDING: f64 = 1e-6;
 

@@ -1,5 +1,8 @@
 //! Plans made from files, with their writes as requests. The JSON service and the plugin share this form.
 
+use std::collections::BTreeSet;
+
+use sluice_names::{self as names, syntax::quoted};
 use sluice_objects::requests::{slice_request, termination_request};
 use sluice_objects::{EndpointSlice, Object};
 use sluice_proto::planner::v1;
@@ -7,6 +10,8 @@ use sluice_proto::planner::v1;
 use super::is_placeholder;
 
 const NO_IDENTITY: &str = "has no metadata.uid or resourceVersion from the API server";
+const UPSTREAMS: &str =
+    "kube-controller-manager publishes it already, so its endpoints would be published twice";
 
 /// Adds one Service's plan, or the reason why it has none.
 pub fn add_service_plan(
@@ -19,8 +24,15 @@ pub fn add_service_plan(
     let mut entry = v1::ServicePlan { namespace, name, ..Default::default() };
     match plan {
         Ok(plan) => {
-            entry.requests = slice_requests(&plan).unwrap_or_else(|cause| {
-                let service = format!("Service {}/{}", entry.namespace, entry.name);
+            let service = format!("Service {}/{}", entry.namespace, entry.name);
+            let requests = match left_to_upstream(request, &plan) {
+                true => Err(UPSTREAMS.into()),
+                false => slice_requests(&plan),
+            };
+            if requests.is_ok() {
+                answer.warnings.extend(published_twice(&service, &request.slices, &plan));
+            }
+            entry.requests = requests.unwrap_or_else(|cause| {
                 answer.warnings.push(format!("{service} has a plan but no requests: {cause}"));
                 Vec::new()
             });
@@ -29,6 +41,51 @@ pub fn add_service_plan(
         Err(error) => entry.error = error,
     }
     answer.services.push(entry);
+}
+
+/// Whether a caller that has chosen no name of its own would begin to publish a Service beside upstream.
+fn left_to_upstream(request: &v1::PlanSlicesRequest, plan: &v1::SlicePlan) -> bool {
+    let has = |manager| request.slices.iter().any(|slice| managed_by(slice) == manager);
+    request.policy.as_ref().is_none_or(|policy| policy.managed_by.is_empty())
+        && request.service.as_ref().is_some_and(|service| !service.selector.is_empty())
+        && !plan.writes.is_empty()
+        && has(names::MANAGED_BY_UPSTREAM)
+        && !has(names::MANAGED_BY_SLUICE)
+}
+
+/// A warning, if the plan writes an address that stays in another manager's slice.
+fn published_twice(service: &str, slices: &[v1::EndpointSlice], plan: &v1::SlicePlan) -> Option<String> {
+    fn addresses(slice: &v1::EndpointSlice) -> impl Iterator<Item = &String> {
+        slice.endpoints.iter().flat_map(|endpoint| &endpoint.addresses)
+    }
+    let written = || plan.writes.iter().filter_map(|write| write.slice.as_ref());
+    let (names, ours) = (BTreeSet::from_iter(written().map(|it| &it.name)), managed_by(written().next()?));
+    let published: BTreeSet<_> = written().flat_map(addresses).collect();
+    let mut others = slices.iter().filter(|slice| managed_by(slice) != ours && !names.contains(&slice.name));
+    let other = others.find(|slice| addresses(slice).any(|address| published.contains(address)))?;
+    Some(format!(
+        "{service} would have endpoints published twice: slice {}, managed by {}, has them too",
+        quoted(&other.name),
+        quoted(managed_by(other))
+    ))
+}
+
+fn managed_by(slice: &v1::EndpointSlice) -> &str {
+    slice.labels.get(names::MANAGED_BY).map_or("", String::as_str)
+}
+
+/// A plan for ready-made endpoints with its writes as requests.
+pub fn endpoints_answer(
+    request: &v1::PlanEndpointsRequest,
+    plan: v1::SlicePlan,
+) -> v1::JsonServicePlanEndpointsResponse {
+    let service = format!("Service {}/{}", request.namespace, request.service_name);
+    let mut warnings = Vec::from_iter(published_twice(&service, &request.slices, &plan));
+    let requests = slice_requests(&plan).unwrap_or_else(|cause| {
+        warnings.push(format!("{service} has a plan but no requests: {cause}"));
+        Vec::new()
+    });
+    v1::JsonServicePlanEndpointsResponse { plan: Some(plan), requests, warnings }
 }
 
 fn slice_requests(plan: &v1::SlicePlan) -> Result<Vec<v1::ApiRequest>, String> {
@@ -50,8 +107,20 @@ fn slice_requests(plan: &v1::SlicePlan) -> Result<Vec<v1::ApiRequest>, String> {
 
 /// A termination plan with its writes as requests.
 pub fn termination_answer(plan: v1::TerminationPlan) -> v1::JsonServicePlanTerminationResponse {
-    let mut answer = v1::JsonServicePlanTerminationResponse::default();
-    for write in &plan.writes {
+    let (requests, warnings) = termination_requests(&plan.writes);
+    v1::JsonServicePlanTerminationResponse { plan: Some(plan), requests, warnings }
+}
+
+/// A departure plan with its writes as requests.
+pub fn departures_answer(plan: v1::DeparturePlan) -> v1::JsonServicePlanDeparturesResponse {
+    let (requests, warnings) = termination_requests(&plan.writes);
+    v1::JsonServicePlanDeparturesResponse { plan: Some(plan), requests, warnings }
+}
+
+/// The requests, and a warning for each write that has none.
+fn termination_requests(writes: &[v1::TerminationWrite]) -> (Vec<v1::ApiRequest>, Vec<String>) {
+    let (mut requests, mut warnings) = (Vec::new(), Vec::new());
+    for write in writes {
         let target = write.target.clone().unwrap_or_default();
         let request = if is_placeholder(&target.uid) || is_placeholder(&write.resource_version) {
             Err(NO_IDENTITY.into())
@@ -59,12 +128,9 @@ pub fn termination_answer(plan: v1::TerminationPlan) -> v1::JsonServicePlanTermi
             termination_request(write).map_err(|error| format!("cannot be written: {error}"))
         };
         match request {
-            Ok(request) => answer.requests.extend(request.map(Into::into)),
-            Err(cause) => {
-                answer.warnings.push(format!("no request: {} {} {cause}", target.kind, target.name))
-            }
+            Ok(request) => requests.extend(request.map(Into::into)),
+            Err(cause) => warnings.push(format!("no request: {} {} {cause}", target.kind, target.name)),
         }
     }
-    answer.plan = Some(plan);
-    answer
+    (requests, warnings)
 }

@@ -18,7 +18,7 @@ mod tree;
 
 use std::sync::Arc;
 
-pub use answer::{add_service_plan, termination_answer};
+pub use answer::{add_service_plan, departures_answer, endpoints_answer, termination_answer};
 pub use bag::{Bag, ByName, Kind, Manifests, Objects, Unread};
 pub use defaults::is_placeholder;
 use document::{Document, Mapping};

@@ -19,6 +19,18 @@ impl Objects {
         self.services.values().map(move |service| index.request(service.clone().into(), policy))
     }
 
+    /// `wanted` with the slices of its Service, and the names that its namespace's other slices have taken.
+    pub fn endpoints_request(&self, mut wanted: v1::PlanEndpointsRequest) -> v1::PlanEndpointsRequest {
+        wanted.slices.clear();
+        for slice in named(&self.slices, &wanted.namespace.clone(), "") {
+            match slice.metadata.labels.get(names::SERVICE_NAME) == Some(&wanted.service_name) {
+                true => wanted.slices.push(slice.clone().into()),
+                false => wanted.taken_names.push(slice.metadata.name.clone()),
+            }
+        }
+        wanted
+    }
+
     /// What the input lacks, where that makes slice plans misleading.
     pub fn slice_warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();

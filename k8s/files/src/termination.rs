@@ -1,4 +1,4 @@
-//! From the bag, a PlanTermination snapshot.
+//! From the bag, a snapshot for PlanTermination or PlanDepartures.
 
 use std::collections::BTreeSet;
 
@@ -33,6 +33,32 @@ impl Objects {
             volume_claims: all(&self.volume_claims),
             volume_attachments: all(&self.volume_attachments),
             node_claims: all(&self.node_claims),
+            ..Default::default()
+        }
+    }
+
+    /// The same for one namespace. It has no asks yet.
+    pub fn departures_request(
+        &self,
+        namespace: &str,
+        now: Timestamp,
+        policy: v1::TerminationPolicy,
+        managed_by: &[&str],
+    ) -> v1::PlanDeparturesRequest {
+        let all = self.termination_request(now, policy, managed_by);
+        let known = all.namespaces.into_iter().find(|it| it.name == namespace);
+        v1::PlanDeparturesRequest {
+            now: all.now,
+            policy: all.policy,
+            namespace: known.or(Some(v1::Namespace { name: namespace.into(), ..Default::default() })),
+            pods: all.pods,
+            services: all.services,
+            published_service_uids: all.published_service_uids,
+            budgets: all.budgets,
+            workloads: all.workloads,
+            network_policies: all.network_policies,
+            volume_claims: all.volume_claims,
+            nodes: all.nodes,
             ..Default::default()
         }
     }

@@ -57,3 +57,14 @@ fn writes_become_the_golden_requests() {
         assert_eq!(json!({"method": request.method, "name": name, "body": body}), case["request"]);
     }
 }
+
+#[test]
+fn termination_writes_become_the_golden_requests() {
+    for case in cases("termination-writes") {
+        let it = objects::requests::termination_request(&decode(&case["write"])).unwrap().unwrap();
+        let body: Value = serde_json::from_str(&it.body).unwrap();
+        let request =
+            json!({"method": it.method, "path": it.path, "contentType": it.content_type, "body": body});
+        assert_eq!(request, case["request"]);
+    }
+}

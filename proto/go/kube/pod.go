@@ -29,9 +29,9 @@ func FromPod(pod *corev1.Pod) *plannerv1.Pod {
 		Subdomain:    pod.Spec.Subdomain,
 		Ports:        namedPorts(&pod.Spec),
 		Phase:        podPhases[pod.Status.Phase],
-		Ready: podCondition(pod, corev1.PodReady, corev1.ConditionTrue) != nil,
-		Ips:       All(pod.Status.PodIPs, func(entry *corev1.PodIP) string { return entry.IP }),
-		Lifecycle: podLifecycle(pod),
+		Ready:        podCondition(pod, corev1.PodReady, corev1.ConditionTrue) != nil,
+		Ips:          All(pod.Status.PodIPs, func(entry *corev1.PodIP) string { return entry.IP }),
+		Lifecycle:    podLifecycle(pod),
 	}
 	if len(message.Ips) == 0 {
 		message.Ip = pod.Status.PodIP

@@ -17,7 +17,7 @@ import (
 func FromPodDisruptionBudget(budget *policyv1.PodDisruptionBudget) *plannerv1.Budget {
 	minimum := budget.Spec.MinAvailable
 	message := &plannerv1.Budget{
-		HasFixedMinimum: minimum != nil && minimum.Type == intstr.Int,
+		HasFixedMinimum:            minimum != nil && minimum.Type == intstr.Int,
 		Namespace:                  budget.Namespace,
 		Name:                       budget.Name,
 		Uid:                        string(budget.UID),

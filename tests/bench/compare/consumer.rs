@@ -2,15 +2,15 @@
 
 use std::{
     collections::HashMap,
-    pin::pin,
     sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
-use futures::StreamExt;
+use bytes::{Buf, BytesMut};
+use http_body_util::BodyExt;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
-use kube::runtime::{WatchStreamExt, watcher};
-use sluice_tests::Scope;
+use serde_json::Value;
+use sluice_tests::{Scope, protobuf};
 use tokio::{
     sync::{oneshot, watch},
     task::JoinHandle,
@@ -22,6 +22,25 @@ const PATIENCE: Duration = Duration::from_secs(600);
 /// Who waits to hear that a pod is unready.
 type Waiters = Arc<Mutex<HashMap<String, oneshot::Sender<Instant>>>>;
 
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(super) enum Encoding {
+    Protobuf,
+    Json,
+}
+
+impl Encoding {
+    /// Takes the first whole event from what the watch has sent, and returns its slice.
+    fn next_slice(self, sent: &mut BytesMut) -> Option<Value> {
+        if self == Self::Json {
+            let line = sent.split_to(sent.iter().position(|byte| *byte == b'\n')? + 1);
+            return Some(serde_json::from_slice::<Value>(&line).expect("an event")["object"].take());
+        }
+        let length = sent.get(..4)?.get_u32() as usize + 4;
+        (sent.len() >= length)
+            .then(|| protobuf::watched_slice(&sent.split_to(length)[4..]).expect("an event"))
+    }
+}
+
 pub(super) struct Consumer {
     /// How many endpoints are ready, and since when.
     ready: watch::Receiver<(usize, Instant)>,
@@ -30,26 +49,35 @@ pub(super) struct Consumer {
 }
 
 impl Consumer {
-    pub(super) fn watch(namespace: &Scope) -> Self {
-        let slices = watcher(namespace.api::<EndpointSlice>(), watcher::Config::default()).default_backoff();
+    pub(super) async fn watch(namespace: &Scope, encoding: Encoding) -> Self {
+        let accept = if encoding == Encoding::Json { "application/json" } else { protobuf::CONTENT_TYPE };
+        let list = namespace.api::<EndpointSlice>().list(&Default::default()).await.expect("list the slices");
+        let version = list.metadata.resource_version.unwrap_or_default();
+        let path = format!("/apis/discovery.k8s.io/v1/endpointslices?watch=true&resourceVersion={version}");
+        let request =
+            http::Request::get(path).header("accept", accept).body(Vec::new().into()).expect("a request");
+        let client = namespace.client();
         let (total, ready) = watch::channel((0, Instant::now()));
         let waiters = Waiters::default();
         let waiting = waiters.clone();
         let task = tokio::spawn(async move {
             let mut ready_by_slice = HashMap::new();
-            let mut slices = pin!(slices.applied_objects());
-            while let Some(slice) = slices.next().await {
-                let (Ok(slice), now) = (slice, Instant::now()) else { continue };
-                let (unready, ready): (Vec<_>, Vec<_>) = slice
-                    .endpoints
-                    .into_iter()
-                    .partition(|endpoint| endpoint.conditions.as_ref().and_then(|c| c.ready) == Some(false));
-                let mut waiting = waiting.lock().expect("no panic");
-                for pod in unready.into_iter().filter_map(|endpoint| endpoint.target_ref?.name) {
-                    waiting.remove(&pod).map(|waiter| waiter.send(now));
+            let (mut body, mut sent) =
+                (client.send(request).await.expect("watch").into_body(), BytesMut::new());
+            while let Some(Ok(frame)) = body.frame().await {
+                let now = Instant::now();
+                sent.extend_from_slice(&frame.into_data().unwrap_or_default());
+                while let Some(slice) = encoding.next_slice(&mut sent) {
+                    let endpoints = slice["endpoints"].as_array().into_iter().flatten();
+                    let (unready, ready): (Vec<_>, Vec<_>) =
+                        endpoints.partition(|it| it["conditions"]["ready"] == false);
+                    let mut waiting = waiting.lock().expect("no panic");
+                    for pod in unready.iter().filter_map(|endpoint| endpoint["targetRef"]["name"].as_str()) {
+                        waiting.remove(pod).map(|waiter| waiter.send(now));
+                    }
+                    ready_by_slice.insert(slice["metadata"]["name"].to_string(), ready.len());
+                    total.send_replace((ready_by_slice.values().sum(), now));
                 }
-                ready_by_slice.insert(slice.metadata.name, ready.len());
-                total.send_replace((ready_by_slice.values().sum(), now));
             }
         });
         Self { ready, waiters, task }

@@ -6,14 +6,14 @@ mod report;
 
 use std::time::{Duration, Instant};
 
-use consumer::Consumer;
+use consumer::{Consumer, Encoding};
 use figures::{Controller, Meter, Phase, Run};
 use futures::{StreamExt, stream};
 use sluice_tests::{Cluster, ClusterOptions, Process, Scope, Sluice};
 
 use crate::{
     usage::{cpu, peak_mib, quiet},
-    workload::{NAMESPACE, Workload, sample},
+    workload::{NAMESPACE, Workload, concurrently, sample},
 };
 
 const CHANGES_PER_SECOND: u32 = 30;
@@ -31,6 +31,9 @@ pub(crate) struct Args {
     /// The controllers to run, in order
     #[arg(long, value_delimiter = ',', default_value = "default,tuned,sluice")]
     controllers: Vec<Controller>,
+    /// How the slices are watched, as kube-proxy does or as many other consumers do
+    #[arg(long, value_delimiter = ',', default_value = "protobuf")]
+    consumers: Vec<Encoding>,
 }
 
 enum Running {
@@ -60,17 +63,20 @@ pub(crate) async fn run(args: Args) {
         .await;
     concurrently(0..workload.pods, async |n| drop(bench.namespace.create(workload.pod(n)).await)).await;
 
-    let mut runs = Vec::new();
-    for controller in args.controllers {
-        eprintln!("running {controller:?}");
-        runs.push(bench.measure(controller).await);
+    for encoding in args.consumers {
+        let mut runs = Vec::new();
+        for &controller in &args.controllers {
+            eprintln!("running {controller:?}");
+            runs.push(bench.measure(controller, encoding).await);
+        }
+        println!("\nWith a consumer that reads {encoding:?}:\n");
+        report::print(&runs);
     }
-    report::print(&runs);
 }
 
 impl Bench {
-    async fn measure(&self, controller: Controller) -> Run {
-        let consumer = Consumer::watch(&self.namespace);
+    async fn measure(&self, controller: Controller, encoding: Encoding) -> Run {
+        let consumer = Consumer::watch(&self.namespace, encoding).await;
         quiet(&[self.cluster.api_server().id()]).await;
         let (before, started) = (self.meter(&[]).await, Instant::now());
         let running = self.start(controller).await;
@@ -159,8 +165,4 @@ impl Bench {
         let request = request.body(Vec::new()).expect("a valid request");
         self.cluster.client().request_text(request).await.expect("call the API server")
     }
-}
-
-async fn concurrently<T>(items: impl IntoIterator<Item = T>, work: impl AsyncFn(T)) {
-    stream::iter(items).for_each_concurrent(16, |item| work(item)).await;
 }

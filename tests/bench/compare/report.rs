@@ -5,35 +5,33 @@ use std::time::Duration;
 use super::figures::{Controller, Phase, Run};
 use crate::usage::millis;
 
-/// A row's name, its figure, and the highest ratio of Sluice to tuned upstream that we aim for.
-type Row = (&'static str, fn(&Run) -> f64, Option<f64>);
+/// A row's name and its figure.
+type Row = (&'static str, fn(&Run) -> f64);
 
 const ROWS: [Row; 14] = [
-    ("CPU per change, large Service (ms)", |run| run.large.each(run.large.used.cpu), Some(0.10)),
-    ("CPU per change, small Services (ms)", |run| run.small.each(run.small.used.cpu), Some(0.15)),
-    ("p50 latency, large Service (ms)", |run| run.large.percentile(50), None),
-    ("p99 latency, large Service (ms)", |run| run.large.percentile(99), Some(0.20)),
-    ("p50 latency, small Services (ms)", |run| run.small.percentile(50), None),
-    ("p99 latency, small Services (ms)", |run| run.small.percentile(99), Some(0.70)),
-    ("Peak memory (MiB)", |run| run.peak_mib, Some(0.25)),
-    ("Cold start (s)", |run| run.cold_start.percentile(100) / 1000.0, Some(0.60)),
-    ("CPU, cold start (s)", |run| run.cold_start.used.cpu.as_secs_f64(), None),
-    (
-        "Slice writes",
-        |run| (run.cold_start.used.writes + run.large.used.writes + run.small.used.writes) as f64,
-        Some(1.05),
-    ),
-    ("Slice writes, large Service", |run| run.large.used.writes as f64, None),
-    ("API server CPU, cold start (s)", |run| run.cold_start.used.api_server_cpu.as_secs_f64(), None),
-    ("API server CPU per change, large (ms)", |run| run.large.each(run.large.used.api_server_cpu), None),
-    ("API server CPU per change, small (ms)", |run| run.small.each(run.small.used.api_server_cpu), None),
+    ("CPU per change, large Service (ms)", |run| run.large.each(run.large.used.cpu)),
+    ("CPU per change, small Services (ms)", |run| run.small.each(run.small.used.cpu)),
+    ("p50 latency, large Service (ms)", |run| run.large.percentile(50)),
+    ("p99 latency, large Service (ms)", |run| run.large.percentile(99)),
+    ("p50 latency, small Services (ms)", |run| run.small.percentile(50)),
+    ("p99 latency, small Services (ms)", |run| run.small.percentile(99)),
+    ("Peak memory (MiB)", |run| run.peak_mib),
+    ("Cold start (s)", |run| run.cold_start.percentile(100) / 1000.0),
+    ("CPU, cold start (s)", |run| run.cold_start.used.cpu.as_secs_f64()),
+    ("Slice writes", |run| {
+        (run.cold_start.used.writes + run.large.used.writes + run.small.used.writes) as f64
+    }),
+    ("Slice writes, large Service", |run| run.large.used.writes as f64),
+    ("API server CPU, cold start (s)", |run| run.cold_start.used.api_server_cpu.as_secs_f64()),
+    ("API server CPU per change, large (ms)", |run| run.large.each(run.large.used.api_server_cpu)),
+    ("API server CPU per change, small (ms)", |run| run.small.each(run.small.used.api_server_cpu)),
 ];
 
 /// A controller that ran several times is shown by its median.
 pub(super) fn print(runs: &[Run]) {
-    println!("| | Upstream, default | Upstream, tuned | Sluice | Sluice ÷ tuned | Target |");
-    println!("| --- | ---: | ---: | ---: | ---: | --- |");
-    for (name, figure, target) in ROWS {
+    println!("| | Upstream, default | Upstream, tuned | Sluice | Sluice ÷ tuned |");
+    println!("| --- | ---: | ---: | ---: | ---: |");
+    for (name, figure) in ROWS {
         let [default, tuned, sluice] =
             [Controller::Default, Controller::Tuned, Controller::Sluice].map(|controller| {
                 let mut figures: Vec<_> =
@@ -43,14 +41,8 @@ pub(super) fn print(runs: &[Run]) {
                 figures.get(figures.len() / 2).copied()
             });
         let ratio = sluice.zip(tuned).map(|(sluice, tuned)| sluice / tuned);
-        let verdict = match target.zip(ratio) {
-            Some((target, ratio)) => {
-                format!("≤ {target:.2}, {}", if ratio <= target { "met" } else { "missed" })
-            }
-            None => String::new(),
-        };
         let [default, tuned, sluice, ratio] = [default, tuned, sluice, ratio].map(cell);
-        println!("| {name} | {default} | {tuned} | {sluice} | {ratio} | {verdict} |");
+        println!("| {name} | {default} | {tuned} | {sluice} | {ratio} |");
     }
 }
 

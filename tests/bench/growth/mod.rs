@@ -14,19 +14,27 @@ use crate::{
     workload::{Workload, sample},
 };
 
-const SIZES: [usize; 2] = [15_000, 150_000];
+/// The most that the planner admits in one Service by default.
+const LARGEST_SERVICE: usize = 150_000;
 const CHANGES: usize = 2000;
 
-pub(crate) async fn run() {
-    let [small, large] = [measure(SIZES[0]).await, measure(SIZES[1]).await];
-    println!("| | {} pods | {} pods | Ratio |\n| --- | ---: | ---: | ---: |", SIZES[0], SIZES[1]);
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The pods of the smaller cluster and of the larger
+    #[arg(num_args = 2, default_values_t = [15_000, 150_000])]
+    sizes: Vec<usize>,
+}
+
+pub(crate) async fn run(Args { sizes }: Args) {
+    let [small, large] = [measure(sizes[0]).await, measure(sizes[1]).await];
+    println!("| | {} pods | {} pods | Ratio |\n| --- | ---: | ---: | ---: |", sizes[0], sizes[1]);
     for ((name, small), (_, large)) in small.into_iter().zip(large) {
         println!("| {name} | {small:.2} | {large:.2} | {:.1} |", large / small);
     }
 }
 
 async fn measure(pods: usize) -> [(&'static str, f64); 6] {
-    let workload = Workload { pods, large: pods / 3 };
+    let workload = Workload { pods, large: LARGEST_SERVICE.min(pods / 3) };
     eprintln!("{pods} pods, {} nodes, {} Services", workload.nodes(), workload.services());
     let source = Source::serve(workload, pods::Pods::sample(workload).await).await;
     let planner = planner().start().await;

@@ -2,7 +2,10 @@
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use sluice_tests::{Cluster, protobuf::{envelope, field, watch_event}};
+use sluice_tests::{
+    Cluster,
+    protobuf::{envelope, field, watch_event},
+};
 
 use crate::workload::{NAMESPACE, Workload};
 
@@ -29,7 +32,7 @@ impl Pods {
         let mut fields = fields(workload, 0);
         fields[0] = pod.uid().expect("a UID");
         let stamp = async || {
-            let encoded = namespace.pod_protobuf(&pod.name_any()).await;
+            let encoded = namespace.protobuf::<Pod>(&pod.name_any()).await;
             let places = |field: &String| {
                 (0..encoded.len()).filter(|at| encoded[*at..].starts_with(field.as_bytes())).collect()
             };
@@ -73,4 +76,3 @@ impl Pods {
 fn fields(workload: Workload, pod: usize) -> Vec<String> {
     [format!("{pod:036}")].into_iter().chain(workload.particulars(pod)).collect()
 }
-

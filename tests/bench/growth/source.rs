@@ -125,10 +125,13 @@ async fn answer(store: Arc<Mutex<Store>>, request: Request<Incoming>) -> hyper::
         }
         Method::GET if last == "pods" => return Ok(whole(store.pods.page(from))),
         Method::GET if last == "endpointslices" => {
-            return Ok(whole(protobuf::seal_slices(&json!({"metadata": {"resourceVersion": "1"}, "items": []}))));
+            return Ok(whole(protobuf::seal_slices(
+                &json!({"metadata": {"resourceVersion": "1"}, "items": []}),
+            )));
         }
         Method::GET if store.lists.contains_key(last) => store.page(last, from),
         Method::GET => return Ok(store.created.get(parent).cloned().map_or_else(|| failure(404), whole)),
+        Method::PATCH if parent == "configmaps" => return Ok(whole(body)),
         Method::PATCH if parent == "pods" => store.record_request(last, &body),
         Method::PUT if parent == "endpointslices" => return Ok(whole(store.write_slice(&body))),
         Method::POST if last == "endpointslices" => return Ok(whole(store.write_slice(&body))),
@@ -157,7 +160,9 @@ fn failure(code: u16) -> Response<Body> {
 
 impl Store {
     fn new(workload: Workload, pods: Pods) -> Self {
-        let list = |count, make: &dyn Fn(usize) -> Value| (0..count).map(|n| stored(make(n), 1).to_string()).collect();
+        let list = |count, make: &dyn Fn(usize) -> Value| {
+            (0..count).map(|n| stored(make(n), 1).to_string()).collect()
+        };
         let service = |n| workload.service(n).spec(json!({"clusterIP": "10.96.0.2", "ipFamilies": ["IPv4"]}));
         let cordoned = |n| workload.node(n).spec(json!({"unschedulable": true}));
         let mut lists = HashMap::from(EMPTY.map(|resource| (resource, Vec::new())));

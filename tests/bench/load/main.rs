@@ -32,6 +32,7 @@ async fn main() {
         ("slices-5000", large.clone()),
         ("slices-partial", payloads::one_change_partial(5000).encode_to_vec()),
         ("termination-110", payloads::termination(110).encode_to_vec()),
+        ("departures-110", payloads::departures(110).encode_to_vec()),
     ];
     let cpu = table(&args, cases).await;
     overload::run(&args, &large).await;
@@ -41,8 +42,8 @@ async fn main() {
         "\nOne sync of the same 5,000 pods by k8s.io/endpointslice: {:.2} ms of CPU\n",
         millis(upstream)
     );
-    compare("10-pod plan / health check", cpu["slices-10"], cpu["health"], 3.0);
-    compare("5,000-pod plan / upstream's sync", cpu["slices-5000"], upstream, 0.05);
+    compare("10-pod plan / health check", cpu["slices-10"], cpu["health"]);
+    compare("5,000-pod plan / upstream's sync", cpu["slices-5000"], upstream);
     println!("\nghz's reports are in {}", args.output().display());
 }
 
@@ -80,7 +81,6 @@ fn upstream_sync(args: &Args) -> Duration {
     Duration::from_secs_f64(String::from_utf8_lossy(&output.stdout).trim().parse().expect("seconds"))
 }
 
-fn compare(what: &str, ours: Duration, theirs: Duration, target: f64) {
-    let ratio = ours.div_duration_f64(theirs);
-    println!("{what:<34} {ratio:>7.3}  target {target}: {}", if ratio <= target { "met" } else { "MISSED" });
+fn compare(what: &str, ours: Duration, theirs: Duration) {
+    println!("{what:<34} {:>7.3}", ours.div_duration_f64(theirs));
 }

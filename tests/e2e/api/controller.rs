@@ -1,9 +1,11 @@
 //! The Go example, on controller-runtime, against the real planner and API server.
 
+use std::path::PathBuf;
+
 use k8s_openapi::api::{core::v1::ConfigMap, discovery::v1::EndpointSlice};
 use serde_json::{Value, json};
 use sluice_tests::{
-    Launch, Namespace, Process, Proxy, Shared, check, eventually, object, scratch_dir, service, tool,
+    Cluster, Launch, Namespace, Process, Proxy, Shared, check, eventually, object, scratch_dir, service, tool,
 };
 use tokio::process::Command;
 
@@ -15,20 +17,26 @@ pub(crate) struct Controller {
     proxy: Proxy,
 }
 
-pub(crate) async fn running() -> &'static Controller {
+async fn running() -> &'static Controller {
     static CONTROLLER: Shared<Controller> = Shared::const_new();
-    let start = || async {
+    CONTROLLER.get_or_init(|| async { start(cluster().await).await }).await
+}
+
+pub(crate) async fn start(cluster: &Cluster) -> Controller {
+    static PROGRAM: Shared<PathBuf> = Shared::const_new();
+    let build = || async {
         let program = scratch_dir("example").join("example");
         let mut go = Command::new(tool("go"));
         go.current_dir(in_checkout("proto/go/example"))
             .args(["build", "-buildvcs=false", "-o"])
             .arg(&program);
-        let (_, cluster, planner) = tokio::join!(build_step(&mut go), cluster(), planner());
-        let proxy = cluster.proxy();
-        let launch = Launch::new(program).flag("planner", planner.address().to_string());
-        Controller { process: launch.env("KUBECONFIG", proxy.kubeconfig()).spawn(), proxy }
+        build_step(&mut go).await;
+        program
     };
-    CONTROLLER.get_or_init(start).await
+    let launch =
+        Launch::new(PROGRAM.get_or_init(build).await).flag("planner", planner().await.address().to_string());
+    let proxy = cluster.proxy();
+    Controller { process: launch.env("KUBECONFIG", proxy.kubeconfig()).spawn(), proxy }
 }
 
 /// A namespace with the Service `db` and these machines behind it.

@@ -1,15 +1,19 @@
 //! The docs' examples. An `sh` block is run, and a `text` block straight after it holds lines that it must
 //! print, in order. A `go` or `rust` block must be an excerpt of an example that other tests run.
 
-use std::{env, fs};
+use std::{collections::BTreeSet, env, fs};
 
-use sluice_tests::{Launch, binary, tool};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use kube::ResourceExt;
+use serde_json::Value;
+use sluice_tests::{Cluster, Launch, binary, check, eventually, node, pod, service, tool};
 
-use crate::api::{cluster, controller, in_checkout, planner};
+use crate::api::{controller, in_checkout, json::send_to, planner};
 
 const PAGES: [&str; 2] = ["docs/api.md", "docs/kubectl-sluice.md"];
-const SOURCES: [&str; 3] = [
+const SOURCES: [&str; 4] = [
     "proto/go/example/main.go",
+    "proto/go/example/maintenance/main.go",
     "proto/examples/plan_over_grpc.rs",
     "planner/core/examples/plan_in_process.rs",
 ];
@@ -44,13 +48,34 @@ fn assert_holds_lines(text: &str, excerpt: &str) {
 
 #[tokio::test]
 async fn every_command_prints_what_the_docs_show() {
-    controller::running().await;
+    // A stock cluster, in which upstream's controller publishes a Service.
+    let cluster = Cluster::start().await;
+    let (_upstream, default) =
+        (cluster.controller_manager("endpointslice-controller", &[]), cluster.within("default"));
+    cluster.create(node("node-a")).await;
+    default.create(service("web").selects("app", "web")).await;
+    default.create(pod("web-0").label("app", "web").on("node-a").ready_at("10.1.0.1")).await;
+    default.create(pod("report").on("node-a").ready_at("10.1.0.2")).await;
+    let endpoints = async || {
+        let slices = default.list::<EndpointSlice>("").await;
+        let of = |slice: &EndpointSlice| {
+            let service = &slice.labels()[sluice_names::SERVICE_NAME];
+            Vec::from_iter(slice.endpoints.iter().map(|it| format!("{service} {}", it.addresses[0])))
+        };
+        slices.iter().flat_map(of).collect::<Vec<_>>()
+    };
+    eventually("upstream has published", async || {
+        check!(endpoints().await.contains(&"web 10.1.0.1".into()));
+        Ok(())
+    })
+    .await;
+    let _controller = controller::start(&cluster).await;
     let programs = [binary("kubectl-sluice"), tool("kubectl"), tool("grpcurl")];
     let folders = programs.iter().map(|program| program.parent().unwrap().to_owned());
     let path = env::join_paths(folders.chain(env::split_paths(&env::var_os("PATH").unwrap()))).unwrap();
     let shell = Launch::new(tool("bash"))
         .env("PATH", path)
-        .env("KUBECONFIG", cluster().await.kubeconfig())
+        .env("KUBECONFIG", cluster.kubeconfig())
         .env("PLANNER", planner().await.address().to_string())
         .env("CHECKOUT", in_checkout(""));
 
@@ -64,6 +89,17 @@ async fn every_command_prints_what_the_docs_show() {
         {
             assert_holds_lines(&output, &expected.code);
         }
+        // An example that reads the cluster has its requests sent, as the page says.
+        if let (true, Ok(answer)) =
+            (block.code.contains("kubectl get"), serde_json::from_str::<Value>(&output))
+        {
+            for part in answer["services"].as_array().into_iter().flatten().chain([&answer]) {
+                let answers = send_to(&cluster, &part["requests"]).await;
+                assert!(answers.iter().all(|it| it.contains(" 20")), "{answers:?}: {}", block.code);
+            }
+        }
+        let endpoints = endpoints().await;
+        assert_eq!(BTreeSet::from_iter(&endpoints).len(), endpoints.len(), "{endpoints:?}: {}", block.code);
     }
 }
 

@@ -6,7 +6,7 @@ use k8s_openapi::api::{
     discovery::v1::EndpointSlice,
 };
 use serde_json::{Value, json};
-use sluice_tests::{Launch, Namespace, Server, node, pod, service, tool};
+use sluice_tests::{Cluster, Launch, Namespace, Server, node, pod, service, tool};
 
 use crate::api::{cluster, planner};
 
@@ -39,13 +39,17 @@ async fn slice_requests(ns: &Namespace) -> Value {
 
 /// Each request's method with the API server's answer.
 async fn send(requests: &Value) -> Vec<String> {
+    send_to(cluster().await, requests).await
+}
+
+pub(super) async fn send_to(cluster: &Cluster, requests: &Value) -> Vec<String> {
     let mut answers = Vec::new();
     for request in requests.as_array().into_iter().flatten() {
         let text = |key: &str| request[key].as_str().unwrap();
         let head = http::Request::builder().method(text("method")).uri(text("path"));
         let body = text("body").as_bytes().to_vec().into();
         let http = head.header("content-type", text("contentType")).body(body).unwrap();
-        let status = cluster().await.client().send(http).await.unwrap().status();
+        let status = cluster.client().send(http).await.unwrap().status();
         answers.push(format!("{} {}", text("method"), status.as_u16()));
     }
     answers
@@ -93,6 +97,48 @@ async fn its_requests_cordon_a_node_and_evict_its_pod() {
 }
 
 #[tokio::test]
+async fn a_service_that_upstream_publishes_gets_a_warning_and_by_default_no_requests() {
+    let ns = web("json-twice").await;
+    let upstream = json!({"managedBy": sluice_names::MANAGED_BY_UPSTREAM});
+    let first = call("PlanSlices", json!({"objects": objects(&ns).await, "policy": upstream})).await;
+    assert_eq!(send(&first["services"][0]["requests"]).await, ["POST 201"]);
+    for (policy, has_requests) in [(json!({}), false), (json!({"managedBy": "mine"}), true)] {
+        let answer = call("PlanSlices", json!({"objects": objects(&ns).await, "policy": policy})).await;
+        assert!(answer["warnings"].to_string().contains("published twice"), "{answer}");
+        assert_eq!(answer["services"][0]["requests"].is_array(), has_requests, "{answer}");
+    }
+}
+
+#[tokio::test]
+async fn its_requests_publish_ready_made_endpoints_once() {
+    let ns = cluster().await.namespace("json-endpoints").await;
+    let plan = async |manager, addresses: &[&str]| {
+        let endpoints: Vec<_> = addresses.iter().map(|address| json!({"addresses": [address]})).collect();
+        let groups = json!([{"addressType": "ADDRESS_TYPE_IPV4", "endpoints": endpoints}]);
+        let wanted =
+            json!({"namespace": ns.name(), "serviceName": "vm", "managedBy": manager, "groups": groups});
+        call("PlanEndpoints", json!({"objects": objects(&ns).await, "wanted": wanted})).await
+    };
+    assert_eq!(send(&plan("mine", &["192.0.2.1"]).await["requests"]).await, ["POST 201"]);
+    assert_eq!(plan("mine", &["192.0.2.1"]).await, json!({"plan": {}}));
+    assert_eq!(send(&plan("mine", &["192.0.2.1", "192.0.2.2"]).await["requests"]).await, ["PATCH 200"]);
+    assert!(plan("theirs", &["192.0.2.2"]).await["warnings"].to_string().contains("published twice"));
+}
+
+#[tokio::test]
+async fn its_requests_evict_only_the_pod_that_is_asked_by_name() {
+    let ns = cluster().await.namespace("json-departure").await;
+    for name in ["asked", "other"] {
+        ns.create(pod(name).on("staying").ready_at("10.1.0.9")).await;
+    }
+    let asks = json!([{"pod": {"name": "asked"}, "turn": "TURN_NOW"}]);
+    let request = json!({"objects": objects(&ns).await, "namespace": ns.name(), "asks": asks, "now": jiff::Timestamp::now()});
+    assert_eq!(send(&call("PlanDepartures", request).await["requests"]).await, ["POST 201"]);
+    let going = ns.list::<Pod>("").await.into_iter().map(|pod| pod.metadata.deletion_timestamp.is_some());
+    assert_eq!(Vec::from_iter(going), [true, false]);
+}
+
+#[tokio::test]
 async fn every_form_of_input_gives_the_same_plan() {
     let ns = web("json-forms").await;
     let yaml = dump(&ns, "yaml").await;
@@ -126,6 +172,12 @@ async fn a_bad_request_names_its_cause() {
         ("PlanSlices", json!({"text": format!("a0: &a0 x\n{bomb}")}), "text: not valid YAML"),
         ("PlanSlices", json!({"text": format!("a:\n{}x", "- ".repeat(999))}), "text: not valid YAML"),
         ("PlanTermination", json!({"objects": []}), "now: is required"),
+        ("PlanEndpoints", json!({"objects": []}), "wanted: is required"),
+        (
+            "PlanDepartures",
+            json!({"objects": [], "now": "2030-01-01T00:00:00Z", "asks": [{}]}),
+            "asks[0].pod.name",
+        ),
     ];
     for (method, request, expected) in cases {
         let refusal = grpcurl(planner().await, method, &request).run().await.stderr;

@@ -181,7 +181,8 @@ async fn only_those_who_may_drain_can_write_a_pods_marks_and_the_actuator_has_it
         "run copy --image=localhost/app:1 --annotations=sluice.dev/removed-labels={} --dry-run=server",
     ] {
         let is_refused = async || {
-            Ok(check!(kubectl(forgery).arg("--as=author").run().await.stderr.contains("Only Sluice writes")))
+            check!(kubectl(forgery).arg("--as=author").run().await.stderr.contains("Only Sluice writes"));
+            Ok(())
         };
         eventually(forgery, is_refused).await;
     }
@@ -196,8 +197,10 @@ async fn only_those_who_may_drain_can_write_a_pods_marks_and_the_actuator_has_it
     {
         let uid =
             kubectl(&format!("get flowschema/{schema} --output=jsonpath={{.metadata.uid}}")).stdout().await;
-        let is_used =
-            async || Ok(check!(kubectl(request).args([actuator, "-v=8"]).run().await.stderr.contains(&uid)));
+        let is_used = async || {
+            check!(kubectl(request).args([actuator, "-v=8"]).run().await.stderr.contains(&uid));
+            Ok(())
+        };
         eventually(&format!("{request} falls under {schema}"), is_used).await;
     }
 }

@@ -132,7 +132,8 @@ impl Case {
         self.create_owner(field).await;
         field.has_ready(self.replicas as usize).await;
         eventually("the pods are endpoints", async || {
-            Ok(check!(field.endpoints().await == self.replicas as usize))
+            check!(field.endpoints().await == self.replicas as usize);
+            Ok(())
         })
         .await;
         field.set_cordon(&field.new, self.placement == Placement::NoRoom).await;
@@ -155,9 +156,10 @@ impl Case {
                     )
                     .await;
                 let is_counted = async || {
-                    Ok(check!(
+                    check!(
                         field.get::<ResourceQuota>("pods").await.status.is_some_and(|it| it.used.is_some())
-                    ))
+                    );
+                    Ok(())
                 };
                 eventually("the quota is counted", is_counted).await;
             }

@@ -15,10 +15,11 @@ use sluice_tests::{
 async fn has_endpoints(ns: &Namespace, count: usize) {
     eventually(&format!("web has {count} ready endpoint(s)"), async || {
         let slices = ns.list::<EndpointSlice>("kubernetes.io/service-name=web").await;
-        Ok(check!(
+        check!(
             !slices.is_empty() && slices.iter().map(ready_endpoints).sum::<usize>() == count,
             "{slices:?}"
-        ))
+        );
+        Ok(())
     })
     .await;
 }

@@ -100,7 +100,11 @@ async fn a_pod_that_turned_ready_in_the_year_9999_is_published() {
         let list = ["get", "endpointslices", "-n", field.name(), "-l", "kubernetes.io/service-name=own"];
         field.cluster.kubectl(&list).arg("--output=jsonpath={..conditions.ready}").stdout().await
     };
-    eventually("it is published as unready", async || Ok(check!(ready().await == "false"))).await;
+    eventually("it is published as unready", async || {
+        check!(ready().await == "false");
+        Ok(())
+    })
+    .await;
     let condition = json!({"type": "Ready", "status": "True", "lastTransitionTime": "9999-12-31T23:59:59Z"});
     let patch = json!({"status": {"conditions": [condition]}}).to_string();
     field
@@ -108,7 +112,11 @@ async fn a_pod_that_turned_ready_in_the_year_9999_is_published() {
         .kubectl(&["patch", "pod/own", "-n", field.name(), "--subresource=status", "-p", &patch])
         .stdout()
         .await;
-    eventually("it is published as ready", async || Ok(check!(ready().await == "true"))).await;
+    eventually("it is published as ready", async || {
+        check!(ready().await == "true");
+        Ok(())
+    })
+    .await;
     field.cluster.kubectl(&["delete", "pod/own", "-n", field.name(), "--force"]).stdout().await;
 }
 

@@ -102,7 +102,11 @@ async fn an_uncordon_cancels_a_drain_whether_or_not_it_has_finished() {
     .await;
 
     field.kubelet.start_pods_ready(true);
-    eventually("the replacement has gone", async || Ok(check!(field.pods().await.len() == 1))).await;
+    eventually("the replacement has gone", async || {
+        check!(field.pods().await.len() == 1);
+        Ok(())
+    })
+    .await;
     field.plugin("drain").stdout().await;
     uncordon().await;
     field.reopened().await;
@@ -167,7 +171,11 @@ async fn the_pod_of_another_controllers_replica_set_is_replaced_first_and_can_go
 
     field.reopened().await;
     field.kubelet.start_pods_ready(true);
-    eventually("the replacement has gone", async || Ok(check!(field.pods().await.len() == 1))).await;
+    eventually("the replacement has gone", async || {
+        check!(field.pods().await.len() == 1);
+        Ok(())
+    })
+    .await;
     field.drain().await;
     field.drained().await;
     assert_eq!(field.endpoints().await, 1);
@@ -184,7 +192,11 @@ async fn an_owner_that_asks_for_it_is_replaced_first_in_the_middle_of_a_stalled_
             json!({"spec": {"template": {"spec": {"nodeSelector": {"absent": "yes"}}}}}),
         )
         .await;
-    eventually("the rollout has spent its surge", async || Ok(check!(field.pods().await.len() == 3))).await;
+    eventually("the rollout has spent its surge", async || {
+        check!(field.pods().await.len() == 3);
+        Ok(())
+    })
+    .await;
     field.drain().await;
     field.drained().await;
     assert!(pods.iter().all(|pod| !patched(&field.writes(), pod, "templateHash").is_empty()));

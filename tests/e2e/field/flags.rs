@@ -114,7 +114,8 @@ async fn status_lists_a_departure_that_someone_elses_eviction_began() {
     assert!(field.evict(&pods[0]).await.unwrap_err().is_sluices());
     eventually("status lists it", async || {
         let text = field.cluster.kubectl_sluice(&["status", "-n", field.name()]).stdout().await;
-        Ok(check!(text.contains(&format!("{} on {}, evicted by", pods[0], field.old)), "{text}"))
+        check!(text.contains(&format!("{} on {}, evicted by", pods[0], field.old)), "{text}");
+        Ok(())
     })
     .await;
 }
@@ -155,7 +156,11 @@ async fn on_a_terminal_a_warning_counts_down_and_ctrl_c_writes_nothing() {
     let drain = on_a_terminal.arg(binary("kubectl-sluice")).args(["drain", &field.old]);
 
     let hesitant = drain.clone().spawn();
-    eventually("it counts down", async || Ok(check!(hesitant.log().contains("Starting in 10 s")))).await;
+    eventually("it counts down", async || {
+        check!(hesitant.log().contains("Starting in 10 s"));
+        Ok(())
+    })
+    .await;
     hesitant.signal(Signal::INT);
     assert_eq!(hesitant.exit().await.code(), Some(130));
     assert!(is_untouched(&field.old_node().await));

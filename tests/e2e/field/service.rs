@@ -21,7 +21,10 @@ async fn a_pod_serves_until_its_replacement_is_available_and_not_only_ready() {
     let pods = field.run(deployment(field.pod("web"), 1).spec(json!({"minReadySeconds": 500})), 1).await;
     field.drain().await;
     let new = newcomer(&field, &pods).await.name_any();
-    let still_serves = async || Ok(check!(field.find::<Pod>(&pods[0]).await.as_ref().is_some_and(serves)));
+    let still_serves = async || {
+        check!(field.find::<Pod>(&pods[0]).await.as_ref().is_some_and(serves));
+        Ok(())
+    };
     consistently(Duration::from_secs(4), "the old pod serves", still_serves).await;
 
     let long_ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"});

@@ -42,7 +42,8 @@ async fn every_query_of_the_dashboard_has_data() {
         let encoded: String = query.bytes().map(|byte| format!("%{byte:02X}")).collect();
         eventually(&format!("{query} has data"), async || {
             let answer = fetch(address, &format!("/api/v1/query?query={encoded}")).await?;
-            Ok(check!(answer.contains(r#""value":["#), "{answer}"))
+            check!(answer.contains(r#""value":["#), "{answer}");
+            Ok(())
         })
         .await;
     }

@@ -58,6 +58,35 @@ fn families(scrape: &str) -> Families {
     families
 }
 
+/// The keys and conditions that Sluice reads or writes, and what its libraries export beside the schema.
+fn keys_and_exports() -> Vec<String> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let read = |path: &Path| std::fs::read_to_string(root.join(path)).expect("read the source");
+    let words = |text: &str| {
+        let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|it| !it.is_empty());
+        words.map(String::from).collect::<Vec<_>>()
+    };
+    let mut names = Vec::from_iter(sluice_names::CONDITIONS.map(|name| format!("condition {name}")));
+    let keys = read("k8s/names/src/keys.rs".as_ref());
+    names.extend(keys.split('"').filter(|it| it.starts_with("sluice.dev/")).map(|key| format!("key {key}")));
+    for export in
+        read("planner/core/src/lib.rs".as_ref()).lines().filter_map(|it| it.strip_prefix("pub use "))
+    {
+        names.extend(words(export)[1..].iter().map(|item| format!("sluice-plan {item}")));
+    }
+    let files = std::fs::read_dir(root.join("proto/go/kube"))
+        .expect("read the source")
+        .map(|file| file.expect("read the source").path());
+    for source in files.filter(|path| !path.to_string_lossy().ends_with("_test.go")).map(|path| read(&path)) {
+        let declared = source.lines().filter_map(|line| {
+            ["func (a *Applier) ", "func ", "type "].into_iter().find_map(|start| line.strip_prefix(start))
+        });
+        let exported = declared.filter(|rest| rest.starts_with(char::is_uppercase));
+        names.extend(exported.map(|rest| format!("go/kube {}", words(rest)[0])));
+    }
+    names
+}
+
 /// Every string under `key`, at any depth.
 fn strings(document: &Value, key: &str) -> Vec<String> {
     let inner: Vec<_> = match document {
@@ -109,6 +138,7 @@ async fn no_promised_name_is_gone_and_every_name_is_promised() {
         names.extend(labels.iter().map(|label| format!("{metric} {label}")));
         names.insert(metric);
     }
+    names.extend(keys_and_exports());
     let promised: BTreeSet<_> =
         PROMISED.lines().filter(|line| !line.starts_with('#')).map(String::from).collect();
     assert_eq!(&promised - &names, BTreeSet::new(), "these are promised, so put them back");

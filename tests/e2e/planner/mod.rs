@@ -3,6 +3,7 @@
 mod callers;
 mod calls;
 mod client;
+mod golden;
 mod limits;
 mod shutdown;
 mod tls;

@@ -1,8 +1,15 @@
-//! The pod watch reads protobuf and everything else JSON, so the two must agree.
+//! The actuator reads pods and slices in protobuf, and the other programs in JSON, so the two must agree.
 
-use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use k8s_openapi::api::{
+    core::v1::{ConfigMap, Pod},
+    discovery::v1::EndpointSlice,
+};
 use serde_json::json;
-use sluice_objects as objects;
+use sluice_objects::{
+    self as objects,
+    protobuf::{StoredEndpoint, StoredSlice},
+    requests::slice_protobuf_request,
+};
 use sluice_proto::planner::v1;
 use sluice_tests::{object, pod};
 
@@ -94,8 +101,56 @@ async fn a_pod_reads_the_same_from_protobuf_as_from_json() {
         let name = pod.metadata.name.unwrap();
         let request = http::Request::get(format!("/api/v1/namespaces/{}/pods/{name}", ns.name()));
         let json: objects::Pod = ns.client().request(request.body(Vec::new()).unwrap()).await.unwrap();
-        let protobuf = objects::Pod::from_protobuf(ns.pod_protobuf(&name).await.into()).unwrap();
+        let protobuf = objects::Pod::from_protobuf(ns.protobuf::<Pod>(&name).await.into()).unwrap();
         assert_eq!(protobuf.ready_transition(), json.ready_transition());
         assert_eq!(v1::Pod::from(protobuf), v1::Pod::from(json));
     }
+}
+
+#[tokio::test]
+async fn a_slice_reads_the_same_from_protobuf_and_a_whole_write_changes_only_what_was_planned() {
+    let cluster = crate::slices::fixture::shared().await;
+    let ns = cluster.namespace("protobuf-slice").await;
+    let owner: ConfigMap = ns.create(object("owner")).await;
+    let endpoint = |name: &str, address| {
+        json!({
+            "addresses": [address], "conditions": {"ready": true, "terminating": false},
+            "hostname": name, "nodeName": "n1", "zone": "a",
+            "hints": {"forZones": [{"name": "a"}], "forNodes": [{"name": "n1"}]},
+            "targetRef": {"kind": "Pod", "namespace": "shop", "name": name, "uid": name, "fieldPath": "unread"},
+        })
+    };
+    let content = json!({
+        "addressType": "IPv4",
+        "endpoints": [endpoint("a", "192.0.2.1"), endpoint("b", "192.0.2.2")],
+        "ports": [{"name": "dns", "protocol": "UDP", "port": 53, "appProtocol": "dns"}, {"name": ""}],
+        "metadata": {"generateName": "full-"},
+    });
+    let slice = object::<EndpointSlice>("full").with(content).owned_by(&owner).finalizer("example.com/hold");
+    let before = ns.create(slice.label("a", "b").annotation("example.com/unread", "x")).await;
+    let stored = StoredSlice::decode(&ns.protobuf::<EndpointSlice>("full").await).unwrap();
+    let from_json: objects::EndpointSlice = serde_json::from_value(json!(before)).unwrap();
+    let endpoints = stored.endpoints().map(StoredEndpoint::message).collect();
+    assert_eq!(v1::EndpointSlice { endpoints, ..stored.header.clone() }, from_json.into());
+
+    let [omitted, changed] = Vec::from_iter(stored.endpoints())[..] else { panic!("two endpoints") };
+    let endpoints = vec![v1::Endpoint { ready: Some(false), ..changed.message() }];
+    let planned = v1::EndpointSlice { endpoints, omitted_count: 1, ..stored.header.clone() };
+    let put = async |slice| {
+        let operation = v1::SliceOperation::Update.into();
+        let write = v1::SliceWrite { operation, slice: Some(slice), ..Default::default() };
+        let it = slice_protobuf_request(&write, Some(&stored), &[omitted]).unwrap();
+        let request = http::Request::put(it.path).header("content-type", it.content_type);
+        ns.client().send(request.body(it.body.into()).unwrap()).await.unwrap().status()
+    };
+    assert_eq!(put(v1::EndpointSlice { uid: "another".into(), ..planned.clone() }).await, 409);
+    assert_eq!(put(planned.clone()).await, 200);
+    assert_eq!(put(planned).await, 409, "its resourceVersion is stale");
+
+    let (mut expected, after) = (json!(before), json!(ns.get::<EndpointSlice>("full").await));
+    expected["endpoints"][1]["conditions"]["ready"] = false.into();
+    for key in ["resourceVersion", "generation", "managedFields"] {
+        expected["metadata"][key] = after["metadata"][key].clone();
+    }
+    assert_eq!(after, expected);
 }

@@ -24,4 +24,6 @@ libfuzzer_sys::fuzz_target!(|encoded: &[u8]| {
     call("PlanSlices", encoded, sluice_plan::plan_slices);
     call("PlanEndpoints", encoded, sluice_plan::plan_endpoints);
     call("PlanTermination", encoded, sluice_plan::plan_termination);
+    call("PlanDrains", encoded, sluice_plan::plan_drains);
+    call("PlanDepartures", encoded, sluice_plan::plan_departures);
 });

@@ -72,19 +72,19 @@ impl Scope {
         self.send(self.path::<K>().get(name, &GetParams::default())).await.ok()
     }
 
-    /// A pod in Kubernetes' protobuf encoding, out of its envelope.
-    pub async fn pod_protobuf(&self, name: &str) -> Vec<u8> {
+    /// An object in Kubernetes' protobuf encoding, out of its envelope.
+    pub async fn protobuf<K: Kind>(&self, name: &str) -> Vec<u8> {
         #[derive(prost::Message)]
         struct Envelope {
             #[prost(bytes, tag = 2)]
             raw: Vec<u8>,
         }
-        let request = self.path::<k8s_openapi::api::core::v1::Pod>().get(name, &GetParams::default());
+        let request = self.path::<K>().get(name, &GetParams::default());
         let mut request = request.expect("build a request");
         let protobuf = http::HeaderValue::from_static("application/vnd.kubernetes.protobuf");
         request.headers_mut().insert(http::header::ACCEPT, protobuf);
-        let answer = self.client().send(request.map(Into::into)).await.expect("get the pod");
-        let body = answer.into_body().collect_bytes().await.expect("read the pod");
+        let answer = self.client().send(request.map(Into::into)).await.expect("get the object");
+        let body = answer.into_body().collect_bytes().await.expect("read the object");
         <Envelope as prost::Message>::decode(&body[b"k8s\0".len()..]).expect("an envelope").raw
     }
 

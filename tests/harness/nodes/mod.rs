@@ -16,6 +16,7 @@ use anyhow::Context;
 pub use app::{App, Workload, web_server};
 pub use image::Image;
 use k8s_openapi::api::core::v1::{Node, Pod, ServiceAccount};
+pub use karpenter::Karpenter;
 use machine::{Machine, POD_RANGE};
 use serde_json::json;
 use sluice_names::CONDITIONS;

@@ -57,7 +57,7 @@ pub async fn trial(nodes: &RealNodes, mover: Mover, workload: Workload, install:
     }
     let mut app = App::deploy_in(nodes, ns, workload).await;
     let karpenter = match mover {
-        Mover::Karpenter => Some(Karpenter::adopt(nodes, "n1").await),
+        Mover::Karpenter => Some(Karpenter::adopt(nodes, &nodes.kubeconfig(), &["n1".into()]).await),
         _ => None,
     };
 
@@ -69,7 +69,7 @@ pub async fn trial(nodes: &RealNodes, mover: Mover, workload: Workload, install:
         tokio::time::timeout(patience, mover.moves(nodes, &mut app)).await.ok().map(|()| start.elapsed());
     let (new_connections, kept_alive) = tokio::join!(new_connections.stop(), kept_alive.stop());
     if let Some(karpenter) = karpenter {
-        karpenter.remove(nodes).await;
+        karpenter.remove(nodes, "n1").await;
     }
     Outcome { time, new_connections, kept_alive }
 }

@@ -19,7 +19,11 @@ pub struct Request {
 
 impl Request {
     pub(super) fn parse(head: &http::request::Parts, body: &[u8]) -> Self {
-        let body: Value = serde_json::from_slice(body).ok().or_else(|| open_slice(body)).unwrap_or_default();
+        let holds_a_slice = head.uri.path().contains("/endpointslices") && head.method != Method::DELETE;
+        let body: Value = serde_json::from_slice(body)
+            .ok()
+            .or_else(|| holds_a_slice.then(|| open_slice(body))?)
+            .unwrap_or_default();
         let segments: Vec<_> = head.uri.path().split('/').skip(1).collect();
         let within_group = match &segments[..] {
             ["api", _, rest @ ..] | ["apis", _, _, rest @ ..] => rest,

@@ -35,7 +35,7 @@ fn planted_slice_bugs_are_caught() {
     catch(churn::flapping, Bug::WritesInReverse, "unpublished pod", 0);
     catch(churn::flapping, Bug::NoOptimisticLock, "unpublished pod", 4);
     catch(churn::start, Bug::NoRelistAfterLostEvents, "ended with", 3);
-    catch(churn::start, Bug::FailedWritesHidden, "ended with", 5);
+    catch(churn::start, Bug::FailedWritesHidden, "ended with", 39);
     catch(churn::start, Bug::SurplusSlicesKept, "outlived its Service", 1);
     catch(churn::start, Bug::PlanOverreaches, "a guard stopped a plan", 0);
     catch(churn::start, Bug::StaleReads, "unpublished pod", 2);
@@ -48,13 +48,13 @@ fn planted_drain_bugs_are_caught() {
     catch(drains::start, Bug::DelayIgnored, "withdraw delay", 0);
     catch(drains::start, Bug::GraceZero, "grace 0", 0);
     catch(drains::start, Bug::DaemonsForgotten, "went early", 3);
-    catch(drains::start, Bug::InstanceGoneEarly, "before its instance", 8);
-    catch(drains::start, Bug::ReturnsForgotten, "never ended", 4);
-    catch(drains::start, Bug::LateWritesIgnored, "evicted in service", 33);
+    catch(drains::start, Bug::InstanceGoneEarly, "before its instance", 9);
+    catch(drains::start, Bug::ReturnsForgotten, "never ended", 6);
+    catch(drains::start, Bug::LateWritesIgnored, "evicted in service", 126);
     catch(drains::start, Bug::StaleReads, "the floor", 5);
-    catch(drains::with_admission, Bug::BudgetsIgnored, "overdrawn", 30);
+    catch(drains::with_admission, Bug::BudgetsIgnored, "overdrawn", 31);
     catch(drains::with_admission, Bug::DelayIgnored, "withdraw delay", 3);
-    catch(drains::with_admission, Bug::ReturnsForgotten, "never ended", 1);
+    catch(drains::with_admission, Bug::ReturnsForgotten, "never ended", 3);
 }
 
 #[test]

@@ -97,4 +97,3 @@ impl From<WireMetadata> for Metadata {
         }
     }
 }
-

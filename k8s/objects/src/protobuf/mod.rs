@@ -5,6 +5,6 @@ mod fields;
 mod slice;
 mod slice_body;
 
-pub use envelope::{Cause, CONTENT_TYPE, Details, List, Status, Unreadable, WatchEvent, open};
+pub use envelope::{CONTENT_TYPE, Cause, Details, List, Status, Unreadable, WatchEvent, open};
 pub use slice::{StoredEndpoint, StoredSlice};
 pub(crate) use slice_body::slice_body;

@@ -109,7 +109,9 @@ impl StoredSlice {
                     for field in try_fields(field.content) {
                         let field = field?;
                         match field.tag {
-                            MANAGED_FIELDS => upstream_write = upstream_write.max(by_upstream(field.content)?),
+                            MANAGED_FIELDS => {
+                                upstream_write = upstream_write.max(by_upstream(field.content)?)
+                            }
                             _ => metadata.extend_from_slice(field.whole),
                         }
                     }
@@ -119,7 +121,8 @@ impl StoredSlice {
             }
         }
         put(&mut encoded, METADATA, &metadata);
-        let mut header = header(WireMetadata::decode(Bytes::from(metadata))?.into(), get(object, ADDRESS_TYPE));
+        let mut header =
+            header(WireMetadata::decode(Bytes::from(metadata))?.into(), get(object, ADDRESS_TYPE));
         for field in try_fields(content) {
             let field = field?;
             if field.tag == PORT {

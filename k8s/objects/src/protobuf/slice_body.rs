@@ -35,7 +35,11 @@ pub(crate) fn slice_body(
         put(&mut object, ENDPOINT, kept.encoded);
     }
     for planned in &slice.endpoints {
-        put(&mut object, ENDPOINT, &endpoint(planned, stored.map_or(&[], |it| earlier_endpoint(it, planned))));
+        put(
+            &mut object,
+            ENDPOINT,
+            &endpoint(planned, stored.map_or(&[], |it| earlier_endpoint(it, planned))),
+        );
     }
     let earlier_ports = by_field(before, PORT, 1);
     for planned in &slice.ports {
@@ -52,17 +56,22 @@ fn by_field(message: &[u8], tag: u32, key: u32) -> BTreeMap<&[u8], &[u8]> {
 
 fn earlier_endpoint<'a>(stored: &'a StoredSlice, planned: &v1::Endpoint) -> &'a [u8] {
     let (Some(target), Some(address)) = (&planned.target_ref, planned.addresses.first()) else { return &[] };
-    let is_same = |it: &&[u8]| get(it, 1) == address.as_bytes() && get(get(it, 4), 4) == target.uid.as_bytes();
+    let is_same =
+        |it: &&[u8]| get(it, 1) == address.as_bytes() && get(get(it, 4), 4) == target.uid.as_bytes();
     stored.endpoints_of(&target.name).map(|it| it.encoded).find(is_same).unwrap_or_default()
 }
 
 fn metadata(write: &v1::SliceWrite, slice: &v1::EndpointSlice, before: &[u8]) -> Vec<u8> {
     let mut encoded = unknown(before, &[1, 3, 5, 6, LABEL, ANNOTATION, OWNER]);
     // The UID and the resourceVersion are the write's preconditions.
-    put_texts(&mut encoded, [(1, &slice.name), (3, &slice.namespace), (5, &slice.uid), (6, &slice.resource_version)]);
-    for (tag, set, removed) in
-        [(LABEL, &slice.labels, &write.remove_labels), (ANNOTATION, &slice.annotations, &write.remove_annotations)]
-    {
+    put_texts(
+        &mut encoded,
+        [(1, &slice.name), (3, &slice.namespace), (5, &slice.uid), (6, &slice.resource_version)],
+    );
+    for (tag, set, removed) in [
+        (LABEL, &slice.labels, &write.remove_labels),
+        (ANNOTATION, &slice.annotations, &write.remove_annotations),
+    ] {
         let mut entries = by_field(before, tag, 1);
         for key in removed.iter().chain(set.keys()) {
             entries.remove(key.as_bytes());
@@ -115,7 +124,10 @@ fn endpoint(endpoint: &v1::Endpoint, before: &[u8]) -> Vec<u8> {
     }
     if let Some(to) = &endpoint.target_ref {
         let mut target = unknown(get(before, 4), &[1, 2, 3, 4, 5]);
-        put_texts(&mut target, [(1, &to.kind), (2, &to.namespace), (3, &to.name), (4, &to.uid), (5, &to.api_version)]);
+        put_texts(
+            &mut target,
+            [(1, &to.kind), (2, &to.namespace), (3, &to.name), (4, &to.uid), (5, &to.api_version)],
+        );
         put(&mut encoded, 4, &target);
     }
     let mut hints = unknown(get(before, 8), &[1, 2]);
@@ -172,17 +184,26 @@ mod tests {
 
     fn newer_endpoint(pod: &str) -> Vec<u8> {
         let target = newer("target", &[(3, pod.as_bytes()), (4, b"uid")]);
-        newer(pod, &[(1, b"10.1.0.1"), (2, &newer("conditions", &[])), (4, &target), (8, &newer("hints", &[]))])
+        newer(
+            pod,
+            &[(1, b"10.1.0.1"), (2, &newer("conditions", &[])), (4, &target), (8, &newer("hints", &[]))],
+        )
     }
 
     #[test]
     fn an_update_keeps_the_fields_of_a_newer_kubernetes_at_every_depth() {
-        let before = newer("slice", &[
-            (METADATA, &newer("metadata", &[(1, b"web-1"), (OWNER, &newer("owner", &[(4, b"service")]))])),
-            (ENDPOINT, &newer_endpoint("changed")),
-            (ENDPOINT, &newer_endpoint("omitted")),
-            (PORT, &newer("port", &[(1, b"http")])),
-        ]);
+        let before = newer(
+            "slice",
+            &[
+                (
+                    METADATA,
+                    &newer("metadata", &[(1, b"web-1"), (OWNER, &newer("owner", &[(4, b"service")]))]),
+                ),
+                (ENDPOINT, &newer_endpoint("changed")),
+                (ENDPOINT, &newer_endpoint("omitted")),
+                (PORT, &newer("port", &[(1, b"http")])),
+            ],
+        );
         let stored = StoredSlice::decode(&before).unwrap();
         let [changed, omitted] = Vec::from_iter(stored.endpoints())[..] else { panic!("two endpoints") };
         let endpoints = vec![v1::Endpoint { ready: Some(false), ..changed.message() }];

@@ -21,7 +21,7 @@ impl<'a> Node<'a> {
         if [&message.name, &lifecycle.uid, &lifecycle.resource_version].iter().any(|text| text.is_empty()) {
             return None;
         }
-        let (record, options) = (Record::of(lifecycle).as_of(now), DrainOptions::of(lifecycle));
+        let (record, options) = (Record::of(lifecycle).no_later_than(now), DrainOptions::of(lifecycle));
         Some(Self { message, lifecycle, record, options })
     }
 

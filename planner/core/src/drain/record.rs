@@ -47,7 +47,7 @@ impl Record {
     }
 
     /// Forgets the times that have not come yet, for which a drain would otherwise wait.
-    pub(super) fn as_of(mut self, now: Timestamp) -> Self {
+    pub(super) fn no_later_than(mut self, now: Timestamp) -> Self {
         for time in [&mut self.queued, &mut self.started, &mut self.fenced] {
             time.take_if(|time| !clock::has_come(*time, now));
         }

@@ -14,7 +14,13 @@ use sluice_objects as objects;
 use sluice_proto::planner::v1;
 use tokio::{task::AbortHandle, time::sleep};
 
-use super::{drains, link::Link, outside::Model, watch::{watch, watch_slices}, webhook};
+use super::{
+    drains,
+    link::Link,
+    outside::Model,
+    watch::{watch, watch_slices},
+    webhook,
+};
 use crate::simulation::{
     cluster::{Kind, Request},
     journal,

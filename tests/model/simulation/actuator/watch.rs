@@ -24,7 +24,8 @@ pub(super) async fn watch<Slim: DeserializeOwned, Record: From<Slim>>(
 }
 
 pub(super) async fn watch_slices(link: &Link, sink: impl Fn(Change<Slice>) + Sync) {
-    let read = |object: &Object| StoredSlice::decode(&encode_slice(&object.json)).expect("a readable slice").into();
+    let read =
+        |object: &Object| StoredSlice::decode(&encode_slice(&object.json)).expect("a readable slice").into();
     follow(link, Kind::Slice, &|change| sink(change.map(read))).await;
 }
 

@@ -37,7 +37,7 @@ pub(crate) fn judge(store: &Store, write: &Landed, patience: SignedDuration) -> 
     let keeps_floor = serves || !is_in_service(before) || may_give_up_floor(store, before, patience);
     require(keeps_floor, || format!("the floor broke at {before}"))?;
     let stops_it = matches!(write.request.verb, Verb::Evict | Verb::Delete) && !write.request.is_dry_run();
-    if stops_it && !before.is_deleting && !cannot_be_withdrawn(store, before) {
+    if stops_it && !before.is_deleting && !cannot_be_withdrawn(store, before, patience) {
         require(!is_in_service(before), || format!("{before} was evicted in service"))?;
         let is_early =
             last_shown_ready(store, before).is_some_and(|time| store.now() < time + WITHDRAW_DELAY);
@@ -46,15 +46,15 @@ pub(crate) fn judge(store: &Store, write: &Landed, patience: SignedDuration) -> 
     Ok(())
 }
 
-/// A last endpoint is never withdrawn. Under upstream's slices a pod is withdrawn by being held unready. That is
+/// A last endpoint that has waited its time is not withdrawn. Under upstream's slices a pod is withdrawn by being held unready. That is
 /// skipped where a budget would then refuse the eviction, and it ends when the webhook fails.
-fn cannot_be_withdrawn(store: &Store, pod: &Object) -> bool {
+fn cannot_be_withdrawn(store: &Store, pod: &Object, patience: SignedDuration) -> bool {
     let is_upstreams = store.get(Kind::Slice, &pod.namespace, &pod.app).is_some();
     let mut budgets = store.of_app(Kind::Budget, pod).flat_map(|budget| store.history(budget));
     let mut since_hold = store.history(pod).skip_while(|entry| entry.object.label(HELD_UNREADY).is_none());
     let turned_ready =
         |entry: &Entry| entry.object.is_ready && entry.before.as_ref().is_some_and(|it| !it.is_ready);
-    was_alone(store, pod)
+    (was_alone(store, pod) && (is_upstreams || may_give_up_floor(store, pod, patience)))
         || (is_upstreams
             && (budgets.any(|entry| entry.object.status()["desiredHealthy"] == 0)
                 || since_hold.any(turned_ready)))

@@ -210,7 +210,8 @@ type ServicePlan struct {
 	// The plan. Unset when `error` is set.
 	Plan *SlicePlan `protobuf:"bytes,3,opt,name=plan,proto3" json:"plan,omitempty"`
 	// The plan's writes, to be sent in order, stopping at the first that fails. Left out, with a warning,
-	// when a write needs a UID or resourceVersion that the input did not have.
+	// when a write needs a UID or resourceVersion that the input did not have, and when the policy names no
+	// `managed_by` and kube-controller-manager publishes the Service already.
 	Requests []*ApiRequest `protobuf:"bytes,4,rep,name=requests,proto3" json:"requests,omitempty"`
 	// Why this Service could not be planned. The others are planned all the same.
 	Error         string `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
@@ -283,6 +284,406 @@ func (x *ServicePlan) GetError() string {
 	return ""
 }
 
+// The EndpointSlices that exist, and the endpoints that should be published.
+type JsonServicePlanEndpointsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The objects, in one of three forms. Required.
+	//
+	// Types that are valid to be assigned to Input:
+	//
+	//	*JsonServicePlanEndpointsRequest_Objects
+	//	*JsonServicePlanEndpointsRequest_Text
+	//	*JsonServicePlanEndpointsRequest_File
+	Input isJsonServicePlanEndpointsRequest_Input `protobuf_oneof:"input"`
+	// What to publish. Required. Its `slices` are taken from the input, and its `taken_names` are added to from there.
+	Wanted        *PlanEndpointsRequest `protobuf:"bytes,4,opt,name=wanted,proto3" json:"wanted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JsonServicePlanEndpointsRequest) Reset() {
+	*x = JsonServicePlanEndpointsRequest{}
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JsonServicePlanEndpointsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JsonServicePlanEndpointsRequest) ProtoMessage() {}
+
+func (x *JsonServicePlanEndpointsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JsonServicePlanEndpointsRequest.ProtoReflect.Descriptor instead.
+func (*JsonServicePlanEndpointsRequest) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_json_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *JsonServicePlanEndpointsRequest) GetInput() isJsonServicePlanEndpointsRequest_Input {
+	if x != nil {
+		return x.Input
+	}
+	return nil
+}
+
+func (x *JsonServicePlanEndpointsRequest) GetObjects() *structpb.Value {
+	if x != nil {
+		if x, ok := x.Input.(*JsonServicePlanEndpointsRequest_Objects); ok {
+			return x.Objects
+		}
+	}
+	return nil
+}
+
+func (x *JsonServicePlanEndpointsRequest) GetText() string {
+	if x != nil {
+		if x, ok := x.Input.(*JsonServicePlanEndpointsRequest_Text); ok {
+			return x.Text
+		}
+	}
+	return ""
+}
+
+func (x *JsonServicePlanEndpointsRequest) GetFile() []byte {
+	if x != nil {
+		if x, ok := x.Input.(*JsonServicePlanEndpointsRequest_File); ok {
+			return x.File
+		}
+	}
+	return nil
+}
+
+func (x *JsonServicePlanEndpointsRequest) GetWanted() *PlanEndpointsRequest {
+	if x != nil {
+		return x.Wanted
+	}
+	return nil
+}
+
+type isJsonServicePlanEndpointsRequest_Input interface {
+	isJsonServicePlanEndpointsRequest_Input()
+}
+
+type JsonServicePlanEndpointsRequest_Objects struct {
+	// As in JsonServicePlanSlicesRequest.
+	Objects *structpb.Value `protobuf:"bytes,1,opt,name=objects,proto3,oneof"`
+}
+
+type JsonServicePlanEndpointsRequest_Text struct {
+	// As in JsonServicePlanSlicesRequest.
+	Text string `protobuf:"bytes,2,opt,name=text,proto3,oneof"`
+}
+
+type JsonServicePlanEndpointsRequest_File struct {
+	// As in JsonServicePlanSlicesRequest.
+	File []byte `protobuf:"bytes,3,opt,name=file,proto3,oneof"`
+}
+
+func (*JsonServicePlanEndpointsRequest_Objects) isJsonServicePlanEndpointsRequest_Input() {}
+
+func (*JsonServicePlanEndpointsRequest_Text) isJsonServicePlanEndpointsRequest_Input() {}
+
+func (*JsonServicePlanEndpointsRequest_File) isJsonServicePlanEndpointsRequest_Input() {}
+
+// The answer to JsonService.PlanEndpoints.
+type JsonServicePlanEndpointsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What to do.
+	Plan *SlicePlan `protobuf:"bytes,1,opt,name=plan,proto3" json:"plan,omitempty"`
+	// As in ServicePlan.
+	Requests []*ApiRequest `protobuf:"bytes,2,rep,name=requests,proto3" json:"requests,omitempty"`
+	// Sentences about what the input lacks, or about endpoints that others publish too. Their wording may change.
+	Warnings      []string `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JsonServicePlanEndpointsResponse) Reset() {
+	*x = JsonServicePlanEndpointsResponse{}
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JsonServicePlanEndpointsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JsonServicePlanEndpointsResponse) ProtoMessage() {}
+
+func (x *JsonServicePlanEndpointsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JsonServicePlanEndpointsResponse.ProtoReflect.Descriptor instead.
+func (*JsonServicePlanEndpointsResponse) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_json_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *JsonServicePlanEndpointsResponse) GetPlan() *SlicePlan {
+	if x != nil {
+		return x.Plan
+	}
+	return nil
+}
+
+func (x *JsonServicePlanEndpointsResponse) GetRequests() []*ApiRequest {
+	if x != nil {
+		return x.Requests
+	}
+	return nil
+}
+
+func (x *JsonServicePlanEndpointsResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+// One namespace's Pods, Services, EndpointSlices, PodDisruptionBudgets, Deployments, ReplicaSets, StatefulSets,
+// NetworkPolicies and PersistentVolumeClaims, with the cluster's Nodes.
+type JsonServicePlanDeparturesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The objects, in one of three forms. Required.
+	//
+	// Types that are valid to be assigned to Input:
+	//
+	//	*JsonServicePlanDeparturesRequest_Objects
+	//	*JsonServicePlanDeparturesRequest_Text
+	//	*JsonServicePlanDeparturesRequest_File
+	Input isJsonServicePlanDeparturesRequest_Input `protobuf_oneof:"input"`
+	// The namespace to plan, which is also that of objects that name none. Default "default".
+	Namespace string `protobuf:"bytes,4,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// How to plan. Every field has a default.
+	Policy *TerminationPolicy `protobuf:"bytes,5,opt,name=policy,proto3" json:"policy,omitempty"`
+	// The present. Required.
+	Now *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=now,proto3" json:"now,omitempty"`
+	// As in JsonServicePlanTerminationRequest.
+	ManagedBy []string `protobuf:"bytes,7,rep,name=managed_by,json=managedBy,proto3" json:"managed_by,omitempty"`
+	// Which pods should leave. An ask's `pod` needs only a name: the rest is taken from the input.
+	Asks []*Ask `protobuf:"bytes,8,rep,name=asks,proto3" json:"asks,omitempty"`
+	// As in PlanDeparturesRequest.
+	Histories     []*PodHistory `protobuf:"bytes,9,rep,name=histories,proto3" json:"histories,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JsonServicePlanDeparturesRequest) Reset() {
+	*x = JsonServicePlanDeparturesRequest{}
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JsonServicePlanDeparturesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JsonServicePlanDeparturesRequest) ProtoMessage() {}
+
+func (x *JsonServicePlanDeparturesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JsonServicePlanDeparturesRequest.ProtoReflect.Descriptor instead.
+func (*JsonServicePlanDeparturesRequest) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_json_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *JsonServicePlanDeparturesRequest) GetInput() isJsonServicePlanDeparturesRequest_Input {
+	if x != nil {
+		return x.Input
+	}
+	return nil
+}
+
+func (x *JsonServicePlanDeparturesRequest) GetObjects() *structpb.Value {
+	if x != nil {
+		if x, ok := x.Input.(*JsonServicePlanDeparturesRequest_Objects); ok {
+			return x.Objects
+		}
+	}
+	return nil
+}
+
+func (x *JsonServicePlanDeparturesRequest) GetText() string {
+	if x != nil {
+		if x, ok := x.Input.(*JsonServicePlanDeparturesRequest_Text); ok {
+			return x.Text
+		}
+	}
+	return ""
+}
+
+func (x *JsonServicePlanDeparturesRequest) GetFile() []byte {
+	if x != nil {
+		if x, ok := x.Input.(*JsonServicePlanDeparturesRequest_File); ok {
+			return x.File
+		}
+	}
+	return nil
+}
+
+func (x *JsonServicePlanDeparturesRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *JsonServicePlanDeparturesRequest) GetPolicy() *TerminationPolicy {
+	if x != nil {
+		return x.Policy
+	}
+	return nil
+}
+
+func (x *JsonServicePlanDeparturesRequest) GetNow() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Now
+	}
+	return nil
+}
+
+func (x *JsonServicePlanDeparturesRequest) GetManagedBy() []string {
+	if x != nil {
+		return x.ManagedBy
+	}
+	return nil
+}
+
+func (x *JsonServicePlanDeparturesRequest) GetAsks() []*Ask {
+	if x != nil {
+		return x.Asks
+	}
+	return nil
+}
+
+func (x *JsonServicePlanDeparturesRequest) GetHistories() []*PodHistory {
+	if x != nil {
+		return x.Histories
+	}
+	return nil
+}
+
+type isJsonServicePlanDeparturesRequest_Input interface {
+	isJsonServicePlanDeparturesRequest_Input()
+}
+
+type JsonServicePlanDeparturesRequest_Objects struct {
+	// As in JsonServicePlanSlicesRequest.
+	Objects *structpb.Value `protobuf:"bytes,1,opt,name=objects,proto3,oneof"`
+}
+
+type JsonServicePlanDeparturesRequest_Text struct {
+	// As in JsonServicePlanSlicesRequest.
+	Text string `protobuf:"bytes,2,opt,name=text,proto3,oneof"`
+}
+
+type JsonServicePlanDeparturesRequest_File struct {
+	// As in JsonServicePlanSlicesRequest.
+	File []byte `protobuf:"bytes,3,opt,name=file,proto3,oneof"`
+}
+
+func (*JsonServicePlanDeparturesRequest_Objects) isJsonServicePlanDeparturesRequest_Input() {}
+
+func (*JsonServicePlanDeparturesRequest_Text) isJsonServicePlanDeparturesRequest_Input() {}
+
+func (*JsonServicePlanDeparturesRequest_File) isJsonServicePlanDeparturesRequest_Input() {}
+
+// The answer to JsonService.PlanDepartures.
+type JsonServicePlanDeparturesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What to do.
+	Plan *DeparturePlan `protobuf:"bytes,1,opt,name=plan,proto3" json:"plan,omitempty"`
+	// As in JsonServicePlanTerminationResponse.
+	Requests []*ApiRequest `protobuf:"bytes,2,rep,name=requests,proto3" json:"requests,omitempty"`
+	// Sentences about what the input lacks. Their wording may change.
+	Warnings      []string `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JsonServicePlanDeparturesResponse) Reset() {
+	*x = JsonServicePlanDeparturesResponse{}
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JsonServicePlanDeparturesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JsonServicePlanDeparturesResponse) ProtoMessage() {}
+
+func (x *JsonServicePlanDeparturesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JsonServicePlanDeparturesResponse.ProtoReflect.Descriptor instead.
+func (*JsonServicePlanDeparturesResponse) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_json_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *JsonServicePlanDeparturesResponse) GetPlan() *DeparturePlan {
+	if x != nil {
+		return x.Plan
+	}
+	return nil
+}
+
+func (x *JsonServicePlanDeparturesResponse) GetRequests() []*ApiRequest {
+	if x != nil {
+		return x.Requests
+	}
+	return nil
+}
+
+func (x *JsonServicePlanDeparturesResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
 // Nodes, with their Pods and those pods' Services, EndpointSlices, PodDisruptionBudgets, Deployments,
 // ReplicaSets, StatefulSets, NetworkPolicies, PersistentVolumeClaims, VolumeAttachments and NodeClaims.
 type JsonServicePlanTerminationRequest struct {
@@ -314,7 +715,7 @@ type JsonServicePlanTerminationRequest struct {
 
 func (x *JsonServicePlanTerminationRequest) Reset() {
 	*x = JsonServicePlanTerminationRequest{}
-	mi := &file_sluice_planner_v1_json_proto_msgTypes[3]
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -326,7 +727,7 @@ func (x *JsonServicePlanTerminationRequest) String() string {
 func (*JsonServicePlanTerminationRequest) ProtoMessage() {}
 
 func (x *JsonServicePlanTerminationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_json_proto_msgTypes[3]
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -339,7 +740,7 @@ func (x *JsonServicePlanTerminationRequest) ProtoReflect() protoreflect.Message 
 
 // Deprecated: Use JsonServicePlanTerminationRequest.ProtoReflect.Descriptor instead.
 func (*JsonServicePlanTerminationRequest) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_json_proto_rawDescGZIP(), []int{3}
+	return file_sluice_planner_v1_json_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *JsonServicePlanTerminationRequest) GetInput() isJsonServicePlanTerminationRequest_Input {
@@ -459,7 +860,7 @@ type JsonServicePlanTerminationResponse struct {
 
 func (x *JsonServicePlanTerminationResponse) Reset() {
 	*x = JsonServicePlanTerminationResponse{}
-	mi := &file_sluice_planner_v1_json_proto_msgTypes[4]
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -471,7 +872,7 @@ func (x *JsonServicePlanTerminationResponse) String() string {
 func (*JsonServicePlanTerminationResponse) ProtoMessage() {}
 
 func (x *JsonServicePlanTerminationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_json_proto_msgTypes[4]
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -484,7 +885,7 @@ func (x *JsonServicePlanTerminationResponse) ProtoReflect() protoreflect.Message
 
 // Deprecated: Use JsonServicePlanTerminationResponse.ProtoReflect.Descriptor instead.
 func (*JsonServicePlanTerminationResponse) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_json_proto_rawDescGZIP(), []int{4}
+	return file_sluice_planner_v1_json_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *JsonServicePlanTerminationResponse) GetPlan() *TerminationPlan {
@@ -525,7 +926,7 @@ type ApiRequest struct {
 
 func (x *ApiRequest) Reset() {
 	*x = ApiRequest{}
-	mi := &file_sluice_planner_v1_json_proto_msgTypes[5]
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -537,7 +938,7 @@ func (x *ApiRequest) String() string {
 func (*ApiRequest) ProtoMessage() {}
 
 func (x *ApiRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_json_proto_msgTypes[5]
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -550,7 +951,7 @@ func (x *ApiRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApiRequest.ProtoReflect.Descriptor instead.
 func (*ApiRequest) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_json_proto_rawDescGZIP(), []int{5}
+	return file_sluice_planner_v1_json_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ApiRequest) GetMethod() string {
@@ -585,7 +986,7 @@ var File_sluice_planner_v1_json_proto protoreflect.FileDescriptor
 
 const file_sluice_planner_v1_json_proto_rawDesc = "" +
 	"\n" +
-	"\x1csluice/planner/v1/json.proto\x12\x11sluice.planner.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1esluice/planner/v1/slices.proto\x1a#sluice/planner/v1/termination.proto\"\xdd\x01\n" +
+	"\x1csluice/planner/v1/json.proto\x12\x11sluice.planner.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"sluice/planner/v1/departures.proto\x1a\x1esluice/planner/v1/slices.proto\x1a#sluice/planner/v1/termination.proto\"\xdd\x01\n" +
 	"\x1cJsonServicePlanSlicesRequest\x122\n" +
 	"\aobjects\x18\x01 \x01(\v2\x16.google.protobuf.ValueH\x00R\aobjects\x12\x14\n" +
 	"\x04text\x18\x02 \x01(\tH\x00R\x04text\x12\x14\n" +
@@ -601,7 +1002,33 @@ const file_sluice_planner_v1_json_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x120\n" +
 	"\x04plan\x18\x03 \x01(\v2\x1c.sluice.planner.v1.SlicePlanR\x04plan\x129\n" +
 	"\brequests\x18\x04 \x03(\v2\x1d.sluice.planner.v1.ApiRequestR\brequests\x12\x14\n" +
-	"\x05error\x18\x05 \x01(\tR\x05error\"\xad\x03\n" +
+	"\x05error\x18\x05 \x01(\tR\x05error\"\xcb\x01\n" +
+	"\x1fJsonServicePlanEndpointsRequest\x122\n" +
+	"\aobjects\x18\x01 \x01(\v2\x16.google.protobuf.ValueH\x00R\aobjects\x12\x14\n" +
+	"\x04text\x18\x02 \x01(\tH\x00R\x04text\x12\x14\n" +
+	"\x04file\x18\x03 \x01(\fH\x00R\x04file\x12?\n" +
+	"\x06wanted\x18\x04 \x01(\v2'.sluice.planner.v1.PlanEndpointsRequestR\x06wantedB\a\n" +
+	"\x05input\"\xab\x01\n" +
+	" JsonServicePlanEndpointsResponse\x120\n" +
+	"\x04plan\x18\x01 \x01(\v2\x1c.sluice.planner.v1.SlicePlanR\x04plan\x129\n" +
+	"\brequests\x18\x02 \x03(\v2\x1d.sluice.planner.v1.ApiRequestR\brequests\x12\x1a\n" +
+	"\bwarnings\x18\x03 \x03(\tR\bwarnings\"\x9d\x03\n" +
+	" JsonServicePlanDeparturesRequest\x122\n" +
+	"\aobjects\x18\x01 \x01(\v2\x16.google.protobuf.ValueH\x00R\aobjects\x12\x14\n" +
+	"\x04text\x18\x02 \x01(\tH\x00R\x04text\x12\x14\n" +
+	"\x04file\x18\x03 \x01(\fH\x00R\x04file\x12\x1c\n" +
+	"\tnamespace\x18\x04 \x01(\tR\tnamespace\x12<\n" +
+	"\x06policy\x18\x05 \x01(\v2$.sluice.planner.v1.TerminationPolicyR\x06policy\x12,\n" +
+	"\x03now\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12\x1d\n" +
+	"\n" +
+	"managed_by\x18\a \x03(\tR\tmanagedBy\x12*\n" +
+	"\x04asks\x18\b \x03(\v2\x16.sluice.planner.v1.AskR\x04asks\x12;\n" +
+	"\thistories\x18\t \x03(\v2\x1d.sluice.planner.v1.PodHistoryR\thistoriesB\a\n" +
+	"\x05input\"\xb0\x01\n" +
+	"!JsonServicePlanDeparturesResponse\x124\n" +
+	"\x04plan\x18\x01 \x01(\v2 .sluice.planner.v1.DeparturePlanR\x04plan\x129\n" +
+	"\brequests\x18\x02 \x03(\v2\x1d.sluice.planner.v1.ApiRequestR\brequests\x12\x1a\n" +
+	"\bwarnings\x18\x03 \x03(\tR\bwarnings\"\xad\x03\n" +
 	"!JsonServicePlanTerminationRequest\x122\n" +
 	"\aobjects\x18\x01 \x01(\v2\x16.google.protobuf.ValueH\x00R\aobjects\x12\x14\n" +
 	"\x04text\x18\x02 \x01(\tH\x00R\x04text\x12\x14\n" +
@@ -623,10 +1050,12 @@ const file_sluice_planner_v1_json_proto_rawDesc = "" +
 	"\x06method\x18\x01 \x01(\tR\x06method\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12!\n" +
 	"\fcontent_type\x18\x03 \x01(\tR\vcontentType\x12\x12\n" +
-	"\x04body\x18\x04 \x01(\tR\x04body2\x89\x02\n" +
+	"\x04body\x18\x04 \x01(\tR\x04body2\x8b\x04\n" +
 	"\vJsonService\x12t\n" +
 	"\n" +
-	"PlanSlices\x12/.sluice.planner.v1.JsonServicePlanSlicesRequest\x1a0.sluice.planner.v1.JsonServicePlanSlicesResponse\"\x03\x90\x02\x01\x12\x83\x01\n" +
+	"PlanSlices\x12/.sluice.planner.v1.JsonServicePlanSlicesRequest\x1a0.sluice.planner.v1.JsonServicePlanSlicesResponse\"\x03\x90\x02\x01\x12}\n" +
+	"\rPlanEndpoints\x122.sluice.planner.v1.JsonServicePlanEndpointsRequest\x1a3.sluice.planner.v1.JsonServicePlanEndpointsResponse\"\x03\x90\x02\x01\x12\x80\x01\n" +
+	"\x0ePlanDepartures\x123.sluice.planner.v1.JsonServicePlanDeparturesRequest\x1a4.sluice.planner.v1.JsonServicePlanDeparturesResponse\"\x03\x90\x02\x01\x12\x83\x01\n" +
 	"\x0fPlanTermination\x124.sluice.planner.v1.JsonServicePlanTerminationRequest\x1a5.sluice.planner.v1.JsonServicePlanTerminationResponse\"\x03\x90\x02\x01B\xc4\x01\n" +
 	"\x15com.sluice.planner.v1B\tJsonProtoP\x01Z:sluice.dev/sluice/proto/go/gen/sluice/planner/v1;plannerv1\xa2\x02\x03SPX\xaa\x02\x11Sluice.Planner.V1\xca\x02\x11Sluice\\Planner\\V1\xe2\x02\x1dSluice\\Planner\\V1\\GPBMetadata\xea\x02\x13Sluice::Planner::V1b\x06proto3"
 
@@ -642,45 +1071,67 @@ func file_sluice_planner_v1_json_proto_rawDescGZIP() []byte {
 	return file_sluice_planner_v1_json_proto_rawDescData
 }
 
-var file_sluice_planner_v1_json_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_sluice_planner_v1_json_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_sluice_planner_v1_json_proto_goTypes = []any{
 	(*JsonServicePlanSlicesRequest)(nil),       // 0: sluice.planner.v1.JsonServicePlanSlicesRequest
 	(*JsonServicePlanSlicesResponse)(nil),      // 1: sluice.planner.v1.JsonServicePlanSlicesResponse
 	(*ServicePlan)(nil),                        // 2: sluice.planner.v1.ServicePlan
-	(*JsonServicePlanTerminationRequest)(nil),  // 3: sluice.planner.v1.JsonServicePlanTerminationRequest
-	(*JsonServicePlanTerminationResponse)(nil), // 4: sluice.planner.v1.JsonServicePlanTerminationResponse
-	(*ApiRequest)(nil),                         // 5: sluice.planner.v1.ApiRequest
-	(*structpb.Value)(nil),                     // 6: google.protobuf.Value
-	(*SlicePolicy)(nil),                        // 7: sluice.planner.v1.SlicePolicy
-	(*SlicePlan)(nil),                          // 8: sluice.planner.v1.SlicePlan
-	(*TerminationPolicy)(nil),                  // 9: sluice.planner.v1.TerminationPolicy
-	(*timestamppb.Timestamp)(nil),              // 10: google.protobuf.Timestamp
-	(*Instance)(nil),                           // 11: sluice.planner.v1.Instance
-	(*PodHistory)(nil),                         // 12: sluice.planner.v1.PodHistory
-	(*TerminationPlan)(nil),                    // 13: sluice.planner.v1.TerminationPlan
+	(*JsonServicePlanEndpointsRequest)(nil),    // 3: sluice.planner.v1.JsonServicePlanEndpointsRequest
+	(*JsonServicePlanEndpointsResponse)(nil),   // 4: sluice.planner.v1.JsonServicePlanEndpointsResponse
+	(*JsonServicePlanDeparturesRequest)(nil),   // 5: sluice.planner.v1.JsonServicePlanDeparturesRequest
+	(*JsonServicePlanDeparturesResponse)(nil),  // 6: sluice.planner.v1.JsonServicePlanDeparturesResponse
+	(*JsonServicePlanTerminationRequest)(nil),  // 7: sluice.planner.v1.JsonServicePlanTerminationRequest
+	(*JsonServicePlanTerminationResponse)(nil), // 8: sluice.planner.v1.JsonServicePlanTerminationResponse
+	(*ApiRequest)(nil),                         // 9: sluice.planner.v1.ApiRequest
+	(*structpb.Value)(nil),                     // 10: google.protobuf.Value
+	(*SlicePolicy)(nil),                        // 11: sluice.planner.v1.SlicePolicy
+	(*SlicePlan)(nil),                          // 12: sluice.planner.v1.SlicePlan
+	(*PlanEndpointsRequest)(nil),               // 13: sluice.planner.v1.PlanEndpointsRequest
+	(*TerminationPolicy)(nil),                  // 14: sluice.planner.v1.TerminationPolicy
+	(*timestamppb.Timestamp)(nil),              // 15: google.protobuf.Timestamp
+	(*Ask)(nil),                                // 16: sluice.planner.v1.Ask
+	(*PodHistory)(nil),                         // 17: sluice.planner.v1.PodHistory
+	(*DeparturePlan)(nil),                      // 18: sluice.planner.v1.DeparturePlan
+	(*Instance)(nil),                           // 19: sluice.planner.v1.Instance
+	(*TerminationPlan)(nil),                    // 20: sluice.planner.v1.TerminationPlan
 }
 var file_sluice_planner_v1_json_proto_depIdxs = []int32{
-	6,  // 0: sluice.planner.v1.JsonServicePlanSlicesRequest.objects:type_name -> google.protobuf.Value
-	7,  // 1: sluice.planner.v1.JsonServicePlanSlicesRequest.policy:type_name -> sluice.planner.v1.SlicePolicy
+	10, // 0: sluice.planner.v1.JsonServicePlanSlicesRequest.objects:type_name -> google.protobuf.Value
+	11, // 1: sluice.planner.v1.JsonServicePlanSlicesRequest.policy:type_name -> sluice.planner.v1.SlicePolicy
 	2,  // 2: sluice.planner.v1.JsonServicePlanSlicesResponse.services:type_name -> sluice.planner.v1.ServicePlan
-	8,  // 3: sluice.planner.v1.ServicePlan.plan:type_name -> sluice.planner.v1.SlicePlan
-	5,  // 4: sluice.planner.v1.ServicePlan.requests:type_name -> sluice.planner.v1.ApiRequest
-	6,  // 5: sluice.planner.v1.JsonServicePlanTerminationRequest.objects:type_name -> google.protobuf.Value
-	9,  // 6: sluice.planner.v1.JsonServicePlanTerminationRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
-	10, // 7: sluice.planner.v1.JsonServicePlanTerminationRequest.now:type_name -> google.protobuf.Timestamp
-	11, // 8: sluice.planner.v1.JsonServicePlanTerminationRequest.instances:type_name -> sluice.planner.v1.Instance
-	12, // 9: sluice.planner.v1.JsonServicePlanTerminationRequest.histories:type_name -> sluice.planner.v1.PodHistory
-	13, // 10: sluice.planner.v1.JsonServicePlanTerminationResponse.plan:type_name -> sluice.planner.v1.TerminationPlan
-	5,  // 11: sluice.planner.v1.JsonServicePlanTerminationResponse.requests:type_name -> sluice.planner.v1.ApiRequest
-	0,  // 12: sluice.planner.v1.JsonService.PlanSlices:input_type -> sluice.planner.v1.JsonServicePlanSlicesRequest
-	3,  // 13: sluice.planner.v1.JsonService.PlanTermination:input_type -> sluice.planner.v1.JsonServicePlanTerminationRequest
-	1,  // 14: sluice.planner.v1.JsonService.PlanSlices:output_type -> sluice.planner.v1.JsonServicePlanSlicesResponse
-	4,  // 15: sluice.planner.v1.JsonService.PlanTermination:output_type -> sluice.planner.v1.JsonServicePlanTerminationResponse
-	14, // [14:16] is the sub-list for method output_type
-	12, // [12:14] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	12, // 3: sluice.planner.v1.ServicePlan.plan:type_name -> sluice.planner.v1.SlicePlan
+	9,  // 4: sluice.planner.v1.ServicePlan.requests:type_name -> sluice.planner.v1.ApiRequest
+	10, // 5: sluice.planner.v1.JsonServicePlanEndpointsRequest.objects:type_name -> google.protobuf.Value
+	13, // 6: sluice.planner.v1.JsonServicePlanEndpointsRequest.wanted:type_name -> sluice.planner.v1.PlanEndpointsRequest
+	12, // 7: sluice.planner.v1.JsonServicePlanEndpointsResponse.plan:type_name -> sluice.planner.v1.SlicePlan
+	9,  // 8: sluice.planner.v1.JsonServicePlanEndpointsResponse.requests:type_name -> sluice.planner.v1.ApiRequest
+	10, // 9: sluice.planner.v1.JsonServicePlanDeparturesRequest.objects:type_name -> google.protobuf.Value
+	14, // 10: sluice.planner.v1.JsonServicePlanDeparturesRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
+	15, // 11: sluice.planner.v1.JsonServicePlanDeparturesRequest.now:type_name -> google.protobuf.Timestamp
+	16, // 12: sluice.planner.v1.JsonServicePlanDeparturesRequest.asks:type_name -> sluice.planner.v1.Ask
+	17, // 13: sluice.planner.v1.JsonServicePlanDeparturesRequest.histories:type_name -> sluice.planner.v1.PodHistory
+	18, // 14: sluice.planner.v1.JsonServicePlanDeparturesResponse.plan:type_name -> sluice.planner.v1.DeparturePlan
+	9,  // 15: sluice.planner.v1.JsonServicePlanDeparturesResponse.requests:type_name -> sluice.planner.v1.ApiRequest
+	10, // 16: sluice.planner.v1.JsonServicePlanTerminationRequest.objects:type_name -> google.protobuf.Value
+	14, // 17: sluice.planner.v1.JsonServicePlanTerminationRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
+	15, // 18: sluice.planner.v1.JsonServicePlanTerminationRequest.now:type_name -> google.protobuf.Timestamp
+	19, // 19: sluice.planner.v1.JsonServicePlanTerminationRequest.instances:type_name -> sluice.planner.v1.Instance
+	17, // 20: sluice.planner.v1.JsonServicePlanTerminationRequest.histories:type_name -> sluice.planner.v1.PodHistory
+	20, // 21: sluice.planner.v1.JsonServicePlanTerminationResponse.plan:type_name -> sluice.planner.v1.TerminationPlan
+	9,  // 22: sluice.planner.v1.JsonServicePlanTerminationResponse.requests:type_name -> sluice.planner.v1.ApiRequest
+	0,  // 23: sluice.planner.v1.JsonService.PlanSlices:input_type -> sluice.planner.v1.JsonServicePlanSlicesRequest
+	3,  // 24: sluice.planner.v1.JsonService.PlanEndpoints:input_type -> sluice.planner.v1.JsonServicePlanEndpointsRequest
+	5,  // 25: sluice.planner.v1.JsonService.PlanDepartures:input_type -> sluice.planner.v1.JsonServicePlanDeparturesRequest
+	7,  // 26: sluice.planner.v1.JsonService.PlanTermination:input_type -> sluice.planner.v1.JsonServicePlanTerminationRequest
+	1,  // 27: sluice.planner.v1.JsonService.PlanSlices:output_type -> sluice.planner.v1.JsonServicePlanSlicesResponse
+	4,  // 28: sluice.planner.v1.JsonService.PlanEndpoints:output_type -> sluice.planner.v1.JsonServicePlanEndpointsResponse
+	6,  // 29: sluice.planner.v1.JsonService.PlanDepartures:output_type -> sluice.planner.v1.JsonServicePlanDeparturesResponse
+	8,  // 30: sluice.planner.v1.JsonService.PlanTermination:output_type -> sluice.planner.v1.JsonServicePlanTerminationResponse
+	27, // [27:31] is the sub-list for method output_type
+	23, // [23:27] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_sluice_planner_v1_json_proto_init() }
@@ -688,6 +1139,7 @@ func file_sluice_planner_v1_json_proto_init() {
 	if File_sluice_planner_v1_json_proto != nil {
 		return
 	}
+	file_sluice_planner_v1_departures_proto_init()
 	file_sluice_planner_v1_slices_proto_init()
 	file_sluice_planner_v1_termination_proto_init()
 	file_sluice_planner_v1_json_proto_msgTypes[0].OneofWrappers = []any{
@@ -696,6 +1148,16 @@ func file_sluice_planner_v1_json_proto_init() {
 		(*JsonServicePlanSlicesRequest_File)(nil),
 	}
 	file_sluice_planner_v1_json_proto_msgTypes[3].OneofWrappers = []any{
+		(*JsonServicePlanEndpointsRequest_Objects)(nil),
+		(*JsonServicePlanEndpointsRequest_Text)(nil),
+		(*JsonServicePlanEndpointsRequest_File)(nil),
+	}
+	file_sluice_planner_v1_json_proto_msgTypes[5].OneofWrappers = []any{
+		(*JsonServicePlanDeparturesRequest_Objects)(nil),
+		(*JsonServicePlanDeparturesRequest_Text)(nil),
+		(*JsonServicePlanDeparturesRequest_File)(nil),
+	}
+	file_sluice_planner_v1_json_proto_msgTypes[7].OneofWrappers = []any{
 		(*JsonServicePlanTerminationRequest_Objects)(nil),
 		(*JsonServicePlanTerminationRequest_Text)(nil),
 		(*JsonServicePlanTerminationRequest_File)(nil),
@@ -706,7 +1168,7 @@ func file_sluice_planner_v1_json_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sluice_planner_v1_json_proto_rawDesc), len(file_sluice_planner_v1_json_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

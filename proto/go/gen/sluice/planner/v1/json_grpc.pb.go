@@ -20,6 +20,8 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	JsonService_PlanSlices_FullMethodName      = "/sluice.planner.v1.JsonService/PlanSlices"
+	JsonService_PlanEndpoints_FullMethodName   = "/sluice.planner.v1.JsonService/PlanEndpoints"
+	JsonService_PlanDepartures_FullMethodName  = "/sluice.planner.v1.JsonService/PlanDepartures"
 	JsonService_PlanTermination_FullMethodName = "/sluice.planner.v1.JsonService/PlanTermination"
 )
 
@@ -34,6 +36,10 @@ const (
 type JsonServiceClient interface {
 	// Plans the EndpointSlices of every Service in the input.
 	PlanSlices(ctx context.Context, in *JsonServicePlanSlicesRequest, opts ...grpc.CallOption) (*JsonServicePlanSlicesResponse, error)
+	// Plans EndpointSlices from ready-made endpoints, against the slices in the input.
+	PlanEndpoints(ctx context.Context, in *JsonServicePlanEndpointsRequest, opts ...grpc.CallOption) (*JsonServicePlanEndpointsResponse, error)
+	// Plans the next step of every pod that is leaving in one namespace of the input.
+	PlanDepartures(ctx context.Context, in *JsonServicePlanDeparturesRequest, opts ...grpc.CallOption) (*JsonServicePlanDeparturesResponse, error)
 	// Plans the next step of every drain and termination in the input.
 	PlanTermination(ctx context.Context, in *JsonServicePlanTerminationRequest, opts ...grpc.CallOption) (*JsonServicePlanTerminationResponse, error)
 }
@@ -50,6 +56,26 @@ func (c *jsonServiceClient) PlanSlices(ctx context.Context, in *JsonServicePlanS
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(JsonServicePlanSlicesResponse)
 	err := c.cc.Invoke(ctx, JsonService_PlanSlices_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *jsonServiceClient) PlanEndpoints(ctx context.Context, in *JsonServicePlanEndpointsRequest, opts ...grpc.CallOption) (*JsonServicePlanEndpointsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(JsonServicePlanEndpointsResponse)
+	err := c.cc.Invoke(ctx, JsonService_PlanEndpoints_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *jsonServiceClient) PlanDepartures(ctx context.Context, in *JsonServicePlanDeparturesRequest, opts ...grpc.CallOption) (*JsonServicePlanDeparturesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(JsonServicePlanDeparturesResponse)
+	err := c.cc.Invoke(ctx, JsonService_PlanDepartures_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -77,6 +103,10 @@ func (c *jsonServiceClient) PlanTermination(ctx context.Context, in *JsonService
 type JsonServiceServer interface {
 	// Plans the EndpointSlices of every Service in the input.
 	PlanSlices(context.Context, *JsonServicePlanSlicesRequest) (*JsonServicePlanSlicesResponse, error)
+	// Plans EndpointSlices from ready-made endpoints, against the slices in the input.
+	PlanEndpoints(context.Context, *JsonServicePlanEndpointsRequest) (*JsonServicePlanEndpointsResponse, error)
+	// Plans the next step of every pod that is leaving in one namespace of the input.
+	PlanDepartures(context.Context, *JsonServicePlanDeparturesRequest) (*JsonServicePlanDeparturesResponse, error)
 	// Plans the next step of every drain and termination in the input.
 	PlanTermination(context.Context, *JsonServicePlanTerminationRequest) (*JsonServicePlanTerminationResponse, error)
 	mustEmbedUnimplementedJsonServiceServer()
@@ -91,6 +121,12 @@ type UnimplementedJsonServiceServer struct{}
 
 func (UnimplementedJsonServiceServer) PlanSlices(context.Context, *JsonServicePlanSlicesRequest) (*JsonServicePlanSlicesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method PlanSlices not implemented")
+}
+func (UnimplementedJsonServiceServer) PlanEndpoints(context.Context, *JsonServicePlanEndpointsRequest) (*JsonServicePlanEndpointsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PlanEndpoints not implemented")
+}
+func (UnimplementedJsonServiceServer) PlanDepartures(context.Context, *JsonServicePlanDeparturesRequest) (*JsonServicePlanDeparturesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PlanDepartures not implemented")
 }
 func (UnimplementedJsonServiceServer) PlanTermination(context.Context, *JsonServicePlanTerminationRequest) (*JsonServicePlanTerminationResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method PlanTermination not implemented")
@@ -134,6 +170,42 @@ func _JsonService_PlanSlices_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _JsonService_PlanEndpoints_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(JsonServicePlanEndpointsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JsonServiceServer).PlanEndpoints(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JsonService_PlanEndpoints_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JsonServiceServer).PlanEndpoints(ctx, req.(*JsonServicePlanEndpointsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JsonService_PlanDepartures_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(JsonServicePlanDeparturesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JsonServiceServer).PlanDepartures(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JsonService_PlanDepartures_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JsonServiceServer).PlanDepartures(ctx, req.(*JsonServicePlanDeparturesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _JsonService_PlanTermination_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(JsonServicePlanTerminationRequest)
 	if err := dec(in); err != nil {
@@ -162,6 +234,14 @@ var JsonService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "PlanSlices",
 			Handler:    _JsonService_PlanSlices_Handler,
+		},
+		{
+			MethodName: "PlanEndpoints",
+			Handler:    _JsonService_PlanEndpoints_Handler,
+		},
+		{
+			MethodName: "PlanDepartures",
+			Handler:    _JsonService_PlanDepartures_Handler,
 		},
 		{
 			MethodName: "PlanTermination",

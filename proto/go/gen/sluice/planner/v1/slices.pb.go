@@ -33,6 +33,9 @@ const (
 	// Every slice, but only the changed pods and every endpoint that points at one of their names.
 	// An endpoint that is sent without its pod is removed. Valid only after a complete plan was fully
 	// applied, while the Service has not changed and nobody else has written its slices.
+	//
+	// A caller may also leave out slices that hold none of those pods. If the plan then creates, empties or
+	// deletes a slice, it must be discarded and asked for again with every slice.
 	Scope_SCOPE_PARTIAL Scope = 2
 )
 

@@ -1,0 +1,148 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	storagev1 "k8s.io/api/storage/v1"
+
+	plannerv1 "sluice.dev/sluice/proto/go/gen/sluice/planner/v1"
+)
+
+// A snapshot may come from a cache, which can be behind by any amount. What a write relies on is read here from
+// the API server itself.
+
+const withdrawnAnnotation = "sluice.dev/withdrawn"
+
+// checkFloors returns, by UID, why a pod's write must wait.
+func (a *Applier) checkFloors(ctx context.Context, round *round) map[string]error {
+	pods, held := map[string]*plannerv1.Pod{}, map[string]error{}
+	for _, pod := range round.pods {
+		pods[pod.Uid] = pod
+	}
+	for _, floor := range round.floors {
+		if len(floor.LeavingUids) == 0 {
+			continue
+		}
+		for _, uid := range floor.WitnessUids {
+			if err := a.checkServes(ctx, pods[uid]); err != nil {
+				for _, leaving := range floor.LeavingUids {
+					held[leaving] = err
+				}
+				break
+			}
+		}
+	}
+	return held
+}
+
+func (a *Applier) checkServes(ctx context.Context, witness *plannerv1.Pod) error {
+	if witness == nil {
+		return errors.New("it relies on a pod that is not in the snapshot")
+	}
+	var live corev1.Pod
+	path := fmt.Sprintf("/api/v1/namespaces/%s/pods/%s", url.PathEscape(witness.Namespace), url.PathEscape(witness.Name))
+	if err := a.api.get(ctx, path, &live); err != nil {
+		return fmt.Errorf("it relies on pod %s: %w", witness.Name, err)
+	}
+	_, isWithdrawn := live.Annotations[withdrawnAnnotation]
+	isFinished := live.Status.Phase == corev1.PodSucceeded || live.Status.Phase == corev1.PodFailed
+	isReady := podCondition(&live, corev1.PodReady, corev1.ConditionTrue) != nil
+	isSame := string(live.UID) == witness.Uid && maps.Equal(live.Labels, witness.Labels)
+	if !isSame || !isReady || isWithdrawn || isFinished || live.DeletionTimestamp != nil {
+		return fmt.Errorf("it relies on pod %s, which no longer serves", witness.Name)
+	}
+	return nil
+}
+
+func (a *Applier) checkNothingElseOn(ctx context.Context, node string, round *round) error {
+	var pods corev1.PodList
+	var attachments storagev1.VolumeAttachmentList
+	if err := errors.Join(
+		a.api.get(ctx, "/api/v1/pods?fieldSelector="+url.QueryEscape("spec.nodeName="+node), &pods),
+		a.api.get(ctx, "/apis/storage.k8s.io/v1/volumeattachments", &attachments),
+	); err != nil {
+		return err
+	}
+	known := map[string]bool{}
+	for _, pod := range round.pods {
+		known[pod.Uid] = pod.NodeName == node
+	}
+	for _, attachment := range round.attachments {
+		known[attachment.Name] = attachment.NodeName == node
+	}
+	for _, pod := range pods.Items {
+		if !known[string(pod.UID)] {
+			return fmt.Errorf("the snapshot lacks its pod %s/%s", pod.Namespace, pod.Name)
+		}
+	}
+	for _, attachment := range attachments.Items {
+		if attachment.Spec.NodeName == node && !known[attachment.Name] {
+			return fmt.Errorf("the snapshot lacks its VolumeAttachment %s", attachment.Name)
+		}
+	}
+	return nil
+}
+
+// lookForWithdrawals notes when the slices first show each withdrawal. The pod's delay counts from then.
+func (a *Applier) lookForWithdrawals(ctx context.Context, round *round, outcome *Outcome) {
+	shown, ready := map[string]bool{}, map[[2]string]map[string]bool{}
+	for _, withdrawal := range round.withdrawals {
+		pod := withdrawal.GetPod()
+		shown[pod.GetUid()] = true
+		for _, service := range withdrawal.Services {
+			key := [2]string{pod.GetNamespace(), service}
+			if _, listed := ready[key]; !listed {
+				var err error
+				if ready[key], err = a.readyPods(ctx, pod.GetNamespace(), service); err != nil {
+					outcome.fail(err)
+				}
+			}
+			if ready[key] == nil || ready[key][pod.GetName()] {
+				shown[pod.GetUid()] = false
+			}
+		}
+	}
+	a.lock.Lock()
+	defer a.lock.Unlock()
+	for _, pod := range round.pods {
+		isShown, isNamed := shown[pod.Uid]
+		if !isNamed && a.pods[pod.Uid] == nil {
+			continue
+		}
+		history := a.history(pod.Uid)
+		if isNamed && (!isShown || history.WithdrawalShownTime == nil) {
+			outcome.askWithin(shortPause)
+		}
+		if !isShown {
+			history.WithdrawalShownTime = nil
+		} else if history.WithdrawalShownTime == nil {
+			history.WithdrawalShownTime = timestamppb.Now()
+		}
+	}
+}
+
+// readyPods is the set of the pods' names that a Service's slices list as ready.
+func (a *Applier) readyPods(ctx context.Context, namespace, service string) (map[string]bool, error) {
+	var list discoveryv1.EndpointSliceList
+	path := fmt.Sprintf("/apis/discovery.k8s.io/v1/namespaces/%s/endpointslices?labelSelector=%s",
+		url.PathEscape(namespace), url.QueryEscape(discoveryv1.LabelServiceName+"="+service))
+	if err := a.api.get(ctx, path, &list); err != nil {
+		return nil, err
+	}
+	ready := map[string]bool{}
+	for _, slice := range list.Items {
+		for _, endpoint := range slice.Endpoints {
+			if endpoint.Conditions.Ready == nil || *endpoint.Conditions.Ready {
+				ready[orZero(endpoint.TargetRef).Name] = true
+			}
+		}
+	}
+	return ready, nil
+}

@@ -1,0 +1,115 @@
+package kube
+
+import (
+	"net/http"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	plannerv1 "sluice.dev/sluice/proto/go/gen/sluice/planner/v1"
+)
+
+// A pod that no snapshot has shown for this long has gone.
+const forgetAfter = 10 * time.Minute
+
+type remembered struct {
+	history *plannerv1.PodHistory
+	seen    time.Time
+}
+
+// Histories returns what the next request must say of its pods: the answers to their writes, the writes that
+// the snapshot does not show yet, and when the slices showed a withdrawal.
+func (a *Applier) Histories(pods []*plannerv1.Pod, budgets []*plannerv1.Budget) (histories []*plannerv1.PodHistory) {
+	a.lock.Lock()
+	defer a.lock.Unlock()
+	versions := map[string]string{}
+	for _, budget := range budgets {
+		versions[budget.Uid] = budget.ResourceVersion
+	}
+	for _, pod := range pods {
+		known := a.pods[pod.Uid]
+		if known == nil {
+			continue
+		}
+		versions[pod.Uid] = pod.GetLifecycle().GetResourceVersion()
+		if pending := known.history.PendingWrite; pending != nil && versions[pending.Target.Uid] != pending.ResourceVersion {
+			known.history.PendingWrite = nil
+		}
+		known.seen = time.Now()
+		histories = append(histories, proto.CloneOf(known.history))
+	}
+	for uid, known := range a.pods {
+		if time.Since(known.seen) > forgetAfter {
+			delete(a.pods, uid)
+		}
+	}
+	return histories
+}
+
+// history needs the lock.
+func (a *Applier) history(uid string) *plannerv1.PodHistory {
+	if a.pods[uid] == nil {
+		a.pods[uid] = &remembered{&plannerv1.PodHistory{Uid: uid}, time.Now()}
+	}
+	return a.pods[uid].history
+}
+
+// record files an answer. version is that of the object that the write left.
+func (a *Applier) record(write *plannerv1.TerminationWrite, answer *plannerv1.Answer, version string) {
+	pod := podOf(write)
+	if pod == nil {
+		return
+	}
+	a.lock.Lock()
+	defer a.lock.Unlock()
+	history, verdict := a.history(pod.Uid), classify(answer)
+	answer.Time = timestamppb.Now()
+	mayLandLate := verdict == failed && !answer.NotSent && (answer.Code == 0 || answer.Code == http.StatusGatewayTimeout)
+	if mayLandLate && takesOutOfService(write) {
+		history.UnansweredTime = answer.Time
+	}
+	if write.GetEvict() != nil {
+		history.Eviction = countOn(history.Eviction, answer)
+		return
+	}
+	failure := &history.RefusedWrite
+	if write.GetReserve() != nil || write.GetSetUnready() != nil {
+		failure = &history.UnreadyWrite
+	}
+	switch {
+	case verdict == conflict:
+	case verdict != accepted:
+		*failure = countOn(*failure, answer)
+	case write.GetReserve() != nil:
+		// The status write that follows may be the one that is refused, so its count must go on.
+		history.ReservedTime = write.GetReserve().Time
+	default:
+		*failure = nil
+	}
+	if verdict == accepted && version != write.ResourceVersion {
+		history.PendingWrite = write
+	}
+}
+
+// countOn numbers a failure after the last one, if that was of the same sort.
+func countOn(last, answer *plannerv1.Answer) *plannerv1.Answer {
+	if classify(answer) == accepted {
+		// A dry run that is accepted proves little, so it must not reset the real eviction's back-off.
+		if answer.DryRun {
+			answer.Refusals, answer.FirstRefusalTime = last.GetRefusals(), last.GetFirstRefusalTime()
+		}
+		return answer
+	}
+	answer.Refusals, answer.FirstRefusalTime = 1, answer.Time
+	if last.GetRefusals() > 0 && (classify(last) == accepted || (classify(last) == refused) == (classify(answer) == refused)) {
+		answer.Refusals, answer.FirstRefusalTime = last.Refusals+1, last.FirstRefusalTime
+	}
+	return answer
+}
+
+func takesOutOfService(write *plannerv1.TerminationWrite) bool {
+	_, withdraws := write.GetPatch().GetSetAnnotations()[withdrawnAnnotation]
+	evicts := write.GetEvict() != nil && !write.GetEvict().DryRun
+	return withdraws || evicts || write.GetDelete() != nil || write.GetSetUnready() != nil
+}
