@@ -46,13 +46,13 @@ async fn the_webhooks_are_registered_only_if_asked_for_then_repaired_and_at_last
     changed[0]["failurePolicy"] = "Fail".into();
     cluster.patch::<Mutating>(NAME, json!({"webhooks": changed})).await;
     cluster.delete::<Validating>(NAME).await;
-    cluster.webhooks_answer().await;
-    assert_eq!(Endpoint::of(&cluster).await.unwrap(), endpoint);
-    eventually("the change is undone", async || {
+    eventually("the changes are undone", async || {
+        check!(Endpoint::of(&cluster).await? == endpoint);
         check!(cluster.get::<Mutating>(NAME).await.webhooks == mutating.webhooks);
         Ok(())
     })
     .await;
+    cluster.webhooks_answer().await;
 
     cluster.within("default").delete::<Secret>(NAME).await;
     eventually("a new token is registered", async || {

@@ -68,12 +68,13 @@ async fn a_takeover_rewrites_nothing_and_neither_direction_leaves_a_gap() {
     populate(&cluster, &ns).await;
     let controller = upstream(&cluster, &[LIMIT]);
     eventually("upstream has settled", async || {
-        // It may have synced the Auto Service before it had counted the Nodes.
+        // It may have synced the Auto Service before it had counted every Node, and hinted at other zones.
         let now = jiff::Timestamp::now().to_string();
         ns.annotate::<k8s_openapi::api::core::v1::Service>("auto", "example.com/nudge", &*now).await;
         let slices = ns.list::<EndpointSlice>("").await;
         let all: Vec<_> = slices.iter().flat_map(endpoints).collect();
-        let hinted = all.iter().filter(|endpoint| endpoint.hints.is_some()).count();
+        let hinted =
+            all.iter().filter(|it| json!(it.hints)["forZones"] == json!([{"name": it.zone}])).count();
         let placeholders = slices.iter().filter(|slice| endpoints(slice).count() == 0).count();
         check!((all.len(), hinted, placeholders) == (56, 18, 1), "{} {hinted} {placeholders}", all.len());
         Ok(())
@@ -84,8 +85,8 @@ async fn a_takeover_rewrites_nothing_and_neither_direction_leaves_a_gap() {
 
     let sluice = cluster.sluice(&["--services=all", LIMIT]).await;
     metric_is(&sluice.actuator, "endpoint_slice_controller_endpoints_desired", 56.0).await;
-    assert_eq!(sluice.actuator.metrics().await.sum("endpoint_slice_controller_changes", &[]), 0.0);
     assert!(ns.writes().is_empty(), "{:#?}", ns.writes());
+    assert_eq!(sluice.actuator.metrics().await.sum("endpoint_slice_controller_changes", &[]), 0.0);
     ns.set_ready("web-1", false).await;
     first_pod_is(&ns, false).await;
     metric_is(&sluice.actuator, "sluice_slice_upstream_writing", 0.0).await;
