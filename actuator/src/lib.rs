@@ -10,6 +10,7 @@
 pub mod admission;
 mod api;
 mod args;
+mod aside;
 pub mod back_off;
 mod causes;
 pub mod checked;

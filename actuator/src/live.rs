@@ -1,6 +1,6 @@
 //! The real [`Outside`].
 
-use std::{error::Error, iter::successors};
+use std::{error::Error, iter::successors, sync::Arc};
 
 use bytes::Bytes;
 use futures::{FutureExt, future::BoxFuture};
@@ -72,7 +72,7 @@ impl Outside for Live {
         }
     }
 
-    fn plan_departures(&self, request: v1::PlanDeparturesRequest) -> Planning<'_, v1::DeparturePlan> {
+    fn plan_departures(&self, request: Arc<v1::PlanDeparturesRequest>) -> Planning<'_, v1::DeparturePlan> {
         match &self.planner {
             Some(planner) => planner.plan_departures(request).boxed(),
             None => async move { Ok(sluice_plan::plan_departures(&request)?) }.boxed(),

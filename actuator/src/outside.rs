@@ -3,6 +3,8 @@
 //! Code above this trait reads time only from [`Outside::now`] and from tokio's clock, and its selects are
 //! `biased`. That lets the simulation run it on virtual time, and repeat a run from its seed.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
@@ -38,7 +40,7 @@ pub trait Outside: Send + Sync {
 
     fn plan_drains(&self, request: v1::PlanDrainsRequest) -> Planning<'_, v1::DrainPlan>;
 
-    fn plan_departures(&self, request: v1::PlanDeparturesRequest) -> Planning<'_, v1::DeparturePlan>;
+    fn plan_departures(&self, request: Arc<v1::PlanDeparturesRequest>) -> Planning<'_, v1::DeparturePlan>;
 
     fn get_instance(&self, provider_id: String) -> ProviderCall<'_>;
 

@@ -65,6 +65,13 @@ impl<K: Ord + Clone> Schedule<K> {
         }
     }
 
+    /// Keeps the key's earlier recheck if that comes sooner.
+    pub(crate) fn recheck_by(&mut self, key: &K, at: Instant) {
+        if self.rechecks.get(key).is_none_or(|old| at < *old) {
+            self.recheck(key, Some(at));
+        }
+    }
+
     /// The next key to plan. [`Self::finish`] must follow.
     pub(crate) fn pop(&mut self, now: Instant) -> Option<K> {
         while let Some((_, key)) = self.by_time.first().filter(|(at, _)| *at <= now).cloned() {

@@ -65,7 +65,7 @@ impl State {
             Event::Pod(change) => {
                 for diff in index.pods.apply(change) {
                     slices.pod_changed(index, &diff, now);
-                    drains.pod_changed(index, &diff);
+                    drains.pod_changed(index, &diff, now);
                     departures.pod_changed(index, &diff);
                 }
             }
@@ -160,7 +160,11 @@ impl Shared {
     /// Applies an event and wakes whoever now has work.
     pub fn apply(&self, event: Event) {
         let mut state = self.lock();
+        let due = state.drains.next_due();
         state.apply(event, Instant::now());
+        if state.drains.next_due() != due {
+            self.0.drain_work.notify_one();
+        }
         if state.index.is_synced() {
             let _ = self.0.synced.set(());
         }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use sluice_actuator::{
-    departures::{Accepted, Fate, Snapshot},
+    departures::{Draft, Fate, Snapshot, Vetted},
     drains::{self, DrainKey},
     index::{Change, Name, Pod, RelatedEvent},
     reply::Reply,
@@ -84,19 +84,21 @@ impl Actuator {
         let namespace = departures.next(index, now())?;
         let snapshot = departures.snapshot(index, slices, &namespace, now());
         departures.finish(&namespace, true, now());
-        snapshot
+        snapshot.map(Draft::complete)
     }
 
     fn next_plan(&mut self) -> v1::DeparturePlan {
         plan_departures(&self.next().expect("a plan is due").request).expect("a valid snapshot")
     }
 
-    fn accept(&mut self, snapshot: &Snapshot, plan: &v1::DeparturePlan) -> Accepted {
-        self.0.departures.accept(&Name::from("ns"), snapshot, plan, now())
+    fn accept(&mut self, snapshot: &Snapshot, plan: &v1::DeparturePlan) -> Vetted {
+        let mut vetted = snapshot.vet(plan);
+        self.0.departures.accept(&Name::from("ns"), &mut vetted, now());
+        vetted
     }
 
     /// Accepts the plan that withdraws `web-1`.
-    fn begin_withdrawal(&mut self) -> Accepted {
+    fn begin_withdrawal(&mut self) -> Vetted {
         let snapshot = self.next().expect("a plan is due");
         let accepted = self.accept(&snapshot, &plan_departures(&snapshot.request).expect("a valid snapshot"));
         assert_eq!(
@@ -188,6 +190,32 @@ fn only_a_pod_that_bears_on_a_departure_brings_another_plan() {
     assert!(actuator.next().is_none());
     actuator.apply([pod("web-3", "n2", "1")]);
     assert_eq!(actuator.next().unwrap().request.pods.len(), 3);
+}
+
+#[test]
+fn a_drain_is_planned_at_once_for_a_new_pod_or_its_last_one_and_soon_for_the_others() {
+    let mut actuator = Actuator::draining();
+    let mut is_due_after = |event, seconds| {
+        actuator.apply([event]);
+        let key = actuator.0.drains.next(Instant::now() + std::time::Duration::from_secs(seconds));
+        if let Some(key) = &key {
+            let snapshot = actuator.node_snapshot().unwrap();
+            actuator.accept_for_node(&snapshot, &plan_drains(&snapshot.request).unwrap());
+            actuator.0.drains.finish(key, true, Instant::now());
+        }
+        key.is_some()
+    };
+    let gone = |name| match pod(name, "n1", "9") {
+        Event::Pod(Change::Put(pod)) => Event::Pod(Change::Deleted(pod)),
+        _ => unreachable!(),
+    };
+    assert!(is_due_after(pod("web-3", "n1", "1"), 0));
+    assert!(is_due_after(pod("web-4", "n1", "1"), 0));
+    assert!(!is_due_after(pod("web-1", "n1", "2"), 0));
+    assert!(is_due_after(pod("web-1", "n1", "3"), 1));
+    assert!(!is_due_after(gone("web-1"), 0));
+    assert!(!is_due_after(gone("web-3"), 0));
+    assert!(is_due_after(gone("web-4"), 0));
 }
 
 #[test]
@@ -291,7 +319,7 @@ fn a_namespaces_plan_cannot_reach_outside_its_snapshot_or_give_a_pod_a_label_or_
     for (name, version, action, fault) in cases {
         let plan =
             v1::DeparturePlan { writes: vec![write("Pod", name, version, action)], ..Default::default() };
-        let Accepted { jobs, forbidden, .. } = actuator.accept(&snapshot, &plan);
+        let Vetted { jobs, forbidden, .. } = actuator.accept(&snapshot, &plan);
         assert_eq!(jobs.is_empty(), fault.is_some(), "{plan:?}");
         assert!(forbidden.iter().all(|it| it.to_string().contains(fault.unwrap())), "{forbidden:?}");
     }

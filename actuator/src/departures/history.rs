@@ -34,6 +34,10 @@ impl Histories {
         self.pods.get(name).map(|history| &history.message).filter(|history| history.uid == uid)
     }
 
+    pub(super) fn all(&self) -> impl Iterator<Item = &v1::PodHistory> {
+        self.pods.values().map(|history| &history.message)
+    }
+
     /// The names of the pods that have a pending write.
     pub(super) fn pending(&self) -> impl Iterator<Item = &str> {
         self.pods.iter().filter(|(_, it)| it.message.pending_write.is_some()).map(|(name, _)| name.as_str())

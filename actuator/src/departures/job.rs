@@ -16,6 +16,7 @@ pub struct Job {
     pub floors: Vec<usize>,
     /// What the pod's drain asked when it was planned.
     pub(super) ask: Option<v1::Ask>,
+    /// Tells it from other jobs for the pod. The tracker gives it out.
     pub(super) ticket: u64,
 }
 

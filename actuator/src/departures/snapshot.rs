@@ -10,7 +10,6 @@ use sluice_names::{self as names, Selector};
 use sluice_objects::time::to_message;
 use sluice_plan::shared::{Marks, is_template_hash};
 use sluice_proto::planner::v1;
-use tokio::time::Instant;
 
 use crate::{
     index::{Index, Key, Pod, Service},
@@ -22,13 +21,6 @@ use crate::{
 const LONGEST_SETTING: usize = 200;
 /// A pod has one or two labels that a release might remove. Each costs a search of the NetworkPolicies.
 const MOST_HASHES: usize = 16;
-
-/// What one sync plans from.
-#[derive(Debug)]
-pub struct Snapshot {
-    pub request: v1::PlanDeparturesRequest,
-    pub taken: Instant,
-}
 
 /// Tells the pod changes that would alter a snapshot from the many that would not.
 #[derive(Debug, Default)]
@@ -118,22 +110,10 @@ pub(super) fn around<'a>(
     (request, interest)
 }
 
-/// Adds the other pods of the Services, workloads and budgets.
-pub(super) fn add_siblings(
-    index: &Index,
-    namespace: &str,
-    interest: &Interest,
-    request: &mut v1::PlanDeparturesRequest,
-) {
+/// The pods of the Services, workloads and budgets.
+pub(super) fn siblings(index: &Index, namespace: &str, interest: &Interest) -> Vec<Arc<Pod>> {
     let of_services = interest.services.iter().filter_map(|key| index.services.get(key)?.selector.as_ref());
-    let selected = of_services.chain(&interest.selectors).flat_map(|it| index.pods.selected(namespace, it));
-    let siblings: BTreeMap<_, _> = selected.map(|pod| (&*pod.key.name, pod)).collect();
-    request.pods.extend(
-        siblings.iter().filter(|(name, _)| !interest.leaving.contains(**name)).map(|(_, pod)| pod.message()),
-    );
-    let departed: BTreeSet<_> =
-        request.pods.iter().map(|it| &it.node_name).filter(|it| index.nodes.has_departed(it)).collect();
-    request.departed_nodes = departed.into_iter().cloned().collect();
+    index.pods.selected_by_any(namespace, of_services.chain(&interest.selectors)).cloned().collect()
 }
 
 /// One selector for each label that a pod must keep. The policies' other peers would change nothing.

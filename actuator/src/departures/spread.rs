@@ -1,14 +1,18 @@
 //! Adds to a snapshot what it takes to judge the topology spreads of its leaving pods.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use sluice_names::Selector;
 use sluice_proto::planner::v1;
 
-use crate::index::Index;
+use crate::index::{Index, Pod};
 
-/// The first `leaving` pods of the request are those that have a departure.
-pub(super) fn add(index: &Index, leaving: usize, request: &mut v1::PlanDeparturesRequest) {
+/// The first `leaving` pods of the request are those that have a departure. Returns the pods that their spreads
+/// count, which are yet to be added.
+pub(super) fn add(index: &Index, leaving: usize, request: &mut v1::PlanDeparturesRequest) -> Vec<Arc<Pod>> {
     let mut spreads: Vec<&v1::Spread> = Vec::new();
     for spread in request.pods.iter().take(leaving).filter_map(|pod| pod.lifecycle.as_ref()?.spread.as_ref())
     {
@@ -16,7 +20,9 @@ pub(super) fn add(index: &Index, leaving: usize, request: &mut v1::PlanDeparture
             spreads.push(spread);
         }
     }
-    let Some(namespace) = request.namespace.as_ref().filter(|_| !spreads.is_empty()) else { return };
+    let Some(namespace) = request.namespace.as_ref().filter(|_| !spreads.is_empty()) else {
+        return Vec::new();
+    };
 
     let (mut pods, mut nodes, mut keys) = (BTreeMap::new(), BTreeMap::new(), BTreeSet::new());
     for (spread, constraint) in spreads.iter().flat_map(|it| it.constraints.iter().map(move |one| (it, one)))
@@ -35,8 +41,6 @@ pub(super) fn add(index: &Index, leaving: usize, request: &mut v1::PlanDeparture
         keys.extend(spread.node_selector.keys().chain([key]).cloned());
     }
 
-    request.pods.iter().for_each(|pod| _ = pods.remove(&*pod.name));
-    request.pods.extend(pods.into_values().map(|pod| pod.message()));
     let labels =
         |node: &v1::Node| node.labels.clone().into_iter().filter(|(key, _)| keys.contains(key)).collect();
     for sent in &mut request.nodes {
@@ -45,4 +49,5 @@ pub(super) fn add(index: &Index, leaving: usize, request: &mut v1::PlanDeparture
     let named =
         |node: &v1::Node| v1::Node { name: node.name.clone(), labels: labels(node), ..Default::default() };
     request.nodes.extend(nodes.into_values().map(|node| named(node)));
+    pods.into_values().cloned().collect()
 }

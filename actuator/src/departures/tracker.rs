@@ -9,21 +9,21 @@ use jiff::Timestamp;
 use sluice_names::Selector;
 use sluice_objects::time::from_message;
 use sluice_plan::shared::{OVERDUE, Requests};
-use sluice_proto::planner::v1::{self, termination_write::Action};
+use sluice_proto::planner::v1;
 use tokio::time::Instant;
 
 use super::{
     asks::Asks,
-    guard::Guard,
+    draft::{self, Draft},
     history::Histories,
-    job::{Fate, Job, Witness},
+    job::{Fate, Job},
     recorded::Recorded,
-    snapshot::{self, Interest, Snapshot},
+    snapshot::{self, Interest},
     spread,
+    vetted::Vetted,
 };
 use crate::{
-    checked::{self, Forbidden},
-    index::{Diff, Index, Key, Labels, Name, Pod, Reach},
+    index::{Diff, Index, Key, Name, Pod, Reach},
     reply::Reply,
     schedule::{Now, Schedule},
     settings::Settings,
@@ -51,15 +51,6 @@ struct Namespace {
     /// What the last snapshot was made from.
     interest: Interest,
     failing_since: Option<Timestamp>,
-}
-
-/// What is to be done about a plan.
-#[derive(Debug)]
-pub struct Accepted {
-    pub jobs: Vec<Job>,
-    /// The witnesses of each floor that the jobs rely on.
-    pub floors: Vec<Vec<Witness>>,
-    pub forbidden: Vec<Forbidden>,
 }
 
 impl Tracker {
@@ -187,7 +178,7 @@ impl Tracker {
         slices: &slices::Tracker,
         name: &Name,
         now: Now,
-    ) -> Option<Snapshot> {
+    ) -> Option<Draft> {
         self.schedule.recheck(name, None);
         let namespace = self.namespaces.entry(name.clone()).or_default();
         namespace.histories.catch_up(index);
@@ -225,51 +216,24 @@ impl Tracker {
             asks.insert(pod.name.clone(), v1::Ask { pod: Some(reference), ..Default::default() });
         }
         request.asks = asks.into_values().collect();
-        snapshot::add_siblings(index, name, &namespace.interest, &mut request);
-        spread::add(index, namespace.interest.leaving.len(), &mut request);
-        request.histories = request
-            .pods
-            .iter()
-            .filter_map(|pod| namespace.histories.get(&pod.name, &pod.uid))
-            .cloned()
-            .collect();
-        Some(Snapshot { request, taken: now.instant })
+        request.histories = namespace.histories.all().cloned().collect();
+        request.departed_nodes = index.nodes.departed().map(str::to_owned).collect();
+        let mut siblings = snapshot::siblings(index, name, &namespace.interest);
+        siblings.extend(spread::add(index, request.pods.len(), &mut request));
+        Some(Draft { request, siblings, taken: now.instant })
     }
 
-    /// Takes a plan, and returns the writes to send.
-    pub fn accept(
-        &mut self,
-        name: &Name,
-        snapshot: &Snapshot,
-        plan: &v1::DeparturePlan,
-        now: Now,
-    ) -> Accepted {
-        let guard = Guard::new(&snapshot.request);
-        let (writes, forbidden) =
-            checked::each(&plan.writes, |write, target, action| guard.check(write, target, action));
+    /// Takes a plan, whose jobs are then to be sent.
+    pub fn accept(&mut self, name: &Name, plan: &mut Vetted, now: Now) {
         let histories = &mut self.namespaces.entry(name.clone()).or_default().histories;
-        let is_known = |it: &&v1::Withdrawal| it.pod.as_ref().is_some_and(|pod| guard.pod(pod).is_some());
-        histories.expect(plan.withdrawals.iter().filter(is_known).cloned().collect());
-
-        let mut floors_by_pod = BTreeMap::<_, Vec<_>>::new();
-        for (number, floor) in plan.floors.iter().enumerate() {
-            floor.leaving_uids.iter().for_each(|uid| floors_by_pod.entry(uid).or_default().push(number));
-        }
-        let mut jobs = Vec::new();
-        for checked in writes {
-            let pod = match &checked.write.action {
-                Some(Action::Reserve(v1::Reservation { pod: Some(pod), .. })) => pod.clone(),
-                _ => checked.target.clone(),
-            };
+        histories.expect(std::mem::take(&mut plan.withdrawals));
+        for job in &mut plan.jobs {
             self.tickets += 1;
-            let floors = floors_by_pod.remove(&pod.uid).unwrap_or_default();
-            let job = Job { ask: guard.ask(&pod).cloned(), floors, pod, checked, ticket: self.tickets };
-            histories.start(&job);
-            jobs.push(job);
+            job.ticket = self.tickets;
+            histories.start(job);
         }
         self.slices_changed(Some(name));
         self.schedule.recheck(name, now.recheck(plan.recheck_time.as_ref()));
-        Accepted { jobs, floors: witnesses(snapshot, plan), forbidden }
     }
 
     /// Ends a sync. One that did not succeed is repeated after a pause.
@@ -328,16 +292,13 @@ impl Tracker {
         let budgets =
             request.budgets.iter().filter_map(|budget| Selector::try_from(budget.selector.as_ref()?).ok());
         let budgets: Vec<_> = budgets.filter(|selector| pod.labels.satisfy(selector)).collect();
-        let others: BTreeSet<_> =
-            within(&self.marked, &key.namespace).chain(self.recorded.within(&key.namespace)).collect();
-        let others = others
-            .into_iter()
-            .filter(|other| *other != key)
-            .filter_map(|it| index.pods.get(&it.namespace, &it.name));
-        request.pods.extend(
-            others.filter(|other| budgets.iter().any(|it| other.labels.satisfy(it))).map(|it| it.message()),
-        );
-        spread::add(index, 1, &mut request);
+        let mut others = spread::add(index, 1, &mut request);
+        if !budgets.is_empty() {
+            let leaving = within(&self.marked, &key.namespace).chain(self.recorded.within(&key.namespace));
+            let leaving = leaving.filter_map(|it| index.pods.get(&it.namespace, &it.name));
+            others.extend(leaving.filter(|other| budgets.iter().any(|it| other.labels.satisfy(it))).cloned());
+        }
+        draft::add_pods(&mut request, others);
         request.pods.iter_mut().for_each(|pod| self.recorded.show_on(pod, now.instant));
         Some(request)
     }
@@ -353,19 +314,4 @@ impl Tracker {
 
 fn within<'a>(keys: &'a BTreeSet<Key>, namespace: &'a str) -> impl Iterator<Item = &'a Key> {
     keys.range(Key::new(namespace, "")..).take_while(move |key| &*key.namespace == namespace)
-}
-
-fn witnesses(snapshot: &Snapshot, plan: &v1::DeparturePlan) -> Vec<Vec<Witness>> {
-    let wanted: BTreeSet<_> = plan.floors.iter().flat_map(|floor| &floor.witness_uids).collect();
-    let pods: BTreeMap<_, _> =
-        snapshot.request.pods.iter().filter(|it| wanted.contains(&it.uid)).map(|it| (&it.uid, it)).collect();
-    let witness = |pod: &&v1::Pod| Witness {
-        name: pod.name.clone(),
-        uid: pod.uid.clone(),
-        labels: Labels::from(&pod.labels),
-    };
-    plan.floors
-        .iter()
-        .map(|floor| floor.witness_uids.iter().filter_map(|uid| pods.get(uid)).map(witness).collect())
-        .collect()
 }

@@ -11,7 +11,7 @@ use std::{
 use sluice_names::{self as names, Selector};
 use sluice_objects::time::to_message;
 use sluice_plan::shared::{Place, has_finalizer, is_asked_to_drain, is_node_local, is_terminating};
-use sluice_proto::planner::v1::{self, InstanceState, Stage};
+use sluice_proto::planner::v1::{self, InstanceState, Stage, Turn};
 use tokio::time::Instant;
 
 use super::{
@@ -30,6 +30,8 @@ use crate::{
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(16);
+/// How long the plan may take to follow a change that leaves the drain waiting as it was.
+const PROGRESS_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub struct Tracker {
@@ -55,6 +57,8 @@ struct Node {
     balanced: BTreeSet<Key>,
     /// What its deadline came from at the last snapshot, and since when.
     deadline: Option<((Option<String>, bool), sluice_proto::Timestamp)>,
+    /// The UIDs of the pods that the last plan asked to leave now, and that have not gone.
+    awaited: BTreeSet<String>,
     /// Whether the last plan waits for its instance to end.
     is_ending: bool,
 }
@@ -119,10 +123,18 @@ impl Tracker {
         }
     }
 
-    pub fn pod_changed(&mut self, index: &Index, diff: &Diff<Pod>) {
+    pub fn pod_changed(&mut self, index: &Index, diff: &Diff<Pod>, now: Instant) {
         for pod in diff.sides() {
-            if self.is_draining(&pod.node) {
-                self.wake(&pod.node);
+            let Some(node) = self.nodes.get_mut(&pod.node).filter(|node| node.place.is_some()) else {
+                continue;
+            };
+            let uid = pod.endpoint_facts().uid;
+            let was_awaited =
+                if diff.new.is_some() { node.awaited.contains(&uid) } else { node.awaited.remove(&uid) };
+            // Each pod changes several times as it leaves, and the drain moves on only when the last has gone.
+            match was_awaited && node.awaited.len() > usize::from(diff.new.is_some()) {
+                true => self.schedule.recheck_by(&self.key_of(&pod.node), now + PROGRESS_DELAY),
+                false => self.wake(&pod.node),
             }
         }
         let Some(pod) = diff.new.as_ref().filter(|pod| pod.in_service && !self.nodes.is_empty()) else {
@@ -235,7 +247,14 @@ impl Tracker {
         let current: BTreeSet<_> =
             snapshot.request.nodes.iter().filter(is_current).map(|it| it.name.as_str()).collect();
         for &name in &current {
-            departures.set_asks(index, &name.into(), asks.remove(name).unwrap_or_default());
+            let asks = asks.remove(name).unwrap_or_default();
+            if let Some(node) = self.nodes.get_mut(name) {
+                let pods =
+                    asks.iter().filter(|ask| ask.turn() == Turn::Now).filter_map(|ask| ask.pod.as_ref());
+                let is_there = |pod: &&v1::ObjectRef| index.pods.get(&pod.namespace, &pod.name).is_some();
+                node.awaited = pods.filter(is_there).map(|pod| pod.uid.clone()).collect();
+            }
+            departures.set_asks(index, &name.into(), asks);
         }
         for progress in &plan.nodes {
             if let Some(node) = progress.node.as_ref().and_then(|node| self.nodes.get_mut(&*node.name)) {
@@ -259,7 +278,7 @@ impl Tracker {
             }
             pause.is_none()
         });
-        self.schedule.recheck(key, rechecks.into_iter().min());
+        rechecks.into_iter().for_each(|at| self.schedule.recheck_by(key, at));
         Accepted { writes, forbidden }
     }
 

@@ -49,6 +49,11 @@ impl Nodes {
         self.departed.contains_key(name)
     }
 
+    /// Every such Node.
+    pub fn departed(&self) -> impl Iterator<Item = &str> {
+        self.departed.keys().map(|name| &**name)
+    }
+
     /// Forgets old departures that no pod refers to.
     pub fn forget_departures(&mut self, pods: &Pods, now: Instant) {
         self.departed

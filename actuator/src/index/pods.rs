@@ -105,7 +105,7 @@ type GroupId = u64;
 #[derive(Debug)]
 struct Group {
     labels: Labels,
-    pods: BTreeSet<Name>,
+    pods: BTreeMap<Name, Arc<Pod>>,
 }
 
 impl Pods {
@@ -136,16 +136,27 @@ impl Pods {
 
     /// The pods that a selector picks, found without a scan of the namespace where it requires a label.
     pub fn selected(&self, namespace: &str, selector: &Selector) -> Vec<&Arc<Pod>> {
-        let Some(Namespace { pods, groups, groups_by_label, .. }) = self.namespaces.get(namespace) else {
-            return Vec::new();
-        };
-        let candidates = match groups_by_label.narrowest(selector) {
-            Some(buckets) => groups_by_label.within(buckets),
-            None => groups.keys().collect(),
-        };
-        let candidates = candidates.into_iter().filter_map(|id| groups.get(id));
-        let matching = candidates.filter(|group| group.labels.satisfy(selector));
-        matching.flat_map(|group| &group.pods).filter_map(|name| pods.get(name)).collect()
+        self.selected_by_any(namespace, [selector]).collect()
+    }
+
+    /// Each pod comes once, however many of the selectors pick it.
+    pub fn selected_by_any<'a, 's, S: IntoIterator<Item = &'s Selector>>(
+        &'a self,
+        namespace: &str,
+        selectors: S,
+    ) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a, S> {
+        let mut matching = BTreeMap::new();
+        if let Some(Namespace { groups, groups_by_label, .. }) = self.namespaces.get(namespace) {
+            for selector in selectors {
+                let candidates = match groups_by_label.narrowest(selector) {
+                    Some(buckets) => groups_by_label.within(buckets),
+                    None => groups.keys().collect(),
+                };
+                let candidates = candidates.into_iter().filter_map(|id| groups.get_key_value(id));
+                matching.extend(candidates.filter(|(_, group)| group.labels.satisfy(selector)));
+            }
+        }
+        matching.into_values().flat_map(|group| group.pods.values())
     }
 
     fn put(&mut self, mut pod: Pod) -> Option<Diff<Pod>> {
@@ -162,8 +173,7 @@ impl Pods {
         self.by_node.entry(pod.node.clone()).or_default().insert(pod.key.clone());
 
         let namespace = self.namespaces.entry(pod.key.namespace.clone()).or_default();
-        namespace.join_group(&mut pod);
-        let pod = Arc::new(pod);
+        let pod = namespace.join_group(pod);
         namespace.pods.insert(pod.key.name.clone(), pod.clone());
         Some(Diff { old, new: Some(pod) })
     }
@@ -181,15 +191,17 @@ impl Pods {
 }
 
 impl Namespace {
-    fn join_group(&mut self, pod: &mut Pod) {
+    fn join_group(&mut self, mut pod: Pod) -> Arc<Pod> {
         let unused = self.groups.last_key_value().map_or(0, |(last, _)| last + 1);
         let id = *self.group_ids.entry(pod.labels.clone()).or_insert(unused);
         let group = self.groups.entry(id).or_insert_with(|| {
             pod.labels.buckets().for_each(|bucket| self.groups_by_label.insert(bucket, id));
-            Group { labels: pod.labels.clone(), pods: BTreeSet::new() }
+            Group { labels: pod.labels.clone(), pods: BTreeMap::new() }
         });
         pod.labels = group.labels.clone();
-        group.pods.insert(pod.key.name.clone());
+        let pod = Arc::new(pod);
+        group.pods.insert(pod.key.name.clone(), pod.clone());
+        pod
     }
 
     fn leave_group(&mut self, pod: &Pod) {

@@ -6,14 +6,16 @@ use sluice_names::Selector;
 use sluice_proto::planner::v1;
 
 use super::{
-    Change, Diff, Key, Name, Pod, Relist,
+    Change, Diff, Key, Labels, Name, Pod, Relist,
     labels::{Bucket, ByLabel},
 };
 
 #[derive(Debug)]
 pub struct Service {
     pub key: Key,
+    /// It lacks the labels, which only slices need. [`Self::whole`] has them.
     pub message: v1::Service,
+    labels: Labels,
     /// What picks its pods, from either source. `None` also when the annotation is unreadable.
     pub selector: Option<Selector>,
     buckets: Vec<Bucket>,
@@ -69,10 +71,11 @@ impl Services {
         candidates.into_iter().filter_map(|name| services.get(name)).filter(|s| s.selects(pod)).collect()
     }
 
-    fn put(&mut self, message: v1::Service) -> Option<Diff<Service>> {
+    fn put(&mut self, mut message: v1::Service) -> Option<Diff<Service>> {
         let key = Key::new(&message.namespace, &message.name);
         self.relist.saw(&key);
-        if self.get(&key).is_some_and(|old| old.message == message) {
+        let labels = Labels::from(&std::mem::take(&mut message.labels));
+        if self.get(&key).is_some_and(|old| old.message == message && old.labels == labels) {
             return None;
         }
         let old = self.remove(&key).and_then(|diff| diff.old);
@@ -83,7 +86,7 @@ impl Services {
             None => Vec::new(),
         };
         buckets.iter().for_each(|bucket| namespace.by_label.insert(*bucket, key.name.clone()));
-        let service = Arc::new(Service { key, message, selector, buckets });
+        let service = Arc::new(Service { key, message, labels, selector, buckets });
         namespace.services.insert(service.key.name.clone(), service.clone());
         Some(Diff { old, new: Some(service) })
     }
@@ -99,7 +102,17 @@ impl Services {
     }
 }
 
+impl PartialEq for Service {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.message, &self.labels) == (&other.message, &other.labels)
+    }
+}
+
 impl Service {
+    pub fn whole(&self) -> v1::Service {
+        v1::Service { labels: self.labels.to_map(), ..self.message.clone() }
+    }
+
     /// Whether the selector matches a pod of the Service's namespace.
     pub fn selects(&self, pod: &Pod) -> bool {
         self.selector.as_ref().is_some_and(|selector| pod.labels.satisfy(selector))

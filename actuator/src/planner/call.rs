@@ -29,6 +29,7 @@ pub(super) trait Method: Message + Default + 'static {
     type Response: Message + Default + 'static;
     type Plan: Send;
 
+    fn pod_count(&self) -> usize;
     fn plan_of(response: Self::Response) -> Option<Self::Plan>;
     fn plan_in_process(&self) -> Result<Self::Plan, InvalidRequest>;
 }
@@ -39,6 +40,10 @@ impl Method for v1::PlanSlicesRequest {
     const ALWAYS_SERVED: bool = true;
     type Response = v1::PlanSlicesResponse;
     type Plan = v1::SlicePlan;
+
+    fn pod_count(&self) -> usize {
+        self.pods.len()
+    }
 
     fn plan_of(response: Self::Response) -> Option<Self::Plan> {
         response.plan
@@ -55,6 +60,10 @@ impl Method for v1::PlanDrainsRequest {
     type Response = v1::PlanDrainsResponse;
     type Plan = v1::DrainPlan;
 
+    fn pod_count(&self) -> usize {
+        self.pods.len()
+    }
+
     fn plan_of(response: Self::Response) -> Option<Self::Plan> {
         response.plan
     }
@@ -69,6 +78,10 @@ impl Method for v1::PlanDeparturesRequest {
     const PATH: &str = "/sluice.planner.v1.PlannerService/PlanDepartures";
     type Response = v1::PlanDeparturesResponse;
     type Plan = v1::DeparturePlan;
+
+    fn pod_count(&self) -> usize {
+        self.pods.len()
+    }
 
     fn plan_of(response: Self::Response) -> Option<Self::Plan> {
         response.plan

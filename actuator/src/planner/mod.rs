@@ -12,7 +12,7 @@ mod metrics;
 mod replicas;
 mod target;
 
-use std::{error::Error, future::ready, sync::Arc, time::Duration};
+use std::{borrow::Borrow, error::Error, future::ready, sync::Arc, time::Duration};
 
 pub(crate) use args::Args;
 use bytes::Bytes;
@@ -31,7 +31,7 @@ use self::{
     replicas::{Replica, Replicas},
     target::Target,
 };
-use crate::back_off::BackOff;
+use crate::{aside, back_off::BackOff};
 
 /// How long a call is retried. Short, since its snapshot ages meanwhile; the queue will take a new one.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -77,9 +77,9 @@ impl Planner {
 
     pub(crate) async fn plan_departures(
         &self,
-        request: v1::PlanDeparturesRequest,
+        request: Arc<v1::PlanDeparturesRequest>,
     ) -> Result<v1::DeparturePlan, PlannerError> {
-        self.plan(request).await
+        self.plan::<v1::PlanDeparturesRequest>(request).await
     }
 
     /// Whether plans can be had, found out without asking for one.
@@ -93,11 +93,14 @@ impl Planner {
         (&mut checks).any(ready).await
     }
 
-    async fn plan<M: Method>(&self, request: M) -> Result<M::Plan, PlannerError> {
+    async fn plan<M: Method>(
+        &self,
+        request: impl Borrow<M> + Send + 'static,
+    ) -> Result<M::Plan, PlannerError> {
         let _timer = self.metrics.duration.with_label_values(&[M::NAME]).start_timer();
-        let encoded = Bytes::from(request.encode_to_vec());
         // A snapshot is several times larger decoded, so only its encoding is kept during the call.
-        drop(request);
+        let size = request.borrow().pod_count();
+        let encoded = aside::if_large(size, move || Bytes::from(request.borrow().encode_to_vec())).await;
         match self.ask::<M>(encoded.clone()).await {
             Ok(response) => {
                 self.metrics.planned_remotely();

@@ -33,7 +33,7 @@ impl Snapshot {
 
     /// Whether the snapshot showed the Service as the API server has it.
     pub fn has_current_service(&self, live: Option<&v1::Service>) -> bool {
-        self.service.as_ref().map(|service| &service.message) == live
+        self.service.as_ref().map(|service| service.whole()).as_ref() == live
     }
 
     /// Whether the snapshot showed a removed pod as the API server has it, as far as that matters.

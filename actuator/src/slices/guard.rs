@@ -56,7 +56,7 @@ impl Snapshot {
             )?;
         }
         let held = known.filter(|known| known.header.deleting && operation == SliceOperation::Update);
-        if let Some(held) = held.map(|held| &held.header) {
+        if let Some(held) = held.map(|held| held.whole_header()) {
             let same_metadata = (&slice.labels, &slice.owners) == (&held.labels, &held.owners)
                 && slice.annotations.is_empty()
                 && write.remove_labels.is_empty();

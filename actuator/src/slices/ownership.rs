@@ -55,9 +55,8 @@ impl Settings {
         // A deleted slice that a finalizer holds gets traffic until it is emptied.
         let live = slices.filter(|slice| !slice.header.deleting || slice.endpoint_count() > 0);
         let annotated_by = if self.mode == Mode::Annotated { &self.managed_by } else { MANAGED_BY_SLUICE };
-        let was_annotated = live.clone().any(|slice| {
-            slice.managed_by() == annotated_by && slice.header.annotations.contains_key(names::SELECTOR)
-        });
+        let was_annotated =
+            live.clone().any(|slice| slice.managed_by() == annotated_by && slice.is_annotated);
         // Another Sluice may be running beside us under the default value. Its slices are not ours to take.
         let inherited = (was_annotated || self.managed_by == MANAGED_BY_UPSTREAM).then_some(annotated_by);
 

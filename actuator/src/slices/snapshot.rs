@@ -51,7 +51,7 @@ impl Snapshot {
                 name: key.name.to_string(),
                 ..Default::default()
             },
-            |service| service.message.clone(),
+            |service| service.whole(),
         );
         // The planner creates nothing for a Service that is being deleted, and keeps its slices current.
         message.deleting |= refusals.bars_creates(key);
@@ -65,7 +65,7 @@ impl Snapshot {
             pending.trigger_time = message.creation_time.as_ref().and_then(time::from_message);
         }
 
-        if pending.confirmed_under.as_ref().map(|it| &it.message) != service.as_ref().map(|it| &it.message) {
+        if pending.confirmed_under != service {
             (pending.confirmed, pending.confirmed_under) = (Removals::new(), service.clone());
         }
 
@@ -142,7 +142,7 @@ impl Snapshot {
     fn shown(&self, slice: &Slice) -> v1::EndpointSlice {
         match self.scope {
             // Of other people's slices, the planner needs only the names and labels.
-            _ if !self.claim.covers(slice) => slice.header.clone(),
+            _ if !self.claim.covers(slice) => slice.whole_header(),
             Scope::Partial => slice.showing(&self.pending.pods),
             _ => slice.message(),
         }

@@ -12,44 +12,51 @@ use tracing::{Instrument, info_span, warn};
 
 use super::shift::{Lane, Shift};
 use crate::{
-    departures::{Accepted, Fate, Job, Witness},
+    aside,
+    departures::{Fate, Job, Vetted, Witness},
     index::Name,
     reply::Reply,
     schedule::PLAN_LIFETIME,
 };
 
+/// Each departure makes its namespace due several times. Where there are many, a rest lets their changes share a plan.
 const REST_PER_DEPARTURE: Duration = Duration::from_millis(2);
+const FEW_DEPARTURES: usize = 10;
 const WITNESSES_AT_ONCE: usize = 8;
 /// Time for the watch to catch up with a witness that no longer serves.
 const UNCONFIRMED_PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) async fn sync(shift: Arc<Shift>, namespace: Name) {
     let now = shift.now();
-    let snapshot =
+    let draft =
         shift.state.edit(|state| state.departures.snapshot(&state.index, &state.slices, &namespace, now));
-    let took = now.instant.elapsed();
     let finish =
         |succeeded| shift.state.edit(|state| state.departures.finish(&namespace, succeeded, shift.now()));
-    let Some(snapshot) = snapshot else {
+    let Some(draft) = draft else {
         shift.reporter.departures(&namespace, &[]);
         return finish(true);
     };
+    let size = draft.pod_count();
+    let snapshot = aside::if_large(size, || draft.complete()).await;
+    let (took, expiry) = (now.instant.elapsed(), snapshot.taken + PLAN_LIFETIME);
     let plan = shift.outside.plan_departures(snapshot.request.clone()).await;
-    let expiry = snapshot.taken + PLAN_LIFETIME;
     let Some(plan) = shift.reporter.usable(plan, expiry) else { return finish(false) };
 
-    let (Accepted { jobs, floors, forbidden }, departures) = shift.state.edit(|state| {
-        let departures = shift.reporter.locate(&state.index, &snapshot.request, &plan);
-        (state.departures.accept(&namespace, &snapshot, &plan, shift.now()), departures)
+    let vet = move || (snapshot.vet(&plan), snapshot.request.asks.clone(), plan.departures);
+    let (mut vetted, asks, departures) = aside::if_large(size, vet).await;
+    let located = shift.state.edit(|state| {
+        state.departures.accept(&namespace, &mut vetted, shift.now());
+        shift.reporter.locate(&state.index, &asks, &departures)
     });
+    let Vetted { jobs, floors, forbidden, .. } = vetted;
     shift.reporter.forbidden(&forbidden);
-    shift.reporter.departures(&namespace, &departures);
-    drop((departures, snapshot));
+    shift.reporter.departures(&namespace, &located);
 
     let floors = floors.into_iter().map(|witnesses| Floor { witnesses, stands: OnceCell::new() }).collect();
     let writes = Writes { shift: &shift, namespace: &namespace, floors, expiry };
     let rest = async {
-        shift.rest(took, plan.departures.len(), REST_PER_DEPARTURE).await;
+        let many = Some(departures.len()).filter(|count| *count > FEW_DEPARTURES).unwrap_or(0);
+        shift.rest(took, REST_PER_DEPARTURE * many as u32).await;
         finish(forbidden.is_empty());
     };
     tokio::join!(biased; join_all(jobs.iter().map(|job| writes.carry_out(job))), rest);

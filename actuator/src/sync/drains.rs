@@ -19,8 +19,6 @@ use crate::{
     schedule::PLAN_LIFETIME,
 };
 
-const REST_PER_ASK: Duration = Duration::from_millis(20);
-
 pub(super) async fn sync(shift: Arc<Shift>, key: DrainKey) {
     let now = shift.now();
     let (snapshot, is_over) = shift.state.edit(|state| {
@@ -49,7 +47,7 @@ pub(super) async fn sync(shift: Arc<Shift>, key: DrainKey) {
     shift.reporter.forbidden(&forbidden);
     shift.reporter.notes(&plan.notes);
     let rest = async {
-        shift.rest(took, plan.asks.len(), REST_PER_ASK).await;
+        shift.rest(took, Duration::ZERO).await;
         finish(forbidden.is_empty());
     };
     tokio::join!(biased; join_all(writes.iter().map(|write| carry_out(&shift, &snapshot, write))), rest);

@@ -27,7 +27,6 @@ use crate::{
 
 const CALLS_PER_LANE: usize = 16;
 const CALLS_IN_ALL: usize = 48;
-const FEW_PODS: usize = 10;
 const SHORTEST_REST: Duration = Duration::from_millis(5);
 const LONGEST_REST: Duration = Duration::from_secs(2);
 
@@ -76,12 +75,9 @@ impl Shift {
         Now { wall: self.outside.now(), instant: Instant::now() }
     }
 
-    /// A snapshot is built under the lock that everything shares, so a key that is always due must leave most of
-    /// the time to others. Each of its pods also makes it due several times, so a key with many pods waits a
-    /// little for each, which lets their changes share a plan.
-    pub(super) async fn rest(&self, snapshot_took: Duration, pods: usize, per_pod: Duration) {
-        let for_its_pods = if pods > FEW_PODS { per_pod * pods as u32 } else { Duration::ZERO };
-        self.pause((snapshot_took * 10).max(for_its_pods).clamp(SHORTEST_REST, LONGEST_REST)).await;
+    /// Ends a sync with a pause, so that a key which is always due leaves most of the time to others.
+    pub(super) async fn rest(&self, snapshot_took: Duration, at_least: Duration) {
+        self.pause((snapshot_took * 10).max(at_least).clamp(SHORTEST_REST, LONGEST_REST)).await;
     }
 
     pub(super) async fn pause(&self, duration: Duration) {

@@ -131,11 +131,10 @@ impl Reporter {
     pub(super) fn locate<'a>(
         &self,
         index: &Index,
-        snapshot: &v1::PlanDeparturesRequest,
-        plan: &'a v1::DeparturePlan,
+        asks: &[v1::Ask],
+        departures: &'a [v1::Departure],
     ) -> Vec<Located<'a>> {
-        let asked: BTreeSet<_> =
-            snapshot.asks.iter().filter_map(|ask| Some(&ask.pod.as_ref()?.uid)).collect();
+        let asked: BTreeSet<_> = asks.iter().filter_map(|ask| Some(&ask.pod.as_ref()?.uid)).collect();
         let node = |departure: &v1::Departure| {
             departure.pod.as_ref().filter(|pod| asked.contains(&pod.uid))?;
             let uid = index.nodes.get(&departure.node_name)?.lifecycle.as_ref()?.uid.clone();
@@ -148,7 +147,7 @@ impl Reporter {
                 ..Default::default()
             })
         };
-        plan.departures.iter().map(|departure| Located { departure, node: node(departure) }).collect()
+        departures.iter().map(|departure| Located { departure, node: node(departure) }).collect()
     }
 
     pub(super) fn departures(&self, namespace: &str, departures: &[Located]) {

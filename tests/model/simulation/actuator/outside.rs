@@ -43,8 +43,8 @@ impl Outside for Model {
         drains::plan_drains(&self.0, request).boxed()
     }
 
-    fn plan_departures(&self, request: v1::PlanDeparturesRequest) -> Planning<'_, v1::DeparturePlan> {
-        drains::plan_departures(&self.0, request).boxed()
+    fn plan_departures(&self, request: Arc<v1::PlanDeparturesRequest>) -> Planning<'_, v1::DeparturePlan> {
+        drains::plan_departures(&self.0, Arc::unwrap_or_clone(request)).boxed()
     }
 
     fn get_instance(&self, provider_id: String) -> ProviderCall<'_> {

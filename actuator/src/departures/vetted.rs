@@ -1,0 +1,66 @@
+//! Checks a plan against its snapshot. It reads nothing else, so it runs outside the state's lock.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use sluice_proto::planner::v1::{self, termination_write::Action};
+
+use super::{
+    draft::Snapshot,
+    guard::Guard,
+    job::{Job, Witness},
+};
+use crate::{
+    checked::{self, Forbidden},
+    index::Labels,
+};
+
+/// What is to be done about a plan.
+#[derive(Debug)]
+pub struct Vetted {
+    pub jobs: Vec<Job>,
+    /// The witnesses of each floor that the jobs rely on.
+    pub floors: Vec<Vec<Witness>>,
+    pub forbidden: Vec<Forbidden>,
+    pub(super) withdrawals: Vec<v1::Withdrawal>,
+    pub(super) recheck_time: Option<sluice_proto::Timestamp>,
+}
+
+impl Snapshot {
+    pub fn vet(&self, plan: &v1::DeparturePlan) -> Vetted {
+        let guard = Guard::new(&self.request);
+        let (writes, forbidden) =
+            checked::each(&plan.writes, |write, target, action| guard.check(write, target, action));
+        let is_known = |it: &&v1::Withdrawal| it.pod.as_ref().is_some_and(|pod| guard.pod(pod).is_some());
+        let withdrawals = plan.withdrawals.iter().filter(is_known).cloned().collect();
+
+        let mut floors_by_pod = BTreeMap::<_, Vec<_>>::new();
+        for (number, floor) in plan.floors.iter().enumerate() {
+            floor.leaving_uids.iter().for_each(|uid| floors_by_pod.entry(uid).or_default().push(number));
+        }
+        let mut jobs = Vec::new();
+        for checked in writes {
+            let pod = match &checked.write.action {
+                Some(Action::Reserve(v1::Reservation { pod: Some(pod), .. })) => pod.clone(),
+                _ => checked.target.clone(),
+            };
+            let floors = floors_by_pod.remove(&pod.uid).unwrap_or_default();
+            jobs.push(Job { ask: guard.ask(&pod).cloned(), floors, pod, checked, ticket: 0 });
+        }
+        Vetted { jobs, floors: self.witnesses(plan), forbidden, withdrawals, recheck_time: plan.recheck_time }
+    }
+
+    fn witnesses(&self, plan: &v1::DeparturePlan) -> Vec<Vec<Witness>> {
+        let wanted: BTreeSet<_> = plan.floors.iter().flat_map(|floor| &floor.witness_uids).collect();
+        let pods: BTreeMap<_, _> =
+            self.request.pods.iter().filter(|it| wanted.contains(&it.uid)).map(|it| (&it.uid, it)).collect();
+        let witness = |pod: &&v1::Pod| Witness {
+            name: pod.name.clone(),
+            uid: pod.uid.clone(),
+            labels: Labels::from(&pod.labels),
+        };
+        plan.floors
+            .iter()
+            .map(|floor| floor.witness_uids.iter().filter_map(|uid| pods.get(uid)).map(witness).collect())
+            .collect()
+    }
+}
