@@ -9,6 +9,8 @@ use super::{goal::Goal, node::Node, snapshot::Snapshot};
 use crate::{departure::Pod, view::clock};
 
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(1);
+/// The API server works on no request for longer.
+const LONGEST_WRITE: SignedDuration = SignedDuration::from_mins(1);
 
 /// Pods that leave together. Each group starts when the one before it is gone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -82,7 +84,7 @@ impl<'s, 'a> Groups<'s, 'a> {
         for pod in snapshot.pods_on(node) {
             if stays(pod, goal) || selector.as_ref().is_some_and(|it| !pod.is_selected_by(it)) {
                 groups.staying.push(pod);
-            } else if is_late(pod, node)
+            } else if is_late(pod, node, snapshot.now)
                 && (tolerates_the_taint(pod) || successors.contains(&*pod.message.uid))
             {
                 groups.staying.push(pod);
@@ -125,11 +127,22 @@ pub(super) fn may_be_late(pod: &Pod, node: &Node) -> bool {
     born.zip(node.record.started).is_some_and(|(born, start)| born > start)
 }
 
-fn is_late(pod: &Pod, node: &Node) -> bool {
-    match tolerates_the_taint(pod) {
-        true => pod.creation_time().zip(node.record.started).is_some_and(|(born, start)| born > start),
-        false => may_be_late(pod, node),
-    }
+/// Whether the pod came to the node in spite of the cordon.
+fn is_late(pod: &Pod, node: &Node, now: Timestamp) -> bool {
+    pod.creation_time().zip(node.record.started).is_some_and(|(born, start)| match tolerates_the_taint(pod) {
+        true => born > start,
+        false => born.as_second() >= closed_by(node, start, now).as_second(),
+    })
+}
+
+/// A time by which the cordon stood. Its write may land long after the start that it records, and the scheduler
+/// binds pods until then. The first plan that sees it sets Drained to False.
+fn closed_by(node: &Node, start: Timestamp, now: Timestamp) -> Timestamp {
+    let seen = match node.condition(names::DRAINED) {
+        None => Some(now),
+        Some(condition) => clock::read(condition.transition_time).filter(|_| condition.status == "False"),
+    };
+    seen.unwrap_or(start).clamp(start, clock::after(start, LONGEST_WRITE))
 }
 
 /// When a terminating pod stops being waited for.

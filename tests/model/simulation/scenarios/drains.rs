@@ -53,6 +53,11 @@ pub(crate) fn start(store: &mut Store, rng: &mut Rng) -> Box<dyn Scenario> {
     Box::new(drains(store, rng))
 }
 
+/// Pods fail all the time, so a floor that rests on a late watch is soon broken.
+pub(crate) fn with_failing_pods(store: &mut Store, rng: &mut Rng) -> Box<dyn Scenario> {
+    Box::new(Drains { habits: vec![Habit::FailProbe, Habit::Cancel], ..drains(store, rng) })
+}
+
 pub(crate) fn with_admission(store: &mut Store, rng: &mut Rng) -> Box<dyn Scenario> {
     let mut drains = drains(store, rng);
     drains.policy.admission = true;

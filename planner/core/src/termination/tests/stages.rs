@@ -44,6 +44,19 @@ fn a_pod_bound_just_after_the_taint_is_drained_too() {
 }
 
 #[test]
+fn a_successor_is_left_only_if_it_came_after_the_cordon_landed() {
+    let mut world = World::new();
+    world.pod("db-0").owned_by("StatefulSet", "db");
+    world.drain("n1").step();
+    // The cordon shows 30 s after it was planned, and the scheduler has used the node meanwhile.
+    world.wait(30).remove("db-0").pod("db-1").owned_by("StatefulSet", "db").created(10);
+    assert_eq!(world.settle(), "Evict db-1, UpdateRecord n1");
+    world.remove("db-1").pod("db-2").owned_by("StatefulSet", "db").created(30);
+    assert_eq!(world.wait(1).notes(), ["CameBack"]);
+    assert_eq!(world.settle(), "FinishDrain n1");
+}
+
+#[test]
 fn each_group_starts_when_the_one_before_is_gone() {
     let mut world = World::terminating();
     world.pod("d").critical().daemon();
