@@ -97,6 +97,7 @@ fn a_drain_stores_its_pods_and_then_its_end() {
     world.drain("n1").step();
     let pods = r#""pods":{"ns/bare":["bare-1"],"web-rs":["web-1"]}}"#;
     assert!(world.node("n1").annotations["sluice.dev/drain-state"].ends_with(pods));
+    world.step();
     world.remove("web-1").remove("bare-1").replica("web-2").on("n1").created(1);
     world.wait(5).settle();
     assert_eq!(world.node("n1").annotations["sluice.dev/drain-state"], DRAINED_NODE);
