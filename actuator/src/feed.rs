@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures::{StreamExt, future::OptionFuture};
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use kube::{Api, Client, runtime::watcher};
 use sluice_objects::{self as objects, protobuf::StoredSlice};
 
@@ -18,13 +18,15 @@ const NAMESPACES_PATIENCE: Duration = Duration::from_secs(3);
 pub(crate) async fn index(client: Client, state: Shared) {
     // Any replica may be asked to review an eviction at any time.
     let admission = state.lock().drains.settings().policy.admission;
-    tokio::join!(
-        OptionFuture::from(admission.then(|| related(&client, &state))),
-        watch::follow::<objects::Pod>(&client, |change| state.apply(Event::Pod(change.map(Into::into)))),
-        feed_kind::<objects::Service, _>(&client, &state, Event::Service),
-        feed_kind::<objects::Node, _>(&client, &state, Event::Node),
-        watch::follow::<StoredSlice>(&client, |change| state.apply(Event::Slice(change.map(Into::into)))),
-    );
+    let pods = |change: Change<objects::Pod>| state.apply(Event::Pod(change.map(Into::into)));
+    let slices = |change: Change<StoredSlice>| state.apply(Event::Slice(change.map(Into::into)));
+    let always = [
+        watch::follow(&client, pods).boxed(),
+        feed_kind::<objects::Service, _>(&client, &state, Event::Service).boxed(),
+        feed_kind::<objects::Node, _>(&client, &state, Event::Node).boxed(),
+        watch::follow(&client, slices).boxed(),
+    ];
+    run_all(always.into_iter().chain(admission.then(|| related(&client, &state).boxed()))).await;
 }
 
 /// Feeds the kinds that only drains read. It never returns.
@@ -36,18 +38,24 @@ pub(crate) async fn related(client: &Client, state: &Shared) {
         tokio::time::sleep(NAMESPACES_PATIENCE).await;
         state.apply(Event::Related(To::Namespace(Change::ListDone)));
     };
-    tokio::join!(
-        go_on_without_namespaces,
-        feed::<objects::Namespace, _>(client, state, To::Namespace),
-        feed::<objects::PodDisruptionBudget, _>(client, state, To::Budget),
-        feed::<objects::Deployment, _>(client, state, To::Deployment),
-        feed::<objects::ReplicaSet, _>(client, state, To::ReplicaSet),
-        feed::<objects::StatefulSet, _>(client, state, To::StatefulSet),
-        feed::<objects::NetworkPolicy, _>(client, state, To::NetworkPolicy),
-        feed::<objects::PersistentVolumeClaim, _>(client, state, To::VolumeClaim),
-        feed::<objects::VolumeAttachment, _>(client, state, To::VolumeAttachment),
-        OptionFuture::from(node_claims.then(|| feed::<objects::NodeClaim, _>(client, state, To::NodeClaim))),
-    );
+    let always = [
+        go_on_without_namespaces.boxed(),
+        feed::<objects::Namespace, _>(client, state, To::Namespace).boxed(),
+        feed::<objects::PodDisruptionBudget, _>(client, state, To::Budget).boxed(),
+        feed::<objects::Deployment, _>(client, state, To::Deployment).boxed(),
+        feed::<objects::ReplicaSet, _>(client, state, To::ReplicaSet).boxed(),
+        feed::<objects::StatefulSet, _>(client, state, To::StatefulSet).boxed(),
+        feed::<objects::NetworkPolicy, _>(client, state, To::NetworkPolicy).boxed(),
+        feed::<objects::PersistentVolumeClaim, _>(client, state, To::VolumeClaim).boxed(),
+        feed::<objects::VolumeAttachment, _>(client, state, To::VolumeAttachment).boxed(),
+    ];
+    let claims = node_claims.then(|| feed::<objects::NodeClaim, _>(client, state, To::NodeClaim).boxed());
+    run_all(always.into_iter().chain(claims)).await;
+}
+
+/// Unlike `join!`, it polls only the watch that has an event.
+fn run_all<'a>(watches: impl Iterator<Item = BoxFuture<'a, ()>>) -> impl Future<Output = ()> {
+    watches.collect::<FuturesUnordered<_>>().collect()
 }
 
 async fn feed<T: Watchable, M: From<T>>(

@@ -17,6 +17,7 @@ use crate::{
     planner::Planner,
     provider::Provider,
     state::Shared,
+    watch,
 };
 
 pub(crate) struct Live {
@@ -47,7 +48,7 @@ impl Outside for Live {
     }
 
     fn watch_related<'a>(&'a self, state: &'a Shared) -> BoxFuture<'a, ()> {
-        feed::related(&self.client, state).boxed()
+        async { feed::related(&watch::careful(self.client.clone()), state).await }.boxed()
     }
 
     fn is_leading(&self) -> bool {

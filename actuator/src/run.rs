@@ -33,8 +33,9 @@ pub async fn run(args: Args) -> Result<(), Error> {
     if args.drains.uninstall {
         return uninstall::run(&args, client, stop).await;
     }
-    let election = Election::new(&client, &args.election);
-    let planner = Planner::new(&args.planner, &client)?;
+    let watching = watch::careful(client.clone());
+    let election = Election::new(&watching, &args.election);
+    let planner = Planner::new(&args.planner, &watching)?;
     let outside = Arc::new(Live {
         client: client.clone(),
         leadership: election.leadership(),
@@ -49,7 +50,7 @@ pub async fn run(args: Args) -> Result<(), Error> {
     let withdraw_delay = drains.policy.withdraw_delay.and_then(|it| it.try_into().ok()).unwrap_or_default();
     let state = Shared::new(State::new(settings).with_drains(drains));
     let parts = Parts {
-        client: client.clone(),
+        client: watching.clone(),
         namespace,
         state: state.clone(),
         outside: outside.clone(),
@@ -80,7 +81,7 @@ pub async fn run(args: Args) -> Result<(), Error> {
         tokio::time::sleep(SHUTDOWN_GRACE).await;
     };
     let result = tokio::select! {
-        () = feed::index(client, state.clone()) => Ok(()),
+        () = feed::index(watching, state.clone()) => Ok(()),
         result = lead => result,
         () = out_of_time => Ok(()),
     };
@@ -104,5 +105,5 @@ async fn connect() -> Result<(Client, http::Uri), Error> {
             (config.cluster_url.clone(), api::connect(config)?)
         }
     };
-    Ok((watch::careful(client), url))
+    Ok((client, url))
 }

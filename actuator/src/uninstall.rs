@@ -46,7 +46,7 @@ pub(crate) async fn run(args: &Args, client: kube::Client, stop: CancellationTok
             info!("every drain is undone and every finalizer released");
             Ok(())
         }
-        () = feed::index(client, state.clone()) => Err(Error::NotUninstalled),
+        () = feed::index(crate::watch::careful(client), state.clone()) => Err(Error::NotUninstalled),
         () = stop.cancelled() => Err(Error::NotUninstalled),
         () = tokio::time::sleep(PATIENCE) => Err(Error::NotUninstalled),
     }

@@ -288,12 +288,22 @@ impl Tracker {
     }
 
     /// Ends a write.
-    pub fn settle(&mut self, Checked { target, write, .. }: &Checked, fate: Fate, now: Instant) {
+    pub fn settle(
+        &mut self,
+        index: &Index,
+        Checked { target, write, .. }: &Checked,
+        fate: Fate,
+        now: Instant,
+    ) {
         let Some(node) = self.nodes.get_mut(&*write.node_name) else { return };
         match fate {
             Fate::Changed => {
                 node.back_offs.remove(&target.uid);
                 node.pending.entry(target.uid.clone()).and_modify(|it| it.has_landed = true);
+                // No plan can go on before the watch shows the write, and that wakes the node.
+                if index.still_shows_target(write) {
+                    return;
+                }
             }
             Fate::Unchanged => drop(node.pending.remove(&target.uid)),
             Fate::Failed => {

@@ -60,7 +60,9 @@ async fn carry_out(shift: &Shift, snapshot: &Snapshot, checked: &Checked) {
         _ => Lane::Node(checked.write.node_name.as_str().into()),
     };
     let sent = shift.slots.run(lane, snapshot.taken + PLAN_LIFETIME, send(shift, snapshot, checked)).await;
-    shift.state.edit(|state| state.drains.settle(checked, sent.unwrap_or(Fate::Unchanged), Instant::now()));
+    shift.state.edit(|state| {
+        state.drains.settle(&state.index, checked, sent.unwrap_or(Fate::Unchanged), Instant::now())
+    });
 }
 
 async fn send(shift: &Shift, snapshot: &Snapshot, checked: &Checked) -> Fate {

@@ -54,10 +54,14 @@ pub fn init(service: &'static str, args: &Args) -> Result<Telemetry, Error> {
             .with_filter(filter_fn(is_traced).with_max_level_hint(LevelFilter::INFO))
     });
     let wanted = args.log_level.clone();
-    let logs = log::Lines::new(args.log_format).with_filter(filter_fn(move |site| {
+    // Without this bound, each of h2's many trace points would be put to the filter.
+    let finest = wanted.iter().map(|(_, level)| level).chain(wanted.default_level());
+    let finest = finest.fold(LevelFilter::INFO, Ord::max);
+    let filter = filter_fn(move |site| {
         // Spans lend their fields to log lines at any level.
         (site.is_span() && is_traced(site)) || is_logged(&wanted, site.target(), site.level())
-    }));
+    });
+    let logs = log::Lines::new(args.log_format).with_filter(filter.with_max_level_hint(finest));
     tracing::subscriber::set_global_default(tracing_subscriber::registry().with(traces).with(logs))?;
     std::panic::set_hook(Box::new(|panic| {
         let backtrace = Some(Backtrace::capture()).filter(|it| it.status() == BacktraceStatus::Captured);
