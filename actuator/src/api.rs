@@ -219,6 +219,11 @@ impl ApiError {
         matches!(self.code(), Some(404 | 409))
     }
 
+    /// Whether a write that ended this way may have been carried out, or may still be.
+    pub(crate) fn may_have_effect(&self) -> bool {
+        !matches!(self, Self::NotSent(_)) && self.code().is_none_or(|code| code >= 500)
+    }
+
     pub(crate) fn has_reason(&self, reason: &str) -> bool {
         self.status().is_some_and(|status| status.reason == reason)
     }

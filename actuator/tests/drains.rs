@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use sluice_actuator::{
-    departures::{Draft, Fate, Snapshot, Vetted},
+    departures::{Draft, Fate, Premise, Snapshot, Vetted},
     drains::{self, DrainKey},
     index::{Change, Name, Pod, RelatedEvent},
     reply::Reply,
@@ -219,6 +219,13 @@ fn a_drain_is_planned_at_once_for_a_new_pod_or_its_last_one_and_soon_for_the_oth
 }
 
 #[test]
+fn the_planner_is_told_which_pods_the_scheduler_bound() {
+    let mut actuator = Actuator::draining();
+    actuator.apply([pod("web-3", "", "1"), pod("web-3", "n1", "2"), pod("web-4", "n1", "3")]);
+    assert_eq!(actuator.node_snapshot().unwrap().request.scheduled_pod_uids, ["web-3"]);
+}
+
+#[test]
 fn a_pod_is_not_written_again_until_the_watch_shows_its_last_write() {
     let mut actuator = Actuator::draining();
     actuator.withdraw(Reply::new(200, ""), Fate::Changed);
@@ -264,6 +271,30 @@ fn the_planner_is_told_of_a_withdrawal_that_may_still_land() {
         actuator.withdraw(Reply::new(code, ""), Fate::Unchanged);
         assert_eq!(actuator.next().unwrap().request.histories[0].unanswered_time.is_some(), may_land);
     }
+}
+
+#[test]
+fn an_eviction_is_confirmed_where_it_rests_on_another_leaders_withdrawal_or_on_an_unknown_owner() {
+    let premises = |actuator: &mut Actuator, change: &dyn Fn(&mut v1::Pod)| {
+        let mut pod = actuator.0.index.pods.get("ns", "web-1").unwrap().message();
+        pod.lifecycle.as_mut().unwrap().resource_version = "2".into();
+        change(&mut pod);
+        actuator.apply([Event::Pod(Change::Put(Pod::new(pod, None)))]);
+        let evict = Action::Evict(v1::Eviction { dry_run: false, grace_seconds: Some(1) });
+        let plan =
+            v1::DeparturePlan { writes: vec![write("Pod", "web-1", "2", evict)], ..Default::default() };
+        let snapshot = actuator.next().unwrap();
+        actuator.accept(&snapshot, &plan).jobs.remove(0).premises
+    };
+    let withdraw = |pod: &mut v1::Pod| pod.annotations = one(names::WITHDRAWN, &NOW.to_string());
+    assert_eq!(premises(&mut Actuator::draining(), &withdraw), [Premise::StillWithdrawn]);
+    let mut withdrew = Actuator::draining();
+    withdrew.withdraw(Reply::new(200, ""), Fate::Changed);
+    assert_eq!(premises(&mut withdrew, &withdraw), []);
+
+    let owner = v1::OwnerRef { kind: "ReplicaSet".into(), controller: Some(true), ..Default::default() };
+    let adopt = |pod: &mut v1::Pod| pod.lifecycle.as_mut().unwrap().owners = vec![owner.clone()];
+    assert_eq!(premises(&mut Actuator::draining(), &adopt), [Premise::Unwanted(owner.clone())]);
 }
 
 #[test]

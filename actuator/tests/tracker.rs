@@ -212,14 +212,34 @@ fn a_plan_that_adds_or_empties_a_slice_is_made_again_from_every_slice() {
 fn a_pod_may_be_ready_in_the_slices_while_a_write_that_says_so_is_unanswered() {
     let (mut actuator, web) = (Actuator::settled(), Key::new("ns", "web"));
     actuator.put(pod("web-2"), 1);
-    let (snapshot, request) = actuator.next().unwrap();
+    let (_, request) = actuator.next().unwrap();
     let planned = sluice_plan::plan_slices(&request).unwrap().writes.remove(0).slice.unwrap();
-    assert!(!actuator.state.index.slices.may_show_ready(&web, "web-2"));
-    actuator.state.index.slices.sending(&web, &planned);
-    actuator.finish(snapshot, Outcome::WriteFailed { retry_after: Default::default() });
-    assert!(actuator.state.index.slices.may_show_ready(&web, "web-2"));
-    actuator.state.index.slices.listed(&web, Vec::new(), "9".into());
-    assert!(!actuator.state.index.slices.may_show_ready(&web, "web-2"));
+    let (slices, now) = (&mut actuator.state.index.slices, Instant::now());
+    assert!(!slices.may_show_ready(&web, "web-2", now));
+    slices.unanswered.sending(&web, &planned, now);
+    // A list that does not show the write is no proof, since it may land afterwards.
+    let listed = slices.of(&web).map(|slice| slice.message().into()).collect();
+    slices.listed(&web, listed, "9".into());
+    assert!(slices.may_show_ready(&web, "web-2", now));
+    assert!(!slices.may_show_ready(&web, "web-2", now + std::time::Duration::from_secs(120)));
+    slices.wrote(
+        &web,
+        v1::EndpointSlice { resource_version: "99".into(), endpoints: Vec::new(), ..planned }.into(),
+    );
+    assert!(!slices.may_show_ready(&web, "web-2", now), "the write would now conflict");
+}
+
+#[test]
+fn a_list_that_our_write_overtook_does_not_undo_it() {
+    let (mut actuator, web) = (Actuator::settled(), Key::new("ns", "web"));
+    let slices = &mut actuator.state.index.slices;
+    let written = slices.of(&web).next().unwrap().message();
+    slices.apply(Change::ListStarted);
+    slices.hold(&web);
+    slices.apply(Change::Put(v1::EndpointSlice { endpoints: Vec::new(), ..written.clone() }.into()));
+    slices.wrote(&web, v1::EndpointSlice { resource_version: "99".into(), ..written }.into());
+    slices.apply(Change::ListDone);
+    assert!(slices.may_show_ready(&web, "web-0", Instant::now()));
 }
 
 #[test]

@@ -33,6 +33,10 @@ impl<'a> Guard<'a> {
         self.pods.get(&*pod.name).copied().filter(|it| it.namespace == pod.namespace && it.uid == pod.uid)
     }
 
+    pub(super) fn workload(&self, uid: &str) -> Option<&'a v1::Workload> {
+        self.workloads.get(uid).copied()
+    }
+
     pub(super) fn ask(&self, pod: &v1::ObjectRef) -> Option<&'a v1::Ask> {
         self.asks.get(&*pod.uid).copied()
     }

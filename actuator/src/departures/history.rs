@@ -8,10 +8,11 @@ use sluice_objects::time::to_message;
 use sluice_plan::shared::{Answer, takes_out_of_service};
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
-use super::job::{Fate, Job};
+use super::job::{Fate, Job, Premise};
 use crate::{
     index::{Index, Key},
     reply::Reply,
+    schedule::Now,
 };
 
 #[derive(Debug, Default)]
@@ -26,6 +27,8 @@ struct History {
     message: v1::PodHistory,
     /// The job behind `pending_write`, until that has landed. A deadline's delete can overtake another write.
     ticket: Option<u64>,
+    /// Whether this actuator has changed the pod. A patch names a version, so the watch was not behind then.
+    was_patched: bool,
 }
 
 impl Histories {
@@ -47,14 +50,16 @@ impl Histories {
         self.pods.is_empty()
     }
 
-    pub(super) fn start(&mut self, job: &Job) {
+    pub(super) fn start(&mut self, job: &mut Job) {
         let history = entry(&mut self.pods, &job.pod);
+        job.premises.retain(|premise| !(history.was_patched && *premise == Premise::StillWithdrawn));
         (history.message.pending_write, history.ticket) = (Some(job.checked.write.clone()), Some(job.ticket));
     }
 
     pub(super) fn answered(&mut self, job: &Job, reply: &Reply, now: Timestamp) {
-        let Some(history) = self.of_job(job).map(|history| &mut history.message) else { return };
+        let Some(History { message: history, was_patched, .. }) = self.of_job(job) else { return };
         let write = &job.checked.write;
+        *was_patched |= matches!(write.action, Some(Action::Patch(_))) && reply.kind() == Answer::Accepted;
         if reply.may_land_late() && takes_out_of_service(write) {
             history.unanswered_time = Some(to_message(now));
         }
@@ -103,17 +108,22 @@ impl Histories {
         !self.withdrawals.is_empty()
     }
 
+    pub(super) fn awaits_slices(&self) -> bool {
+        let mut pods = self.withdrawals.iter().filter_map(|it| it.pod.as_ref());
+        pods.any(|pod| self.get(&pod.name, &pod.uid).is_none_or(|it| it.withdrawal_shown_time.is_none()))
+    }
+
     /// Looks for the withdrawals in the slices. Returns whether anything is new.
-    pub(super) fn look_at_slices(&mut self, index: &Index, now: Timestamp) -> bool {
+    pub(super) fn look_at_slices(&mut self, index: &Index, now: Now) -> bool {
         let mut changed = false;
         for v1::Withdrawal { pod, services } in &self.withdrawals {
             let Some(pod) = pod else { continue };
-            let gets_traffic = services
-                .iter()
-                .any(|service| index.slices.may_show_ready(&Key::new(&pod.namespace, service), &pod.name));
+            let gets_traffic = services.iter().any(|service| {
+                index.slices.may_show_ready(&Key::new(&pod.namespace, service), &pod.name, now.instant)
+            });
             let shown = &mut entry(&mut self.pods, pod).message.withdrawal_shown_time;
             if gets_traffic == shown.is_some() {
-                *shown = (!gets_traffic).then(|| to_message(now));
+                *shown = (!gets_traffic).then(|| to_message(now.wall));
                 changed = true;
             }
         }
@@ -143,8 +153,10 @@ impl Histories {
 fn entry<'h>(pods: &'h mut BTreeMap<String, History>, pod: &v1::ObjectRef) -> &'h mut History {
     let history = pods.entry(pod.name.clone()).or_default();
     if history.message.uid != pod.uid {
-        *history =
-            History { message: v1::PodHistory { uid: pod.uid.clone(), ..Default::default() }, ticket: None };
+        *history = History {
+            message: v1::PodHistory { uid: pod.uid.clone(), ..Default::default() },
+            ..Default::default()
+        };
     }
     history
 }

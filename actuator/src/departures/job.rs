@@ -14,10 +14,21 @@ pub struct Job {
     pub checked: Checked,
     /// The positions of the floors that it relies on, among those of its plan.
     pub floors: Vec<usize>,
+    pub premises: Vec<Premise>,
     /// What the pod's drain asked when it was planned.
     pub(super) ask: Option<v1::Ask>,
     /// Tells it from other jobs for the pod. The tracker gives it out.
     pub(super) ticket: u64,
+}
+
+/// What an eviction rests on that a late watch may have wrong. An eviction names no resourceVersion, so this is read
+/// afresh before it is sent.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Premise {
+    /// The pod is as the snapshot had it. An earlier leader withdrew it, and may have put it back.
+    StillWithdrawn,
+    /// This owner is gone or wants no pods, which is why no replacement is started.
+    Unwanted(v1::OwnerRef),
 }
 
 /// How a write ended.

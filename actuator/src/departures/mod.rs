@@ -20,7 +20,7 @@ mod tracker;
 mod vetted;
 
 pub use draft::{Draft, Snapshot};
-pub use job::{Fate, Job, Witness};
+pub use job::{Fate, Job, Premise, Witness};
 pub use recorded::Recorded;
 pub(crate) use snapshot::essentials;
 pub use tracker::Tracker;

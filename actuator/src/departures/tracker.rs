@@ -3,7 +3,10 @@
 //! A sync is [`Tracker::next`], [`Tracker::snapshot`], a plan, [`Tracker::accept`] and [`Tracker::finish`]. The
 //! jobs that it accepts run on by themselves, and each ends with [`Tracker::settle`].
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use sluice_names::Selector;
@@ -29,6 +32,9 @@ use crate::{
     settings::Settings,
     slices,
 };
+
+/// No event says that an unanswered slice write can no longer land.
+const LOOK_AGAIN: Duration = Duration::from_secs(15);
 
 #[derive(Debug)]
 pub struct Tracker {
@@ -159,7 +165,7 @@ impl Tracker {
 
     pub fn next(&mut self, index: &Index, now: Now) -> Option<Name> {
         while let Some(name) = self.to_look_at.pop_first() {
-            if self.namespaces.get_mut(&name).is_some_and(|it| it.histories.look_at_slices(index, now.wall)) {
+            if self.namespaces.get_mut(&name).is_some_and(|it| it.histories.look_at_slices(index, now)) {
                 self.schedule.add(&name);
             }
         }
@@ -182,7 +188,7 @@ impl Tracker {
         self.schedule.recheck(name, None);
         let namespace = self.namespaces.entry(name.clone()).or_default();
         namespace.histories.catch_up(index);
-        namespace.histories.look_at_slices(index, now.wall);
+        namespace.histories.look_at_slices(index, now);
         let mut asks: BTreeMap<_, _> =
             self.asks.within(name).filter_map(|ask| Some((ask.pod.clone()?.name, ask))).collect();
         let marked = within(&self.marked, name).map(|key| &*key.name);
@@ -232,8 +238,11 @@ impl Tracker {
             job.ticket = self.tickets;
             histories.start(job);
         }
-        self.slices_changed(Some(name));
         self.schedule.recheck(name, now.recheck(plan.recheck_time.as_ref()));
+        if histories.awaits_slices() {
+            self.schedule.recheck_by(name, now.instant + LOOK_AGAIN);
+        }
+        self.slices_changed(Some(name));
     }
 
     /// Ends a sync. One that did not succeed is repeated after a pause.

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use sluice_names as names;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
 use super::{
     draft::Snapshot,
     guard::Guard,
-    job::{Job, Witness},
+    job::{Job, Premise, Witness},
 };
 use crate::{
     checked::{self, Forbidden},
@@ -44,7 +45,10 @@ impl Snapshot {
                 _ => checked.target.clone(),
             };
             let floors = floors_by_pod.remove(&pod.uid).unwrap_or_default();
-            jobs.push(Job { ask: guard.ask(&pod).cloned(), floors, pod, checked, ticket: 0 });
+            let evicts = matches!(checked.write.action, Some(Action::Evict(it)) if !it.dry_run);
+            let premises =
+                guard.pod(&pod).filter(|_| evicts).map(|pod| premises(&guard, pod)).unwrap_or_default();
+            jobs.push(Job { ask: guard.ask(&pod).cloned(), premises, floors, pod, checked, ticket: 0 });
         }
         Vetted { jobs, floors: self.witnesses(plan), forbidden, withdrawals, recheck_time: plan.recheck_time }
     }
@@ -63,4 +67,17 @@ impl Snapshot {
             .map(|floor| floor.witness_uids.iter().filter_map(|uid| pods.get(uid)).map(witness).collect())
             .collect()
     }
+}
+
+fn premises(guard: &Guard, pod: &v1::Pod) -> Vec<Premise> {
+    if pod.annotations.contains_key(names::WITHDRAWN) {
+        return vec![Premise::StillWithdrawn];
+    }
+    let controller = pod.lifecycle.iter().flat_map(|it| &it.owners).find(|it| it.controller() && pod.ready);
+    let above = controller.and_then(|it| guard.workload(&it.uid)?.controller.as_ref());
+    let is_unwanted = |owner: &&v1::OwnerRef| {
+        matches!(&*owner.kind, "ReplicaSet" | "Deployment")
+            && guard.workload(&owner.uid).is_none_or(|it| it.replicas == Some(0))
+    };
+    controller.into_iter().chain(above).filter(is_unwanted).cloned().map(Premise::Unwanted).collect()
 }

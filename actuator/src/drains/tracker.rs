@@ -59,6 +59,8 @@ struct Node {
     deadline: Option<((Option<String>, bool), sluice_proto::Timestamp)>,
     /// The UIDs of the pods that the last plan asked to leave now, and that have not gone.
     awaited: BTreeSet<String>,
+    /// The UIDs of its pods that were seen to be bound since the drain was asked for.
+    scheduled: BTreeSet<String>,
     /// Whether the last plan waits for its instance to end.
     is_ending: bool,
 }
@@ -129,6 +131,11 @@ impl Tracker {
                 continue;
             };
             let uid = pod.endpoint_facts().uid;
+            if diff.new.is_none() {
+                node.scheduled.remove(&uid);
+            } else if diff.old.as_ref().is_some_and(|old| old.node.is_empty()) {
+                node.scheduled.insert(uid.clone());
+            }
             let was_awaited =
                 if diff.new.is_some() { node.awaited.contains(&uid) } else { node.awaited.remove(&uid) };
             // Each pod changes several times as it leaves, and the drain moves on only when the last has gone.
@@ -203,6 +210,7 @@ impl Tracker {
                 Some(_) => {
                     let since = node.deadline_since(message, now);
                     snapshot.request.deadline_set_times.extend(since.map(|since| (name.to_string(), since)));
+                    snapshot.request.scheduled_pod_uids.extend(node.scheduled.iter().cloned());
                     draining.push(&**message);
                 }
                 None => snapshot.request.nodes.push((**message).clone()),

@@ -16,6 +16,7 @@ mod services;
 mod slice;
 mod slices;
 mod store;
+mod unanswered;
 
 pub use change::{Change, Diff};
 pub use key::{Key, Name};

@@ -10,9 +10,9 @@ use std::{
 };
 
 use sluice_names::syntax::is_later;
-use sluice_proto::planner::v1;
+use tokio::time::Instant;
 
-use super::{Change, Key, Name, Slice, service_slices::ServiceSlices};
+use super::{Change, Key, Name, Slice, service_slices::ServiceSlices, unanswered::Unanswered};
 
 #[derive(Debug, Default)]
 pub struct Slices {
@@ -27,8 +27,7 @@ pub struct Slices {
     held: BTreeMap<Key, Vec<Sighting>>,
     /// Services whose slices may be other than the store says.
     in_doubt: BTreeSet<Key>,
-    /// The pods that a write shows as ready, until its fate is known.
-    unanswered: BTreeMap<Key, BTreeSet<String>>,
+    pub unanswered: Unanswered,
     list: Option<List>,
     synced: bool,
 }
@@ -104,25 +103,16 @@ impl Slices {
 
     /// Takes in the events that were set aside. True if any was somebody else's write.
     pub fn release(&mut self, service: &Key) -> bool {
-        if !self.is_in_doubt(service) {
-            self.unanswered.remove(service);
-        }
         let sightings = self.held.remove(service).unwrap_or_default();
         sightings.into_iter().fold(false, |foreign, sighting| self.weigh(service, sighting) | foreign)
     }
 
-    /// Records a write that is about to be sent. It may land at any time, whether or not it is answered.
-    pub fn sending(&mut self, service: &Key, slice: &v1::EndpointSlice) {
-        let ready = slice.endpoints.iter().filter(|endpoint| endpoint.ready != Some(false));
-        let pods = ready.filter_map(|endpoint| Some(endpoint.target_ref.as_ref()?.name.clone()));
-        self.unanswered.insert(service.clone(), pods.collect());
-    }
-
-    /// Whether a slice lists the pod as ready, or a write of ours may have made it do so.
-    pub fn may_show_ready(&self, service: &Key, pod: &str) -> bool {
+    /// Whether a slice lists the pod as ready, or a write of ours may have made it do so, or yet may.
+    pub fn may_show_ready(&self, service: &Key, pod: &str, now: Instant) -> bool {
         let mut endpoints = self.of(service).flat_map(|slice| slice.endpoints_of(pod));
+        let version = |slice| self.get(service, slice).map_or("", |it| &it.header.resource_version);
         endpoints.any(|endpoint| endpoint.message().ready != Some(false))
-            || self.unanswered.get(service).is_some_and(|pods| pods.contains(pod))
+            || self.unanswered.listing(service, pod, now).any(|(slice, needed)| version(slice) == needed)
     }
 
     /// Records the API server's answer to our create or update.
@@ -157,7 +147,6 @@ impl Slices {
         }
         self.listed_at.insert(service.clone(), version);
         self.in_doubt.remove(service);
-        self.unanswered.remove(service);
     }
 
     fn watched(&mut self, slice: Slice, exists: bool) -> Vec<Key> {
@@ -237,6 +226,11 @@ impl Slices {
         self.synced = true;
         self.unanswered = old.unanswered;
         self.held = old.held.into_keys().map(|service| (service, Vec::new())).collect();
+        // Until those are listed afresh, the answers to our writes are the latest that is known of them.
+        for service in &list.overtaken {
+            let slices = old.by_service.get(service).into_iter().flat_map(ServiceSlices::all);
+            slices.for_each(|slice| _ = self.insert_if_later(service, slice.clone()));
+        }
         self.in_doubt = old.in_doubt.into_iter().chain(list.overtaken).collect();
         for slice in list.slices {
             if let Some(service) = slice.service() {

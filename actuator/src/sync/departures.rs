@@ -3,9 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, future::join_all, stream};
-use sluice_objects as objects;
+use kube::api::ListParams;
+use sluice_names::syntax::is_subdomain;
+use sluice_objects::{self as objects, Object};
 use sluice_plan::shared::Answer;
-use sluice_proto::planner::v1::termination_write::Action;
+use sluice_proto::planner::v1::{self, termination_write::Action};
 use sluice_runtime::telemetry;
 use tokio::{sync::OnceCell, time::Instant};
 use tracing::{Instrument, info_span, warn};
@@ -13,7 +15,7 @@ use tracing::{Instrument, info_span, warn};
 use super::shift::{Lane, Shift};
 use crate::{
     aside,
-    departures::{Fate, Job, Vetted, Witness},
+    departures::{Fate, Job, Premise, Vetted, Witness},
     index::Name,
     reply::Reply,
     schedule::PLAN_LIFETIME,
@@ -118,11 +120,43 @@ impl Writes<'_> {
                 return Err(Unsent::Unconfirmed);
             }
         }
+        for premise in &job.premises {
+            if !self.holds(job, premise).await {
+                let (namespace, pod) = (&job.pod.namespace, &job.pod.name);
+                warn!(
+                    namespace,
+                    pod, "the watches may be behind on the pod or its owner; its eviction waits"
+                );
+                return Err(Unsent::Unconfirmed);
+            }
+        }
         let is_current = Instant::now() < self.expiry
             && !self.shift.stop.is_cancelled()
             && self.shift.state.lock().departures.is_still_asked(job);
         let request = job.checked.request.as_ref().filter(|_| is_current).ok_or(Unsent::Outdated)?;
         Ok(self.shift.send(&job.checked, request).await)
+    }
+
+    async fn holds(&self, job: &Job, premise: &Premise) -> bool {
+        match premise {
+            Premise::StillWithdrawn => !self.shift.has_changed(&job.checked).await,
+            Premise::Unwanted(owner) if owner.kind == "Deployment" => {
+                self.is_unwanted::<objects::Deployment>(owner).await
+            }
+            Premise::Unwanted(owner) => self.is_unwanted::<objects::ReplicaSet>(owner).await,
+        }
+    }
+
+    /// It lists, since the actuator's rights on workloads are to list and to watch.
+    async fn is_unwanted<T: Object + Into<v1::Workload>>(&self, owner: &v1::OwnerRef) -> bool {
+        // A pod's author wrote the name, and no workload has one that could alter the selector.
+        if !is_subdomain(&owner.name) {
+            return true;
+        }
+        let by_name = ListParams::default().fields(&format!("metadata.name={}", owner.name));
+        let wants_pods = |it: v1::Workload| it.uid == owner.uid && !it.deleting && it.replicas != Some(0);
+        let live = self.shift.api.list::<T>(self.namespace, by_name).await;
+        live.is_ok_and(|(live, _)| !live.into_iter().map(Into::into).any(wants_pods))
     }
 
     async fn all_serve(&self, witnesses: &[Witness]) -> bool {

@@ -224,9 +224,16 @@ impl Publisher {
         let planned = write.slice.as_ref().ok_or(Refusal::Malformed(RequestError::Lacks("slice")))?;
         let (key, name) = (&snapshot.key, &planned.name);
         let failed = |error| SyncError::Write { slice: name.into(), operation: write.operation(), error };
-        self.state.lock().index.slices.sending(key, planned);
+        self.state.lock().index.slices.unanswered.sending(key, planned, Instant::now());
         let sent = request.body.clone();
-        let answer = self.api.write_slice(request).await.map_err(failed)?;
+        let answer = self.api.write_slice(request).await;
+        match &answer {
+            Err(error) if error.may_have_effect() => {
+                self.state.lock().index.slices.unanswered.forget_old(Instant::now())
+            }
+            _ => self.state.lock().index.slices.unanswered.answered(key),
+        }
+        let answer = answer.map_err(failed)?;
         if write.operation() == SliceOperation::Delete {
             self.state.lock().index.slices.deleted(key, name, &planned.uid);
         } else {

@@ -1,5 +1,7 @@
 //! Which of a node's pods must leave, and in what order.
 
+use std::cmp::Ordering;
+
 use foldhash::HashSet;
 use jiff::{SignedDuration, Timestamp};
 use sluice_names as names;
@@ -84,7 +86,7 @@ impl<'s, 'a> Groups<'s, 'a> {
         for pod in snapshot.pods_on(node) {
             if stays(pod, goal) || selector.as_ref().is_some_and(|it| !pod.is_selected_by(it)) {
                 groups.staying.push(pod);
-            } else if is_late(pod, node, snapshot.now)
+            } else if is_late(snapshot, node, pod)
                 && (tolerates_the_taint(pod) || successors.contains(&*pod.message.uid))
             {
                 groups.staying.push(pod);
@@ -128,11 +130,16 @@ pub(super) fn may_be_late(pod: &Pod, node: &Node) -> bool {
 }
 
 /// Whether the pod came to the node in spite of the cordon.
-fn is_late(pod: &Pod, node: &Node, now: Timestamp) -> bool {
-    pod.creation_time().zip(node.record.started).is_some_and(|(born, start)| match tolerates_the_taint(pod) {
-        true => born > start,
-        false => born.as_second() >= closed_by(node, start, now).as_second(),
-    })
+fn is_late(snapshot: &Snapshot, node: &Node, pod: &Pod) -> bool {
+    let Some((born, start)) = pod.creation_time().zip(node.record.started) else { return false };
+    if tolerates_the_taint(pod) {
+        return born > start;
+    }
+    match born.as_second().cmp(&closed_by(node, start, snapshot.now).as_second()) {
+        // Creation times are whole seconds, and the first eviction follows the cordon at once.
+        Ordering::Equal => !snapshot.scheduled_pod_uids.contains(&*pod.message.uid),
+        order => order.is_gt(),
+    }
 }
 
 /// A time by which the cordon stood. Its write may land long after the start that it records, and the scheduler

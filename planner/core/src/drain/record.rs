@@ -37,11 +37,16 @@ impl Record {
         let Some(text) = node.annotations.get(names::DRAIN_STATE) else { return Self::default() };
         // If the record cannot be read, only the taint is known to be Sluice's, by its key.
         let record = serde_json::from_str(text).unwrap_or(Self { tainted: true, ..Self::default() });
+        // A cancel removes the conditions first, so without them this record is left from a drain that is over.
+        let is_half_cancelled =
+            node.unschedulable && node.conditions.iter().all(|it| it.r#type != names::DRAINED);
         // A drain's options go when it ends, so any that are there now ask for another.
         let starts_again =
             node.deletion_time.is_some() || node.annotations.contains_key(names::DRAIN_OPTIONS);
         match record.drained {
-            Some(_) if starts_again => Self { cordoned: record.cordoned, ..Self::default() },
+            Some(_) if starts_again || is_half_cancelled => {
+                Self { cordoned: record.cordoned, ..Self::default() }
+            }
             _ => record,
         }
     }

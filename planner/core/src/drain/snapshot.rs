@@ -32,6 +32,7 @@ pub(crate) struct Lists<'a> {
     pub services: &'a [v1::Service],
     pub deadline_set_times: Option<&'a BTreeMap<String, sluice_proto::Timestamp>>,
     pub no_open_node: bool,
+    pub scheduled_pod_uids: &'a [String],
 }
 
 pub(crate) struct Snapshot<'a> {
@@ -42,6 +43,7 @@ pub(crate) struct Snapshot<'a> {
     pub(super) other_draining_nodes: usize,
     pub(super) traffic: Traffic<'a>,
     pub(super) no_open_node: bool,
+    pub(super) scheduled_pod_uids: HashSet<&'a str>,
     deadline_set_times: Option<&'a BTreeMap<String, sluice_proto::Timestamp>>,
     /// About Nodes that could not be read.
     pub(super) notes: Vec<v1::Note>,
@@ -91,6 +93,7 @@ impl<'a> Snapshot<'a> {
             volume_claims: Claims::read(lists.volume_claims)?,
             other_draining_nodes: lists.other_draining_nodes as usize,
             no_open_node: lists.no_open_node,
+            scheduled_pod_uids: lists.scheduled_pod_uids.iter().map(String::as_str).collect(),
             deadline_set_times: lists.deadline_set_times,
             traffic,
             now,

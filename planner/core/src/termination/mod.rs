@@ -68,6 +68,7 @@ fn drain_lists(request: &PlanTerminationRequest) -> drain::Lists<'_> {
         instances: &request.instances,
         other_draining_nodes: 0,
         services: &request.services,
+        scheduled_pod_uids: &[],
         deadline_set_times: None,
         no_open_node: false,
     }

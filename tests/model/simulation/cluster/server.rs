@@ -29,7 +29,9 @@ fn is_asked_for(request: &Request, object: &Object) -> bool {
     (request.namespace.is_empty() || request.namespace == object.namespace)
         && (request.name.is_empty() || request.name == object.name)
         && term("labelSelector").is_none_or(|(key, value)| object.label(key) == Some(value))
-        && term("fieldSelector").is_none_or(|term| term == ("spec.nodeName", &object.node))
+        && term("fieldSelector").is_none_or(|term| {
+            term == ("spec.nodeName", &object.node) || term == ("metadata.name", &object.name)
+        })
 }
 
 /// The actuator asks for a whole slice back, and for only the metadata of anything else.

@@ -51,8 +51,17 @@ fn is_clear(store: &Store, node: &str) -> bool {
     };
     let waits_for_volumes = store.on_node(Kind::Pod, node).next().is_none()
         && deadlines(store, node).all(|end| store.now() < end);
-    store.on_node(Kind::Pod, node).all(|pod| is_stuck(pod))
+    store.on_node(Kind::Pod, node).all(|pod| is_stuck(pod) || is_as_young_as_the_cordon(store, pod))
         && !(waits_for_volumes && store.on_node(Kind::Attachment, node).next().is_some())
+}
+
+/// The model's pods are born on their nodes, so Sluice cannot tell such a pod from one that came back.
+fn is_as_young_as_the_cordon(store: &Store, pod: &Object) -> bool {
+    let nodes =
+        store.log.iter().map(|it| &it.object).filter(|it| it.kind == Kind::Node && it.name == pod.node);
+    let mut conditions = nodes.map(|node| node.condition("Drained"));
+    let born = &pod.metadata()["creationTimestamp"];
+    conditions.any(|it| it["status"] == "False" && it["lastTransitionTime"] == *born)
 }
 
 pub(crate) fn judge_end(store: &Store) -> Result<(), Violation> {
@@ -67,7 +76,9 @@ pub(crate) fn judge_end(store: &Store) -> Result<(), Violation> {
         require(marks == [drains; 3] && !has_taint(node, &["sluice.dev/draining"]), || {
             format!("{node} ended as {}", node.json)
         })?;
-        let is_empty = store.on_node(Kind::Pod, &node.name).all(|pod| pod.owner_kind() == "DaemonSet");
+        let is_empty = store
+            .on_node(Kind::Pod, &node.name)
+            .all(|pod| pod.owner_kind() == "DaemonSet" || is_as_young_as_the_cordon(store, pod));
         require(is_empty || !drains, || format!("{node} is called drained but has pods"))?;
         require(is_empty || !has_taint(node, &OTHERS_TAINTS), || {
             format!("another drainer never emptied {node}")

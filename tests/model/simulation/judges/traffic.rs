@@ -29,7 +29,7 @@ pub(crate) fn judge(store: &Store, write: &Landed, patience: SignedDuration) -> 
     }
     let has_service = store.of_app(Kind::Service, before).next().is_some();
     let could_know = !store.log[write.planned_at..].iter().any(|entry| is_loss(store, entry, before));
-    if !has_service || !could_know || write.two_leaders {
+    if !has_service || !could_know || has_just_turned_ready(store, before) || write.two_leaders {
         return Ok(());
     }
 
@@ -41,9 +41,26 @@ pub(crate) fn judge(store: &Store, write: &Landed, patience: SignedDuration) -> 
         require(!is_in_service(before), || format!("{before} was evicted in service"))?;
         let is_early =
             last_shown_ready(store, before).is_some_and(|time| store.now() < time + WITHDRAW_DELAY);
-        require(!is_early, || format!("{before} was evicted before its withdraw delay was over"))?;
+        let may_give_up =
+            has_waited(store, before, patience) && last_shown_ready(store, before) == Some(store.now());
+        require(!is_early || may_give_up, || {
+            format!("{before} was evicted before its withdraw delay was over")
+        })?;
     }
     Ok(())
+}
+
+/// Under upstream's slices, an unready pod with no other to relieve it has no rung. An eviction names no version, so
+/// it lands even if the pod has turned ready meanwhile.
+fn has_just_turned_ready(store: &Store, pod: &Object) -> bool {
+    let mut recent = store.history(pod).filter(|entry| store.now() < entry.time + LONGEST_DOUBT);
+    store.get(Kind::Slice, &pod.namespace, &pod.app).is_some()
+        && was_alone(store, pod)
+        && recent.any(|entry| entry.actor == Actor::Kubernetes && turns_ready(entry))
+}
+
+fn turns_ready(entry: &Entry) -> bool {
+    entry.object.is_ready && entry.before.as_ref().is_some_and(|it| !it.is_ready)
 }
 
 /// A last endpoint that has waited its time is not withdrawn. Under upstream's slices a pod is withdrawn by being held unready. That is
@@ -52,12 +69,10 @@ fn cannot_be_withdrawn(store: &Store, pod: &Object, patience: SignedDuration) ->
     let is_upstreams = store.get(Kind::Slice, &pod.namespace, &pod.app).is_some();
     let mut budgets = store.of_app(Kind::Budget, pod).flat_map(|budget| store.history(budget));
     let mut since_hold = store.history(pod).skip_while(|entry| entry.object.label(HELD_UNREADY).is_none());
-    let turned_ready =
-        |entry: &Entry| entry.object.is_ready && entry.before.as_ref().is_some_and(|it| !it.is_ready);
     (was_alone(store, pod) && (is_upstreams || may_give_up_floor(store, pod, patience)))
         || (is_upstreams
             && (budgets.any(|entry| entry.object.status()["desiredHealthy"] == 0)
-                || since_hold.any(turned_ready)))
+                || since_hold.any(turns_ready)))
 }
 
 /// Whether no other pod of the application was in service, at some time that a late watch may still show.
@@ -88,14 +103,18 @@ fn is_loss(store: &Store, entry: &Entry, pod: &Object) -> bool {
 
 /// The floor ends with the replacement timeout, and when the owner wants no pods, as a late watch may still say.
 fn may_give_up_floor(store: &Store, pod: &Object, patience: SignedDuration) -> bool {
+    let mut versions = store.of_app(Kind::Deployment, pod).flat_map(|deployment| store.history(deployment));
+    has_waited(store, pod, patience) || versions.any(|entry| replicas(&entry.object) == 0)
+}
+
+/// Whether the replacement timeout is over. Sluice waits no longer for a floor, or for slices that it cannot write.
+fn has_waited(store: &Store, pod: &Object, patience: SignedDuration) -> bool {
     let was_evicted = store.history(pod).any(|entry| entry.object.annotation(REQUESTERS).is_some());
     let patience = if was_evicted { patience.min(LONGEST_REFUSAL) } else { patience };
     let first_marked = store.history(pod).find(|entry| entry.actor == Actor::Sluice);
-    let mut versions = store.of_app(Kind::Deployment, pod).flat_map(|deployment| store.history(deployment));
     // The wait began with the plan, a little before its mark landed.
     let began = |entry: &Entry| entry.time - SignedDuration::from_secs(61);
     first_marked.is_some_and(|entry| began(entry) + patience <= store.now() && entry.time < store.now())
-        || versions.any(|entry| replicas(&entry.object) == 0)
 }
 
 /// The last moment at which a slice listed the pod as ready.

@@ -53,7 +53,21 @@ fn a_successor_is_left_only_if_it_came_after_the_cordon_landed() {
     assert_eq!(world.settle(), "Evict db-1, UpdateRecord n1");
     world.remove("db-1").pod("db-2").owned_by("StatefulSet", "db").created(30);
     assert_eq!(world.wait(1).notes(), ["CameBack"]);
-    assert_eq!(world.settle(), "FinishDrain n1");
+
+    let v1::PlanTerminationRequest { nodes, pods, .. } = world.request.clone();
+    let request = v1::PlanDrainsRequest { now: at(31), nodes, pods, ..Default::default() };
+    let scheduled = v1::PlanDrainsRequest { scheduled_pod_uids: vec!["db-2".into()], ..request.clone() };
+    assert_eq!([request, scheduled].map(|it| crate::plan_drains(&it).unwrap().asks.len()), [0, 1]);
+}
+
+#[test]
+fn a_drain_that_is_asked_for_again_in_the_middle_of_its_cancel_starts_afresh() {
+    let mut world = World::draining();
+    assert_eq!(world.wait(5).settle(), "FinishDrain n1");
+    assert_eq!(world.cancel().step(), "");
+    assert_eq!(world.drain("n1").settle(), "Cordon n1");
+    assert_eq!(world.wait(5).settle(), "FinishDrain n1");
+    assert_eq!(world.condition(DRAINED), "True/Drained");
 }
 
 #[test]

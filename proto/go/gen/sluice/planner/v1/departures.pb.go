@@ -177,9 +177,12 @@ type PlanDrainsRequest struct {
 	// When each Node, by name, got its present deadline, where that was after its drain began.
 	DeadlineSetTimes map[string]*timestamppb.Timestamp `protobuf:"bytes,11,rep,name=deadline_set_times,json=deadlineSetTimes,proto3" json:"deadline_set_times,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Whether every ready node of the cluster is cordoned or asked to drain.
-	NoOpenNode    bool `protobuf:"varint,12,opt,name=no_open_node,json=noOpenNode,proto3" json:"no_open_node,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	NoOpenNode bool `protobuf:"varint,12,opt,name=no_open_node,json=noOpenNode,proto3" json:"no_open_node,omitempty"`
+	// The UIDs of the pods that the caller saw the scheduler bind to those Nodes. One that is as young as the cordon
+	// is otherwise taken for a pod with its own `nodeName`, whose successors would come back without end.
+	ScheduledPodUids []string `protobuf:"bytes,13,rep,name=scheduled_pod_uids,json=scheduledPodUids,proto3" json:"scheduled_pod_uids,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *PlanDrainsRequest) Reset() {
@@ -294,6 +297,13 @@ func (x *PlanDrainsRequest) GetNoOpenNode() bool {
 		return x.NoOpenNode
 	}
 	return false
+}
+
+func (x *PlanDrainsRequest) GetScheduledPodUids() []string {
+	if x != nil {
+		return x.ScheduledPodUids
+	}
+	return nil
 }
 
 // The answer to PlanDrains.
@@ -997,7 +1007,7 @@ var File_sluice_planner_v1_departures_proto protoreflect.FileDescriptor
 
 const file_sluice_planner_v1_departures_proto_rawDesc = "" +
 	"\n" +
-	"\"sluice/planner/v1/departures.proto\x12\x11sluice.planner.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!sluice/planner/v1/lifecycle.proto\x1a\x1csluice/planner/v1/meta.proto\x1a\x1fsluice/planner/v1/objects.proto\x1a#sluice/planner/v1/termination.proto\"\xc4\x06\n" +
+	"\"sluice/planner/v1/departures.proto\x12\x11sluice.planner.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!sluice/planner/v1/lifecycle.proto\x1a\x1csluice/planner/v1/meta.proto\x1a\x1fsluice/planner/v1/objects.proto\x1a#sluice/planner/v1/termination.proto\"\xf2\x06\n" +
 	"\x11PlanDrainsRequest\x12,\n" +
 	"\x03now\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12<\n" +
 	"\x06policy\x18\x02 \x01(\v2$.sluice.planner.v1.TerminationPolicyR\x06policy\x12-\n" +
@@ -1013,7 +1023,8 @@ const file_sluice_planner_v1_departures_proto_rawDesc = "" +
 	" \x03(\v2\x1a.sluice.planner.v1.ServiceR\bservices\x12h\n" +
 	"\x12deadline_set_times\x18\v \x03(\v2:.sluice.planner.v1.PlanDrainsRequest.DeadlineSetTimesEntryR\x10deadlineSetTimes\x12 \n" +
 	"\fno_open_node\x18\f \x01(\bR\n" +
-	"noOpenNode\x1a_\n" +
+	"noOpenNode\x12,\n" +
+	"\x12scheduled_pod_uids\x18\r \x03(\tR\x10scheduledPodUids\x1a_\n" +
 	"\x15DeadlineSetTimesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
 	"\x05value\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05value:\x028\x01\"F\n" +

@@ -1,0 +1,64 @@
+//! Slice writes whose fate is not known. One that lands late can put a withdrawn pod back in service.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use sluice_proto::planner::v1;
+use tokio::time::Instant;
+
+use super::Key;
+
+/// The API server works on a request for a minute, and the watch gets as long again to show the result.
+const MEMORY: Duration = Duration::from_secs(120);
+
+/// By Service, oldest first.
+#[derive(Debug, Default)]
+pub struct Unanswered(BTreeMap<Key, Vec<Write>>);
+
+#[derive(Debug)]
+struct Write {
+    slice: String,
+    /// The version that it replaces, or nothing for a create.
+    version: String,
+    ready: BTreeSet<String>,
+    until: Instant,
+}
+
+impl Unanswered {
+    pub fn sending(&mut self, service: &Key, slice: &v1::EndpointSlice, now: Instant) {
+        let ready = slice.endpoints.iter().filter(|endpoint| endpoint.ready != Some(false));
+        self.0.entry(service.clone()).or_default().push(Write {
+            slice: slice.name.clone(),
+            version: slice.resource_version.clone(),
+            ready: ready.filter_map(|endpoint| Some(endpoint.target_ref.as_ref()?.name.clone())).collect(),
+            until: now + MEMORY,
+        });
+    }
+
+    /// The Service's last write has been carried out, or never will be.
+    pub fn answered(&mut self, service: &Key) {
+        if self.0.get_mut(service).is_some_and(|writes| writes.pop().is_some() && writes.is_empty()) {
+            self.0.remove(service);
+        }
+    }
+
+    pub fn forget_old(&mut self, now: Instant) {
+        self.0.retain(|_, writes| {
+            writes.retain(|write| now < write.until);
+            !writes.is_empty()
+        });
+    }
+
+    /// The slices, each with the version that it must still have, that a write may yet make list the pod as ready.
+    pub(super) fn listing(
+        &self,
+        service: &Key,
+        pod: &str,
+        now: Instant,
+    ) -> impl Iterator<Item = (&str, &str)> {
+        let writes = self.0.get(service).into_iter().flatten();
+        writes.filter(move |it| now < it.until && it.ready.contains(pod)).map(|it| (&*it.slice, &*it.version))
+    }
+}
