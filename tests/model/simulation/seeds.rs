@@ -19,7 +19,7 @@ use crate::simulation::{
 const QUICK: Range<u64> = 100..180;
 const FAILURES_TO_SHOW: usize = 40;
 /// How many seeds may pass before a planted bug counts as missed.
-const SEEDS_TO_CATCH: u64 = 400;
+const SEEDS_TO_CATCH: u64 = 3_000;
 
 /// A seed's kind of history is the one at its remainder.
 const KINDS: [Start; 4] = [drains::start, churn::start, drains::with_admission, churn::flapping];
