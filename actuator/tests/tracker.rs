@@ -243,6 +243,37 @@ fn a_list_that_our_write_overtook_does_not_undo_it() {
 }
 
 #[test]
+fn a_slice_that_is_set_aside_during_a_write_can_still_show_a_pod_as_ready() {
+    let (mut actuator, web) = (Actuator::settled(), Key::new("ns", "web"));
+    let slices = &mut actuator.state.index.slices;
+    let shown = slices.of(&web).next().unwrap().message();
+    slices.wrote(
+        &web,
+        v1::EndpointSlice { resource_version: "98".into(), endpoints: Vec::new(), ..shown.clone() }.into(),
+    );
+    slices.hold(&web);
+    for (version, is_news) in [("97", false), ("99", true)] {
+        slices.apply(Change::Put(
+            v1::EndpointSlice { resource_version: version.into(), ..shown.clone() }.into(),
+        ));
+        assert_eq!(slices.may_show_ready(&web, "web-0", Instant::now()), is_news);
+    }
+}
+
+#[test]
+fn a_services_list_is_doubted_if_a_whole_relist_ended_while_it_was_read() {
+    let (mut actuator, web) = (Actuator::settled(), Key::new("ns", "web"));
+    let slices = &mut actuator.state.index.slices;
+    slices.hold(&web);
+    slices.doubt(&web);
+    assert!(slices.take_doubt(&web));
+    slices.apply(Change::ListStarted);
+    slices.apply(Change::ListDone);
+    slices.listed(&web, Vec::new(), "9".into());
+    assert!(slices.take_doubt(&web));
+}
+
+#[test]
 fn events_that_change_no_endpoint_queue_nothing() {
     let mut actuator = Actuator::settled();
     let lifecycle = v1::PodLifecycle { resource_version: "99".into(), ..Default::default() };

@@ -109,8 +109,17 @@ impl Slices {
 
     /// Whether a slice lists the pod as ready, or a write of ours may have made it do so, or yet may.
     pub fn may_show_ready(&self, service: &Key, pod: &str, now: Instant) -> bool {
-        let mut endpoints = self.of(service).flat_map(|slice| slice.endpoints_of(pod));
         let version = |slice| self.get(service, slice).map_or("", |it| &it.header.resource_version);
+        // A write that hangs can keep news set aside for longer than a withdraw delay.
+        let news = self.held.get(service).into_iter().flatten().filter_map(|sighting| match sighting {
+            Sighting::Present(slice) => Some(slice).filter(|it| {
+                let known = self.get(service, &it.header.name);
+                known
+                    .is_none_or(|known| is_later(&it.header.resource_version, &known.header.resource_version))
+            }),
+            Sighting::Gone(_) => None,
+        });
+        let mut endpoints = self.of(service).chain(news).flat_map(|slice| slice.endpoints_of(pod));
         endpoints.any(|endpoint| endpoint.message().ready != Some(false))
             || self.unanswered.listing(service, pod, now).any(|(slice, needed)| version(slice) == needed)
     }
@@ -136,6 +145,11 @@ impl Slices {
         self.in_doubt.contains(service)
     }
 
+    /// Whether the Service's slices must be listed now. A doubt that arises during that list is a new one.
+    pub fn take_doubt(&mut self, service: &Key) -> bool {
+        self.in_doubt.remove(service)
+    }
+
     /// Records a fresh, consistent list of one Service's slices.
     pub fn listed(&mut self, service: &Key, slices: Vec<Slice>, version: String) {
         let known = self.by_service.remove(service).unwrap_or_default();
@@ -146,7 +160,6 @@ impl Slices {
             self.insert_if_later(service, slice.into());
         }
         self.listed_at.insert(service.clone(), version);
-        self.in_doubt.remove(service);
     }
 
     fn watched(&mut self, slice: Slice, exists: bool) -> Vec<Key> {

@@ -142,18 +142,19 @@ impl Publisher {
         loop {
             {
                 let State { index, slices, .. } = &mut *self.state.lock();
-                if !index.slices.is_in_doubt(key) {
+                if !index.slices.take_doubt(key) {
                     return Ok(slices.snapshot(index, key));
                 }
             }
             let selector = format!("{}={}", names::SERVICE_NAME, key.name);
             let list = self.api.list_slices(&key.namespace, ListParams::default().labels(&selector)).await;
-            let (slices, version) = list.map_err(SyncError::List)?;
-            self.state.lock().index.slices.listed(
-                key,
-                slices.into_iter().map(Slice::from).collect(),
-                version,
-            );
+            let state = &mut *self.state.lock();
+            let (slices, version) =
+                list.inspect_err(|_| state.index.slices.doubt(key)).map_err(SyncError::List)?;
+            state.index.slices.listed(key, slices.into_iter().map(Slice::from).collect(), version);
+            // The list may show as ready a pod whose withdrawal a late watch seemed to show.
+            state.departures.slices_changed(Some(&key.namespace));
+            self.state.wake_drains_if_due(state);
         }
     }
 

@@ -43,7 +43,8 @@ pub(super) fn make_unready<'a>(case: &Case<'a>, spends_budget: bool, outcome: &m
     let (pod, now) = (case.pod, clock::message(case.now()));
     let is_recent = clock::read(pod.history.reserved_time)
         .is_some_and(|it| case.now() < clock::after(it, RESERVATION_TRUST));
-    match case.snapshot.budget_of(pod).filter(|_| spends_budget) {
+    // A pod that needs no room still takes what there is, or another would be given it before the status has followed.
+    match case.snapshot.budget_of(pod).filter(|budget| spends_budget || budget.disruptions_allowed > 0) {
         Some(budget) if !budgets::lists(budget, pod) => reserve(case, budget, Some(now), 1, outcome),
         Some(budget) if !is_recent => reserve(case, budget, Some(now), 0, outcome),
         _ => outcome.send("SetUnready", Action::SetUnready(v1::Unready { time: Some(now) })),

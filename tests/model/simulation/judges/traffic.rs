@@ -29,7 +29,7 @@ pub(crate) fn judge(store: &Store, write: &Landed, patience: SignedDuration) -> 
     }
     let has_service = store.of_app(Kind::Service, before).next().is_some();
     let could_know = !store.log[write.planned_at..].iter().any(|entry| is_loss(store, entry, before));
-    if !has_service || !could_know || has_just_turned_ready(store, before) || write.two_leaders {
+    if !has_service || !could_know || has_just_turned_ready(store, write, before) || write.two_leaders {
         return Ok(());
     }
 
@@ -50,26 +50,30 @@ pub(crate) fn judge(store: &Store, write: &Landed, patience: SignedDuration) -> 
     Ok(())
 }
 
-/// Under upstream's slices, an unready pod with no other to relieve it has no rung. An eviction names no version, so
-/// it lands even if the pod has turned ready meanwhile.
-fn has_just_turned_ready(store: &Store, pod: &Object) -> bool {
+/// An eviction names no version, so it lands even if a lone pod has turned ready since it was planned. Under
+/// upstream's slices such a pod has no rung, so a late watch is enough.
+fn has_just_turned_ready(store: &Store, write: &Landed, pod: &Object) -> bool {
+    let by_itself = |entry: &Entry| entry.actor == Actor::Kubernetes && turns_ready(entry);
+    let mut since_plan = store.log[write.planned_at..].iter().filter(|entry| entry.object.uid == pod.uid);
     let mut recent = store.history(pod).filter(|entry| store.now() < entry.time + LONGEST_DOUBT);
-    store.get(Kind::Slice, &pod.namespace, &pod.app).is_some()
-        && was_alone(store, pod)
-        && recent.any(|entry| entry.actor == Actor::Kubernetes && turns_ready(entry))
+    let is_upstreams = store.get(Kind::Slice, &pod.namespace, &pod.app).is_some();
+    (since_plan.any(by_itself) || (is_upstreams && recent.any(by_itself))) && was_alone(store, pod)
 }
 
 fn turns_ready(entry: &Entry) -> bool {
     entry.object.is_ready && entry.before.as_ref().is_some_and(|it| !it.is_ready)
 }
 
-/// A last endpoint that has waited its time is not withdrawn. Under upstream's slices a pod is withdrawn by being held unready. That is
-/// skipped where a budget would then refuse the eviction, and it ends when the webhook fails.
+/// A Service's last endpoints are not withdrawn once all have waited their time. Under upstream's slices a pod is
+/// withdrawn by being held unready. That is skipped where a budget would then refuse the eviction, and it ends when
+/// the webhook fails.
 fn cannot_be_withdrawn(store: &Store, pod: &Object, patience: SignedDuration) -> bool {
     let is_upstreams = store.get(Kind::Slice, &pod.namespace, &pod.app).is_some();
     let mut budgets = store.of_app(Kind::Budget, pod).flat_map(|budget| store.history(budget));
     let mut since_hold = store.history(pod).skip_while(|entry| entry.object.label(HELD_UNREADY).is_none());
+    let mut in_service = store.of_app(Kind::Pod, pod).filter(|it| is_in_service(it));
     (was_alone(store, pod) && (is_upstreams || may_give_up_floor(store, pod, patience)))
+        || in_service.all(|it| has_waited(store, it, patience)) && has_waited(store, pod, patience)
         || (is_upstreams
             && (budgets.any(|entry| entry.object.status()["desiredHealthy"] == 0)
                 || since_hold.any(turns_ready)))

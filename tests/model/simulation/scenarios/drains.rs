@@ -277,7 +277,7 @@ impl Scenario for Drains {
         if write.actor == Actor::Drainer {
             return Ok(());
         }
-        judges::slices::judge(store, write, |_| false)?;
+        judges::slices::judge(store, write, |pod| store.get(Kind::Node, "", &pod.node).is_none())?;
         judges::traffic::judge(store, write, self.patience)?;
         judges::nodes::judge(store, write)
     }

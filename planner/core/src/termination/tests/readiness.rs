@@ -18,6 +18,19 @@ fn held() -> World {
 }
 
 #[test]
+fn a_pod_that_will_be_deleted_takes_the_room_that_there_is_and_waits_for_none() {
+    for (wanted, writes) in [(2, "Reserve web; SetUnready web-1"), (3, "SetUnready web-1")] {
+        let mut world = cordoned(3);
+        world.pod("web-2").on("n2");
+        world.pod("web-3").on("n2");
+        world.budget("web", 3, wanted, 3);
+        let options = r#"{"disableEviction": true}"#;
+        world.node("n1").annotations.insert(names::DRAIN_OPTIONS.into(), options.into());
+        assert_eq!(world.drain("n1").settle(), format!("Cordon n1; Withdraw web-1; {writes}"));
+    }
+}
+
+#[test]
 fn the_hold_is_renewed_before_it_lapses() {
     let mut world = held();
     assert_eq!([world.wait(7).settle(), world.wait(1).settle()], ["", "RenewHold web-1"]);
