@@ -287,14 +287,17 @@ fn an_eviction_is_confirmed_where_it_rests_on_another_leaders_withdrawal_or_on_a
         actuator.accept(&snapshot, &plan).jobs.remove(0).premises
     };
     let withdraw = |pod: &mut v1::Pod| pod.annotations = one(names::WITHDRAWN, &NOW.to_string());
-    assert_eq!(premises(&mut Actuator::draining(), &withdraw), [Premise::StillWithdrawn]);
+    assert_eq!(premises(&mut Actuator::draining(), &withdraw), [Premise::Unchanged]);
     let mut withdrew = Actuator::draining();
     withdrew.withdraw(Reply::new(200, ""), Fate::Changed);
     assert_eq!(premises(&mut withdrew, &withdraw), []);
 
     let owner = v1::OwnerRef { kind: "ReplicaSet".into(), controller: Some(true), ..Default::default() };
     let adopt = |pod: &mut v1::Pod| pod.lifecycle.as_mut().unwrap().owners = vec![owner.clone()];
-    assert_eq!(premises(&mut Actuator::draining(), &adopt), [Premise::Unwanted(owner.clone())]);
+    assert_eq!(
+        premises(&mut Actuator::draining(), &adopt),
+        [Premise::Unchanged, Premise::Unwanted(owner.clone())]
+    );
 }
 
 #[test]

@@ -52,7 +52,7 @@ impl Histories {
 
     pub(super) fn start(&mut self, job: &mut Job) {
         let history = entry(&mut self.pods, &job.pod);
-        job.premises.retain(|premise| !(history.was_patched && *premise == Premise::StillWithdrawn));
+        job.premises.retain(|premise| !(history.was_patched && *premise == Premise::Unchanged));
         (history.message.pending_write, history.ticket) = (Some(job.checked.write.clone()), Some(job.ticket));
     }
 

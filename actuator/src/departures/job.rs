@@ -25,8 +25,8 @@ pub struct Job {
 /// afresh before it is sent.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Premise {
-    /// The pod is as the snapshot had it. An earlier leader withdrew it, and may have put it back.
-    StillWithdrawn,
+    /// The pod is as the snapshot had it. An earlier leader may have put it back in service, or released it.
+    Unchanged,
     /// This owner is gone or wants no pods, which is why no replacement is started.
     Unwanted(v1::OwnerRef),
 }

@@ -71,7 +71,7 @@ impl Snapshot {
 
 fn premises(guard: &Guard, pod: &v1::Pod) -> Vec<Premise> {
     if pod.annotations.contains_key(names::WITHDRAWN) {
-        return vec![Premise::StillWithdrawn];
+        return vec![Premise::Unchanged];
     }
     let controller = pod.lifecycle.iter().flat_map(|it| &it.owners).find(|it| it.controller() && pod.ready);
     let above = controller.and_then(|it| guard.workload(&it.uid)?.controller.as_ref());
@@ -79,5 +79,6 @@ fn premises(guard: &Guard, pod: &v1::Pod) -> Vec<Premise> {
         matches!(&*owner.kind, "ReplicaSet" | "Deployment")
             && guard.workload(&owner.uid).is_none_or(|it| it.replicas == Some(0))
     };
-    controller.into_iter().chain(above).filter(is_unwanted).cloned().map(Premise::Unwanted).collect()
+    let unwanted = controller.into_iter().chain(above).filter(is_unwanted).cloned();
+    unwanted.flat_map(|owner| [Premise::Unchanged, Premise::Unwanted(owner)]).collect()
 }

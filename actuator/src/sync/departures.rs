@@ -139,7 +139,7 @@ impl Writes<'_> {
 
     async fn holds(&self, job: &Job, premise: &Premise) -> bool {
         match premise {
-            Premise::StillWithdrawn => !self.shift.has_changed(&job.checked).await,
+            Premise::Unchanged => !self.shift.has_changed(&job.checked).await,
             Premise::Unwanted(owner) if owner.kind == "Deployment" => {
                 self.is_unwanted::<objects::Deployment>(owner).await
             }
