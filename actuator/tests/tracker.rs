@@ -227,6 +227,8 @@ fn a_pod_may_be_ready_in_the_slices_while_a_write_that_says_so_is_unanswered() {
         v1::EndpointSlice { resource_version: "99".into(), endpoints: Vec::new(), ..planned }.into(),
     );
     assert!(!slices.may_show_ready(&web, "web-2", now), "the write would now conflict");
+    let stalled = now + std::time::Duration::from_secs(1);
+    assert!(slices.may_show_ready(&web, "web-2", stalled), "no write has shown the withdrawal");
 }
 
 #[test]

@@ -119,8 +119,12 @@ impl Slices {
             }),
             Sighting::Gone(_) => None,
         });
-        let mut endpoints = self.of(service).chain(news).flat_map(|slice| slice.endpoints_of(pod));
-        endpoints.any(|endpoint| endpoint.message().ready != Some(false))
+        let slices = self.of(service).chain(news);
+        let shown: Vec<_> = slices.flat_map(|it| it.endpoints_of(pod)).map(|it| it.message()).collect();
+        // Otherwise only our next write's conflict would reveal that the watch is behind.
+        let is_written = shown.iter().any(|endpoint| endpoint.terminating == Some(true));
+        shown.iter().any(|endpoint| endpoint.ready != Some(false))
+            || (!is_written && self.unanswered.has_stalled(service, now))
             || self.unanswered.listing(service, pod, now).any(|(slice, needed)| version(slice) == needed)
     }
 

@@ -12,6 +12,8 @@ use super::Key;
 
 /// The API server works on a request for a minute, and the watch gets as long again to show the result.
 const MEMORY: Duration = Duration::from_secs(120);
+/// A busy Service always has a write in flight, but not one this old.
+const STALLED: Duration = Duration::from_secs(1);
 
 /// By Service, oldest first.
 #[derive(Debug, Default)]
@@ -23,7 +25,7 @@ struct Write {
     /// The version that it replaces, or nothing for a create.
     version: String,
     ready: BTreeSet<String>,
-    until: Instant,
+    sent: Instant,
 }
 
 impl Unanswered {
@@ -33,7 +35,7 @@ impl Unanswered {
             slice: slice.name.clone(),
             version: slice.resource_version.clone(),
             ready: ready.filter_map(|endpoint| Some(endpoint.target_ref.as_ref()?.name.clone())).collect(),
-            until: now + MEMORY,
+            sent: now,
         });
     }
 
@@ -46,7 +48,7 @@ impl Unanswered {
 
     pub fn forget_old(&mut self, now: Instant) {
         self.0.retain(|_, writes| {
-            writes.retain(|write| now < write.until);
+            writes.retain(|write| now < write.sent + MEMORY);
             !writes.is_empty()
         });
     }
@@ -59,6 +61,16 @@ impl Unanswered {
         now: Instant,
     ) -> impl Iterator<Item = (&str, &str)> {
         let writes = self.0.get(service).into_iter().flatten();
-        writes.filter(move |it| now < it.until && it.ready.contains(pod)).map(|it| (&*it.slice, &*it.version))
+        writes
+            .filter(move |it| now < it.sent + MEMORY && it.ready.contains(pod))
+            .map(|it| (&*it.slice, &*it.version))
+    }
+
+    pub(super) fn has_stalled(&self, service: &Key, now: Instant) -> bool {
+        self.0
+            .get(service)
+            .into_iter()
+            .flatten()
+            .any(|it| (it.sent + STALLED..it.sent + MEMORY).contains(&now))
     }
 }
