@@ -72,8 +72,10 @@ fn cannot_be_withdrawn(store: &Store, pod: &Object, patience: SignedDuration) ->
     let mut budgets = store.of_app(Kind::Budget, pod).flat_map(|budget| store.history(budget));
     let mut since_hold = store.history(pod).skip_while(|entry| entry.object.label(HELD_UNREADY).is_none());
     let mut in_service = store.of_app(Kind::Pod, pod).filter(|it| is_in_service(it));
+    let must_go =
+        |it: &Object| has_waited(store, it, patience) || deadlines(store, &it.node).next().is_some();
     (was_alone(store, pod) && (is_upstreams || may_give_up_floor(store, pod, patience)))
-        || in_service.all(|it| has_waited(store, it, patience)) && has_waited(store, pod, patience)
+        || (has_waited(store, pod, patience) && in_service.all(|it| must_go(it)))
         || (is_upstreams
             && (budgets.any(|entry| entry.object.status()["desiredHealthy"] == 0)
                 || since_hold.any(turns_ready)))
