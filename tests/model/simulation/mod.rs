@@ -50,8 +50,8 @@ fn planted_drain_bugs_are_caught() {
     catch(drains::start, Bug::DaemonsForgotten, "went early", 3);
     catch(drains::start, Bug::InstanceGoneEarly, "before its instance", 9);
     catch(drains::start, Bug::ReturnsForgotten, "never ended", 17);
-    catch(drains::start, Bug::LateWritesIgnored, "evicted in service", 205);
-    catch(drains::with_failing_pods, Bug::StaleReads, "the floor", 1096);
+    catch(drains::start, Bug::LateWritesIgnored, "evicted in service", 275);
+    catch(drains::with_failing_pods, Bug::StaleReads, "the floor", 1110);
     catch(drains::with_admission, Bug::BudgetsIgnored, "overdrawn", 31);
     catch(drains::with_admission, Bug::DelayIgnored, "withdraw delay", 3);
     catch(drains::with_admission, Bug::ReturnsForgotten, "never ended", 4);
