@@ -13,7 +13,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         assert!(syntax::is_label_key(key) && values.iter().all(|value| syntax::is_label_value(value)));
         let all_but_it = |wanted: &str| {
             let mut others = selector.required().filter(|(other, _)| *other != key);
-            Some(others.find(|(other, _)| *other == wanted)?.1[0].as_str())
+            others.find(|(other, _)| *other == wanted)?.1.first().map(String::as_str)
         };
         assert!(selector.reads(key) && !selector.matches_with(all_but_it));
     }
