@@ -99,12 +99,19 @@ async fn run(scope: Scope, settings: Arc<Mutex<Settings>>) {
     let (pods, writer) = reflector::store();
     let changes = watcher(scope.api::<Pod>(), watcher::Config::default()).default_backoff().reflect(writer);
     let mut changes = pin!(changes.ready_chunks(1000));
+    // Versions that the server has moved past. Trying them in every round would keep the watch from catching up.
+    let mut outdated = BTreeSet::new();
     loop {
         let _ = tokio::time::timeout(SWEEP, changes.next()).await;
         for pod in pods.state() {
-            let settings = settings.lock().expect("settings").clone();
-            // Every call is guarded, and one that fails is tried again in the next round.
-            let _ = tend(&scope, &pod, &settings).await;
+            let (settings, version) = (settings.lock().expect("settings").clone(), pod.resource_version());
+            // Every call is guarded, and one that fails otherwise is tried again in the next round.
+            if !outdated.contains(&version)
+                && let Err(kube::Error::Api(status)) = tend(&scope, &pod, &settings).await
+                && matches!(status.code, 404 | 409)
+            {
+                outdated.insert(version);
+            }
         }
     }
 }
