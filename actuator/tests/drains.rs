@@ -218,6 +218,73 @@ fn a_drain_is_planned_at_once_for_a_new_pod_or_its_last_one_and_soon_for_the_oth
     assert!(is_due_after(gone("web-4"), 0));
 }
 
+/// Besides `n1`, 100 nodes of 10 pods are draining. The higher a node's number, the older its drain.
+fn crowded(edit: impl Fn(&mut v1::Ask)) -> Actuator {
+    let mut actuator = Actuator::draining();
+    for number in 0..100 {
+        let node = format!("crowded{number}");
+        let pods: Vec<_> = (0..10).map(|pod| format!("{node}-{pod}")).collect();
+        actuator.apply(pods.iter().map(|name| pod(name, &node, "1")));
+        let ask = |name: &String| {
+            let mut ask = v1::Ask {
+                pod: write("Pod", name, "1", patch(|_| ())).target,
+                turn: v1::Turn::Now.into(),
+                start_time: Some(sluice_proto::Timestamp { seconds: NOW.as_second() - number, nanos: 0 }),
+                ..Default::default()
+            };
+            edit(&mut ask);
+            ask
+        };
+        let State { index, departures, .. } = &mut actuator.0;
+        departures.set_asks(index, &node.as_str().into(), pods.iter().map(ask).collect());
+    }
+    actuator
+}
+
+fn is_asked(snapshot: &Snapshot, pod: &str) -> bool {
+    snapshot.request.asks.iter().flat_map(|ask| &ask.pod).any(|it| it.name == pod)
+}
+
+#[test]
+fn nodes_wait_in_line_oldest_first_until_their_namespaces_writes_have_been_tried() {
+    let mut actuator = crowded(|_| ());
+    let mut plan_and_send = |sent: usize| {
+        let snapshot = actuator.next().unwrap();
+        let jobs = actuator.accept(&snapshot, &plan_departures(&snapshot.request).unwrap()).jobs;
+        jobs[..sent].iter().for_each(|job| actuator.0.departures.answered(job, &Reply::new(201, ""), NOW));
+        jobs.iter().for_each(|job| actuator.0.departures.settle(job, Fate::Unchanged));
+        snapshot
+    };
+    let first = plan_and_send(0);
+    assert!(is_asked(&first, "crowded99-0") && !is_asked(&first, "crowded0-0"));
+    assert_eq!(first.request.asks.len(), 250);
+    assert_eq!(plan_and_send(100).request.asks.len(), 250, "writes that expired made no room");
+    assert_eq!(plan_and_send(0).request.asks.len(), 350);
+}
+
+#[test]
+fn pods_that_cannot_leave_keep_no_node_waiting() {
+    let mut actuator = crowded(|ask| ask.set_turn(v1::Turn::Later));
+    let mut asked = 0;
+    while let Some(snapshot) = actuator.next() {
+        actuator.accept(&snapshot, &plan_departures(&snapshot.request).unwrap());
+        asked = snapshot.request.asks.len();
+    }
+    assert_eq!(asked, 1001);
+}
+
+#[test]
+fn neither_a_deadline_nor_a_departure_under_way_waits_in_line() {
+    let mut actuator = crowded(|ask| ask.deadline = ask.start_time);
+    assert!(is_asked(&actuator.next().unwrap(), "crowded0-0"));
+
+    let mut actuator = crowded(|_| ());
+    let Event::Pod(Change::Put(plain)) = pod("crowded0-0", "crowded0", "2") else { unreachable!() };
+    let withdrawn = v1::Pod { annotations: one(names::WITHDRAWN, &NOW.to_string()), ..plain.message() };
+    actuator.apply([Event::Pod(Change::Put(Pod::new(withdrawn, None)))]);
+    assert!(is_asked(&actuator.next().unwrap(), "crowded0-0"));
+}
+
 #[test]
 fn the_planner_is_told_which_pods_the_scheduler_bound() {
     let mut actuator = Actuator::draining();

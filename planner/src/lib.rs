@@ -15,6 +15,7 @@ mod metrics;
 mod routes;
 pub mod schema;
 mod service;
+mod slices;
 mod status;
 
 pub use args::Args;

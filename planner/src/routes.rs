@@ -10,7 +10,7 @@ use sluice_proto::planner::v1::{
 };
 use tonic::{Status, body::Body, service::Routes};
 use tonic_health::{ServingStatus, server::HealthReporter};
-use tower::ServiceExt;
+use tower::{ServiceExt, service_fn};
 
 use crate::{
     Args,
@@ -19,6 +19,7 @@ use crate::{
     metrics,
     schema::{self, Methods},
     service::Planner,
+    slices,
 };
 
 /// Health and reflection requests hold one name, and are outside the memory budget.
@@ -73,6 +74,8 @@ impl Router {
 fn planning(args: &Args) -> (Vec<&'static str>, Routes) {
     let mut names = vec![planner_service_server::SERVICE_NAME];
     let mut routes = Routes::new(PlannerServiceServer::new(Planner).max_decoding_message_size(usize::MAX));
+    *routes.axum_router_mut() =
+        routes.clone().into_axum_router().route_service(&slices::path(), service_fn(slices::call));
     if args.json_service {
         names.push(json_service_server::SERVICE_NAME);
         routes = routes.add_service(JsonServiceServer::new(Json).max_decoding_message_size(usize::MAX));

@@ -2,25 +2,18 @@
 
 use sluice_proto::planner::v1::{
     PlanDeparturesRequest, PlanDeparturesResponse, PlanDrainsRequest, PlanDrainsResponse,
-    PlanEndpointsRequest, PlanEndpointsResponse, PlanSlicesRequest, PlanSlicesResponse,
-    PlanTerminationRequest, PlanTerminationResponse, planner_service_server::PlannerService,
+    PlanEndpointsRequest, PlanEndpointsResponse, PlanTerminationRequest, PlanTerminationResponse,
+    planner_service_server::PlannerService,
 };
 use tonic::{Request, Response, Status};
 
 use crate::status;
 
+/// `PlanSlices` is not here, since [`crate::slices`] answers it without decoding the request.
 pub(crate) struct Planner;
 
 #[tonic::async_trait]
 impl PlannerService for Planner {
-    async fn plan_slices(
-        &self,
-        request: Request<PlanSlicesRequest>,
-    ) -> Result<Response<PlanSlicesResponse>, Status> {
-        let plan = sluice_plan::plan_slices(request.get_ref()).map_err(status::unplannable)?;
-        Ok(Response::new(PlanSlicesResponse { plan: Some(plan) }))
-    }
-
     async fn plan_endpoints(
         &self,
         request: Request<PlanEndpointsRequest>,

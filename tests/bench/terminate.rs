@@ -2,11 +2,9 @@
 //! kubelet starts their replacements.
 
 use std::{
+    collections::BTreeMap,
     fs,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
@@ -99,7 +97,7 @@ async fn measure(nodes: usize, pods: Pods, drainer: Drainer) {
         }
     };
     quiet(&[&pids[..], &[cluster.api_server().id()]].concat()).await;
-    let [requests, reads] = count_requests(&proxy);
+    let requests = count_requests(&proxy);
     let (before, started, mut used) = (cpu(&pids), Instant::now(), Used::default());
 
     if drainer == Drainer::Kubectl {
@@ -128,14 +126,18 @@ async fn measure(nodes: usize, pods: Pods, drainer: Drainer) {
         |pod: &Pod| pod.spec.iter().flat_map(|it| &it.node_name).any(|node| node.starts_with("old-"));
     assert!(!namespace.list::<Pod>("").await.iter().any(is_left), "a node went before its pods");
 
+    let requests = requests.lock().expect("counts");
+    eprintln!("{drainer:?}'s requests: {requests:?}");
+    let reads: usize =
+        requests.iter().filter(|(kind, _)| kind.starts_with("GET")).map(|(_, count)| count).sum();
     let (cpu, count) = (used.cpu - before, (nodes * PODS_PER_NODE) as f64);
     println!(
         "| {nodes} | {pods:?} | {drainer:?} | {time:.1} | {:.2} | {:.2} | {:.0} | {} | {:.2} |",
         cpu.as_secs_f64(),
         millis(cpu) / count,
         used.peak_mib,
-        requests.load(Relaxed),
-        reads.load(Relaxed) as f64 / count,
+        requests.values().sum::<usize>(),
+        reads as f64 / count,
     );
 }
 
@@ -210,13 +212,13 @@ async fn start_sluice(cluster: &Cluster, proxy: &Proxy, pods: Pods) -> [sluice_t
     [planner, actuator]
 }
 
-/// Counts all requests from now on, and the gets and lists among them.
-fn count_requests(proxy: &Proxy) -> [Arc<AtomicUsize>; 2] {
-    let counts: [Arc<AtomicUsize>; 2] = Default::default();
-    let [all, reads] = counts.clone();
+/// Counts the requests from now on, by verb and resource.
+fn count_requests(proxy: &Proxy) -> Arc<Mutex<BTreeMap<String, usize>>> {
+    let counts = Arc::<Mutex<BTreeMap<_, _>>>::default();
+    let shared = counts.clone();
     proxy.intercept(move |request| {
-        all.fetch_add(1, Relaxed);
-        reads.fetch_add(usize::from(!request.is_write() && !request.is_watch()), Relaxed);
+        let verb = if request.is_watch() { "WATCH" } else { request.method.as_str() };
+        *shared.lock().expect("counts").entry(format!("{verb} {}", request.resource)).or_default() += 1;
         sluice_tests::Verdict::Forward
     });
     counts

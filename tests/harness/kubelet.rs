@@ -103,13 +103,13 @@ async fn run(scope: Scope, settings: Arc<Mutex<Settings>>) {
     let mut outdated = BTreeSet::new();
     loop {
         let _ = tokio::time::timeout(SWEEP, changes.next()).await;
+        let known = std::mem::take(&mut outdated);
         for pod in pods.state() {
             let (settings, version) = (settings.lock().expect("settings").clone(), pod.resource_version());
             // Every call is guarded, and one that fails otherwise is tried again in the next round.
-            if !outdated.contains(&version)
-                && let Err(kube::Error::Api(status)) = tend(&scope, &pod, &settings).await
-                && matches!(status.code, 404 | 409)
-            {
+            let is_outdated =
+                |error| matches!(error, kube::Error::Api(status) if matches!(status.code, 404 | 409));
+            if known.contains(&version) || tend(&scope, &pod, &settings).await.is_err_and(is_outdated) {
                 outdated.insert(version);
             }
         }

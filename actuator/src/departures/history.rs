@@ -46,6 +46,11 @@ impl Histories {
         self.pods.iter().filter(|(_, it)| it.message.pending_write.is_some()).map(|(name, _)| name.as_str())
     }
 
+    /// How many jobs have started and not ended.
+    pub(super) fn jobs(&self) -> usize {
+        self.pods.values().filter(|history| history.ticket.is_some()).count()
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.pods.is_empty()
     }

@@ -35,6 +35,8 @@ use crate::{
 
 /// No event says that an unanswered slice write can no longer land.
 const LOOK_AGAIN: Duration = Duration::from_secs(15);
+/// Enough writes to keep the API server busy from one plan to the next. Past it, further nodes' asks wait in line.
+const FULL_BACKLOG: usize = 250;
 
 #[derive(Debug)]
 pub struct Tracker {
@@ -57,6 +59,9 @@ struct Namespace {
     /// What the last snapshot was made from.
     interest: Interest,
     failing_since: Option<Timestamp>,
+    /// The writes that have yet to be tried. One that expired counts until it is planned again, and so does each ask
+    /// that was just let in.
+    backlog: usize,
 }
 
 impl Tracker {
@@ -189,6 +194,17 @@ impl Tracker {
         let namespace = self.namespaces.entry(name.clone()).or_default();
         namespace.histories.catch_up(index);
         namespace.histories.look_at_slices(index, now);
+        let is_synced = index.related.is_synced(self.settings.node_claims);
+        // A marked pod is planned in any case, and would be put back without its ask.
+        for pod in within(&self.marked, name).filter_map(|key| index.pods.get(name, &key.name)) {
+            self.asks.let_in(name, &pod.node);
+        }
+        if is_synced {
+            namespace.backlog += self.asks.let_in_next(name, FULL_BACKLOG.saturating_sub(namespace.backlog));
+            if self.asks.has_line(name) {
+                self.schedule.add(name);
+            }
+        }
         let mut asks: BTreeMap<_, _> =
             self.asks.within(name).filter_map(|ask| Some((ask.pod.clone()?.name, ask))).collect();
         let marked = within(&self.marked, name).map(|key| &*key.name);
@@ -202,13 +218,14 @@ impl Tracker {
             .retain(|pod| interest.leaving.contains(pod), |pod| index.pods.get(name, pod).is_some());
         namespace.interest = interest;
         if request.pods.is_empty() {
+            namespace.backlog = 0;
             namespace.histories.expect(Vec::new());
             if namespace.histories.is_empty() {
                 self.namespaces.remove(name);
             }
             return None;
         }
-        if !index.related.is_synced(self.settings.node_claims) {
+        if !is_synced {
             return None;
         }
         // A pod that an earlier leader marked must not be put back only because its node is not planned yet.
@@ -231,13 +248,14 @@ impl Tracker {
 
     /// Takes a plan, whose jobs are then to be sent.
     pub fn accept(&mut self, name: &Name, plan: &mut Vetted, now: Now) {
-        let histories = &mut self.namespaces.entry(name.clone()).or_default().histories;
+        let Namespace { histories, backlog, .. } = self.namespaces.entry(name.clone()).or_default();
         histories.expect(std::mem::take(&mut plan.withdrawals));
         for job in &mut plan.jobs {
             self.tickets += 1;
             job.ticket = self.tickets;
             histories.start(job);
         }
+        *backlog = histories.jobs();
         self.schedule.recheck(name, now.recheck(plan.recheck_time.as_ref()));
         if histories.awaits_slices() {
             self.schedule.recheck_by(name, now.instant + LOOK_AGAIN);
@@ -262,6 +280,7 @@ impl Tracker {
     pub fn answered(&mut self, job: &Job, reply: &Reply, now: Timestamp) {
         if let Some(namespace) = self.namespaces.get_mut(&*job.pod.namespace) {
             namespace.histories.answered(job, reply, now);
+            namespace.backlog = namespace.backlog.saturating_sub(1);
         }
     }
 
@@ -269,6 +288,7 @@ impl Tracker {
     pub fn settle(&mut self, job: &Job, fate: Fate) {
         if let Some(namespace) = self.namespaces.get_mut(&*job.pod.namespace) {
             namespace.histories.settle(job, fate);
+            namespace.backlog = namespace.backlog.saturating_sub((fate == Fate::Failed).into());
         }
         self.schedule.add(&job.pod.namespace.as_str().into());
     }

@@ -80,5 +80,9 @@ fn premises(guard: &Guard, pod: &v1::Pod) -> Vec<Premise> {
             && guard.workload(&owner.uid).is_none_or(|it| it.replicas == Some(0))
     };
     let unwanted = controller.into_iter().chain(above).filter(is_unwanted).cloned();
-    unwanted.flat_map(|owner| [Premise::Unchanged, Premise::Unwanted(owner)]).collect()
+    let mut premises: Vec<_> = unwanted.map(Premise::Unwanted).collect();
+    if !premises.is_empty() {
+        premises.insert(0, Premise::Unchanged);
+    }
+    premises
 }

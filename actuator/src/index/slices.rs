@@ -112,11 +112,7 @@ impl Slices {
         let version = |slice| self.get(service, slice).map_or("", |it| &it.header.resource_version);
         // A write that hangs can keep news set aside for longer than a withdraw delay.
         let news = self.held.get(service).into_iter().flatten().filter_map(|sighting| match sighting {
-            Sighting::Present(slice) => Some(slice).filter(|it| {
-                let known = self.get(service, &it.header.name);
-                known
-                    .is_none_or(|known| is_later(&it.header.resource_version, &known.header.resource_version))
-            }),
+            Sighting::Present(slice) => Some(slice).filter(|it| self.is_news(service, it)),
             Sighting::Gone(_) => None,
         });
         let slices = self.of(service).chain(news);
@@ -215,15 +211,17 @@ impl Slices {
         }
     }
 
+    fn is_news(&self, service: &Key, slice: &Slice) -> bool {
+        let known = self.get(service, &slice.header.name);
+        known.is_none_or(|known| is_later(&slice.header.resource_version, &known.header.resource_version))
+    }
+
     fn insert_if_later(&mut self, service: &Key, slice: Arc<Slice>) -> bool {
-        let slices = self.by_service.entry(service.clone()).or_default();
-        let known = slices.get(slice.header.name.as_str());
-        let later = known
-            .is_none_or(|known| is_later(&slice.header.resource_version, &known.header.resource_version));
-        if later {
-            slices.insert(slice);
+        let is_news = self.is_news(service, &slice);
+        if is_news {
+            self.by_service.entry(service.clone()).or_default().insert(slice);
         }
-        later
+        is_news
     }
 
     fn remove_if(&mut self, service: &Key, name: &str, test: impl Fn(&Slice) -> bool) -> bool {

@@ -48,7 +48,7 @@ impl Unanswered {
 
     pub fn forget_old(&mut self, now: Instant) {
         self.0.retain(|_, writes| {
-            writes.retain(|write| now < write.sent + MEMORY);
+            writes.retain(|write| write.may_land(now));
             !writes.is_empty()
         });
     }
@@ -60,17 +60,22 @@ impl Unanswered {
         pod: &str,
         now: Instant,
     ) -> impl Iterator<Item = (&str, &str)> {
-        let writes = self.0.get(service).into_iter().flatten();
-        writes
-            .filter(move |it| now < it.sent + MEMORY && it.ready.contains(pod))
+        self.may_land(service, now)
+            .filter(move |it| it.ready.contains(pod))
             .map(|it| (&*it.slice, &*it.version))
     }
 
     pub(super) fn has_stalled(&self, service: &Key, now: Instant) -> bool {
-        self.0
-            .get(service)
-            .into_iter()
-            .flatten()
-            .any(|it| (it.sent + STALLED..it.sent + MEMORY).contains(&now))
+        self.may_land(service, now).any(|it| it.sent + STALLED <= now)
+    }
+
+    fn may_land(&self, service: &Key, now: Instant) -> impl Iterator<Item = &Write> {
+        self.0.get(service).into_iter().flatten().filter(move |it| it.may_land(now))
+    }
+}
+
+impl Write {
+    fn may_land(&self, now: Instant) -> bool {
+        now < self.sent + MEMORY
     }
 }

@@ -10,8 +10,10 @@ pub use crate::{
     },
     drain::{DrainOptions, Place, has_finalizer, is_asked_to_drain, is_kept, is_terminating},
     membership::{is_finished, is_ready_endpoint, takes_traffic},
+    slices::plan_encoded_slices,
     view::{
         claims::{claim_names, has_single_writer},
         policy::NEVER,
     },
+    wire::{Value, next_field, varint},
 };

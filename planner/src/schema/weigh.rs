@@ -2,6 +2,7 @@
 //!
 //! Size alone does not tell: an empty pod is two bytes on the wire and some 300 in memory.
 
+use sluice_plan::shared::{Value, next_field, varint};
 use tonic::Status;
 
 use super::{Field, Kind, Method, Shape};
@@ -56,14 +57,6 @@ enum Fault {
     WrongType,
     #[error("the text is not UTF-8")]
     NotUtf8,
-}
-
-/// A field's value, by wire type.
-enum Value<'a> {
-    Varint,
-    Fixed32,
-    Fixed64,
-    Delimited(&'a [u8]),
 }
 
 struct Walk<'a> {
@@ -127,7 +120,7 @@ impl Walk<'_> {
                     varint(&mut packed).ok_or(Fault::Garbled)?;
                 }
             }
-            (Kind::Varint, Value::Varint)
+            (Kind::Varint, Value::Varint(_))
             | (Kind::Fixed32, Value::Fixed32)
             | (Kind::Fixed64, Value::Fixed64) => {
                 self.weight += slot;
@@ -146,40 +139,6 @@ fn step(field: &Field, number: usize, mut so_far: &[u8]) -> String {
     }
     let seen = std::iter::from_fn(|| next_field(&mut so_far)).filter(|(other, _)| *other == number).count();
     format!("{}[{}]", field.name, seen - 1)
-}
-
-/// `None` for groups too: proto3 has none, and they are the one way to nest without the schema.
-#[inline]
-fn next_field<'a>(bytes: &mut &'a [u8]) -> Option<(usize, Value<'a>)> {
-    let key = u32::try_from(varint(bytes)?).ok().filter(|key| key >> 3 != 0)?;
-    let value = match key & 7 {
-        0 => varint(bytes).map(|_| Value::Varint)?,
-        1 => bytes.split_off(..8).map(|_| Value::Fixed64)?,
-        2 => {
-            let length = usize::try_from(varint(bytes)?).ok()?;
-            Value::Delimited(bytes.split_off(..length)?)
-        }
-        5 => bytes.split_off(..4).map(|_| Value::Fixed32)?,
-        _ => return None,
-    };
-    Some((key as usize >> 3, value))
-}
-
-/// Nearly every key and length is one byte, so that case must cost no call.
-#[inline(always)]
-fn varint(bytes: &mut &[u8]) -> Option<u64> {
-    match **bytes {
-        [byte @ ..0x80, ref rest @ ..] => {
-            *bytes = rest;
-            Some(byte.into())
-        }
-        _ => long_varint(bytes),
-    }
-}
-
-#[inline(never)]
-fn long_varint(bytes: &mut &[u8]) -> Option<u64> {
-    prost::encoding::decode_varint(bytes).ok()
 }
 
 #[cfg(test)]

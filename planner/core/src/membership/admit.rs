@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 
-use sluice_proto::planner::v1::{AddressType, Pod, PodPhase, Service};
+use sluice_proto::planner::v1::{AddressType, PodPhase, Service};
 
 use super::{
     address::{self, Unusable},
+    member::Member,
     network::Network,
 };
 
@@ -33,7 +34,7 @@ pub(crate) enum Oddity<'t> {
 }
 
 /// Whether the pod's containers have ended for good.
-pub fn is_finished(pod: &Pod) -> bool {
+pub fn is_finished(pod: &impl Member) -> bool {
     matches!(pod.phase(), PodPhase::Succeeded | PodPhase::Failed)
 }
 
@@ -55,7 +56,7 @@ impl<'a> Membership<'a> {
     /// The addresses at which a selected pod is an endpoint.
     pub(crate) fn admit<'p>(
         &self,
-        pod: &'p Pod,
+        pod: &'p impl Member,
         node_departed: bool,
         report: impl FnMut(Oddity),
     ) -> Result<Addresses<'p>, LeftOut> {
@@ -66,12 +67,16 @@ impl<'a> Membership<'a> {
         if node_departed { Err(LeftOut::NodeDeparted) } else { Ok(addresses) }
     }
 
-    fn addresses<'p>(&self, pod: &'p Pod, mut report: impl FnMut(Oddity)) -> Result<Addresses<'p>, LeftOut> {
+    fn addresses<'p>(
+        &self,
+        pod: &'p impl Member,
+        mut report: impl FnMut(Oddity),
+    ) -> Result<Addresses<'p>, LeftOut> {
         let Some(network) = &self.network else {
-            return match pod.ips.as_slice() {
-                [] if pod.ip.is_empty() => Err(LeftOut::NoAddress),
-                [] => self.choose(std::slice::from_ref(&pod.ip), report),
-                ips => self.choose(ips, report),
+            return match pod.ips() {
+                (_, all) if all.len() > 0 => self.choose(all, report),
+                ("", _) => Err(LeftOut::NoAddress),
+                (only, _) => self.choose([only], report),
             };
         };
         let claims = network.claims(pod).unwrap_or_else(|_| {
@@ -81,13 +86,14 @@ impl<'a> Membership<'a> {
         if claims.is_empty() {
             return Err(LeftOut::NotOnNetwork);
         }
-        Ok(self.choose(&claims, report)?.map(|address| address.map(|text| text.into_owned().into())))
+        let chosen = self.choose(claims.iter().map(String::as_str), report)?;
+        Ok(chosen.map(|address| address.map(|text| text.into_owned().into())))
     }
 
     /// The first usable address in each of the Service's families. Consumers read no more than one.
     fn choose<'t>(
         &self,
-        texts: &'t [String],
+        texts: impl IntoIterator<Item = &'t str>,
         mut report: impl FnMut(Oddity),
     ) -> Result<Addresses<'t>, LeftOut> {
         let mut chosen = Addresses::default();

@@ -4,22 +4,24 @@
 
 pub(crate) mod address;
 mod admit;
+mod member;
 mod network;
 
 pub use admit::is_finished;
 pub(crate) use admit::{Addresses, FAMILIES, LeftOut, Membership, Oddity};
+pub(crate) use member::Member;
 pub(crate) use network::Network;
 use sluice_names::{self as names, Selector};
 use sluice_proto::planner::v1::{Pod, Service};
 
 /// A withdrawn pod looks exactly like a terminating one, which every consumer of slices already understands.
-pub(crate) fn is_leaving(pod: &Pod) -> bool {
-    pod.deletion_time.is_some() || pod.annotations.contains_key(names::WITHDRAWN)
+pub(crate) fn is_leaving(pod: &impl Member) -> bool {
+    pod.is_deleted() || pod.annotation(names::WITHDRAWN).is_some()
 }
 
 /// Whether a pod that is an endpoint is fit for new connections.
-pub fn takes_traffic(pod: &Pod) -> bool {
-    pod.ready && !is_leaving(pod)
+pub fn takes_traffic(pod: &impl Member) -> bool {
+    pod.is_ready() && !is_leaving(pod)
 }
 
 /// Whether the Service selects the pod, can publish it, and has it fit for new connections.

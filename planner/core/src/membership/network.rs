@@ -3,9 +3,9 @@
 use ipnet::IpNet;
 use serde::Deserialize;
 use sluice_names::{self as names, syntax::quoted};
-use sluice_proto::planner::v1::{Pod, Service};
+use sluice_proto::planner::v1::Service;
 
-use super::address::Address;
+use super::{address::Address, member::Member};
 
 /// The network that a Service asks for, with the ranges that the policy allows on it.
 pub(crate) struct Network<'a> {
@@ -50,8 +50,8 @@ impl<'a> Network<'a> {
     }
 
     /// What the pod claims as its addresses on this network.
-    pub(crate) fn claims(&self, pod: &Pod) -> Result<Vec<String>, serde_json::Error> {
-        let Some(status) = pod.annotations.get(names::NETWORK_STATUS) else { return Ok(Vec::new()) };
+    pub(crate) fn claims(&self, pod: &impl Member) -> Result<Vec<String>, serde_json::Error> {
+        let Some(status) = pod.annotation(names::NETWORK_STATUS) else { return Ok(Vec::new()) };
         let is_here = |name: &str| qualified(name, self.service_namespace) == self.name;
         Ok((serde_json::from_str::<Vec<Attachment>>(status)?.into_iter())
             .filter(|attachment| attachment.name.as_deref().is_some_and(is_here))

@@ -11,6 +11,7 @@ use sluice_names::{self as names, syntax::quoted};
 use sluice_proto::planner::v1::{self, AddressType, Severity};
 
 use super::{
+    borrowed::Slice,
     hash::Map,
     notes::Notes,
     wanted::{Endpoint, Identity, Wanted},
@@ -28,7 +29,7 @@ const CONTROL_PLANE: [&str; 2] = ["node-role.kubernetes.io/control-plane", "node
 
 /// The zones that send traffic, by name, and their CPU.
 struct Zones<'a> {
-    names: Vec<&'a String>,
+    names: Vec<&'a str>,
     cpu: Vec<i128>,
     total_cpu: i128,
 }
@@ -45,7 +46,7 @@ struct Seat {
 pub(super) fn assign<'a>(
     wanted: &mut Wanted<'a>,
     nodes: &[&'a v1::Node],
-    slices: &[&v1::EndpointSlice],
+    slices: &[&Slice],
     notes: &mut Notes,
 ) {
     let zones = Zones::of(nodes);
@@ -55,7 +56,7 @@ pub(super) fn assign<'a>(
         match zones.as_ref().map_err(String::clone).and_then(|zones| deal(wanted, family, zones, &shown)) {
             Ok(hints) => {
                 for (endpoint, zone) in hints {
-                    wanted.endpoints[endpoint].zone_hints = std::slice::from_ref(zone);
+                    wanted.endpoints[endpoint].zone_hints = vec![zone];
                 }
                 if shown.is_empty() {
                     notes.add(Severity::Normal, ENABLED, format!("Zone hints are on for {name}."));
@@ -69,15 +70,15 @@ pub(super) fn assign<'a>(
 }
 
 /// The zone and the hint of each hinted endpoint in the slices.
-type Shown<'s> = Map<Identity<'s>, (Option<&'s String>, &'s String)>;
+type Shown<'s> = Map<Identity<'s>, (Option<&'s str>, &'s str)>;
 
-fn shown_hints<'s>(slices: &[&'s v1::EndpointSlice], family: AddressType) -> Shown<'s> {
+fn shown_hints<'s>(slices: &[&'s Slice], family: AddressType) -> Shown<'s> {
     let mut shown = Shown::default();
     for endpoint in
         slices.iter().filter(|slice| slice.address_type() == family).flat_map(|slice| &slice.endpoints)
     {
-        if let [hint] = endpoint.zone_hints.as_slice() {
-            let found = (endpoint.zone.as_ref(), hint);
+        if let [hint] = endpoint.zone_hints[..] {
+            let found = (endpoint.zone, hint);
             shown.entry(Identity::of(endpoint)).and_modify(|twin| *twin = found.min(*twin)).or_insert(found);
         }
     }
@@ -90,7 +91,7 @@ fn deal<'a>(
     family: AddressType,
     zones: &Zones<'a>,
     shown: &Shown,
-) -> Result<Vec<(usize, &'a String)>, String> {
+) -> Result<Vec<(usize, &'a str)>, String> {
     let counts =
         |endpoint: &Endpoint| endpoint.is_ready() && wanted.groups.get(endpoint.group).address_type == family;
     let mut seats = Vec::new();
@@ -166,7 +167,7 @@ impl<'a> Zones<'a> {
         let sends_traffic = |node: &&&v1::Node| {
             node.ready && !CONTROL_PLANE.iter().any(|role| node.labels.contains_key(*role))
         };
-        let mut cpu = BTreeMap::<&String, i128>::new();
+        let mut cpu = BTreeMap::<&str, i128>::new();
         let mut lacking = Vec::new();
         for node in nodes.iter().filter(sends_traffic) {
             match node.labels.get(names::ZONE) {
@@ -187,7 +188,7 @@ impl<'a> Zones<'a> {
         Ok(Self { names, cpu, total_cpu })
     }
 
-    fn find(&self, zone: &String) -> Option<usize> {
+    fn find(&self, zone: &str) -> Option<usize> {
         self.names.binary_search(&zone).ok()
     }
 

@@ -1,12 +1,14 @@
 //! One slice, as it will be.
 
-use sluice_proto::planner::v1::{self, AddressType};
+use sluice_proto::planner::v1::AddressType;
+
+use super::borrowed::{Shown, Slice};
 
 /// The slice that a plan leaves behind, and what its write has to wait for.
 #[derive(Default)]
 pub(super) struct Draft<'a> {
     /// Unset for a slice that is to be created.
-    pub existing: Option<&'a v1::EndpointSlice>,
+    pub existing: Option<&'a Slice<'a>>,
     pub address_type: AddressType,
     /// Unset for a slice without endpoints.
     pub group: Option<usize>,
@@ -26,7 +28,7 @@ pub(super) struct Draft<'a> {
     /// It must go, whatever it holds.
     pub retired: bool,
     /// The endpoints that it shows and will not hold.
-    pub dropped: Vec<&'a v1::Endpoint>,
+    pub dropped: Vec<&'a Shown<'a>>,
 }
 
 impl Draft<'_> {

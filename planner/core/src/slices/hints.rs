@@ -45,9 +45,9 @@ pub(super) fn assign<'a>(
         }
         hints @ (Hints::SameZone | Hints::SameNode) => {
             for endpoint in wanted.endpoints.iter_mut().filter(|endpoint| endpoint.is_ready()) {
-                endpoint.zone_hints = endpoint.zone.map_or(&[], std::slice::from_ref);
+                endpoint.zone_hints = Vec::from_iter(endpoint.zone);
                 if hints == Hints::SameNode {
-                    endpoint.node_hints = endpoint.node_name.map_or(&[], std::slice::from_ref);
+                    endpoint.node_hints = Vec::from_iter(endpoint.node_name);
                 }
             }
         }

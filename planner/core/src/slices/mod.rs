@@ -4,6 +4,7 @@
 //! [`pack`] those into the slices that exist, and turn the result into [`writes`].
 
 mod auto_hints;
+mod borrowed;
 mod draft;
 mod hash;
 mod hints;
@@ -22,15 +23,33 @@ mod writes;
 
 use sluice_names::{self as names, Selector, syntax::quoted};
 use sluice_proto::planner::v1::{
-    EndpointSlice, PlanEndpointsRequest, PlanSlicesRequest, Scope, Service, Severity, SlicePlan,
+    PlanEndpointsRequest, PlanSlicesRequest, Scope, Service, Severity, SlicePlan,
 };
 
-use self::{hints::Hints, notes::Notes, template::Template, wanted::Wanted};
+use self::{
+    borrowed::{Pod, Slice},
+    hints::Hints,
+    notes::Notes,
+    template::Template,
+    wanted::Wanted,
+};
 use crate::{InvalidRequest, membership::Network};
 
 /// Plans the EndpointSlices of one Service from its pods.
 pub fn plan_slices(request: &PlanSlicesRequest) -> Result<SlicePlan, InvalidRequest> {
-    let snapshot = validate::slices_request(request)?;
+    let pods = Vec::from_iter(request.pods.iter().map(Pod::from));
+    plan(request, &pods, &Vec::from_iter(request.slices.iter().map(Slice::from)))
+}
+
+/// As [`plan_slices`], for a request that is still encoded. `None` if it is garbled.
+pub fn plan_encoded_slices(encoded: &[u8]) -> Option<Result<SlicePlan, InvalidRequest>> {
+    let (request, pods, slices) = borrowed::decode(encoded)?;
+    Some(plan(&request, &pods, &slices))
+}
+
+/// `pods` and `slices` stand in for the request's own.
+fn plan(request: &PlanSlicesRequest, pods: &[Pod], slices: &[Slice]) -> Result<SlicePlan, InvalidRequest> {
+    let snapshot = validate::slices_request(request, pods, slices)?;
     let service = snapshot.service;
     let template = Template::of_service(&snapshot);
     let mut notes = Notes::of_service(service, snapshot.policy.explain);
@@ -63,7 +82,8 @@ pub fn plan_slices(request: &PlanSlicesRequest) -> Result<SlicePlan, InvalidRequ
 
 /// Plans EndpointSlices from ready-made endpoints.
 pub fn plan_endpoints(request: &PlanEndpointsRequest) -> Result<SlicePlan, InvalidRequest> {
-    let (slices, trigger_time) = validate::endpoints_request(request)?;
+    let slices = Vec::from_iter(request.slices.iter().map(Slice::from));
+    let (slices, trigger_time) = validate::endpoints_request(request, &slices)?;
     let template = Template::of_endpoints(request, trigger_time);
     let mut notes = Notes::of_owner(request);
     let wanted = ready_made::endpoints(&request.groups, &mut notes);
@@ -71,11 +91,7 @@ pub fn plan_endpoints(request: &PlanEndpointsRequest) -> Result<SlicePlan, Inval
     Ok(SlicePlan { notes: notes.finish(), ..plan })
 }
 
-fn publish(
-    wanted: &Wanted,
-    slices: &[&EndpointSlice],
-    template: &Template,
-) -> Result<SlicePlan, InvalidRequest> {
+fn publish(wanted: &Wanted, slices: &[&Slice], template: &Template) -> Result<SlicePlan, InvalidRequest> {
     match pack::pack(wanted, slices, template) {
         Some(packing) => writes::plan(packing, wanted, slices, template),
         None => Ok(SlicePlan { needs_complete_snapshot: true, ..SlicePlan::default() }),
@@ -91,7 +107,7 @@ fn refuse(notes: &mut Notes, reason: &str, annotation: &str, error: impl std::fm
 }
 
 /// Points out what competes with a `sluice.dev/selector` annotation.
-fn warn_of_rivals(service: &Service, slices: &[&EndpointSlice], template: &Template, notes: &mut Notes) {
+fn warn_of_rivals(service: &Service, slices: &[&Slice], template: &Template, notes: &mut Notes) {
     if !service.annotations.contains_key(names::SELECTOR) {
         return;
     }
@@ -118,8 +134,8 @@ fn warn_of_rivals(service: &Service, slices: &[&EndpointSlice], template: &Templ
 }
 
 /// kube-controller-manager leaves its slices behind when a Service loses its selector, and they still get traffic.
-fn warn_of_orphans(slices: &[&EndpointSlice], template: &Template, notes: &mut Notes) {
-    let is_upstreams = |slice: &EndpointSlice| {
+fn warn_of_orphans(slices: &[&Slice], template: &Template, notes: &mut Notes) {
+    let is_upstreams = |slice: &Slice| {
         slice.labels.get(names::MANAGED_BY).is_some_and(|it| it == names::MANAGED_BY_UPSTREAM)
     };
     for slice in slices.iter().filter(|it| !it.deleting && template.serves(it) && is_upstreams(it)) {

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sluice_proto::planner::v1::{Note, ObjectRef, PlanEndpointsRequest, Pod, Service, Severity};
+use sluice_proto::planner::v1::{Note, ObjectRef, PlanEndpointsRequest, Service, Severity};
 
-use super::wanted::Target;
+use super::{borrowed::Pod, wanted::Target};
 
 /// How many objects one note names.
 const NAMED: usize = 5;

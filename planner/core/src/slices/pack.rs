@@ -5,9 +5,10 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use sluice_proto::planner::v1::{self, AddressType};
+use sluice_proto::planner::v1::AddressType;
 
 use super::{
+    borrowed::{Shown, Slice},
     draft::Draft,
     hash::{Map, Set},
     renewal,
@@ -37,7 +38,7 @@ struct Packer<'a> {
 /// `None` when the snapshot omits endpoints of a slice that must be rebuilt.
 pub(super) fn pack<'a>(
     wanted: &'a Wanted,
-    slices: &[&'a v1::EndpointSlice],
+    slices: &[&'a Slice],
     template: &'a Template,
 ) -> Option<Packing<'a>> {
     let mut packer = Packer::new(wanted, template);
@@ -77,7 +78,7 @@ impl<'a> Packer<'a> {
     }
 
     /// The wanted endpoint of this group that a shown one stands for, if no slice has claimed it yet.
-    fn claim(&mut self, group: usize, shown: &'a v1::Endpoint) -> Option<usize> {
+    fn claim(&mut self, group: usize, shown: &'a Shown) -> Option<usize> {
         let identity = Identity::of(shown);
         let mut index = *self.by_identity.get(&identity)?;
         if self.wanted.endpoints[index].group != group {
@@ -87,7 +88,7 @@ impl<'a> Packer<'a> {
     }
 
     /// Sorts shown endpoints into the draft's members and those that it drops.
-    fn sift(&mut self, draft: &mut Draft<'a>, shown: &'a [v1::Endpoint]) {
+    fn sift(&mut self, draft: &mut Draft<'a>, shown: &'a [Shown]) {
         draft.members.reserve(shown.len());
         for shown in shown {
             let Some(index) = draft.group.and_then(|group| self.claim(group, shown)) else {
@@ -105,7 +106,7 @@ impl<'a> Packer<'a> {
     }
 
     /// An endpoint stays in the first slice that has it with the right ports.
-    fn keep_in_place(&mut self, slice: &'a v1::EndpointSlice) -> Option<()> {
+    fn keep_in_place(&mut self, slice: &'a Slice) -> Option<()> {
         let address_type = slice.address_type();
         let retired = !self.template.keeps(slice) || !self.wanted.address_types.contains(&address_type);
         if retired && slice.omitted_count > 0 {

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 
 use sluice_names::{self as names, Selector, syntax::quoted};
-use sluice_proto::planner::v1::{MissingNode, Pod, Service, Severity};
+use sluice_proto::planner::v1::{MissingNode, Service, Severity};
 
 use super::{
+    borrowed::Pod,
     hash::{Map, Set},
     notes::Notes,
     ports::Ports,
@@ -31,7 +32,7 @@ struct Rules<'a, 'r> {
     selector: &'r Selector,
     membership: Membership<'a>,
     /// The zone, if any, of every known Node.
-    zones: Map<&'a str, Option<&'a String>>,
+    zones: Map<&'a str, Option<&'a str>>,
     departed: Set<&'a str>,
 }
 
@@ -43,7 +44,12 @@ pub(super) fn endpoints<'a>(
 ) -> Result<Wanted<'a>, InvalidRequest> {
     let service = snapshot.service;
     let zones = (snapshot.nodes.iter())
-        .map(|node| (node.name.as_str(), node.labels.get(names::ZONE).filter(|zone| !zone.is_empty())))
+        .map(|node| {
+            (
+                node.name.as_str(),
+                node.labels.get(names::ZONE).map(String::as_str).filter(|zone| !zone.is_empty()),
+            )
+        })
         .collect();
     let departed = snapshot.request.departed_nodes.iter().map(String::as_str).collect();
     let rules = Rules { snapshot, selector, membership: Membership::new(service, network), zones, departed };
@@ -76,7 +82,7 @@ fn endpoint<'a>(
     service: &Service,
     group: usize,
     address: Cow<'a, str>,
-    zone: Option<&'a String>,
+    zone: Option<&'a str>,
 ) -> Endpoint<'a> {
     Endpoint {
         group,
@@ -86,26 +92,26 @@ fn endpoint<'a>(
         ready: Some(service.publish_not_ready_addresses || membership::takes_traffic(pod)),
         serving: Some(pod.ready),
         terminating: Some(membership::is_leaving(pod)),
-        hostname: Some(&pod.hostname).filter(|name| !name.is_empty() && pod.subdomain == service.name),
-        node_name: Some(&pod.node_name).filter(|name| !name.is_empty()),
+        hostname: Some(pod.hostname).filter(|name| !name.is_empty() && pod.subdomain == service.name),
+        node_name: Some(pod.node_name).filter(|name| !name.is_empty()),
         zone,
         target: Some(Target::Pod(pod)),
-        zone_hints: &[],
-        node_hints: &[],
+        zone_hints: Vec::new(),
+        node_hints: Vec::new(),
     }
 }
 
 impl<'a> Rules<'a, '_> {
     /// The addresses and zone of a pod that is an endpoint.
-    fn admit(&self, pod: &'a Pod, notes: &mut Notes) -> Result<(Addresses<'a>, Option<&'a String>), Omitted> {
+    fn admit(&self, pod: &'a Pod, notes: &mut Notes) -> Result<(Addresses<'a>, Option<&'a str>), Omitted> {
         if pod.namespace != self.snapshot.service.namespace {
             return Err(Omitted::OtherNamespace);
         }
-        if !self.snapshot.request.pods_preselected && !self.selector.matches(&pod.labels) {
+        if !self.snapshot.request.pods_preselected && !pod.is_selected_by(self.selector) {
             return Err(Omitted::NotSelected);
         }
-        let zone = self.zones.get(pod.node_name.as_str());
-        let departed = zone.is_none() && self.departed.contains(pod.node_name.as_str());
+        let zone = self.zones.get(pod.node_name);
+        let departed = zone.is_none() && self.departed.contains(pod.node_name);
         let admitted = self.membership.admit(pod, departed, |oddity| note_oddity(pod, oddity, notes));
         let addresses = admitted.map_err(Omitted::LeftOut)?;
         match zone {
@@ -115,7 +121,7 @@ impl<'a> Rules<'a, '_> {
     }
 
     fn admit_on_unknown_node(&self, pod: &Pod, notes: &mut Notes) -> Result<(), Omitted> {
-        let item = format!("{} on {}", quoted(&pod.name), quoted(&pod.node_name));
+        let item = format!("{} on {}", quoted(pod.name), quoted(pod.node_name));
         if self.snapshot.policy.missing_node() == MissingNode::Skip
             && !self.snapshot.service.publish_not_ready_addresses
         {
@@ -136,20 +142,20 @@ fn note_oddity(pod: &Pod, oddity: Oddity, notes: &mut Notes) {
     let (reason, text, problem) = match oddity {
         Oddity::UnreadableNetworkStatus => {
             let summary = "Pods whose network-status annotation cannot be read are left out";
-            return notes.gather(Severity::Warning, "InvalidNetworkStatus", summary, quoted(&pod.name));
+            return notes.gather(Severity::Warning, "InvalidNetworkStatus", summary, quoted(pod.name));
         }
         Oddity::OutsideRanges(text) => {
             ("AddressNotAllowed", text, "is outside the network's allowed ranges".into())
         }
         Oddity::Unusable(text, why) => ("InvalidAddress", text, why.to_string()),
     };
-    let item = format!("{} of {} {problem}", quoted(text), quoted(&pod.name));
+    let item = format!("{} of {} {problem}", quoted(text), quoted(pod.name));
     notes.gather(Severity::Warning, reason, "Addresses of pods are left out", item);
 }
 
 impl Omitted {
     fn explain(self, pod: &Pod) -> (&'static str, String) {
-        let node = quoted(&pod.node_name);
+        let node = quoted(pod.node_name);
         let (reason, why) = match self {
             Self::OtherNamespace => ("OtherNamespace", "it is in another namespace"),
             Self::NotSelected => ("NotSelected", "its labels do not match the selector"),
@@ -178,7 +184,7 @@ fn explain_endpoint(
     missing_ports: Option<String>,
 ) -> (&'static str, String) {
     let (reason, state) = match pod.ready {
-        _ if pod.deletion_time.is_some() => ("Terminating", "terminating"),
+        _ if pod.deleted => ("Terminating", "terminating"),
         _ if membership::is_leaving(pod) => ("Withdrawn", "withdrawn ahead of its eviction"),
         true => ("Ready", "ready"),
         false => ("NotReady", "not ready"),

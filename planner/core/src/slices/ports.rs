@@ -4,10 +4,11 @@ use std::ops::RangeInclusive;
 
 use sluice_names::syntax::quoted;
 use sluice_proto::planner::v1::{
-    AddressType, Pod, Protocol, Service, ServicePort, Severity, service_port::Target,
+    AddressType, Protocol, Service, ServicePort, Severity, service_port::Target,
 };
 
 use super::{
+    borrowed::Pod,
     hash::Map,
     notes::Notes,
     wanted::{Group, Groups, Port, or_tcp},
@@ -41,7 +42,7 @@ impl<'a> Ports<'a> {
     pub(super) fn resolve(&mut self, pod: &Pod, notes: &mut Notes) {
         self.numbers.clear();
         self.numbers.extend(pod.ports.iter().filter_map(|its| {
-            Some((self.named.binary_search(&(its.name.as_str(), or_tcp(its.protocol()))).ok()?, its.port))
+            Some((self.named.binary_search(&(its.name, or_tcp(its.protocol))).ok()?, its.number))
         }));
         // The sort is stable, so the first container that has a name decides its number.
         self.numbers.sort_by_key(|(position, _)| *position);
@@ -53,7 +54,7 @@ impl<'a> Ports<'a> {
                 Severity::Warning,
                 "PortNotFound",
                 summary,
-                format!("{} lacks {missing}", quoted(&pod.name)),
+                format!("{} lacks {missing}", quoted(pod.name)),
             );
         }
     }

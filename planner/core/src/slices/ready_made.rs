@@ -75,12 +75,12 @@ fn read(given: &v1::Endpoint, address_type: AddressType, group: usize) -> Result
         ready: given.ready,
         serving: given.serving,
         terminating: given.terminating,
-        hostname: given.hostname.as_ref(),
-        node_name: given.node_name.as_ref(),
-        zone: given.zone.as_ref(),
+        hostname: given.hostname.as_deref(),
+        node_name: given.node_name.as_deref(),
+        zone: given.zone.as_deref(),
         target: given.target_ref.as_ref().map(Target::Object),
-        zone_hints: &given.zone_hints,
-        node_hints: &given.node_hints,
+        zone_hints: given.zone_hints.iter().map(String::as_str).collect(),
+        node_hints: given.node_hints.iter().map(String::as_str).collect(),
     })
 }
 

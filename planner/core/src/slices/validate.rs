@@ -9,11 +9,12 @@ use sluice_names::{
     syntax::{is_dns_label, is_label_key, is_label_value, is_subdomain, quoted},
 };
 use sluice_proto::planner::v1::{
-    AddressType, EndpointSlice, MissingNode, Node, PlanEndpointsRequest, PlanSlicesRequest, Pod, Protocol,
-    Scope, Service, SlicePolicy, SliceWrite, service_port::Target,
+    AddressType, MissingNode, Node, PlanEndpointsRequest, PlanSlicesRequest, Protocol, Scope, Service,
+    SlicePolicy, SliceWrite, service_port::Target,
 };
 
 use super::{
+    borrowed::{Pod, Slice},
     hash::{Map, Set},
     ports::{PORT_NUMBERS, target_name},
 };
@@ -39,15 +40,19 @@ pub(super) struct Snapshot<'a> {
     pub request: &'a PlanSlicesRequest,
     pub service: &'a Service,
     pub policy: &'a SlicePolicy,
-    pub pods: Vec<&'a Pod>,
+    pub pods: Vec<&'a Pod<'a>>,
     pub nodes: Vec<&'a Node>,
     /// Those of the Service's namespace, by name.
-    pub slices: Vec<&'a EndpointSlice>,
+    pub slices: Vec<&'a Slice<'a>>,
     pub networks: Vec<(&'a str, IpNet)>,
     pub trigger_time: Option<Timestamp>,
 }
 
-pub(super) fn slices_request(request: &PlanSlicesRequest) -> Checked<Snapshot<'_>> {
+pub(super) fn slices_request<'a>(
+    request: &'a PlanSlicesRequest,
+    pods: &'a [Pod],
+    slices: &'a [Slice],
+) -> Checked<Snapshot<'a>> {
     static DEFAULT_POLICY: LazyLock<SlicePolicy> = LazyLock::new(SlicePolicy::default);
     let service = request.service.as_ref().ok_or_else(|| InvalidRequest::new("service", "is required"))?;
     let policy = request.policy.as_ref().unwrap_or(&DEFAULT_POLICY);
@@ -59,27 +64,28 @@ pub(super) fn slices_request(request: &PlanSlicesRequest) -> Checked<Snapshot<'_
         published_service(service)?;
     }
     ensure(Scope::try_from(request.scope).is_ok(), || "scope".into(), "is not a known scope")?;
-    at_most("pods", request.pods.len(), MAX_PODS)?;
+    at_most("pods", pods.len(), MAX_PODS)?;
     at_most("nodes", request.nodes.len(), MAX_NODES)?;
     at_most("departed_nodes", request.departed_nodes.len(), MAX_NODES)?;
     at_most("taken_names", request.taken_names.len(), MAX_SLICES)?;
-    comparisons(request, service)?;
+    comparisons(request, service, pods)?;
     Ok(Snapshot {
         request,
         service,
         policy,
         networks: self::policy(policy)?,
-        pods: distinct("pods", &request.pods, |pod| (&pod.namespace, &pod.name))?,
+        pods: distinct("pods", pods, |pod| (pod.namespace, pod.name))?,
         nodes: distinct("nodes", &request.nodes, |node| ("", &node.name))?,
-        slices: slices(&request.slices, &service.namespace, request.scope())?,
+        slices: self::slices(slices, &service.namespace, request.scope())?,
         trigger_time: trigger_time(request.trigger_time)?,
     })
 }
 
 /// The slices of the request's namespace, by name, and the trigger time.
-pub(super) fn endpoints_request(
+pub(super) fn endpoints_request<'a>(
     request: &PlanEndpointsRequest,
-) -> Checked<(Vec<&EndpointSlice>, Option<Timestamp>)> {
+    slices: &'a [Slice],
+) -> Checked<(Vec<&'a Slice<'a>>, Option<Timestamp>)> {
     text("namespace", &request.namespace, is_dns_label, "namespace")?;
     text("service_name", &request.service_name, is_dns_label, "Service name")?;
     text("managed_by", &request.managed_by, is_label_value, "label value")?;
@@ -115,7 +121,7 @@ pub(super) fn endpoints_request(
             group.ports.iter().map(|port| (port.name.as_str(), port.protocol, port.port, &port.app_protocol));
         ports(&format!("groups[{i}].ports"), each)?;
     }
-    Ok((slices(&request.slices, &request.namespace, Scope::Complete)?, trigger_time(request.trigger_time)?))
+    Ok((self::slices(slices, &request.namespace, Scope::Complete)?, trigger_time(request.trigger_time)?))
 }
 
 fn published_service(service: &Service) -> Checked {
@@ -185,7 +191,7 @@ fn policy(policy: &SlicePolicy) -> Checked<Vec<(&str, IpNet)>> {
     Ok(networks)
 }
 
-fn slices<'a>(slices: &'a [EndpointSlice], namespace: &str, scope: Scope) -> Checked<Vec<&'a EndpointSlice>> {
+fn slices<'a>(slices: &'a [Slice], namespace: &str, scope: Scope) -> Checked<Vec<&'a Slice<'a>>> {
     at_most("slices", slices.len(), MAX_SLICES)?;
     at_most("slices.endpoints", slices.iter().map(|slice| slice.endpoints.len()).sum(), MAX_ENDPOINTS)?;
     for (i, slice) in slices.iter().enumerate() {
@@ -239,13 +245,13 @@ fn trigger_time(time: Option<sluice_proto::Timestamp>) -> Checked<Option<Timesta
 }
 
 /// Every pod is held against every term of the selector and every named target port.
-fn comparisons(request: &PlanSlicesRequest, service: &Service) -> Checked {
+fn comparisons(request: &PlanSlicesRequest, service: &Service, pods: &[Pod]) -> Checked {
     let annotation = service.annotations.get(names::SELECTOR);
     let terms = service.selector.len() + annotation.map_or(0, |text| text.split(',').count());
-    let mut count = if request.pods_preselected { 0 } else { terms.saturating_mul(request.pods.len()) };
+    let mut count = if request.pods_preselected { 0 } else { terms.saturating_mul(pods.len()) };
     let named_ports = service.ports.iter().filter_map(target_name).count();
     if named_ports > 0 {
-        let pod_ports = request.pods.iter().map(|pod| 1 + pod.ports.len()).sum();
+        let pod_ports = pods.iter().map(|pod| 1 + pod.ports.len()).sum();
         count = count.saturating_add(named_ports.saturating_mul(pod_ports));
     }
     ensure(

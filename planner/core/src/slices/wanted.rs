@@ -4,6 +4,8 @@ use std::{borrow::Cow, collections::BTreeMap};
 
 use sluice_proto::planner::v1::{self, AddressType, Protocol};
 
+use super::borrowed::{Pod, Shown};
+
 /// Everything that a Service's slices should hold.
 #[derive(Default)]
 pub(super) struct Wanted<'a> {
@@ -46,17 +48,17 @@ pub(super) struct Endpoint<'a> {
     pub ready: Option<bool>,
     pub serving: Option<bool>,
     pub terminating: Option<bool>,
-    pub hostname: Option<&'a String>,
-    pub node_name: Option<&'a String>,
-    pub zone: Option<&'a String>,
+    pub hostname: Option<&'a str>,
+    pub node_name: Option<&'a str>,
+    pub zone: Option<&'a str>,
     pub target: Option<Target<'a>>,
-    pub zone_hints: &'a [String],
-    pub node_hints: &'a [String],
+    pub zone_hints: Vec<&'a str>,
+    pub node_hints: Vec<&'a str>,
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum Target<'a> {
-    Pod(&'a v1::Pod),
+    Pod(&'a Pod<'a>),
     Object(&'a v1::ObjectRef),
 }
 
@@ -68,10 +70,10 @@ pub(super) struct Identity<'a> {
 }
 
 impl<'a> Identity<'a> {
-    pub(super) fn of(endpoint: &'a v1::Endpoint) -> Self {
+    pub(super) fn of(endpoint: &Shown<'a>) -> Self {
         Self {
-            target: endpoint.target_ref.as_ref().map_or("", |target| &target.name),
-            address: endpoint.addresses.first().map_or("", String::as_str),
+            target: endpoint.target.map_or("", |[.., name, _uid]| name),
+            address: endpoint.addresses.first().copied().unwrap_or_default(),
         }
     }
 }
@@ -145,14 +147,20 @@ impl<'a> Target<'a> {
     /// API version, kind, namespace, name and UID.
     pub(super) fn fields(self) -> [&'a str; 5] {
         match self {
-            Self::Pod(pod) => ["", "Pod", &pod.namespace, &pod.name, &pod.uid],
+            Self::Pod(pod) => ["", "Pod", pod.namespace, pod.name, pod.uid],
             Self::Object(to) => [&to.api_version, &to.kind, &to.namespace, &to.name, &to.uid],
         }
     }
 
+    fn is(self, [api_version, rest @ ..]: [&str; 5]) -> bool {
+        let [our_api_version, our_rest @ ..] = self.fields();
+        // A pod's is empty. With AVX-512, glibc's memcmp takes sixty times as long on an empty string's pointer.
+        our_api_version.bytes().eq(api_version.bytes()) && our_rest == rest
+    }
+
     fn name(self) -> &'a str {
         match self {
-            Self::Pod(pod) => &pod.name,
+            Self::Pod(pod) => pod.name,
             Self::Object(object) => &object.name,
         }
     }
@@ -175,16 +183,18 @@ impl Endpoint<'_> {
     }
 
     /// Whether a slice shows exactly this.
-    pub(super) fn is_shown_by(&self, shown: &v1::Endpoint) -> bool {
+    pub(super) fn is_shown_by(&self, shown: &Shown) -> bool {
         (self.ready, self.serving, self.terminating) == (shown.ready, shown.serving, shown.terminating)
-            && self.addresses().eq(&shown.addresses)
-            && self.hostname == shown.hostname.as_ref()
-            && self.node_name == shown.node_name.as_ref()
-            && self.zone == shown.zone.as_ref()
+            && self.addresses().eq(shown.addresses.iter().copied())
+            && self.hostname == shown.hostname
+            && self.node_name == shown.node_name
+            && self.zone == shown.zone
             && self.zone_hints == shown.zone_hints
             && self.node_hints == shown.node_hints
-            && self.target.map(Target::fields)
-                == shown.target_ref.as_ref().map(|to| Target::Object(to).fields())
+            && match (self.target, shown.target) {
+                (Some(target), Some(shown)) => target.is(shown),
+                (ours, theirs) => ours.is_none() && theirs.is_none(),
+            }
     }
 
     fn addresses(&self) -> impl Iterator<Item = &str> {
@@ -199,12 +209,12 @@ impl From<&Endpoint<'_>> for v1::Endpoint {
             ready: endpoint.ready,
             serving: endpoint.serving,
             terminating: endpoint.terminating,
-            hostname: endpoint.hostname.cloned(),
-            node_name: endpoint.node_name.cloned(),
-            zone: endpoint.zone.cloned(),
+            hostname: endpoint.hostname.map(Into::into),
+            node_name: endpoint.node_name.map(Into::into),
+            zone: endpoint.zone.map(Into::into),
             target_ref: endpoint.target.map(Into::into),
-            zone_hints: endpoint.zone_hints.to_vec(),
-            node_hints: endpoint.node_hints.to_vec(),
+            zone_hints: endpoint.zone_hints.iter().copied().map(Into::into).collect(),
+            node_hints: endpoint.node_hints.iter().copied().map(Into::into).collect(),
         }
     }
 }

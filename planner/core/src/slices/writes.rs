@@ -6,6 +6,7 @@ use sluice_names as names;
 use sluice_proto::planner::v1::{EndpointSlice, SliceOperation, SlicePlan, SliceWrite};
 
 use super::{
+    borrowed::Slice,
     draft::Draft,
     hash::Set,
     pack::Packing,
@@ -33,7 +34,7 @@ enum Turn {
 pub(super) fn plan(
     packing: Packing,
     wanted: &Wanted,
-    slices: &[&EndpointSlice],
+    slices: &[&Slice],
     template: &Template,
 ) -> Result<SlicePlan, InvalidRequest> {
     let mut due: Vec<_> =
@@ -155,7 +156,7 @@ fn content(draft: &Draft, wanted: &Wanted, template: &Template) -> EndpointSlice
         namespace: template.namespace.into(),
         labels: template.labels().map(|(key, value)| (key.into(), value.into())).collect(),
         annotations: trigger_time.into_iter().chain(selector).chain(renewed).collect(),
-        owners: template.owners(draft.existing),
+        owners: template.owners(draft.existing.map(|slice| &**slice)),
         address_type: draft.address_type.into(),
         ports,
         endpoints: draft.members.iter().map(|index| (&wanted.endpoints[*index]).into()).collect(),

@@ -7,13 +7,14 @@ mod ready_made;
 mod renewal;
 mod requests;
 
+use prost::Message;
 use sluice_names as names;
 use sluice_proto::planner::v1::{
     Endpoint, EndpointSlice, Node, Note, PlanSlicesRequest, Pod, Service, ServicePort, SliceOperation,
     SlicePlan, SlicePolicy,
 };
 
-use super::plan_slices;
+use super::{plan_encoded_slices, plan_slices};
 
 /// The Service `shop/web`, as a request that follows its own plans.
 struct Case(PlanSlicesRequest);
@@ -79,7 +80,9 @@ impl Case {
     }
 
     fn plan(&self) -> SlicePlan {
-        plan_slices(&self.0).unwrap()
+        let plan = plan_slices(&self.0).unwrap();
+        assert_eq!(plan_encoded_slices(&self.0.encode_to_vec()).unwrap().unwrap(), plan);
+        plan
     }
 
     /// Plans, and carries the writes out.
