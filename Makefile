@@ -25,7 +25,7 @@ IN_ISOLATION := --config "target.'cfg(unix)'.runner = ['$(CURDIR)/scripts/isolat
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
 .PHONY: help demo test lint generate test-rust test-go test-nodes test-dist test-upgrade parity differential simulate fuzz mutants
-.PHONY: bench bench-growth bench-reviews bench-isolation bench-terminate bench-core bench-drain load dist tools release rust
+.PHONY: bench bench-growth bench-reviews bench-isolation bench-terminate bench-core bench-drain load dist tools test-programs release rust
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -60,8 +60,7 @@ generate: ## After a change to the schema: check it, promise it, and regenerate 
 	buf build --exclude-source-info --output $(SCHEMA)
 	cd proto/go && buf generate
 
-test-rust: rust tools ## Run the Rust tests; ARGS go to `cargo test`
-	cargo build $(WORKSPACE) --bins --examples --tests
+test-rust: tools test-programs ## Run the Rust tests; ARGS go to `cargo test`
 	cargo test $(WORKSPACE) --no-fail-fast $(ARGS)
 
 test-go: ## Run the Go tests
@@ -147,6 +146,9 @@ dist: rust ## Build the images, the chart, the manifests and the plugin's archiv
 
 tools: ## Fetch what `cargo test` needs
 	$(TOOLS) $(CONTROL_PLANE) buf grpcurl kustomize helm prometheus promtool go python3
+
+test-programs: rust
+	cargo build $(WORKSPACE) --bins --examples --tests
 
 # Naming a benchmark gives the binaries the benchmarks' features, so the dependencies are built once.
 release: rust

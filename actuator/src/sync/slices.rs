@@ -148,10 +148,11 @@ impl Publisher {
             }
             let selector = format!("{}={}", names::SERVICE_NAME, key.name);
             let list = self.api.list_slices(&key.namespace, ListParams::default().labels(&selector)).await;
-            let state = &mut *self.state.lock();
             let (slices, version) =
-                list.inspect_err(|_| state.index.slices.doubt(key)).map_err(SyncError::List)?;
-            state.index.slices.listed(key, slices.into_iter().map(Slice::from).collect(), version);
+                list.inspect_err(|_| self.state.lock().index.slices.doubt(key)).map_err(SyncError::List)?;
+            let slices = slices.into_iter().map(Slice::from).collect();
+            let state = &mut *self.state.lock();
+            state.index.slices.listed(key, slices, version);
             // The list may show as ready a pod whose withdrawal a late watch seemed to show.
             state.departures.slices_changed(Some(&key.namespace));
             self.state.wake_drains_if_due(state);

@@ -1,8 +1,9 @@
-//! The cost of slice plans, without decoding or encoding. Throughput is per pod, so flat means linear.
+//! The cost of slice plans. Only `complete_from_bytes` decodes. Throughput is per pod, so flat means linear.
 
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
+use prost::Message;
 use sluice_names as names;
-use sluice_plan::{plan_endpoints, plan_slices};
+use sluice_plan::{plan_endpoints, plan_slices, shared::plan_encoded_slices};
 use sluice_proto::planner::v1::{
     AddressType, ContainerPort, EndpointGroup, Node, PlanEndpointsRequest, PlanSlicesRequest, Pod, Scope,
     Service, ServicePort, service_port::Target,
@@ -112,6 +113,12 @@ fn measure<R, P>(criterion: &mut Criterion, name: &str, plan: fn(&R) -> P, reque
 fn slices(criterion: &mut Criterion) {
     measure(criterion, "first_plan", plan_slices, |pods| unpublished(pods, 1));
     measure(criterion, "complete", plan_slices, |pods| one_change(unpublished(pods, 1)));
+    measure(
+        criterion,
+        "complete_from_bytes",
+        |bytes: &Vec<u8>| plan_encoded_slices(bytes),
+        |pods| one_change(unpublished(pods, 1)).encode_to_vec(),
+    );
     measure(criterion, "partial", plan_slices, partial);
     measure(criterion, "auto_hints", plan_slices, auto_hints);
     measure(criterion, "a_port_set_per_pod", plan_slices, |pods| one_change(unpublished(pods, pods)));

@@ -163,3 +163,19 @@ fn a_link_local_address_is_left_out_with_a_warning() {
     assert!(note(&case.plan(), "InvalidAddress").message.contains("link-local"));
     assert_eq!(case.addresses(), ["10.1.0.2"]);
 }
+
+#[test]
+fn upstreams_slices_of_a_service_that_lost_its_selector_are_pointed_out_and_only_a_takeover_deletes_them() {
+    let mut case = case(1);
+    case.policy().managed_by = names::MANAGED_BY_UPSTREAM.into();
+    case.apply();
+    case.service().selector.clear();
+    let takeover = case.plan();
+    assert_eq!(writes(&takeover), ["delete 0"]);
+    assert!(note(&takeover, "LeftoverSlices").message.contains("are deleted"));
+
+    case.policy().managed_by = names::MANAGED_BY_SLUICE.into();
+    let beside = case.plan();
+    assert_eq!(beside.writes, []);
+    assert!(note(&beside, "LeftoverSlices").message.contains("still get traffic"));
+}
