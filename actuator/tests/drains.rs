@@ -258,7 +258,7 @@ fn nodes_wait_in_line_oldest_first_until_their_namespaces_writes_have_been_tried
     let first = plan_and_send(0);
     assert!(is_asked(&first, "crowded99-0") && !is_asked(&first, "crowded0-0"));
     assert_eq!(first.request.asks.len(), 250);
-    assert_eq!(plan_and_send(100).request.asks.len(), 250, "writes that expired made no room");
+    assert_eq!(plan_and_send(100).request.asks.len(), 260, "expired writes make no room, but the line moves");
     assert_eq!(plan_and_send(0).request.asks.len(), 350);
 }
 

@@ -19,7 +19,7 @@ pub(super) struct Asks {
     in_doubt: BTreeSet<Name>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct OfNode {
     asks: Vec<v1::Ask>,
     /// Until then the asks wait in line, and no plan hears of them.
@@ -71,18 +71,19 @@ impl Asks {
         }
     }
 
-    /// Lets whole nodes in, oldest drain first, until their asks fill the room. Returns how many asks that were.
+    /// Lets whole nodes in, oldest drain first, until their asks fill the room, and returns the number of asks.
+    /// One node comes in even without room, so that writes which hang cannot stop the line.
     pub(super) fn let_in_next(&mut self, namespace: &str, room: usize) -> usize {
         let nodes = self.asks.get_mut(namespace).into_iter().flat_map(BTreeMap::values_mut);
         let mut line: Vec<_> = nodes.filter(|it| !it.is_let_in).collect();
         line.sort_by_key(|it| it.asks.first().and_then(|ask| Some(ask.start_time?.seconds)));
         let mut count = 0;
         for of_node in line {
+            of_node.is_let_in = true;
+            count += of_node.asks.len();
             if count >= room {
                 break;
             }
-            of_node.is_let_in = true;
-            count += of_node.asks.len();
         }
         count
     }
