@@ -70,10 +70,10 @@ pub(super) fn assign<'a>(
 }
 
 /// The zone and the hint of each hinted endpoint in the slices.
-type Shown<'s> = Map<Identity<'s>, (Option<&'s str>, &'s str)>;
+type ShownHints<'s> = Map<Identity<'s>, (Option<&'s str>, &'s str)>;
 
-fn shown_hints<'s>(slices: &[&'s Slice], family: AddressType) -> Shown<'s> {
-    let mut shown = Shown::default();
+fn shown_hints<'s>(slices: &[&'s Slice], family: AddressType) -> ShownHints<'s> {
+    let mut shown = ShownHints::default();
     for endpoint in
         slices.iter().filter(|slice| slice.address_type() == family).flat_map(|slice| &slice.endpoints)
     {
@@ -90,7 +90,7 @@ fn deal<'a>(
     wanted: &Wanted,
     family: AddressType,
     zones: &Zones<'a>,
-    shown: &Shown,
+    shown: &ShownHints,
 ) -> Result<Vec<(usize, &'a str)>, String> {
     let counts =
         |endpoint: &Endpoint| endpoint.is_ready() && wanted.groups.get(endpoint.group).address_type == family;

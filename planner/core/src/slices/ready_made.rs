@@ -6,6 +6,7 @@ use sluice_names::syntax::{is_dns_label, is_label_value, is_subdomain, quoted};
 use sluice_proto::planner::v1::{self, AddressType, Severity};
 
 use super::{
+    borrowed::Shown,
     notes::Notes,
     wanted::{Endpoint, Group, Port, Target, Wanted},
 };
@@ -68,19 +69,21 @@ fn read(given: &v1::Endpoint, address_type: AddressType, group: usize) -> Result
     if let Some(problem) = problem(given) {
         return Err(format!("{} has {problem}", quoted(first)));
     }
+    let Shown { ready, serving, terminating, hostname, node_name, zone, zone_hints, node_hints, .. } =
+        given.into();
     Ok(Endpoint {
         group,
         address: read_address(first, address_type)?,
         more_addresses: more.iter().map(|text| read_address(text, address_type)).collect::<Result<_, _>>()?,
-        ready: given.ready,
-        serving: given.serving,
-        terminating: given.terminating,
-        hostname: given.hostname.as_deref(),
-        node_name: given.node_name.as_deref(),
-        zone: given.zone.as_deref(),
+        ready,
+        serving,
+        terminating,
+        hostname,
+        node_name,
+        zone,
         target: given.target_ref.as_ref().map(Target::Object),
-        zone_hints: given.zone_hints.iter().map(String::as_str).collect(),
-        node_hints: given.node_hints.iter().map(String::as_str).collect(),
+        zone_hints,
+        node_hints,
     })
 }
 

@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 
 use sluice_proto::planner::v1::{self, AddressType, Protocol};
 
-use super::borrowed::{Pod, Shown};
+use super::borrowed::{Pod, Shown, reference_fields};
 
 /// Everything that a Service's slices should hold.
 #[derive(Default)]
@@ -148,7 +148,7 @@ impl<'a> Target<'a> {
     pub(super) fn fields(self) -> [&'a str; 5] {
         match self {
             Self::Pod(pod) => ["", "Pod", pod.namespace, pod.name, pod.uid],
-            Self::Object(to) => [&to.api_version, &to.kind, &to.namespace, &to.name, &to.uid],
+            Self::Object(to) => reference_fields(to),
         }
     }
 

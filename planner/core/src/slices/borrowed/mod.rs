@@ -10,4 +10,4 @@ mod slice;
 
 pub(super) use decode::decode;
 pub(super) use pod::Pod;
-pub(super) use slice::{Shown, Slice};
+pub(super) use slice::{Shown, Slice, reference_fields};

@@ -22,7 +22,7 @@ pub(in crate::slices) struct Shown<'a> {
     pub hostname: Option<&'a str>,
     pub node_name: Option<&'a str>,
     pub zone: Option<&'a str>,
-    /// API version, kind, namespace, name and UID.
+    /// As [`reference_fields`] gives it.
     pub target: Option<[&'a str; 5]>,
     pub zone_hints: Vec<&'a str>,
     pub node_hints: Vec<&'a str>,
@@ -45,7 +45,6 @@ impl<'a> From<&'a v1::EndpointSlice> for Slice<'a> {
 impl<'a> From<&'a v1::Endpoint> for Shown<'a> {
     fn from(endpoint: &'a v1::Endpoint) -> Self {
         let list = |texts: &'a [String]| texts.iter().map(String::as_str);
-        let target = |to: &'a v1::ObjectRef| [&*to.api_version, &to.kind, &to.namespace, &to.name, &to.uid];
         Self {
             addresses: list(&endpoint.addresses).collect(),
             ready: endpoint.ready,
@@ -54,9 +53,14 @@ impl<'a> From<&'a v1::Endpoint> for Shown<'a> {
             hostname: endpoint.hostname.as_deref(),
             node_name: endpoint.node_name.as_deref(),
             zone: endpoint.zone.as_deref(),
-            target: endpoint.target_ref.as_ref().map(target),
+            target: endpoint.target_ref.as_ref().map(reference_fields),
             zone_hints: list(&endpoint.zone_hints).collect(),
             node_hints: list(&endpoint.node_hints).collect(),
         }
     }
+}
+
+/// API version, kind, namespace, name and UID.
+pub(in crate::slices) fn reference_fields(to: &v1::ObjectRef) -> [&str; 5] {
+    [&to.api_version, &to.kind, &to.namespace, &to.name, &to.uid]
 }
