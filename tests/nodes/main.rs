@@ -4,6 +4,7 @@ mod any_mover;
 mod in_cluster;
 mod lossless;
 mod operator;
+mod reset;
 mod stateful;
 
 use sluice_tests::nodes::{App, Client, RealNodes};

@@ -9,6 +9,7 @@ mod machine;
 mod traffic;
 mod trial;
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::ops::Deref;
 
@@ -17,6 +18,7 @@ pub use app::{App, Workload, web_server};
 pub use image::Image;
 use k8s_openapi::api::core::v1::{Node, Pod, ServiceAccount};
 pub use karpenter::Karpenter;
+use kube::ResourceExt;
 use machine::{Machine, POD_RANGE};
 use serde_json::json;
 use sluice_names::CONDITIONS;
@@ -31,6 +33,8 @@ const CONTROLLERS: &str = "*,-endpointslice-controller";
 /// A cluster with kubelets, containerd and kube-proxy. It derefs to its [`Cluster`].
 pub struct RealNodes {
     machines: [Machine; 2],
+    /// The Nodes before any test, for a reset to go back to.
+    registered: Vec<Node>,
     _daemons: [Process; 3],
     cluster: Cluster,
 }
@@ -47,10 +51,12 @@ impl RealNodes {
         let cluster = Cluster::start_with(options).await;
         let (controllers, scheduler) = (cluster.controller_manager(CONTROLLERS, &[]), cluster.scheduler());
         let machines = [Machine::start("n1", ip, &cluster).await, Machine::start("n2", ip, &cluster).await];
-        let nodes = Self { machines, _daemons: [controllers, scheduler, kube_proxy(&cluster)], cluster };
+        let _daemons = [controllers, scheduler, kube_proxy(&cluster)];
+        let mut nodes = Self { machines, registered: Vec::new(), _daemons, cluster };
         nodes.load(&Image::busybox()).await;
         nodes.load(&Image::app()).await;
         nodes.schedulable().await;
+        nodes.registered = nodes.list("").await;
         nodes
     }
 
@@ -106,33 +112,40 @@ impl RealNodes {
         .await;
     }
 
-    /// Removes what an earlier test left, even one that failed. No actuator may be running.
+    /// Removes what an earlier test left, even one that failed. No actuator may be running outside the cluster.
     pub async fn reset(&self) {
         let webhooks = "validatingwebhookconfigurations,mutatingwebhookconfigurations";
         self.kubectl(&["delete", webhooks, "--all"]).stdout().await;
         self.revive("n1").await;
         let workloads = "deployments,statefulsets,jobs,poddisruptionbudgets";
         self.kubectl(&["delete", workloads, "--all", "--all-namespaces", "--wait=false"]).stdout().await;
-        for machine in &self.machines {
-            let clean = json!({
-                "metadata": {"annotations": null, "finalizers": null},
-                "spec": {"unschedulable": null, "taints": null},
-            });
-            self.patch::<Node>(machine.name, clean).await;
-            // The kubelet writes its own conditions again, but would keep Sluice's.
-            let status = self.get::<Node>(machine.name).await.status.unwrap_or_default();
-            let conditions = status.conditions.into_iter().flatten();
-            let kubelets: Vec<_> =
-                conditions.filter(|condition| !CONDITIONS.contains(&&*condition.type_)).collect();
-            self.patch_status::<Node>(machine.name, json!({"conditions": kubelets})).await;
-        }
+        // An actuator that runs as a pod may write until then.
         eventually("earlier pods are gone", async || {
             let pods = self.list::<Pod>("").await;
             check!(pods.is_empty(), "{:?} is not", pods[0].metadata.name);
             Ok(())
         })
         .await;
+        for registered in &self.registered {
+            self.restore(registered).await;
+        }
         self.schedulable().await;
+    }
+
+    async fn restore(&self, registered: &Node) {
+        let name = registered.name_any();
+        let node = self.get::<Node>(&name).await;
+        let labels = node.labels().keys().map(|key| (key, registered.labels().get(key)));
+        let clean = json!({
+            "metadata": {"labels": BTreeMap::from_iter(labels), "annotations": null, "finalizers": null},
+            "spec": {"unschedulable": null, "taints": null},
+        });
+        self.patch::<Node>(&name, clean).await;
+        // The kubelet writes its own conditions again, but would keep Sluice's.
+        let conditions = node.status.and_then(|status| status.conditions).into_iter().flatten();
+        let kubelets: Vec<_> =
+            conditions.filter(|condition| !CONDITIONS.contains(&&*condition.type_)).collect();
+        self.patch_status::<Node>(&name, json!({"conditions": kubelets})).await;
     }
 
     /// Brings back a node that was deleted, or whose kubelet was stopped. A kubelet registers only as it starts.
