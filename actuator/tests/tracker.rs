@@ -1,6 +1,6 @@
 //! From watch events to snapshots, with no I/O: apply an object, look at the result.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 use sluice_actuator::{
@@ -312,6 +312,24 @@ fn the_trigger_time_is_the_earliest_change_not_yet_published() {
     actuator.write(retried);
     actuator.put(pod("web-1"), 40);
     assert_eq!(seconds(&actuator.next().unwrap()), Some(40));
+}
+
+#[test]
+fn a_throttled_sync_lists_nothing_and_backs_off_only_while_no_write_gets_through() {
+    let (mut actuator, web) = (Actuator::settled(), Key::new("ns", "web"));
+    actuator.put(unready("web-0"), 1);
+    let mut pause_ms = |written, seconds| {
+        let (snapshot, request) = actuator.next().unwrap();
+        assert!(pod_names(&request).contains(&"web-0"));
+        let (State { index, slices, .. }, now) = (&mut actuator.state, Instant::now());
+        let outcome = Outcome::Throttled { retry_after: Duration::from_secs(seconds), written };
+        slices.finish(index, &web, Some(snapshot), outcome, now);
+        assert!(!index.slices.is_in_doubt(&web));
+        (slices.next_due().unwrap() - now).as_millis()
+    };
+    let pauses =
+        [(0, 0), (0, 0), (0, 0), (1, 0), (0, 0), (1, 2)].map(|(written, seconds)| pause_ms(written, seconds));
+    assert_eq!(pauses, [5, 10, 20, 5, 10, 2000]);
 }
 
 #[test]

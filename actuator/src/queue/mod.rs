@@ -118,6 +118,13 @@ impl<K: Ord + Clone, T: Ord + Clone> Queue<K, T> {
         }
     }
 
+    /// Makes the key's next failure count as its first.
+    pub fn forget_failures(&mut self, key: &K) {
+        if let Some(entry) = self.entries.get_mut(key) {
+            entry.back_off.reset();
+        }
+    }
+
     /// The priority that a running key has been asked to run again with.
     pub fn asked_again(&self, key: &K) -> Option<Priority> {
         match self.entries.get(key)?.place {

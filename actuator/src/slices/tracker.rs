@@ -51,6 +51,8 @@ pub enum Outcome {
     NeedsEverySlice,
     /// It failed before any write.
     NotPlanned,
+    /// The API server was too busy for a request, after it had taken `written` writes. The slices are as we think.
+    Throttled { retry_after: Duration, written: usize },
     /// A write was refused or its fate is unknown, so the slices may be other than we think.
     WriteFailed { retry_after: Duration },
     /// A create found its name in use.
@@ -267,6 +269,13 @@ impl Tracker {
                 self.queue.done(key);
             }
             Outcome::NotPlanned => self.queue.retry(key, Duration::ZERO, now),
+            Outcome::Throttled { retry_after, written } => {
+                // Otherwise a long plan would slow to one write in each longest pause.
+                if written > 0 {
+                    self.queue.forget_failures(key);
+                }
+                self.queue.retry(key, retry_after, now);
+            }
             Outcome::WriteFailed { retry_after } => {
                 index.slices.doubt(key);
                 self.queue.retry(key, retry_after, now);

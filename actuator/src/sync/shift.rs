@@ -143,24 +143,6 @@ fn read(Checked { target, write, .. }: &Checked, result: Result<Success, ApiErro
             Reply::new(422, "the change was dropped, perhaps by a webhook")
         }
         (Ok(_), _) => Reply::new(200, ""),
-        (Err(error), _) => {
-            let message = error
-                .status()
-                .map_or_else(|| error.to_string(), |status| format!("{:.1024}", status.message));
-            let details = error.status().and_then(|status| status.details.as_ref());
-            Reply(v1::Answer {
-                code: error.code().unwrap_or(0).into(),
-                message,
-                causes: details
-                    .iter()
-                    .flat_map(|it| &it.causes)
-                    .take(8)
-                    .map(|it| format!("{:.64}", it.reason))
-                    .collect(),
-                retry_after_seconds: error.retry_after().as_secs().try_into().unwrap_or(u32::MAX),
-                not_sent: matches!(error, ApiError::NotSent(_)),
-                ..Default::default()
-            })
-        }
+        (Err(error), _) => Reply::of(&error),
     }
 }

@@ -11,6 +11,7 @@ use sluice_objects::{
     protobuf::{self, StoredSlice, Unreadable},
     requests::{Request, RequestError},
 };
+use sluice_plan::shared::Answer;
 use sluice_proto::planner::v1::{self, SliceOperation};
 use sluice_runtime::telemetry;
 use tokio::{
@@ -25,6 +26,7 @@ use crate::{
     events::Events,
     index::{Key, Slice},
     outside::{Outside, PlannerError},
+    reply::Reply,
     slices::{Metrics, Mode, Outcome, Refusal, Removals, SILENCE, Snapshot, Tracker},
     state::{Shared, State},
 };
@@ -53,8 +55,31 @@ enum SyncError {
     Plan(#[from] PlannerError),
     #[error("refused the plan: {0}")]
     Refused(#[from] Refusal),
+    /// `written` counts the plan's writes before this one.
     #[error("writing slice {slice}: {error}")]
-    Write { slice: String, operation: SliceOperation, error: ApiError },
+    Write { slice: String, operation: SliceOperation, written: usize, error: ApiError },
+}
+
+impl SyncError {
+    fn outcome(self) -> Outcome {
+        let is_throttled = |error: &ApiError| Reply::of(error).kind() == Answer::Throttled;
+        match self {
+            Self::List(error) | Self::Confirm(error) if is_throttled(&error) => {
+                Outcome::Throttled { retry_after: error.retry_after(), written: 0 }
+            }
+            Self::Write { error, written, .. } if is_throttled(&error) => {
+                Outcome::Throttled { retry_after: error.retry_after(), written }
+            }
+            Self::Write { slice, error, .. } if error.has_reason("AlreadyExists") => {
+                Outcome::NameTaken(slice)
+            }
+            Self::Write { operation: SliceOperation::Create, error, .. } if error.code() == Some(403) => {
+                Outcome::CreateForbidden
+            }
+            Self::Write { error, .. } => Outcome::WriteFailed { retry_after: error.retry_after() },
+            _ => Outcome::NotPlanned,
+        }
+    }
 }
 
 impl Publisher {
@@ -192,7 +217,7 @@ impl Publisher {
             if self.state.lock().slices.should_interrupt(key, written) {
                 return Ok(Outcome::Unfinished);
             }
-            self.write(snapshot, write, request).await?;
+            self.write(snapshot, write, request, written).await?;
         }
         self.metrics.applied(snapshot, &plan);
         Ok(if plan.needs_complete_snapshot { Outcome::Unfinished } else { Outcome::Applied })
@@ -222,10 +247,12 @@ impl Publisher {
         snapshot: &Snapshot,
         write: &v1::SliceWrite,
         request: Request<Bytes>,
+        written: usize,
     ) -> Result<(), SyncError> {
         let planned = write.slice.as_ref().ok_or(Refusal::Malformed(RequestError::Lacks("slice")))?;
         let (key, name) = (&snapshot.key, &planned.name);
-        let failed = |error| SyncError::Write { slice: name.into(), operation: write.operation(), error };
+        let failed =
+            |error| SyncError::Write { slice: name.into(), operation: write.operation(), written, error };
         self.state.lock().index.slices.unanswered.sending(key, planned, Instant::now());
         let sent = request.body.clone();
         let answer = self.api.write_slice(request).await;
@@ -239,7 +266,7 @@ impl Publisher {
         if write.operation() == SliceOperation::Delete {
             self.state.lock().index.slices.deleted(key, name, &planned.uid);
         } else {
-            let slice = written(&sent, &answer).map_err(|error| failed(error.into()))?;
+            let slice = stored(&sent, &answer).map_err(|error| failed(error.into()))?;
             self.state.lock().index.slices.wrote(key, slice);
         }
         debug!(slice = name, operation = write.operation().as_str_name(), "wrote");
@@ -249,10 +276,10 @@ impl Publisher {
 
     /// Reports a failure as loudly as it deserves, and says what follows from it.
     fn failed(&self, snapshot: Option<&Snapshot>, failure: SyncError) -> Outcome {
-        let SyncError::Write { slice, operation, error } = &failure else {
+        let SyncError::Write { error, .. } = &failure else {
             warn!(error = %failure, "sync failed; it will be retried");
             self.metrics.failed(matches!(failure, SyncError::Refused(_)));
-            return Outcome::NotPlanned;
+            return failure.outcome();
         };
         if error.has_cause("NamespaceTerminating") {
             debug!(error = %failure, "the namespace is being deleted");
@@ -270,17 +297,11 @@ impl Publisher {
                 );
             }
         }
-        match error.has_reason("AlreadyExists") {
-            true => Outcome::NameTaken(slice.clone()),
-            false if *operation == SliceOperation::Create && error.code() == Some(403) => {
-                Outcome::CreateForbidden
-            }
-            false => Outcome::WriteFailed { retry_after: error.retry_after() },
-        }
+        failure.outcome()
     }
 }
 
-fn written(sent: &Bytes, answer: &Bytes) -> Result<Slice, Unreadable> {
+fn stored(sent: &Bytes, answer: &Bytes) -> Result<Slice, Unreadable> {
     Ok(StoredSlice::written(&protobuf::open(sent)?, &protobuf::open(answer)?)?.into())
 }
 

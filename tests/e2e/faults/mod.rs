@@ -55,6 +55,24 @@ async fn slices_survive_kills_throttling_and_an_api_server_restart() {
     assert!(actuator.is_running());
 }
 
+/// If a throttled write were followed by a list, the lists would take every turn and no write would get through.
+#[tokio::test]
+async fn slices_are_written_while_every_second_request_for_them_is_throttled() {
+    let cluster = Cluster::start().await;
+    let (proxy, planner) = (cluster.proxy(), planner().start().await);
+    let _actuator = actuator(&cluster, &proxy, &planner).await;
+    let churn = Churn::start(&cluster).await;
+
+    let mut throttled = false;
+    proxy.intercept(move |request| {
+        let counts = request.resource == "endpointslices" && !request.is_watch();
+        throttled ^= counts;
+        if counts && throttled { Verdict::refuse(429, "too many requests") } else { Verdict::Forward }
+    });
+    churn.through(async {}).await;
+    churn.settles().await;
+}
+
 #[tokio::test]
 async fn deletes_that_were_compacted_away_are_found_by_listing_again() {
     // Without its cache, the API server cannot replay what etcd has compacted.
