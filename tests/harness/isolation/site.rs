@@ -24,7 +24,9 @@ impl Site {
             &["--kube-api-qps=500", "--kube-api-burst=500"],
         );
         cluster.create(node(SPARE_NODE)).await;
-        let (proxy, provider, planner) = (cluster.proxy(), HungProvider::start(), planner().start().await);
+        // The planner hangs up on a caller that does not read for this long, which would end that fault early.
+        let planner = planner().flag("request-timeout", "10m").start().await;
+        let (proxy, provider) = (cluster.proxy(), HungProvider::start());
         let actuator = (cluster.actuator().planner(&planner).kubeconfig(proxy.kubeconfig()))
             .args(["--services=all", "--withdraw-delay=0s"])
             .flag("instance-provider", provider.url())
