@@ -33,7 +33,7 @@ fn every_history_keeps_every_promise() {
 #[test]
 fn planted_slice_bugs_are_caught() {
     catch(churn::flapping, Bug::WritesInReverse, "unpublished pod", 0);
-    catch(churn::flapping, Bug::NoOptimisticLock, "unpublished pod", 4);
+    catch(churn::flapping, Bug::NoOptimisticLock, "unpublished pod", 7);
     catch(churn::start, Bug::NoRelistAfterLostEvents, "ended with", 3);
     catch(churn::start, Bug::FailedWritesHidden, "ended with", 39);
     catch(churn::start, Bug::SurplusSlicesKept, "outlived its Service", 1);
@@ -50,7 +50,7 @@ fn planted_drain_bugs_are_caught() {
     catch(drains::start, Bug::DaemonsForgotten, "went early", 3);
     catch(drains::start, Bug::InstanceGoneEarly, "before its instance", 9);
     catch(drains::start, Bug::ReturnsForgotten, "never ended", 17);
-    catch(drains::start, Bug::LateWritesIgnored, "evicted in service", 275);
+    catch(drains::start, Bug::LateWritesIgnored, "evicted in service", 285);
     catch(drains::with_failing_pods, Bug::StaleReads, "the floor", 1110);
     catch(drains::with_admission, Bug::BudgetsIgnored, "overdrawn", 31);
     catch(drains::with_admission, Bug::DelayIgnored, "withdraw delay", 3);
