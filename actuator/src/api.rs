@@ -23,12 +23,14 @@ use sluice_objects::{
     protobuf::{self, StoredSlice, Unreadable},
     requests::Request,
 };
+use sluice_proto::planner::v1;
 use tower::{BoxError, ServiceBuilder};
 use tracing::{Instrument, info_span};
 
 use crate::{
     causes::causes,
     outside::{Outside, SendError},
+    reply::Reply,
     watch::Slim,
 };
 
@@ -222,6 +224,20 @@ impl ApiError {
     /// Whether a write that ended this way may have been carried out, or may still be.
     pub(crate) fn may_have_effect(&self) -> bool {
         !matches!(self, Self::NotSent(_)) && self.code().is_none_or(|code| code >= 500)
+    }
+
+    /// The same, in the terms that the planner knows.
+    pub(crate) fn reply(&self) -> Reply {
+        let status = self.status();
+        let causes = status.and_then(|it| it.details.as_ref()).into_iter().flat_map(|it| &it.causes);
+        Reply(v1::Answer {
+            code: self.code().unwrap_or(0).into(),
+            message: status.map_or_else(|| self.to_string(), |status| format!("{:.1024}", status.message)),
+            causes: causes.take(8).map(|it| format!("{:.64}", it.reason)).collect(),
+            retry_after_seconds: self.retry_after().as_secs().try_into().unwrap_or(u32::MAX),
+            not_sent: matches!(self, Self::NotSent(_)),
+            ..Default::default()
+        })
     }
 
     pub(crate) fn has_reason(&self, reason: &str) -> bool {

@@ -5,8 +5,6 @@ use sluice_objects::time::to_message;
 use sluice_plan::shared::Answer;
 use sluice_proto::planner::v1;
 
-use crate::api::ApiError;
-
 /// The API server's answer to one write. It has no time and no count until it enters a history.
 #[derive(Debug, Clone, Default)]
 pub struct Reply(pub v1::Answer);
@@ -14,19 +12,6 @@ pub struct Reply(pub v1::Answer);
 impl Reply {
     pub fn new(code: u32, message: &str) -> Self {
         Self(v1::Answer { code, message: message.into(), ..Default::default() })
-    }
-
-    pub(crate) fn of(error: &ApiError) -> Self {
-        let status = error.status();
-        let causes = status.and_then(|it| it.details.as_ref()).into_iter().flat_map(|it| &it.causes);
-        Self(v1::Answer {
-            code: error.code().unwrap_or(0).into(),
-            message: status.map_or_else(|| error.to_string(), |status| format!("{:.1024}", status.message)),
-            causes: causes.take(8).map(|it| format!("{:.64}", it.reason)).collect(),
-            retry_after_seconds: error.retry_after().as_secs().try_into().unwrap_or(u32::MAX),
-            not_sent: matches!(error, ApiError::NotSent(_)),
-            ..Default::default()
-        })
     }
 
     pub fn kind(&self) -> Answer {

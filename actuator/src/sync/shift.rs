@@ -143,6 +143,6 @@ fn read(Checked { target, write, .. }: &Checked, result: Result<Success, ApiErro
             Reply::new(422, "the change was dropped, perhaps by a webhook")
         }
         (Ok(_), _) => Reply::new(200, ""),
-        (Err(error), _) => Reply::of(&error),
+        (Err(error), _) => error.reply(),
     }
 }

@@ -26,7 +26,6 @@ use crate::{
     events::Events,
     index::{Key, Slice},
     outside::{Outside, PlannerError},
-    reply::Reply,
     slices::{Metrics, Mode, Outcome, Refusal, Removals, SILENCE, Snapshot, Tracker},
     state::{Shared, State},
 };
@@ -62,7 +61,7 @@ enum SyncError {
 
 impl SyncError {
     fn outcome(self) -> Outcome {
-        let is_throttled = |error: &ApiError| Reply::of(error).kind() == Answer::Throttled;
+        let is_throttled = |error: &ApiError| error.reply().kind() == Answer::Throttled;
         match self {
             Self::List(error) | Self::Confirm(error) if is_throttled(&error) => {
                 Outcome::Throttled { retry_after: error.retry_after(), written: 0 }
