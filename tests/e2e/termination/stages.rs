@@ -161,7 +161,16 @@ async fn a_conflict_on_a_node_loses_nobodys_write_and_the_node_is_counted_once()
         assert_eq!(write.forward().await, 409);
     }
     scene.reaches("Drained=True/Drained").await;
-    assert_eq!(scene.node().await["spec"]["taints"].as_array().unwrap().len(), 3);
+    // Sluice takes its own taint off in a write that follows the condition.
+    eventually("only the others' taints are left", async || {
+        let taints = scene.node().await["spec"]["taints"].clone();
+        check!(
+            taints == json!(["first", "second"].map(|key| json!({"key": key, "effect": "NoSchedule"}))),
+            "{taints}"
+        );
+        Ok(())
+    })
+    .await;
 
     scene.terminate().await;
     scene.reaches("Drained=False/DrainingDaemons").await;
