@@ -80,8 +80,7 @@ impl<'a> Guard<'a> {
             }
             Action::Delete(deletion) => {
                 let is_asked = |ask: &v1::Ask| ask.deadline.is_some() || (ask.disable_eviction && may_leave);
-                let may_delete = ask.is_some_and(is_asked) || marks.release.is_some();
-                require(may_delete, "deletes a pod that has no deadline and was not replaced")?;
+                require(ask.is_some_and(is_asked), "deletes a pod that has no deadline")?;
                 require(deletion.grace_seconds.is_some(), "names no grace")
             }
             Action::SetUnready(_) => {

@@ -163,11 +163,6 @@ impl<'a> Move<'_, 'a> {
                 let grace = self.case.requested_grace().unwrap_or(pod.grace_seconds()).max(1);
                 self.outcome.send("Delete", Action::Delete(v1::Deletion { grace_seconds: Some(grace) }));
             }
-            Exit::Delete => {
-                let deletion = v1::Deletion { grace_seconds: Some(pod.grace_seconds().max(1)) };
-                self.outcome.send("DeleteSurplus", Action::Delete(deletion));
-                self.outcome.notes.push(notes::deleted_as_surplus(pod));
-            }
             Exit::Evict => {
                 let mut retry = None;
                 if let Some((kind, answer)) = pod.failed_eviction() {

@@ -96,11 +96,6 @@ pub(super) fn deleted_for_deadline(pod: &Pod) -> Note {
     about(pod, "DeletedForDeadline", "is deleted so that it stops by the node's deadline")
 }
 
-pub(super) fn deleted_as_surplus(pod: &Pod) -> Note {
-    let predicate = "is deleted, since it is replaced and no longer needed but cannot be evicted";
-    Note { severity: Severity::Normal.into(), ..about(pod, "DeletedAsSurplus", predicate) }
-}
-
 pub(super) fn stood_aside(pod: &Pod, answer: &v1::Answer) -> Note {
     about(
         pod,

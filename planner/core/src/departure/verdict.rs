@@ -53,8 +53,6 @@ pub(super) enum Exit {
     ByCaller,
     /// Its Deployment wants no pods, so its ReplicaSet deletes it on getting it back.
     HandBack,
-    /// It exists only because of its release, and no eviction would be accepted.
-    Delete,
     /// Its drain asks for a delete in place of an eviction.
     DeleteAsAsked,
     /// It stops with its machine.
@@ -118,8 +116,8 @@ fn of_live_pod<'a>(
     if demand == Demand::Drain {
         outcome.notes.extend(demand::unheeded_wishes(case));
     }
-    if is_stranded(case, demand, outcome) && ledger.floors.shortfall_without(pod).is_none() {
-        return leave(case, Exit::Delete, ledger, outcome);
+    if is_stranded(case, demand, outcome) && pod.home.is_some() {
+        return Verdict::Stay;
     }
     match waiting::for_others(case, demand, ledger, outcome) {
         Wait::Replace(release) => return Verdict::Replace(release),
@@ -136,7 +134,6 @@ fn of_live_pod<'a>(
     }
     match () {
         () if case.ask.disable_eviction => leave(case, Exit::DeleteAsAsked, ledger, outcome),
-        () if is_stranded(case, demand, outcome) => leave(case, Exit::Delete, ledger, outcome),
         () if case.no_room.is_some() || eviction_is_refused(case) => wait_for_room(case, ledger, outcome),
         () if case.first_request().is_some() && pod.may_pass_on_its_name() => {
             leave(case, Exit::ByCaller, ledger, outcome)
@@ -161,7 +158,7 @@ fn eviction_is_refused(case: &Case) -> bool {
         .is_some_and(|(kind, answer)| answer.dry_run || !matches!(kind, Answer::Throttled | Answer::NotSent))
 }
 
-/// Whether a released pod is replaced, is of no more use, and cannot be evicted. It can neither stay nor go back.
+/// Whether a released pod is replaced, is of no more use, and cannot be evicted. It goes back to its ReplicaSet.
 fn is_stranded(case: &Case, demand: Demand, outcome: &mut Outcome) -> bool {
     let is_surplus = case.replacement.is_ready() && (demand == Demand::Nobody || case.replacement.outdated);
     if !is_surplus || (case.no_room.is_none() && !eviction_is_refused(case)) {

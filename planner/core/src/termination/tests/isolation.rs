@@ -73,12 +73,11 @@ fn a_pod_whose_node_has_left_keeps_no_floor() {
 }
 
 #[test]
-fn a_replaced_pod_that_no_eviction_can_remove_is_deleted_after_a_cancel() {
+fn a_replaced_pod_that_no_eviction_can_remove_goes_back_to_its_replica_set_after_a_cancel() {
     let mut world = released();
     world.pod("web-new").ready(true);
     world.budget("web", 2, 2, 1);
-    assert_eq!(world.cancel().settle(), "Withdraw web-1; Cancel n1");
-    assert_eq!(world.show_withdrawal("web-1").settle(), "DeleteSurplus web-1");
+    assert_eq!(world.cancel().settle(), "UndoRelease web-1; Cancel n1");
 }
 
 #[test]
