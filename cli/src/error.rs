@@ -10,6 +10,9 @@ pub(crate) enum Error {
     Usage(String),
     #[error("{0}")]
     NotFound(String),
+    /// A drain would destroy something, and no flag allows that.
+    #[error("{0}")]
+    Refused(String),
     #[error("{path}: {cause}")]
     File { path: PathBuf, cause: io::Error },
     #[error(transparent)]

@@ -29,7 +29,7 @@ pub(crate) async fn explain_itself(Stage { cluster, ns, kubelet }: &Stage) {
     let old = ns.list::<Pod>("app=shop").await[0].name_any();
 
     kubelet.start_pods_ready(false);
-    screen::kubectl(cluster, "sluice drain n1 --no-wait").await;
+    screen::kubectl(cluster, "sluice drain n1 --force --no-wait").await;
     screen::say("Sluice starts a replacement first. The old pod keeps serving.");
     show_once(ns, "shop", &["not ready", "ready"]).await;
     screen::kubectl(cluster, "sluice explain n1").await;
@@ -47,7 +47,7 @@ pub(crate) async fn explain_itself(Stage { cluster, ns, kubelet }: &Stage) {
 
     screen::say("`report` finishes its work and drops its annotation.");
     ns.annotate::<Pod>("report", DO_NOT_DISRUPT, None).await;
-    screen::kubectl(cluster, "sluice drain n1 --timeout 2m").await;
+    screen::kubectl(cluster, "sluice drain n1 --force --timeout 2m").await;
     screen::say("After the maintenance, the node goes back into service.");
     screen::kubectl(cluster, "sluice cancel n1").await;
 }

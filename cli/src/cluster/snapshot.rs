@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use kube::api::ListParams;
 use sluice_files::{Kind, Objects};
 use sluice_objects::{
-    Deployment, EndpointSlice, Namespace, NetworkPolicy, Node, PersistentVolumeClaim, Pod,
+    DaemonSet, Deployment, EndpointSlice, Namespace, NetworkPolicy, Node, PersistentVolumeClaim, Pod,
     PodDisruptionBudget, ReplicaSet, Service, StatefulSet, VolumeAttachment, status::Settings,
 };
 
@@ -39,10 +39,8 @@ impl Cluster {
         let draining = (objects.nodes.iter())
             .filter(|((_, name), node)| chosen.contains(name) || Standing::of(node) != Standing::NotDraining);
 
-        let on_node = |(_, name): &(String, String)| {
-            self.list::<Pod>("", ListParams::default().fields(&format!("spec.nodeName={name}")))
-        };
-        let pods = stream::iter(draining.map(|(key, _)| key)).map(on_node).buffer_unordered(CONCURRENCY);
+        let pods =
+            stream::iter(draining).map(|((_, name), _)| self.pods_on(name)).buffer_unordered(CONCURRENCY);
         let namespaces: BTreeSet<_> =
             pods.try_concat().await?.into_iter().map(|pod| pod.metadata.namespace).collect();
         let namespaces: Vec<_> = match namespaces.len() {
@@ -76,6 +74,18 @@ impl Cluster {
             taken_over: self.is_taken_over(&namespaces).await?,
             admission,
         })
+    }
+
+    pub(crate) async fn pods_on(&self, node: &str) -> Result<Vec<Pod>, Error> {
+        self.list("", ListParams::default().fields(&format!("spec.nodeName={node}"))).await
+    }
+
+    /// Whether the DaemonSet is known to be gone. A user who may not read it does not know.
+    pub(crate) async fn lacks_daemon_set(&self, namespace: &str, name: &str) -> Result<bool, Error> {
+        match self.get::<DaemonSet>(namespace, name).await {
+            Err(Error::Api { code: Some(403), .. }) => Ok(false),
+            found => Ok(found?.is_none()),
+        }
     }
 
     /// One Service, with its namespace's pods and slices. Nodes are left out if the user may not list them.

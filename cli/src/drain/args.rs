@@ -31,7 +31,7 @@ pub(crate) struct Args {
     /// Drain at most this many of the nodes at a time [default: all at once]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..))]
     pub(super) max_parallel: Option<u16>,
-    /// Do not count down after a warning
+    /// Stands for --force and --delete-emptydir-data, and skips the countdown after a warning
     #[arg(short, long)]
     pub(super) yes: bool,
     #[command(flatten)]
@@ -43,19 +43,18 @@ pub(crate) struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "As for kubectl drain")]
 pub(super) struct Kubectl {
-    /// Do not count down for pods that nothing will recreate
+    /// Go on even if there are pods that nothing will recreate
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
-    #[arg(default_value_t = false, default_missing_value = "true", overrides_with = "force")]
-    pub force: bool,
-    /// Do not count down for emptyDir data that will be lost
-    #[arg(long, alias = "delete-local-data", value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1)]
-    #[arg(require_equals = true, default_value_t = false, default_missing_value = "true")]
-    #[arg(overrides_with = "delete_emptydir_data")]
-    pub delete_emptydir_data: bool,
-    /// DaemonSets' pods stay in any case
+    #[arg(default_missing_value = "true", overrides_with = "force")]
+    force: Option<bool>,
+    /// Go on even if emptyDir data will be lost
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
-    #[arg(default_value_t = false, default_missing_value = "true", overrides_with = "ignore_daemonsets")]
-    ignore_daemonsets: bool,
+    #[arg(default_missing_value = "true", overrides_with = "delete_emptydir_data")]
+    delete_emptydir_data: Option<bool>,
+    /// Go on even if there are DaemonSets' pods. They stay in any case
+    #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(default_value_t = true, default_missing_value = "true", overrides_with = "ignore_daemonsets")]
+    pub ignore_daemonsets: bool,
     /// Delete pods rather than evict them, whatever their budgets say. They are still withdrawn first
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
     #[arg(default_value_t = false, default_missing_value = "true", overrides_with = "disable_eviction")]
@@ -90,6 +89,14 @@ enum Deadline {
 }
 
 impl Args {
+    pub(super) fn forces(&self) -> bool {
+        self.kubectl.force.unwrap_or(self.yes)
+    }
+
+    pub(super) fn deletes_empty_dirs(&self) -> bool {
+        self.kubectl.delete_emptydir_data.unwrap_or(self.yes)
+    }
+
     /// What to ask of a node whose drain starts now.
     pub(super) fn order(&self) -> Order {
         let kubectl = &self.kubectl;

@@ -6,7 +6,7 @@ use sluice_objects::Node;
 use sluice_proto::planner::v1::Stage;
 use tokio::time::{Instant, sleep};
 
-use super::{args::Args, display::Display};
+use super::{args::Args, display::Display, refuse};
 use crate::{
     Error,
     cluster::{Cluster, Standing},
@@ -87,6 +87,10 @@ impl Follower<'_> {
             && self.reports.iter().filter(|report| goes_on(report.standing)).count() < most
             && self.named(|it| matches!(it, Standing::Cancelling | Standing::NotDraining)).is_empty()
         {
+            // A node is open while it waits its turn, so it may have gained pods since the first check.
+            if self.nodes.len() >= most {
+                refuse::check(self.cluster, std::slice::from_ref(node), self.args).await?;
+            }
             let node = self.cluster.request_drain(node, &self.args.order(), false).await?;
             self.unasked.pop_front();
             self.display.say(&format!("node/{}: drain requested", node.metadata.name))?;

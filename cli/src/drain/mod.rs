@@ -4,6 +4,7 @@
 mod args;
 mod display;
 mod follow;
+mod refuse;
 mod warn;
 
 pub(crate) use args::Args;
@@ -35,8 +36,10 @@ pub(crate) async fn run(args: &Args, common: &Common) -> Result<(), Error> {
     let cluster = Cluster::connect(common).await?;
     let nodes = cluster.choose_nodes(&args.nodes, common).await?;
     if strategy != DryRun::None {
-        return dry_run(&cluster, &nodes, args, common).await;
+        dry_run(&cluster, &nodes, args, common).await?;
+        return refuse::check(&cluster, &nodes, args).await;
     }
+    refuse::check(&cluster, &nodes, args).await?;
     warn::before_the_start(&cluster, &nodes, args).await?;
     let (nodes, outcome) = follow::run(&cluster, nodes, args, display::Display::new(common)).await;
     if let Some(format) = common.output {

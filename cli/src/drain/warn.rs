@@ -17,13 +17,12 @@ use crate::{
 };
 
 const COUNTDOWN_SECONDS: u32 = 10;
-const MOST_NAMED: usize = 20;
 
 pub(super) async fn before_the_start(cluster: &Cluster, nodes: &[Node], args: &Args) -> Result<(), Error> {
     let order = args.order();
     let mut warnings = match forecast::make(cluster, nodes, &order, &args.flags).await {
-        Ok(outlook) => risks(&outlook, args),
-        // To ask for a drain takes no right but that to patch the Node.
+        Ok(outlook) => risks(&outlook),
+        // The forecast takes more rights than the drain does.
         Err(error) => vec![(format!("what the drain will cost is not known: {error}"), true)],
     };
     let annotated =
@@ -41,20 +40,15 @@ pub(super) async fn before_the_start(cluster: &Cluster, nodes: &[Node], args: &A
     }
 }
 
-/// Each with whether a flag has accepted it.
-fn risks(Outlook { forecast, leaves_an_open_node }: &Outlook, args: &Args) -> Vec<(String, bool)> {
+/// Each with whether a flag has accepted it. Without their flags, the first two have been refused by now.
+fn risks(Outlook { forecast, leaves_an_open_node }: &Outlook) -> Vec<(String, bool)> {
     let has_no_room =
         |step: &&v1::ForecastStep| step.blockers.iter().any(|blocker| blocker.reason == NO_ROOM);
     let without_room: Vec<_> =
         forecast.steps.iter().filter(has_no_room).filter_map(|step| step.pod.clone()).collect();
     let lists = [
-        ("nothing will recreate", "pod", &forecast.pods_without_controller, args.kubectl.force),
-        (
-            "emptyDir data will be lost in",
-            "pod",
-            &forecast.pods_with_empty_dir,
-            args.kubectl.delete_emptydir_data,
-        ),
+        ("nothing will recreate", "pod", &forecast.pods_without_controller, true),
+        ("emptyDir data will be lost in", "pod", &forecast.pods_with_empty_dir, true),
         (
             "no ready endpoint will be left for a time in",
             "Service",
@@ -64,9 +58,8 @@ fn risks(Outlook { forecast, leaves_an_open_node }: &Outlook, args: &Args) -> Ve
         ("no node has room for the replacements of", "pod", &without_room, false),
     ];
     let line = |(what, kind, objects, is_accepted): (_, _, &Vec<v1::ObjectRef>, _)| {
-        let mut names: Vec<_> = objects.iter().take(MOST_NAMED).map(|it| words::name(Some(it))).collect();
-        names.extend((objects.len() > MOST_NAMED).then(|| "and more (--dry-run lists them)".into()));
-        (format!("{what} {}: {}", count(objects.len(), kind), names.join(", ")), is_accepted)
+        let names = words::some_of(objects.iter().map(|it| words::name(Some(it))).collect());
+        (format!("{what} {}: {names}", count(objects.len(), kind)), is_accepted)
     };
     let mut risks: Vec<_> =
         lists.into_iter().filter(|(.., objects, _)| !objects.is_empty()).map(line).collect();

@@ -71,3 +71,13 @@ pub(super) fn span(from: Timestamp, to: Timestamp) -> String {
 pub(super) fn instant(time: Option<&sluice_proto::Timestamp>) -> Option<Timestamp> {
     time::from_message(time?)
 }
+
+/// The first few of the names, parted by commas.
+pub(crate) fn some_of(mut names: Vec<String>) -> String {
+    const MOST_NAMED: usize = 20;
+    if names.len() > MOST_NAMED {
+        let more = names.drain(MOST_NAMED..).count();
+        names.push(format!("and {more} more (--dry-run lists them)"));
+    }
+    names.join(", ")
+}

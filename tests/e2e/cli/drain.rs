@@ -29,7 +29,7 @@ async fn held_node(name: &str) -> (&'static Cluster, Namespace) {
 #[tokio::test]
 async fn a_drain_is_followed_to_its_end_in_plain_lines() {
     let (cluster, ns) = held_node("whole").await;
-    let drain = cluster.kubectl_sluice(&["drain", "whole"]).spawn();
+    let drain = cluster.kubectl_sluice(&["drain", "whole", "--force"]).spawn();
     drain.logged("node/whole: draining workloads").await;
     drain.logged("Waiting will not help").await;
 
@@ -50,9 +50,9 @@ async fn a_drain_is_followed_to_its_end_in_plain_lines() {
 #[tokio::test]
 async fn a_held_drain_times_out_is_explained_and_is_cancelled() {
     let (cluster, _ns) = held_node("held").await;
-    let follower = cluster.kubectl_sluice(&["drain", "held"]).spawn();
+    let follower = cluster.kubectl_sluice(&["drain", "held", "--force"]).spawn();
     follower.logged("node/held: draining workloads").await;
-    let impatient = cluster.kubectl_sluice(&["drain", "held", "--timeout=1s"]).run().await;
+    let impatient = cluster.kubectl_sluice(&["drain", "held", "--force", "--timeout=1s"]).run().await;
     assert_fails(&impatient, 3, "the drain goes on");
 
     let text = cluster.kubectl_sluice(&["explain", "held"]).stdout().await;
@@ -74,7 +74,7 @@ async fn a_dry_run_sees_that_sluice_has_taken_over_the_slices() {
     ns.create(service("web").selects("app", "web")).await;
     ns.create(pod("web").label("app", "web").on("taken").ready_at("10.1.0.2")).await;
     ns.create(pod("other").label("app", "web").on("elsewhere").ready_at("10.1.0.3")).await;
-    let dry_run = cluster.kubectl_sluice(&["drain", "--dry-run", "taken"]);
+    let dry_run = cluster.kubectl_sluice(&["drain", "--dry-run", "--force", "taken"]);
     eventually("the pod would be withdrawn", async || {
         let text = dry_run.clone().stdout().await;
         check!(text.contains("withdraw, evict"), "{text}");
@@ -105,7 +105,7 @@ async fn a_refusal_that_only_the_actuator_sees_is_shown() {
     .await;
 
     ns.annotate::<Pod>("job", HOLD, None).await;
-    cluster.kubectl_sluice(&["drain", "refused"]).spawn().logged("ask the owner").await;
+    cluster.kubectl_sluice(&["drain", "refused", "--force"]).spawn().logged("ask the owner").await;
     assert_says(
         &cluster.kubectl_sluice(&["explain", "refused"]).stdout().await,
         &["waiting will not help", "ask the owner"],

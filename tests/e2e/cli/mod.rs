@@ -7,6 +7,7 @@ mod drain;
 mod kubeconfig;
 mod plan;
 mod read_only;
+mod refusals;
 mod shell;
 
 use sluice_tests::{Cluster, Output, Shared};

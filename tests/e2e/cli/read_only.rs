@@ -51,7 +51,9 @@ async fn a_dry_run_names_what_would_block_or_be_lost() {
     let job = pod("job").annotation("sluice.dev/do-not-disrupt", "true").owned_by(&owner);
     ns.create(job.on("risky").ready_at("10.1.0.2")).await;
 
-    let text = cluster.kubectl_sluice(&["drain", "--dry-run", "node/risky"]).stdout().await;
+    let output = cluster.kubectl_sluice(&["drain", "--dry-run", "node/risky"]).run().await;
+    assert_fails(&output, 1, "use --force");
+    let text = output.stdout;
     assert_says(&text, &["blocked", "/job on risky", "waiting will not help", "Remedy:"]);
     assert_says(&text, &["lose all endpoints", "/bare\n", "no controller", "/bare\n", "emptyDir", "/bare\n"]);
     let explained = cluster.kubectl_sluice(&["explain", "risky"]).stdout().await;

@@ -153,7 +153,7 @@ async fn a_dry_run_of_one_node_leaves_out_the_pods_of_another_that_drains() {
     field.create(field.pod("mine").on(&field.old).ready_at("198.18.255.6")).await;
     field.create(field.pod("theirs").annotation("sluice.dev/do-not-disrupt", "true").on(&field.new)).await;
     field.cluster.annotate::<Node>(&field.new, "sluice.dev/drain", "true").await;
-    for command in [field.plugin("drain").arg("--dry-run"), field.plugin("explain")] {
+    for command in [field.plugin("drain").args(["--dry-run", "--force"]), field.plugin("explain")] {
         let text = command.stdout().await;
         assert!(text.contains("1 pod must leave") && !text.contains("theirs"), "{text}");
     }

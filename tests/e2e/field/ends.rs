@@ -51,7 +51,7 @@ async fn a_drained_node_is_only_cordoned_and_what_starts_there_is_left_alone() {
     assert!(field.removals().is_empty());
 
     // To ask again is to ask for another drain.
-    field.plugin("drain").stdout().await;
+    field.plugin("drain").arg("--force").stdout().await;
     assert!(field.find::<Pod>("debugger").await.is_none());
 }
 

@@ -53,7 +53,7 @@ async fn a_pod_selector_leaves_the_others_on_purpose_and_a_later_drain_takes_the
     assert_eq!(condition(&field.old_node().await, "Drained")["reason"], "SelectedPodsDrained");
     assert!(field.removals().len() == 1 && field.find::<Pod>("other").await.is_some());
 
-    field.plugin("drain").stdout().await;
+    field.plugin("drain").arg("--force").stdout().await;
     assert_eq!(condition(&field.old_node().await, "Drained")["reason"], "Drained");
     assert!(field.find::<Pod>("other").await.is_none());
     field.plugin("uncordon").stdout().await;
@@ -78,7 +78,11 @@ async fn a_pod_that_does_not_stop_is_not_waited_for_past_the_timeout_given() {
     let field = field("skip-wait").await;
     field.create(field.pod("stuck").grace(1).on(&field.old).ready_at("198.18.255.9")).await;
     field.kubelet.finish_deletions(false);
-    field.plugin("drain").args(["--skip-wait-for-delete-timeout=1", "--timeout=55s"]).stdout().await;
+    field
+        .plugin("drain")
+        .args(["--force", "--skip-wait-for-delete-timeout=1", "--timeout=55s"])
+        .stdout()
+        .await;
     assert!(field.find::<Pod>("stuck").await.is_some());
 }
 
@@ -86,7 +90,7 @@ async fn a_pod_that_does_not_stop_is_not_waited_for_past_the_timeout_given() {
 async fn with_max_parallel_the_next_node_is_asked_only_when_one_is_done_and_status_lists_the_drain() {
     let field = field("parallel").await;
     field.create(field.pod("held").annotation(HOLD, "true").on(&field.new).ready_at("198.18.255.10")).await;
-    let drain = field.plugin("drain").args([&field.new, "--max-parallel=1"]).spawn();
+    let drain = field.plugin("drain").args([&field.new, "--force", "--max-parallel=1"]).spawn();
     drain.logged("Waiting will not help").await;
     assert!(is_untouched(&field.old_node().await));
 
@@ -146,14 +150,15 @@ async fn a_dry_run_counts_no_pod_as_able_to_go_whose_replacement_has_no_room() {
 #[tokio::test]
 async fn on_a_terminal_a_warning_counts_down_and_ctrl_c_writes_nothing() {
     let field = field("countdown").await;
-    field.create(field.pod("bare").on(&field.old).ready_at("198.18.255.11")).await;
+    // It is the Service's last endpoint, which no flag of kubectl's accepts.
+    field.create(field.pod("bare").label("app", "web").on(&field.old).ready_at("198.18.255.11")).await;
     // The plugin takes Python's place, with a terminal as its standard error. A child copies that to the log.
     let script = "import os, pty, sys\nscreen, terminal = pty.openpty()\n\
                   if os.fork() == 0:\n os.close(terminal)\n while True: os.write(1, os.read(screen, 999))\n\
                   os.dup2(terminal, 2)\nos.execv(sys.argv[1], sys.argv[1:])";
     let on_a_terminal =
         Launch::new(tool("python3")).env("KUBECONFIG", field.cluster.kubeconfig()).args(["-c", script]);
-    let drain = on_a_terminal.arg(binary("kubectl-sluice")).args(["drain", &field.old]);
+    let drain = on_a_terminal.arg(binary("kubectl-sluice")).args(["drain", &field.old, "--force"]);
 
     let hesitant = drain.clone().spawn();
     eventually("it counts down", async || {
@@ -165,7 +170,7 @@ async fn on_a_terminal_a_warning_counts_down_and_ctrl_c_writes_nothing() {
     assert_eq!(hesitant.exit().await.code(), Some(130));
     assert!(is_untouched(&field.old_node().await));
 
-    let forced = drain.arg("--force").spawn();
+    let forced = drain.arg("--yes").spawn();
     pod_is(&field, "bare", "gone", |pod| pod.is_none()).await;
     assert!(forced.exit().await.success() && !forced.log().contains("Starting in"), "{}", forced.log());
 }
