@@ -25,7 +25,7 @@ FORBIDDEN: Mapping[str, Mapping[str, Sequence[str]]] = {
         "membership": ("drain", "departure", "slices"),
         "slices": ("drain", "departure"),
     },
-    "actuator/src": {"index": JOBS, "api": JOBS},
+    "actuator/src": dict.fromkeys(("watch", "index", "cluster", "work", "termination"), JOBS),
 }
 
 TOKEN = re.compile(

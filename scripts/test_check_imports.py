@@ -67,11 +67,11 @@ class Imports(unittest.TestCase):
 
     def test_an_arrow_against_the_architecture_fails_without_a_circle(self) -> None:
         files = {
-            "actuator/src/lib.rs": "mod api; mod slices;",
-            "actuator/src/api.rs": "use crate::slices::Sync;",
+            "actuator/src/lib.rs": "mod cluster; mod slices;",
+            "actuator/src/cluster.rs": "use crate::slices::Sync;",
             "actuator/src/slices/mod.rs": "pub struct Sync;",
         }
-        self.check(files, "actuator/src: api.rs must not import slices")
+        self.check(files, "actuator/src: cluster.rs must not import slices")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,9 @@ use sluice_proto::planner::v1;
 use sluice_runtime::{duration, telemetry};
 
 use crate::{
-    admission, drains, leader, planner,
+    admission,
+    cluster::{leader, planner},
+    drains,
     slices::{self, Mode},
 };
 

@@ -2,7 +2,10 @@
 
 use sluice_runtime::{admin, telemetry};
 
-use crate::{admission, leader::Deposed, planner, provider};
+use crate::{
+    admission,
+    cluster::{leader::Deposed, planner, provider},
+};
 
 /// Why the actuator could not run.
 #[derive(Debug, thiserror::Error)]

@@ -1,45 +1,31 @@
 //! Watches a Kubernetes cluster and applies the Sluice planner's plans.
 //!
-//! `feed` passes what `watch` yields to [`state`], which holds the [`index`]. [`slices`] turns what changed into
-//! snapshots for Services, [`drains`] for nodes and [`departures`] for namespaces. `sync` gets their plans from
-//! `planner`, and writes through `api`. [`admission`] answers the API server's webhook calls.
+//! `watch` feeds the [`index`]. Four jobs read it: [`slices`] for each Service, [`drains`] for each node,
+//! [`departures`] for each namespace, and [`admission`] for each webhook call. They reach the API server and the
+//! planner through [`cluster`]. [`work`] has their queues, and [`termination`] what drains and departures share.
 //!
-//! [`work()`] runs all three, and does all its I/O through [`outside`]. The simulation calls it too, which is why
-//! some modules are public. They are not part of the compatibility promise.
+//! [`state`] holds the index and the jobs' trackers, and [`lead()`] runs the first three jobs. The simulation calls it
+//! too, which is why some modules are public. They are not part of the compatibility promise.
 
 pub mod admission;
-mod api;
 mod args;
-mod aside;
-pub mod back_off;
 mod causes;
-pub mod checked;
+pub mod cluster;
 pub mod departures;
 pub mod drains;
 mod error;
-mod events;
-mod feed;
 pub mod index;
-mod leader;
-mod live;
+mod lead;
 mod metrics;
-pub mod outside;
-mod planner;
-mod provider;
-pub mod queue;
-pub mod reply;
 mod run;
-pub mod schedule;
-pub mod settings;
 pub mod slices;
-mod slots;
 pub mod state;
-mod sync;
+pub mod termination;
 mod uninstall;
 mod watch;
-mod work;
+pub mod work;
 
 pub use args::Args;
 pub use error::Error;
+pub use lead::lead;
 pub use run::run;
-pub use work::work;

@@ -2,21 +2,19 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::FutureExt;
+use futures::{FutureExt, future::OptionFuture};
 use kube::{Client, Config};
 use sluice_runtime::{admin, shutdown, telemetry};
 use tracing::info;
 
 use crate::{
     Args, Error,
-    admission::{Admission, Parts, Pulse},
-    api, feed,
-    leader::Election,
-    live::Live,
-    planner::Planner,
+    admission::{Admission, Health, Parts},
+    cluster::{Outside, Real, api, leader::Election, planner::Planner},
+    lead::lead,
     state::{Shared, State},
-    uninstall, watch,
-    work::work,
+    uninstall,
+    watch::{self, feed},
 };
 
 /// How long writes in flight get to finish after SIGTERM.
@@ -36,13 +34,14 @@ pub async fn run(args: Args) -> Result<(), Error> {
     let watching = watch::careful(client.clone());
     let election = Election::new(&watching, &args.election);
     let planner = Planner::new(&args.planner, &watching)?;
-    let outside = Arc::new(Live {
+    let mut drains = args.drains.settings();
+    let outside = Arc::new(Real {
         client: client.clone(),
         leadership: election.leadership(),
         planner: Some(planner.clone()),
         provider: args.drains.provider()?,
+        node_claims: drains.node_claims,
     });
-    let mut drains = args.drains.settings();
     let namespace = args.election.namespace(&client);
     (drains.policy.admission, drains.left_out) =
         (args.admission.is_on(), args.admission.left_out(namespace.clone()));
@@ -54,7 +53,7 @@ pub async fn run(args: Args) -> Result<(), Error> {
         namespace,
         state: state.clone(),
         outside: outside.clone(),
-        pulse: Pulse::new(election.anyones_leadership(), planner),
+        health: Health::new(election.anyones_leadership(), planner),
         withdraw_delay,
     };
     let admission = Admission::start(&args.admission, parts, &stop).await?;
@@ -62,7 +61,7 @@ pub async fn run(args: Args) -> Result<(), Error> {
     let readiness = admin::Readiness::default();
     admin::spawn(args.admin_listen, readiness.clone()).await?;
 
-    let work = work(state.clone(), outside, args.slices.audit_interval, stop.clone());
+    let work = lead(state.clone(), outside.clone(), args.slices.audit_interval, stop.clone());
     let lead = async {
         if stop.run_until_cancelled(state.synced()).await.is_none() {
             return Ok(());
@@ -80,8 +79,14 @@ pub async fn run(args: Args) -> Result<(), Error> {
         stop.cancelled().await;
         tokio::time::sleep(SHUTDOWN_GRACE).await;
     };
+    let feed = async {
+        let sink = |event| state.apply(event);
+        // Any replica may be asked to review an eviction at any time.
+        let related = OptionFuture::from(args.admission.is_on().then(|| outside.watch_related(&sink)));
+        tokio::join!(feed::always(&watching, &sink), related);
+    };
     let result = tokio::select! {
-        () = feed::index(watching, state.clone()) => Ok(()),
+        () = feed => Ok(()),
         result = lead => result,
         () = out_of_time => Ok(()),
     };

@@ -1,8 +1,10 @@
 //! All that the actuator knows. Watch events enter here; it does no I/O and is told the time.
+//!
+//! One lock covers the index and every tracker, so no job sees an event that another has yet to see. Each job names
+//! the part that it needs in a trait `Access`, and so does not import this file.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use sluice_proto::planner::v1;
 use tokio::{
     sync::{Notify, SetOnce},
     time::Instant,
@@ -10,20 +12,10 @@ use tokio::{
 
 use crate::{
     departures, drains,
-    index::{Change, Index, Pod, RelatedEvent, Slice},
-    settings::Settings,
+    index::{Change, Event, Index, Name},
     slices,
+    termination::Settings,
 };
-
-/// One step of one watch.
-#[derive(Debug)]
-pub enum Event {
-    Pod(Change<Pod>),
-    Service(Change<v1::Service>),
-    Node(Change<v1::Node>),
-    Slice(Change<Slice>),
-    Related(RelatedEvent),
-}
 
 #[derive(Debug)]
 pub struct State {
@@ -115,7 +107,7 @@ impl State {
         }
     }
 
-    /// Whether the watches behind [`RelatedEvent`] should be running.
+    /// Whether the watches behind [`Event::Related`] should be running.
     pub fn needs_related(&self) -> bool {
         self.drains.has_drains() || self.departures.has_marked_pods()
     }
@@ -190,17 +182,12 @@ impl Shared {
         self.0.synced.wait().await;
     }
 
-    /// Returns once the watches behind [`RelatedEvent`] have synced for the first time.
+    /// Returns once the watches behind [`Event::Related`] have synced for the first time.
     pub(crate) async fn related_synced(&self) {
         self.0.related_synced.wait().await;
     }
 
-    /// Returns once a Service may be waiting for a sync.
-    pub async fn slice_work(&self) {
-        self.0.slice_work.notified().await;
-    }
-
-    pub(crate) fn wake_drains_if_due(&self, state: &State) {
+    fn wake_drains_if_due(&self, state: &State) {
         if state.drains.has_work() || state.departures.has_work() {
             self.0.drain_work.notify_one();
         }
@@ -209,5 +196,38 @@ impl Shared {
     /// Returns once the drains may have work.
     pub async fn drain_work(&self) {
         self.0.drain_work.notified().await;
+    }
+}
+
+impl slices::Access for Shared {
+    fn edit<R>(&self, change: impl FnOnce(&mut Index, &mut slices::Tracker) -> R) -> R {
+        let State { index, slices, .. } = &mut *self.lock();
+        change(index, slices)
+    }
+
+    async fn has_work(&self) {
+        self.0.slice_work.notified().await;
+    }
+
+    fn changed(&self, namespace: &Name) {
+        let mut state = self.lock();
+        state.departures.slices_changed(Some(namespace));
+        self.wake_drains_if_due(&state);
+    }
+}
+
+impl drains::Access for Shared {
+    fn edit<R>(&self, change: impl FnOnce(drains::View) -> R) -> R {
+        self.edit(|State { index, drains, departures, .. }| {
+            change(drains::View { index, drains, departures })
+        })
+    }
+}
+
+impl departures::Access for Shared {
+    fn edit<R>(&self, change: impl FnOnce(departures::View) -> R) -> R {
+        self.edit(|State { index, slices, departures, .. }| {
+            change(departures::View { index, slices, departures })
+        })
     }
 }

@@ -13,12 +13,12 @@ use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use crate::{
-    Args, Error, admission, feed,
-    leader::Leadership,
-    live::Live,
+    Args, Error, admission,
+    cluster::{Real, leader::Leadership},
+    lead::lead,
     slices::{Mode, Settings},
     state::{Shared, State},
-    work::work,
+    watch::{careful, feed},
 };
 
 const PATIENCE: Duration = Duration::from_secs(240);
@@ -31,22 +31,24 @@ pub(crate) async fn run(args: &Args, client: kube::Client, stop: CancellationTok
     remove::<Lease>(&client, args, &args.election.lease_name).await?;
     let no_slices = Settings { mode: Mode::None, ..args.slices.settings() };
     let state = Shared::new(State::new(no_slices).with_drains(args.drains.settings()));
-    let outside = Arc::new(Live {
+    let outside = Arc::new(Real {
         client: client.clone(),
         leadership: Leadership::ALWAYS,
         planner: None,
         provider: args.drains.provider()?,
+        node_claims: args.drains.settings().node_claims,
     });
     let work = async {
         state.synced().await;
-        work(state.clone(), outside, args.slices.audit_interval, CancellationToken::new()).await;
+        lead(state.clone(), outside, args.slices.audit_interval, CancellationToken::new()).await;
     };
+    let (watching, sink) = (careful(client), |event| state.apply(event));
     tokio::select! {
         () = work => {
             info!("every drain is undone and every finalizer released");
             Ok(())
         }
-        () = feed::index(crate::watch::careful(client), state.clone()) => Err(Error::NotUninstalled),
+        () = feed::always(&watching, &sink) => Err(Error::NotUninstalled),
         () = stop.cancelled() => Err(Error::NotUninstalled),
         () = tokio::time::sleep(PATIENCE) => Err(Error::NotUninstalled),
     }

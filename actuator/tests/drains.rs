@@ -2,13 +2,14 @@
 
 use jiff::Timestamp;
 use sluice_actuator::{
-    departures::{Draft, Fate, Premise, Snapshot, Vetted},
+    cluster::Reply,
+    departures::{Assumption, Draft, NamespaceSnapshot, Vetted},
     drains::{self, DrainKey},
-    index::{Change, Name, Pod, RelatedEvent},
-    reply::Reply,
-    schedule::Now,
+    index::{Change, Event, Name, Pod, RelatedEvent},
     slices::{self, Mode},
-    state::{Event, State},
+    state::State,
+    termination::Effect,
+    work::Now,
 };
 use sluice_names as names;
 use sluice_plan::{plan_departures, plan_drains};
@@ -69,17 +70,17 @@ impl Actuator {
         events.into_iter().for_each(|event| self.0.apply(event, Instant::now()));
     }
 
-    fn node_snapshot(&mut self) -> Option<drains::Snapshot> {
+    fn node_snapshot(&mut self) -> Option<drains::NodeSnapshot> {
         self.0.drains.snapshot(&self.0.index, &DrainKey::Node("n1".into()), now())
     }
 
-    fn accept_for_node(&mut self, snapshot: &drains::Snapshot, plan: &v1::DrainPlan) -> drains::Accepted {
+    fn accept_for_node(&mut self, snapshot: &drains::NodeSnapshot, plan: &v1::DrainPlan) -> drains::Accepted {
         let State { index, drains, departures, .. } = &mut self.0;
         drains.accept(index, (&DrainKey::Node("n1".into()), snapshot), plan, departures, now())
     }
 
     /// The snapshot of the namespace, if that is due.
-    fn next(&mut self) -> Option<Snapshot> {
+    fn next(&mut self) -> Option<NamespaceSnapshot> {
         let State { index, slices, departures, .. } = &mut self.0;
         let namespace = departures.next(index, now())?;
         let snapshot = departures.snapshot(index, slices, &namespace, now());
@@ -91,7 +92,7 @@ impl Actuator {
         plan_departures(&self.next().expect("a plan is due").request).expect("a valid snapshot")
     }
 
-    fn accept(&mut self, snapshot: &Snapshot, plan: &v1::DeparturePlan) -> Vetted {
+    fn accept(&mut self, snapshot: &NamespaceSnapshot, plan: &v1::DeparturePlan) -> Vetted {
         let mut vetted = snapshot.vet(plan);
         self.0.departures.accept(&Name::from("ns"), &mut vetted, now());
         vetted
@@ -102,16 +103,16 @@ impl Actuator {
         let snapshot = self.next().expect("a plan is due");
         let accepted = self.accept(&snapshot, &plan_departures(&snapshot.request).expect("a valid snapshot"));
         assert_eq!(
-            accepted.jobs.iter().map(|job| &job.checked.write.reason).collect::<Vec<_>>(),
+            accepted.jobs.iter().map(|job| &job.guarded.write.reason).collect::<Vec<_>>(),
             ["Withdraw"]
         );
         accepted
     }
 
-    fn withdraw(&mut self, reply: Reply, fate: Fate) {
+    fn withdraw(&mut self, reply: Reply, effect: Effect) {
         let job = self.begin_withdrawal().jobs.remove(0);
         self.0.departures.answered(&job, &reply, NOW);
-        self.0.departures.settle(&job, fate);
+        self.0.departures.settle(&job, effect);
     }
 }
 
@@ -241,7 +242,7 @@ fn crowded(edit: impl Fn(&mut v1::Ask)) -> Actuator {
     actuator
 }
 
-fn is_asked(snapshot: &Snapshot, pod: &str) -> bool {
+fn is_asked(snapshot: &NamespaceSnapshot, pod: &str) -> bool {
     snapshot.request.asks.iter().flat_map(|ask| &ask.pod).any(|it| it.name == pod)
 }
 
@@ -252,7 +253,7 @@ fn nodes_wait_in_line_oldest_first_until_their_namespaces_writes_have_been_tried
         let snapshot = actuator.next().unwrap();
         let jobs = actuator.accept(&snapshot, &plan_departures(&snapshot.request).unwrap()).jobs;
         jobs[..sent].iter().for_each(|job| actuator.0.departures.answered(job, &Reply::new(201, ""), NOW));
-        jobs.iter().for_each(|job| actuator.0.departures.settle(job, Fate::Unchanged));
+        jobs.iter().for_each(|job| actuator.0.departures.settle(job, Effect::Unchanged));
         snapshot
     };
     let first = plan_and_send(0);
@@ -295,7 +296,7 @@ fn the_planner_is_told_which_pods_the_scheduler_bound() {
 #[test]
 fn a_pod_is_not_written_again_until_the_watch_shows_its_last_write() {
     let mut actuator = Actuator::draining();
-    actuator.withdraw(Reply::new(200, ""), Fate::Changed);
+    actuator.withdraw(Reply::new(200, ""), Effect::Changed);
     assert_eq!(actuator.next_plan().writes, []);
     actuator.apply([pod("web-1", "n1", "3")]);
     assert_eq!(actuator.next_plan().writes.len(), 1);
@@ -325,7 +326,7 @@ fn a_write_that_waits_for_its_turn_is_dropped_when_the_drain_is_cancelled() {
 fn a_webhook_that_answers_with_a_conflict_is_shown_and_not_asked_again_at_once() {
     let mut actuator = Actuator::draining();
     let message = r#"admission webhook "frozen.example.com" denied the request"#;
-    actuator.withdraw(Reply::new(409, message), Fate::Unchanged);
+    actuator.withdraw(Reply::new(409, message), Effect::Unchanged);
     let plan = actuator.next_plan();
     assert_eq!(plan.writes, []);
     assert!(plan.departures[0].blockers.iter().any(|blocker| blocker.message.contains("frozen.example.com")));
@@ -335,14 +336,14 @@ fn a_webhook_that_answers_with_a_conflict_is_shown_and_not_asked_again_at_once()
 fn the_planner_is_told_of_a_withdrawal_that_may_still_land() {
     for (code, may_land) in [(0, true), (504, true), (500, false)] {
         let mut actuator = Actuator::draining();
-        actuator.withdraw(Reply::new(code, ""), Fate::Unchanged);
+        actuator.withdraw(Reply::new(code, ""), Effect::Unchanged);
         assert_eq!(actuator.next().unwrap().request.histories[0].unanswered_time.is_some(), may_land);
     }
 }
 
 #[test]
 fn an_eviction_is_confirmed_where_it_rests_on_another_leaders_withdrawal_or_on_an_unknown_owner() {
-    let premises = |actuator: &mut Actuator, change: &dyn Fn(&mut v1::Pod)| {
+    let assumptions = |actuator: &mut Actuator, change: &dyn Fn(&mut v1::Pod)| {
         let mut pod = actuator.0.index.pods.get("ns", "web-1").unwrap().message();
         pod.lifecycle.as_mut().unwrap().resource_version = "2".into();
         change(&mut pod);
@@ -351,19 +352,19 @@ fn an_eviction_is_confirmed_where_it_rests_on_another_leaders_withdrawal_or_on_a
         let plan =
             v1::DeparturePlan { writes: vec![write("Pod", "web-1", "2", evict)], ..Default::default() };
         let snapshot = actuator.next().unwrap();
-        actuator.accept(&snapshot, &plan).jobs.remove(0).premises
+        actuator.accept(&snapshot, &plan).jobs.remove(0).assumptions
     };
     let withdraw = |pod: &mut v1::Pod| pod.annotations = one(names::WITHDRAWN, &NOW.to_string());
-    assert_eq!(premises(&mut Actuator::draining(), &withdraw), [Premise::Unchanged]);
+    assert_eq!(assumptions(&mut Actuator::draining(), &withdraw), [Assumption::Unchanged]);
     let mut withdrew = Actuator::draining();
-    withdrew.withdraw(Reply::new(200, ""), Fate::Changed);
-    assert_eq!(premises(&mut withdrew, &withdraw), []);
+    withdrew.withdraw(Reply::new(200, ""), Effect::Changed);
+    assert_eq!(assumptions(&mut withdrew, &withdraw), []);
 
     let owner = v1::OwnerRef { kind: "ReplicaSet".into(), controller: Some(true), ..Default::default() };
     let adopt = |pod: &mut v1::Pod| pod.lifecycle.as_mut().unwrap().owners = vec![owner.clone()];
     assert_eq!(
-        premises(&mut Actuator::draining(), &adopt),
-        [Premise::Unchanged, Premise::Unwanted(owner.clone())]
+        assumptions(&mut Actuator::draining(), &adopt),
+        [Assumption::Unchanged, Assumption::Unwanted(owner.clone())]
     );
 }
 
@@ -372,9 +373,9 @@ fn a_witness_must_be_the_same_pod_with_the_same_labels_and_in_service() {
     let mut actuator = Actuator::draining();
     let witness = actuator.begin_withdrawal().floors.remove(0).remove(0);
     let serves_after = |change: fn(&mut v1::Pod)| {
-        let mut live = actuator.0.index.pods.get("ns", "web-2").unwrap().message();
-        change(&mut live);
-        witness.still_serves(Some(Pod::new(live, None)))
+        let mut fresh = actuator.0.index.pods.get("ns", "web-2").unwrap().message();
+        change(&mut fresh);
+        witness.still_serves(Some(Pod::new(fresh, None)))
     };
     assert_eq!(witness.name, "web-2");
     assert!(serves_after(|pod| pod.lifecycle = None));

@@ -4,9 +4,9 @@ use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 use sluice_actuator::{
-    index::{Change, Key, Pod},
-    slices::{Mode, Outcome, Settings, Snapshot},
-    state::{Event, State},
+    index::{Change, Event, Key, Pod},
+    slices::{Mode, Outcome, ServiceSnapshot, Settings},
+    state::State,
 };
 use sluice_names as names;
 use sluice_proto::planner::v1::{self, Scope, SliceOperation};
@@ -19,7 +19,7 @@ struct Actuator {
     echoes: Vec<v1::EndpointSlice>,
 }
 
-type Taken = (Snapshot, v1::PlanSlicesRequest);
+type Taken = (ServiceSnapshot, v1::PlanSlicesRequest);
 
 impl Actuator {
     fn unsynced() -> Self {
@@ -114,7 +114,7 @@ impl Actuator {
         self.state.index.slices.of(&Key::new("ns", "web")).map(|slice| slice.endpoint_count()).collect()
     }
 
-    fn finish(&mut self, snapshot: Snapshot, outcome: Outcome) {
+    fn finish(&mut self, snapshot: ServiceSnapshot, outcome: Outcome) {
         let State { index, slices, .. } = &mut self.state;
         slices.finish(index, &snapshot.key.clone(), Some(snapshot), outcome, Instant::now());
     }
@@ -245,7 +245,7 @@ fn a_list_that_our_write_overtook_does_not_undo_it() {
 }
 
 #[test]
-fn a_slice_that_is_set_aside_during_a_write_can_still_show_a_pod_as_ready() {
+fn a_slice_that_is_buffered_during_a_write_can_still_show_a_pod_as_ready() {
     let (mut actuator, web) = (Actuator::settled(), Key::new("ns", "web"));
     let slices = &mut actuator.state.index.slices;
     let shown = slices.of(&web).next().unwrap().message();
@@ -263,16 +263,16 @@ fn a_slice_that_is_set_aside_during_a_write_can_still_show_a_pod_as_ready() {
 }
 
 #[test]
-fn a_services_list_is_doubted_if_a_whole_relist_ended_while_it_was_read() {
+fn a_services_list_is_unconfirmed_if_a_whole_relist_ended_while_it_was_read() {
     let (mut actuator, web) = (Actuator::settled(), Key::new("ns", "web"));
     let slices = &mut actuator.state.index.slices;
     slices.hold(&web);
-    slices.doubt(&web);
-    assert!(slices.take_doubt(&web));
+    slices.mark_unconfirmed(&web);
+    assert!(slices.take_unconfirmed(&web));
     slices.apply(Change::ListStarted);
     slices.apply(Change::ListDone);
     slices.listed(&web, Vec::new(), "9".into());
-    assert!(slices.take_doubt(&web));
+    assert!(slices.take_unconfirmed(&web));
 }
 
 #[test]
@@ -324,7 +324,7 @@ fn a_throttled_sync_lists_nothing_and_backs_off_only_while_no_write_gets_through
         let (State { index, slices, .. }, now) = (&mut actuator.state, Instant::now());
         let outcome = Outcome::Throttled { retry_after: Duration::from_secs(seconds), written };
         slices.finish(index, &web, Some(snapshot), outcome, now);
-        assert!(!index.slices.is_in_doubt(&web));
+        assert!(!index.slices.is_unconfirmed(&web));
         (slices.next_due().unwrap() - now).as_millis()
     };
     let pauses =

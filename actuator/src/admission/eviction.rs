@@ -17,11 +17,10 @@ use tracing::{Instrument, info, info_span, warn};
 
 use super::eviction_request::EvictionRequest;
 use crate::{
-    api::Api,
+    cluster::{Api, Outside},
     index::Key,
-    outside::Outside,
-    schedule::Now,
     state::{Shared, State},
+    work::Now,
 };
 
 /// The answer to an eviction.
@@ -33,7 +32,7 @@ pub enum Verdict {
 }
 
 enum Next {
-    Answer(Verdict),
+    Done(Verdict),
     /// The index does not show this node as closed, but a drainer evicts the moment after it has closed one.
     ReadNode(String),
     /// The caller waits with this message, once the write has succeeded.
@@ -45,7 +44,7 @@ enum Next {
 }
 
 /// What is known of the pod's node besides the index.
-enum LiveNode {
+enum FreshNode {
     NotRead,
     Read(Option<v1::Node>),
 }
@@ -55,15 +54,15 @@ pub async fn review(request: &EvictionRequest, state: &Shared, outside: &Arc<dyn
     if request.dry_run || request.is_sluices_own() {
         return Verdict::Allow;
     }
-    let (api, mut node) = (Api::new(outside.clone()), LiveNode::NotRead);
+    let (api, mut node) = (Api::new(outside.clone()), FreshNode::NotRead);
     wait_for_the_watch(request, state, &api).await;
     loop {
         let now = Now { wall: outside.now(), instant: Instant::now() };
         let next = decide(request, &mut state.lock(), node, now);
         node = match next {
-            Next::Answer(verdict) => return verdict,
+            Next::Done(verdict) => return verdict,
             Next::ReadNode(name) => {
-                LiveNode::Read(api.get::<objects::Node>("", &name).await.ok().flatten().map(Into::into))
+                FreshNode::Read(api.get::<objects::Node>("", &name).await.ok().flatten().map(Into::into))
             }
             Next::Record { write, pod_uid, message } => {
                 let span = info_span!(parent: None, "departure", namespace = request.namespace, pod = request.name, step = "Request");
@@ -92,20 +91,20 @@ async fn wait_for_the_watch(request: &EvictionRequest, state: &Shared, api: &Api
 }
 
 /// All of it runs under the lock, so two reviews never count on the same room in a budget.
-fn decide(request: &EvictionRequest, state: &mut State, node: LiveNode, now: Now) -> Next {
+fn decide(request: &EvictionRequest, state: &mut State, node: FreshNode, now: Now) -> Next {
     let key = Key::new(&request.namespace, &request.name);
     let Some(mut snapshot) = state.departures.for_review(&state.index, &state.slices, &key, now) else {
-        return Next::Answer(Verdict::Allow);
+        return Next::Done(Verdict::Allow);
     };
     let pod = snapshot.pods[0].clone();
     let is_retry = Requests::of(&pod).is_some_and(|it| it.has_requester(&request.user));
     let must_read_node = match node {
-        LiveNode::NotRead => {
+        FreshNode::NotRead => {
             let is_closed = snapshot.nodes.iter().any(|it| it.name == pod.node_name && shared::is_closed(it));
             !is_retry && !pod.node_name.is_empty() && !is_closed
         }
-        LiveNode::Read(None) => false,
-        LiveNode::Read(Some(node)) => {
+        FreshNode::Read(None) => false,
+        FreshNode::Read(Some(node)) => {
             snapshot.nodes.retain(|it| it.name != node.name);
             snapshot.nodes.push(node);
             false
@@ -120,12 +119,12 @@ fn decide(request: &EvictionRequest, state: &mut State, node: LiveNode, now: Now
     };
     let begun = state.departures.recorded.begun_by(&request.user);
     match shared::review(&Review { snapshot: &snapshot, eviction, begun: &begun }) {
-        Ruling::Allow => Next::Answer(Verdict::Allow),
+        Ruling::Allow => Next::Done(Verdict::Allow),
         _ if must_read_node => Next::ReadNode(pod.node_name),
-        Ruling::Wait(message) => Next::Answer(Verdict::Wait(message)),
+        Ruling::Wait(message) => Next::Done(Verdict::Wait(message)),
         Ruling::Record(requests, message) => {
             let annotation = requests.to_string();
-            let Some(write) = annotate(&pod, &annotation) else { return Next::Answer(Verdict::Allow) };
+            let Some(write) = annotate(&pod, &annotation) else { return Next::Done(Verdict::Allow) };
             state.departures.recorded.writing(&pod, &requests, annotation, now.instant);
             Next::Record { write, pod_uid: pod.uid, message }
         }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use sluice_names as names;
 use sluice_plan::shared::HOLD_SECONDS;
 
-use super::review::{Answer, Request};
+use super::review::{Decision, Request};
 
 /// How far this replica's clock may be behind the leader's.
 const SKEW_SECONDS: i64 = 10;
@@ -34,17 +34,17 @@ struct Status {
     conditions: Vec<Value>,
 }
 
-pub(super) fn review(request: &Request<Pod>, now: Timestamp) -> Answer {
+pub(super) fn review(request: &Request<Pod>, now: Timestamp) -> Decision {
     let is_false = |condition: &Value| condition["status"] == "False";
     let old = request.old_object.as_ref().and_then(Pod::ready).filter(|(_, old)| is_false(old));
     let new = request.object.ready().filter(|(_, new)| !is_false(new));
     // The label is the new object's, so that one write can both end the hold and make the pod Ready.
     let label = request.object.metadata.labels.get(names::HELD_UNREADY);
     match old.zip(new) {
-        Some(((_, old), (at, _))) if label.is_some_and(|label| is_held(label, now)) => Answer::Patch(vec![
+        Some(((_, old), (at, _))) if label.is_some_and(|label| is_held(label, now)) => Decision::Patch(vec![
             json!({"op": "replace", "path": format!("/status/conditions/{at}"), "value": old}),
         ]),
-        _ => Answer::Allow,
+        _ => Decision::Allow,
     }
 }
 

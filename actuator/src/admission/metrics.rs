@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use prometheus::{HistogramVec, IntCounter, IntCounterVec, IntGauge};
 
-use super::{review::Answer, webhook::Webhook};
+use super::{review::Decision, webhook::Webhook};
 use crate::metrics::{SECONDS, counter, counters, gauge, histograms};
 
 pub(super) struct Metrics {
     reviews: IntCounterVec,
     duration: HistogramVec,
-    pub strangers: IntCounter,
+    pub unauthenticated: IntCounter,
     pub unreachable: IntGauge,
 }
 
@@ -28,7 +28,7 @@ impl Metrics {
                 &["webhook"],
                 SECONDS,
             ),
-            strangers: counter(
+            unauthenticated: counter(
                 "sluice_admission_unauthorized_requests_total",
                 "Requests to the webhooks' port that lacked the token or named no webhook.",
             ),
@@ -38,25 +38,25 @@ impl Metrics {
             ),
         };
         for webhook in Webhook::ALL {
-            metrics.reviews.with_label_values(&[webhook.name(), label(&Answer::Allow)]);
+            metrics.reviews.with_label_values(&[webhook.name(), label(&Decision::Allow)]);
             metrics.duration.with_label_values(&[webhook.name()]);
         }
         metrics
     }
 
-    pub(super) fn reviewed(&self, webhook: Webhook, answer: &Answer, took: Duration) {
+    pub(super) fn reviewed(&self, webhook: Webhook, answer: &Decision, took: Duration) {
         self.reviews.with_label_values(&[webhook.name(), label(answer)]).inc();
         self.duration.with_label_values(&[webhook.name()]).observe(took.as_secs_f64());
     }
 }
 
-fn label(answer: &Answer) -> &'static str {
+fn label(answer: &Decision) -> &'static str {
     match answer {
-        Answer::Allow => "allow",
-        Answer::Warn(_) => "probe",
-        Answer::Patch(_) => "patch",
-        Answer::Wait(_) => "wait",
-        Answer::Unreadable => "unreadable",
-        Answer::Late => "late",
+        Decision::Allow => "allow",
+        Decision::Warn(_) => "probe",
+        Decision::Patch(_) => "patch",
+        Decision::Wait(_) => "wait",
+        Decision::Unreadable => "unreadable",
+        Decision::Late => "late",
     }
 }

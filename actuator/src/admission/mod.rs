@@ -8,7 +8,7 @@
 //!    - `eviction` decides whether an `eviction_request` must wait.
 //!    - `hold` keeps a withdrawn pod unready.
 //!    - `stop_delay` gives a new pod a preStop sleep.
-//! 4. `pulse` tells the first two whether Sluice is getting on, and `delay` tells the last how long to wait.
+//! 4. `health` tells the first two whether Sluice is working, and `delay` tells the last how long to wait.
 //! 5. `probe` checks that the API server really gets its answers.
 
 mod args;
@@ -17,10 +17,10 @@ mod credentials;
 mod delay;
 mod eviction;
 mod eviction_request;
+mod health;
 mod hold;
 mod metrics;
 mod probe;
-mod pulse;
 mod registration;
 mod review;
 mod reviewer;
@@ -36,7 +36,7 @@ use tracing::info;
 
 pub(crate) use self::{
     args::Args,
-    pulse::Pulse,
+    health::Health,
     registration::{Error as RegistrationError, unregister},
 };
 use self::{credentials::Serving, metrics::Metrics, registration::Registration, reviewer::Reviewer};
@@ -46,7 +46,7 @@ pub use self::{
     hold::is_held,
     reviewer::review_pod,
 };
-use crate::{outside::Outside, state::Shared};
+use crate::{cluster::Outside, state::Shared};
 
 /// Why admission could not start.
 #[derive(Debug, thiserror::Error)]
@@ -64,7 +64,7 @@ pub(crate) struct Parts {
     pub namespace: String,
     pub state: Shared,
     pub outside: Arc<dyn Outside>,
-    pub pulse: Pulse,
+    pub health: Health,
     /// The delay of a Service that names none.
     pub withdraw_delay: Duration,
 }
@@ -85,7 +85,7 @@ impl Admission {
     ) -> Result<Option<Self>, SetupError> {
         let metrics = Metrics::register();
         let Some(listen) = args.webhook_listen else { return Ok(None) };
-        let Parts { client, namespace, state, outside, pulse, withdraw_delay } = parts;
+        let Parts { client, namespace, state, outside, health, withdraw_delay } = parts;
         let files = args.files();
         // A wrong path is a mistake in the flags, so it ends the start. Later failures are only retried.
         files.as_ref().map(credentials::Files::read).transpose()?;
@@ -96,8 +96,8 @@ impl Admission {
         let (publish, serving) = watch::channel(None);
         tokio::spawn(Registration::new(client, address, files, publish).keep(outside.clone()));
         tokio::spawn(probe::repeat(outside.clone(), metrics.unreachable.clone()));
-        tokio::spawn(pulse.clone().keep());
-        let reviewer = Reviewer { state: state.clone(), outside, pulse, withdraw_delay, metrics };
+        tokio::spawn(health.clone().keep());
+        let reviewer = Reviewer { state: state.clone(), outside, health, withdraw_delay, metrics };
         let server = tokio::spawn(server::serve(listener, serving.clone(), Arc::new(reviewer), stop.clone()));
         Ok(Some(Self { serving, server, state }))
     }

@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use super::eviction_request::EvictionRequest;
-use crate::outside::Outside;
+use crate::cluster::Outside;
 
 pub(super) const ECHO: &str = "Sluice's admission webhook answers";
 /// The echo of a replica that lets every eviction through for now.

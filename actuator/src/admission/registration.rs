@@ -21,7 +21,7 @@ use super::{
     configurations::{self, Address, CONFIGURATIONS, NAME},
     credentials::{self, Files, Serving, Stored},
 };
-use crate::{causes::causes, outside::Outside};
+use crate::{causes::causes, cluster::Outside};
 
 /// The objects are read by name, so that the actuator needs no right to list or watch Secrets.
 const POLL: Duration = Duration::from_secs(5);

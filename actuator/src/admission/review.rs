@@ -26,7 +26,7 @@ pub(super) struct User {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Answer {
+pub(super) enum Decision {
     Allow,
     /// Allows, and has the API server pass a warning on to the caller.
     Warn(&'static str),
@@ -49,7 +49,7 @@ pub(super) fn read<R: DeserializeOwned>(body: &[u8]) -> Option<R> {
     serde_json::from_slice::<Review<R>>(body).ok().map(|review| review.request)
 }
 
-impl Answer {
+impl Decision {
     /// The reply to the review in `body`.
     pub(super) fn reply_to(self, body: &[u8]) -> Vec<u8> {
         // The UID is read on its own, so that the reply is valid even if the object was unreadable.
@@ -84,7 +84,7 @@ mod tests {
 
     #[test]
     fn a_wait_is_a_429_that_names_no_time_to_retry() {
-        let reply = Answer::Wait("soon".into()).reply_to(br#"{"request": {"uid": "u", "object": 7}}"#);
+        let reply = Decision::Wait("soon".into()).reply_to(br#"{"request": {"uid": "u", "object": 7}}"#);
         let status = json!({"code": 429, "reason": "TooManyRequests", "message": "soon"});
         let reply: Value = serde_json::from_slice(&reply).unwrap();
         assert_eq!(reply["response"], json!({"uid": "u", "allowed": false, "status": status}));

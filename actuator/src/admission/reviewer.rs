@@ -8,16 +8,16 @@ use super::{
     delay::Delays,
     eviction::{self, Verdict},
     eviction_request::EvictionRequest,
+    health::Health,
     hold,
     metrics::Metrics,
     probe,
-    pulse::Pulse,
-    review::{self, Answer},
+    review::{self, Decision},
     stop_delay,
     webhook::{TIMEOUT, Webhook},
 };
 use crate::{
-    outside::Outside,
+    cluster::Outside,
     slices,
     state::{Shared, State},
 };
@@ -28,7 +28,7 @@ const TRAVEL: Duration = Duration::from_millis(250);
 pub(super) struct Reviewer {
     pub state: Shared,
     pub outside: Arc<dyn Outside>,
-    pub pulse: Pulse,
+    pub health: Health,
     pub withdraw_delay: Duration,
     pub metrics: Metrics,
 }
@@ -36,32 +36,32 @@ pub(super) struct Reviewer {
 impl Reviewer {
     pub(super) async fn answer(&self, webhook: Webhook, body: &[u8]) -> Vec<u8> {
         let started = Instant::now();
-        let answer = self.decide(webhook, body).await.unwrap_or(Answer::Unreadable);
+        let answer = self.decide(webhook, body).await.unwrap_or(Decision::Unreadable);
         self.metrics.reviewed(webhook, &answer, started.elapsed());
         answer.reply_to(body)
     }
 
-    async fn decide(&self, webhook: Webhook, body: &[u8]) -> Option<Answer> {
+    async fn decide(&self, webhook: Webhook, body: &[u8]) -> Option<Decision> {
         let delays = Delays { state: &self.state, usual: self.withdraw_delay };
         Some(match webhook {
             Webhook::Eviction => self.evict(EvictionRequest::read(body)?).await,
-            Webhook::Hold if !self.pulse.is_getting_on() => Answer::Allow,
+            Webhook::Hold if !self.health.is_working() => Decision::Allow,
             Webhook::Hold => hold::review(&review::read(body)?, self.outside.now()),
             Webhook::StopDelay => stop_delay::review(&review::read(body)?, &delays),
         })
     }
 
-    async fn evict(&self, request: EvictionRequest) -> Answer {
+    async fn evict(&self, request: EvictionRequest) -> Decision {
         if probe::is_probe(&request) {
-            return Answer::Warn(if self.pulse.is_getting_on() { probe::ECHO } else { probe::IDLE_ECHO });
+            return Decision::Warn(if self.health.is_working() { probe::ECHO } else { probe::IDLE_ECHO });
         }
-        if !self.pulse.is_getting_on() {
-            return Answer::Allow;
+        if !self.health.is_working() {
+            return Decision::Allow;
         }
         match timeout(TIMEOUT - TRAVEL, eviction::review(&request, &self.state, &self.outside)).await {
-            Ok(Verdict::Allow) => Answer::Allow,
-            Ok(Verdict::Wait(message)) => Answer::Wait(message),
-            Err(_) => Answer::Late,
+            Ok(Verdict::Allow) => Decision::Allow,
+            Ok(Verdict::Wait(message)) => Decision::Wait(message),
+            Err(_) => Decision::Late,
         }
     }
 }
@@ -80,5 +80,5 @@ pub fn review_pod(body: &[u8]) -> [Vec<u8>; 2] {
         review::read(body).map(|request| hold::review(&request, jiff::Timestamp::UNIX_EPOCH)),
         review::read(body).map(|request| stop_delay::review(&request, &delays)),
     ]
-    .map(|answer| answer.unwrap_or(Answer::Unreadable).reply_to(body))
+    .map(|answer| answer.unwrap_or(Decision::Unreadable).reply_to(body))
 }

@@ -1,6 +1,6 @@
 //! Connections: TLS, the token, and the limits on what a caller can hold.
 //!
-//! Any pod may connect. A connection is a stranger's until it has shown the token, and until then no body is
+//! Any pod may connect. A connection is unauthenticated until it has shown the token, and until then no body is
 //! read from it.
 
 use std::{
@@ -39,9 +39,9 @@ use super::{
     webhook::{TIMEOUT, Webhook},
 };
 
-/// A stranger is dropped after this time, or sooner once [`STRANGERS`] newer connections have come.
+/// An unauthenticated connection is dropped after this time, or sooner once [`MOST_UNAUTHENTICATED`] newer connections have come.
 const PROBATION: Duration = Duration::from_secs(10);
-const STRANGERS: usize = 512;
+const MOST_UNAUTHENTICATED: usize = 512;
 /// The API server closes an idle connection after 90 s. If this side closed first, it could cut a review off.
 const IDLE: Duration = Duration::from_secs(120);
 const LARGEST_HEAD: usize = 16 << 10;
@@ -74,7 +74,7 @@ pub(super) async fn serve(
         };
         let crowded_out = CancellationToken::new();
         newest.push_front(crowded_out.clone().drop_guard());
-        newest.truncate(STRANGERS);
+        newest.truncate(MOST_UNAUTHENTICATED);
         let connection = Connection {
             serving: serving.clone(),
             reviewer: reviewer.clone(),
@@ -121,7 +121,7 @@ impl Connection {
 
     async fn respond(&self, request: Request<Incoming>) -> Response<Full<Bytes>> {
         let Some(webhook) = self.route(&request) else {
-            self.reviewer.metrics.strangers.inc();
+            self.reviewer.metrics.unauthenticated.inc();
             let mut response = Response::default();
             *response.status_mut() = StatusCode::NOT_FOUND;
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));

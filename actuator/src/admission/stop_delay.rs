@@ -11,7 +11,7 @@ use sluice_objects::Hooks;
 
 use super::{
     delay::Delays,
-    review::{Answer, Request},
+    review::{Decision, Request},
 };
 
 const USUAL_GRACE_SECONDS: i64 = 30;
@@ -53,14 +53,14 @@ struct Container {
     lifecycle: Option<Hooks>,
 }
 
-pub(super) fn review(request: &Request<Pod>, delays: &Delays) -> Answer {
+pub(super) fn review(request: &Request<Pod>, delays: &Delays) -> Decision {
     let pod = &request.object;
     let given = pod.given_seconds();
-    let Some(seconds) = given.or_else(|| wanted_seconds(request, delays)) else { return Answer::Allow };
+    let Some(seconds) = given.or_else(|| wanted_seconds(request, delays)) else { return Decision::Allow };
     let containers = pod.spec.containers.iter().enumerate();
     let mut patch: Vec<_> = containers.filter_map(|(at, container)| container.sleep(at, seconds)).collect();
     if patch.is_empty() {
-        return Answer::Allow;
+        return Decision::Allow;
     }
     if given.is_none() {
         // The sleep is taken out of the grace, and the application must keep all that it had.
@@ -70,7 +70,7 @@ pub(super) fn review(request: &Request<Pod>, delays: &Delays) -> Answer {
         let path = format!("/metadata/annotations/{}", names::STOP_DELAY.replace('/', "~1"));
         patch.push(add(&path, seconds.to_string().into()));
     }
-    Answer::Patch(patch)
+    Decision::Patch(patch)
 }
 
 fn wanted_seconds(request: &Request<Pod>, delays: &Delays) -> Option<i64> {

@@ -16,7 +16,7 @@ pub(super) struct Asks {
     asks: BTreeMap<Name, BTreeMap<Name, OfNode>>,
     namespaces_by_node: BTreeMap<Name, BTreeSet<Name>>,
     /// The nodes whose asks may be out of date, since their orders have changed after their last plan.
-    in_doubt: BTreeSet<Name>,
+    stale: BTreeSet<Name>,
 }
 
 #[derive(Debug)]
@@ -27,17 +27,17 @@ struct OfNode {
 }
 
 impl Asks {
-    pub(super) fn doubt(&mut self, node: &Name) {
-        self.in_doubt.insert(node.clone());
+    pub(super) fn mark_stale(&mut self, node: &Name) {
+        self.stale.insert(node.clone());
     }
 
-    pub(super) fn is_in_doubt(&self, node: &str) -> bool {
-        self.in_doubt.contains(node)
+    pub(super) fn is_stale(&self, node: &str) -> bool {
+        self.stale.contains(node)
     }
 
     /// Replaces a node's asks. Returns the namespaces for which that changes anything.
     pub(super) fn set(&mut self, node: &Name, asks: Vec<v1::Ask>) -> Vec<Name> {
-        let was_in_doubt = self.in_doubt.remove(node);
+        let was_stale = self.stale.remove(node);
         let mut new = BTreeMap::<Name, Vec<_>>::new();
         for ask in asks {
             new.entry(ask.pod.as_ref().map_or("", |pod| &pod.namespace).into()).or_default().push(ask);
@@ -50,7 +50,7 @@ impl Asks {
         let changed = |namespace: &Name| {
             let by_node = self.asks.entry(namespace.clone()).or_default();
             let (old, new) = (by_node.remove(node), new.remove(namespace));
-            let differs = was_in_doubt || old.as_ref().map(|it| &it.asks) != new.as_ref();
+            let differs = was_stale || old.as_ref().map(|it| &it.asks) != new.as_ref();
             let was_let_in = old.is_some_and(|it| it.is_let_in);
             by_node.extend(new.map(|asks| {
                 let is_let_in = was_let_in || asks.iter().any(|ask| ask.deadline.is_some());
@@ -92,13 +92,13 @@ impl Asks {
         self.asks.get(namespace).is_some_and(|nodes| nodes.values().any(|it| !it.is_let_in))
     }
 
-    /// Those that have been let in. An ask that is in doubt says only that the pod is to be left as it is.
+    /// Those that have been let in. An ask that is stale says only that the pod is to be left as it is.
     pub(super) fn within(&self, namespace: &str) -> impl Iterator<Item = v1::Ask> {
         let nodes = self.asks.get(namespace).into_iter().flatten().filter(|(_, it)| it.is_let_in);
         nodes.flat_map(|(node, OfNode { asks, .. })| {
-            let in_doubt = self.is_in_doubt(node);
+            let stale = self.is_stale(node);
             asks.iter().map(move |ask| {
-                if in_doubt { v1::Ask { pod: ask.pod.clone(), ..Default::default() } } else { ask.clone() }
+                if stale { v1::Ask { pod: ask.pod.clone(), ..Default::default() } } else { ask.clone() }
             })
         })
     }
@@ -106,7 +106,7 @@ impl Asks {
     /// Whether the node's drain still asks exactly this.
     pub(super) fn holds(&self, node: &str, ask: &v1::Ask) -> bool {
         let of_node = ask.pod.as_ref().and_then(|pod| self.asks.get(&*pod.namespace)?.get(node));
-        !self.is_in_doubt(node) && of_node.is_some_and(|it| it.asks.contains(ask))
+        !self.is_stale(node) && of_node.is_some_and(|it| it.asks.contains(ask))
     }
 
     pub(super) fn namespaces(&self) -> impl Iterator<Item = &Name> {

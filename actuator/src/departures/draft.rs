@@ -19,7 +19,7 @@ pub struct Draft {
 
 /// What one sync plans from.
 #[derive(Debug)]
-pub struct Snapshot {
+pub struct NamespaceSnapshot {
     pub request: Arc<v1::PlanDeparturesRequest>,
     pub taken: Instant,
 }
@@ -30,14 +30,14 @@ impl Draft {
         self.request.pods.len() + self.siblings.len()
     }
 
-    pub fn complete(self) -> Snapshot {
+    pub fn complete(self) -> NamespaceSnapshot {
         let Self { mut request, siblings, taken } = self;
         add_pods(&mut request, siblings);
         let uids: BTreeSet<_> = request.pods.iter().map(|pod| &pod.uid).collect();
         request.histories.retain(|history| uids.contains(&history.uid));
         let nodes: BTreeSet<_> = request.pods.iter().map(|pod| &pod.node_name).collect();
         request.departed_nodes.retain(|node| nodes.contains(node));
-        Snapshot { request: request.into(), taken }
+        NamespaceSnapshot { request: request.into(), taken }
     }
 }
 

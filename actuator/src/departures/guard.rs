@@ -8,7 +8,7 @@ use sluice_names as names;
 use sluice_plan::shared::{Marks, Release, Requests, is_template_hash};
 use sluice_proto::planner::v1::{self, Turn, termination_write::Action};
 
-use crate::checked::{Check, OUTSIDE, preconditions, require};
+use crate::termination::guard::{Check, OUTSIDE, preconditions, require};
 
 pub(super) struct Guard<'a> {
     snapshot: &'a v1::PlanDeparturesRequest,

@@ -8,11 +8,12 @@ use sluice_objects::time::to_message;
 use sluice_plan::shared::{Answer, takes_out_of_service};
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
-use super::job::{Fate, Job, Premise};
+use super::job::{Assumption, Job};
 use crate::{
+    cluster::Reply,
     index::{Index, Key},
-    reply::Reply,
-    schedule::Now,
+    termination::Effect,
+    work::Now,
 };
 
 #[derive(Debug, Default)]
@@ -57,13 +58,13 @@ impl Histories {
 
     pub(super) fn start(&mut self, job: &mut Job) {
         let history = entry(&mut self.pods, &job.pod);
-        job.premises.retain(|premise| !(history.was_patched && *premise == Premise::Unchanged));
-        (history.message.pending_write, history.ticket) = (Some(job.checked.write.clone()), Some(job.ticket));
+        job.assumptions.retain(|assumption| !(history.was_patched && *assumption == Assumption::Unchanged));
+        (history.message.pending_write, history.ticket) = (Some(job.guarded.write.clone()), Some(job.ticket));
     }
 
     pub(super) fn answered(&mut self, job: &Job, reply: &Reply, now: Timestamp) {
         let Some(History { message: history, was_patched, .. }) = self.of_job(job) else { return };
-        let write = &job.checked.write;
+        let write = &job.guarded.write;
         *was_patched |= matches!(write.action, Some(Action::Patch(_))) && reply.kind() == Answer::Accepted;
         if reply.may_land_late() && takes_out_of_service(write) {
             history.unanswered_time = Some(to_message(now));
@@ -86,10 +87,10 @@ impl Histories {
         }
     }
 
-    pub(super) fn settle(&mut self, job: &Job, fate: Fate) {
+    pub(super) fn settle(&mut self, job: &Job, effect: Effect) {
         if let Some(history) = self.of_job(job).filter(|history| history.ticket == Some(job.ticket)) {
             history.ticket = None;
-            history.message.pending_write.take_if(|_| fate != Fate::Changed);
+            history.message.pending_write.take_if(|_| effect != Effect::Changed);
         }
     }
 

@@ -1,20 +1,20 @@
-//! One write for one pod, from the plan that asked for it until its fate is known.
+//! One write for one pod, from the plan that asked for it until its effect is known.
 
 use sluice_proto::planner::v1;
 
 use crate::{
-    checked::Checked,
     index::{Labels, Pod},
+    termination::Guarded,
 };
 
 #[derive(Debug)]
 pub struct Job {
     /// The pod that it is for, which is not the target of a reservation.
     pub pod: v1::ObjectRef,
-    pub checked: Checked,
+    pub guarded: Guarded,
     /// The positions of the floors that it relies on, among those of its plan.
     pub floors: Vec<usize>,
-    pub premises: Vec<Premise>,
+    pub assumptions: Vec<Assumption>,
     /// What the pod's drain asked when it was planned.
     pub(super) ask: Option<v1::Ask>,
     /// Tells it from other jobs for the pod. The tracker gives it out.
@@ -24,22 +24,11 @@ pub struct Job {
 /// What an eviction rests on that a late watch may have wrong. An eviction names no resourceVersion, so this is read
 /// afresh before it is sent.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Premise {
+pub enum Assumption {
     /// The pod is as the snapshot had it. An earlier leader may have put it back in service, or released it.
     Unchanged,
     /// This owner is gone or wants no pods, which is why no replacement is started.
     Unwanted(v1::OwnerRef),
-}
-
-/// How a write ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Fate {
-    /// The object has moved on from the snapshot, so the watch must show that before it is written again.
-    Changed,
-    /// Nothing is to be waited for. The write was not sent, or its answer says all there is to know.
-    Unchanged,
-    /// The write had no effect, and should not be repeated at once.
-    Failed,
 }
 
 /// A pod that a plan counts on to keep a floor.
@@ -54,10 +43,10 @@ pub struct Witness {
 }
 
 impl Witness {
-    /// `live` is the pod of its name, read afresh.
-    pub fn still_serves(&self, live: Option<Pod>) -> bool {
-        live.is_some_and(|live| {
-            live.in_service && live.endpoint_facts().uid == self.uid && live.labels == self.labels
+    /// `fresh` is the pod of its name, read afresh.
+    pub fn still_serves(&self, fresh: Option<Pod>) -> bool {
+        fresh.is_some_and(|fresh| {
+            fresh.in_service && fresh.endpoint_facts().uid == self.uid && fresh.labels == self.labels
         })
     }
 }

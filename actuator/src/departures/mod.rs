@@ -1,4 +1,4 @@
-//! Takes pods through their departures, each namespace under a key of its own. Nothing in this folder does I/O.
+//! Takes pods through their departures, each namespace under a key of its own.
 //!
 //! 1. `asks` holds what the drains ask of their pods, and `recorded` what admission has just stored on others.
 //! 2. `tracker` notices the changes that bear on a departure, and says which namespace to plan next.
@@ -6,7 +6,8 @@
 //!    completes it.
 //! 4. `vetted` is what is left of the plan once `guard` has checked it against the snapshot.
 //! 5. `job` is one write, with the witnesses that must be read afresh before it is sent.
-//! 6. `sync/departures.rs` calls the planner and sends the writes. The next plan does not wait for them.
+//! 6. `sync` calls the planner and sends the writes. The next plan does not wait for them.
+//! 7. `report` shows how far each departure is.
 
 mod asks;
 mod draft;
@@ -14,14 +15,17 @@ mod guard;
 mod history;
 mod job;
 mod recorded;
+mod report;
 mod snapshot;
 mod spread;
+mod sync;
 mod tracker;
 mod vetted;
 
-pub use draft::{Draft, Snapshot};
-pub use job::{Fate, Job, Premise, Witness};
+pub use draft::{Draft, NamespaceSnapshot};
+pub use job::{Assumption, Job, Witness};
 pub use recorded::Recorded;
 pub(crate) use snapshot::essentials;
+pub(crate) use sync::{Access, Departures, View};
 pub use tracker::Tracker;
 pub use vetted::Vetted;

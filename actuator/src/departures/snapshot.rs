@@ -13,8 +13,8 @@ use sluice_proto::planner::v1;
 
 use crate::{
     index::{Index, Key, Pod, Service},
-    settings::Settings,
     slices::{self, Mode},
+    termination::Settings,
 };
 
 /// No count or duration is longer, and the planner quotes less than this of one that it cannot read.

@@ -19,18 +19,18 @@ use super::{
     asks::Asks,
     draft::{self, Draft},
     history::Histories,
-    job::{Fate, Job},
+    job::Job,
     recorded::Recorded,
     snapshot::{self, Interest},
     spread,
     vetted::Vetted,
 };
 use crate::{
+    cluster::Reply,
     index::{Diff, Index, Key, Name, Pod, Reach},
-    reply::Reply,
-    schedule::{Now, Schedule},
-    settings::Settings,
     slices,
+    termination::{Effect, Settings},
+    work::{Now, Schedule},
 };
 
 /// No event says that an unanswered slice write can no longer land.
@@ -80,12 +80,12 @@ impl Tracker {
     }
 
     /// The node's drain must be planned again before any of its asks is acted on.
-    pub fn doubt_asks(&mut self, node: &Name) {
-        self.asks.doubt(node);
+    pub fn mark_asks_stale(&mut self, node: &Name) {
+        self.asks.mark_stale(node);
     }
 
     pub fn set_asks(&mut self, index: &Index, node: &Name, asks: Vec<v1::Ask>) {
-        if self.asks.is_in_doubt(node) {
+        if self.asks.is_stale(node) {
             index
                 .pods
                 .on_node(node)
@@ -229,7 +229,7 @@ impl Tracker {
             return None;
         }
         // A pod that an earlier leader marked must not be put back only because its node is not planned yet.
-        for pod in request.pods.iter().filter(|pod| self.asks.is_in_doubt(&pod.node_name)) {
+        for pod in request.pods.iter().filter(|pod| self.asks.is_stale(&pod.node_name)) {
             let reference = v1::ObjectRef {
                 namespace: pod.namespace.clone(),
                 name: pod.name.clone(),
@@ -274,7 +274,7 @@ impl Tracker {
     /// Whether the drain still asks what it did when the job was planned. It does not after a cancel.
     pub fn is_still_asked(&self, job: &Job) -> bool {
         let ask = job.ask.as_ref().filter(|ask| ask.turn() != v1::Turn::Unspecified);
-        ask.is_none_or(|ask| self.asks.holds(&job.checked.write.node_name, ask))
+        ask.is_none_or(|ask| self.asks.holds(&job.guarded.write.node_name, ask))
     }
 
     pub fn answered(&mut self, job: &Job, reply: &Reply, now: Timestamp) {
@@ -285,10 +285,10 @@ impl Tracker {
     }
 
     /// Ends a job, whether or not it was sent.
-    pub fn settle(&mut self, job: &Job, fate: Fate) {
+    pub fn settle(&mut self, job: &Job, effect: Effect) {
         if let Some(namespace) = self.namespaces.get_mut(&*job.pod.namespace) {
-            namespace.histories.settle(job, fate);
-            namespace.backlog = namespace.backlog.saturating_sub((fate == Fate::Failed).into());
+            namespace.histories.settle(job, effect);
+            namespace.backlog = namespace.backlog.saturating_sub((effect == Effect::Failed).into());
         }
         self.schedule.add(&job.pod.namespace.as_str().into());
     }
@@ -301,7 +301,7 @@ impl Tracker {
     }
 
     /// What a review of the pod's eviction is made from. `None` if the pod is unknown, or if this replica leads and
-    /// knows that it is not getting on with it.
+    /// knows that it is making no progress with it.
     pub fn for_review(
         &self,
         index: &Index,

@@ -6,13 +6,13 @@ use sluice_names as names;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
 use super::{
-    draft::Snapshot,
+    draft::NamespaceSnapshot,
     guard::Guard,
-    job::{Job, Premise, Witness},
+    job::{Assumption, Job, Witness},
 };
 use crate::{
-    checked::{self, Forbidden},
     index::Labels,
+    termination::{Forbidden, guard},
 };
 
 /// What is to be done about a plan.
@@ -26,11 +26,11 @@ pub struct Vetted {
     pub(super) recheck_time: Option<sluice_proto::Timestamp>,
 }
 
-impl Snapshot {
+impl NamespaceSnapshot {
     pub fn vet(&self, plan: &v1::DeparturePlan) -> Vetted {
         let guard = Guard::new(&self.request);
         let (writes, forbidden) =
-            checked::each(&plan.writes, |write, target, action| guard.check(write, target, action));
+            guard::each(&plan.writes, |write, target, action| guard.check(write, target, action));
         let is_known = |it: &&v1::Withdrawal| it.pod.as_ref().is_some_and(|pod| guard.pod(pod).is_some());
         let withdrawals = plan.withdrawals.iter().filter(is_known).cloned().collect();
 
@@ -39,16 +39,16 @@ impl Snapshot {
             floor.leaving_uids.iter().for_each(|uid| floors_by_pod.entry(uid).or_default().push(number));
         }
         let mut jobs = Vec::new();
-        for checked in writes {
-            let pod = match &checked.write.action {
+        for guarded in writes {
+            let pod = match &guarded.write.action {
                 Some(Action::Reserve(v1::Reservation { pod: Some(pod), .. })) => pod.clone(),
-                _ => checked.target.clone(),
+                _ => guarded.target.clone(),
             };
             let floors = floors_by_pod.remove(&pod.uid).unwrap_or_default();
-            let evicts = matches!(checked.write.action, Some(Action::Evict(it)) if !it.dry_run);
-            let premises =
-                guard.pod(&pod).filter(|_| evicts).map(|pod| premises(&guard, pod)).unwrap_or_default();
-            jobs.push(Job { ask: guard.ask(&pod).cloned(), premises, floors, pod, checked, ticket: 0 });
+            let evicts = matches!(guarded.write.action, Some(Action::Evict(it)) if !it.dry_run);
+            let assumptions =
+                guard.pod(&pod).filter(|_| evicts).map(|pod| assumptions(&guard, pod)).unwrap_or_default();
+            jobs.push(Job { ask: guard.ask(&pod).cloned(), assumptions, floors, pod, guarded, ticket: 0 });
         }
         Vetted { jobs, floors: self.witnesses(plan), forbidden, withdrawals, recheck_time: plan.recheck_time }
     }
@@ -69,9 +69,9 @@ impl Snapshot {
     }
 }
 
-fn premises(guard: &Guard, pod: &v1::Pod) -> Vec<Premise> {
+fn assumptions(guard: &Guard, pod: &v1::Pod) -> Vec<Assumption> {
     if pod.annotations.contains_key(names::WITHDRAWN) {
-        return vec![Premise::Unchanged];
+        return vec![Assumption::Unchanged];
     }
     let controller = pod.lifecycle.iter().flat_map(|it| &it.owners).find(|it| it.controller() && pod.ready);
     let above = controller.and_then(|it| guard.workload(&it.uid)?.controller.as_ref());
@@ -80,9 +80,9 @@ fn premises(guard: &Guard, pod: &v1::Pod) -> Vec<Premise> {
             && guard.workload(&owner.uid).is_none_or(|it| it.replicas == Some(0))
     };
     let unwanted = controller.into_iter().chain(above).filter(is_unwanted).cloned();
-    let mut premises: Vec<_> = unwanted.map(Premise::Unwanted).collect();
-    if !premises.is_empty() {
-        premises.insert(0, Premise::Unchanged);
+    let mut assumptions: Vec<_> = unwanted.map(Assumption::Unwanted).collect();
+    if !assumptions.is_empty() {
+        assumptions.insert(0, Assumption::Unchanged);
     }
-    premises
+    assumptions
 }

@@ -9,8 +9,8 @@ use sluice_runtime::{duration, tls};
 use tonic::transport::Endpoint;
 
 use crate::{
-    provider::{Provider, SetupError},
-    settings::Settings,
+    cluster::provider::{Provider, SetupError},
+    termination::Settings,
 };
 
 #[derive(Debug, clap::Args)]

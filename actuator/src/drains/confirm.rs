@@ -6,9 +6,9 @@
 use sluice_names as names;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
-use super::Snapshot;
+use super::NodeSnapshot;
 
-impl Snapshot {
+impl NodeSnapshot {
     /// Whether the write must wait for [`Self::shows_all_on`] its node.
     pub fn must_confirm(&self, write: &v1::TerminationWrite) -> bool {
         let uninstalling = self.request.policy.as_ref().is_some_and(|policy| policy.uninstall);

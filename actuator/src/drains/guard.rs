@@ -6,13 +6,16 @@ use sluice_names as names;
 use sluice_plan::shared::{DrainOptions, is_asked_to_drain, is_terminating};
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
-use crate::checked::{self, Check, Checked, Forbidden, OUTSIDE, preconditions, require};
+use crate::termination::{
+    Forbidden, Guarded,
+    guard::{self, Check, OUTSIDE, preconditions, require},
+};
 
 /// The annotations that go when a drain ends.
 const OURS: [&str; 4] = [names::DRAIN_STATE, names::DRAIN, names::DEADLINE, names::DRAIN_OPTIONS];
 
 pub(super) struct Verdict<'a> {
-    pub writes: Vec<Checked>,
+    pub writes: Vec<Guarded>,
     /// By the name of the node.
     pub asks: BTreeMap<&'a str, Vec<v1::Ask>>,
     pub forbidden: Vec<Forbidden>,
@@ -33,12 +36,12 @@ pub(super) fn check<'a>(snapshot: &'a v1::PlanDrainsRequest, plan: &v1::DrainPla
             .is_some_and(|it| it.termination_grace_period.is_some()),
     };
     let (writes, mut forbidden) =
-        checked::each(&plan.writes, |write, target, action| known.write(write, target, action));
+        guard::each(&plan.writes, |write, target, action| known.write(write, target, action));
     let mut asks = BTreeMap::<_, Vec<_>>::new();
     for (ask, pod) in plan.asks.iter().filter_map(|ask| Some((ask, ask.pod.as_ref()?))) {
         match known.ask(ask, pod) {
             Ok(node) => asks.entry(node).or_default().push(ask.clone()),
-            Err(fault) => forbidden.push(checked::overreach(pod, fault)),
+            Err(fault) => forbidden.push(guard::overreach(pod, fault)),
         }
     }
     Verdict { writes, asks, forbidden }

@@ -15,7 +15,7 @@ use super::instances::Instances;
 use crate::{
     departures::essentials,
     index::{Index, Name, Pod, Service},
-    schedule::Now,
+    work::Now,
 };
 
 /// No mark that a departure writes is longer.
@@ -32,14 +32,14 @@ pub enum DrainKey {
 }
 
 #[derive(Debug)]
-pub struct Snapshot {
+pub struct NodeSnapshot {
     pub request: v1::PlanDrainsRequest,
     pub taken: Instant,
     /// The nodes that had a write on its way, which the snapshot may not show.
     pub(super) unsettled: BTreeSet<Name>,
 }
 
-impl Snapshot {
+impl NodeSnapshot {
     pub(super) fn new(policy: &v1::TerminationPolicy, now: Now) -> Self {
         let request = v1::PlanDrainsRequest {
             now: Some(to_message(now.wall)),

@@ -17,15 +17,13 @@ use tokio::time::Instant;
 use super::{
     guard,
     instances::Instances,
-    snapshot::{DrainKey, Snapshot},
+    snapshot::{DrainKey, NodeSnapshot},
 };
 use crate::{
-    back_off::BackOff,
-    checked::{Checked, Forbidden},
-    departures::{self, Fate},
+    departures,
     index::{Diff, Index, Key, Name, Pod, Reach},
-    schedule::{Now, Schedule},
-    settings::Settings,
+    termination::{Effect, Forbidden, Guarded, Settings},
+    work::{BackOff, Now, Schedule},
 };
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
@@ -74,7 +72,7 @@ struct Pending {
 /// What is to be done about a plan.
 #[derive(Debug)]
 pub struct Accepted {
-    pub writes: Vec<Checked>,
+    pub writes: Vec<Guarded>,
     pub forbidden: Vec<Forbidden>,
 }
 
@@ -112,7 +110,7 @@ impl Tracker {
             None => drop(self.nodes.remove(&name)),
         }
         match (was.flatten(), is.flatten()) {
-            (_, Some(_)) if diff.differs(orders) => departures.doubt_asks(&name),
+            (_, Some(_)) if diff.differs(orders) => departures.mark_asks_stale(&name),
             (Some(_), None) => departures.set_asks(index, &name, Vec::new()),
             _ => {}
         }
@@ -188,9 +186,9 @@ impl Tracker {
     }
 
     /// `None` when there is nothing to plan, or the watches that it takes have not synced.
-    pub fn snapshot(&mut self, index: &Index, key: &DrainKey, now: Now) -> Option<Snapshot> {
+    pub fn snapshot(&mut self, index: &Index, key: &DrainKey, now: Now) -> Option<NodeSnapshot> {
         self.schedule.recheck(key, None);
-        let mut snapshot = Snapshot::new(&self.settings.policy, now);
+        let mut snapshot = NodeSnapshot::new(&self.settings.policy, now);
         let names: Vec<Name> = match key {
             DrainKey::Node(name) => self.nodes.contains_key(name).then(|| name.clone()).into_iter().collect(),
             DrainKey::Queue => self.nodes.keys().cloned().collect(),
@@ -243,7 +241,7 @@ impl Tracker {
     pub fn accept(
         &mut self,
         index: &Index,
-        (key, snapshot): (&DrainKey, &Snapshot),
+        (key, snapshot): (&DrainKey, &NodeSnapshot),
         plan: &v1::DrainPlan,
         departures: &mut departures::Tracker,
         now: Now,
@@ -271,7 +269,7 @@ impl Tracker {
         }
 
         let mut rechecks = Vec::from_iter(now.recheck(plan.recheck_time.as_ref()));
-        writes.retain(|Checked { target, write, .. }| {
+        writes.retain(|Guarded { target, write, .. }| {
             let name = write.node_name.as_str();
             let may_write = current.contains(name) && !snapshot.unsettled.contains(name);
             let Some(node) =
@@ -299,13 +297,13 @@ impl Tracker {
     pub fn settle(
         &mut self,
         index: &Index,
-        Checked { target, write, .. }: &Checked,
-        fate: Fate,
+        Guarded { target, write, .. }: &Guarded,
+        effect: Effect,
         now: Instant,
     ) {
         let Some(node) = self.nodes.get_mut(&*write.node_name) else { return };
-        match fate {
-            Fate::Changed => {
+        match effect {
+            Effect::Changed => {
                 node.back_offs.remove(&target.uid);
                 node.pending.entry(target.uid.clone()).and_modify(|it| it.has_landed = true);
                 // No plan can go on before the watch shows the write, and that wakes the node.
@@ -313,8 +311,8 @@ impl Tracker {
                     return;
                 }
             }
-            Fate::Unchanged => drop(node.pending.remove(&target.uid)),
-            Fate::Failed => {
+            Effect::Unchanged => drop(node.pending.remove(&target.uid)),
+            Effect::Failed => {
                 node.pending.remove(&target.uid);
                 let new = || BackOff::new(FIRST_RETRY, LONGEST_RETRY);
                 node.back_offs.entry(target.uid.clone()).or_insert_with(new).failed(now);
@@ -337,7 +335,7 @@ impl Tracker {
         self.nodes.iter().filter_map(to_check).collect()
     }
 
-    pub fn instance_checked(&mut self, node: &Name, uid: &str, answer: Result<InstanceState, String>) {
+    pub fn instance_polled(&mut self, node: &Name, uid: &str, answer: Result<InstanceState, String>) {
         if self.is_draining(node) && self.instances.got(uid, answer) {
             self.wake(node);
         }

@@ -32,6 +32,19 @@ pub use slice::Slice;
 pub use slices::Slices;
 use sluice_proto::planner::v1;
 
+/// One step of one watch.
+#[derive(Debug)]
+pub enum Event {
+    Pod(Change<Pod>),
+    Service(Change<v1::Service>),
+    Node(Change<v1::Node>),
+    Slice(Change<Slice>),
+    Related(RelatedEvent),
+}
+
+/// Where a watch sends its events.
+pub type Sink<'a> = &'a (dyn Fn(Event) + Sync);
+
 /// Everything that is watched.
 #[derive(Debug, Default)]
 pub struct Index {

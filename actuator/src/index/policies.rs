@@ -15,11 +15,11 @@ use super::{
 #[derive(Debug, Default)]
 pub struct Policies {
     store: Store<v1::NetworkPolicy>,
-    selectors: BTreeMap<Shelf, BTreeSet<(Key, usize)>>,
+    selectors: BTreeMap<SelectorKey, BTreeSet<(Key, usize)>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Shelf {
+struct SelectorKey {
     /// `None` for peers that have a namespace selector.
     namespace: Option<Name>,
     /// The key of a label that the selector reads.
@@ -32,11 +32,11 @@ impl Policies {
     pub(super) fn apply(&mut self, change: Change<v1::NetworkPolicy>) -> Vec<Diff<v1::NetworkPolicy>> {
         let diffs = self.store.apply(change);
         for Diff { old, new } in &diffs {
-            for (shelf, place) in old.iter().flat_map(|policy| filings(policy)) {
-                remove_member(&mut self.selectors, &shelf, &place);
+            for (selector_key, place) in old.iter().flat_map(|policy| filings(policy)) {
+                remove_member(&mut self.selectors, &selector_key, &place);
             }
-            for (shelf, place) in new.iter().flat_map(|policy| filings(policy)) {
-                self.selectors.entry(shelf).or_default().insert(place);
+            for (selector_key, place) in new.iter().flat_map(|policy| filings(policy)) {
+                self.selectors.entry(selector_key).or_default().insert(place);
             }
         }
         diffs
@@ -55,27 +55,29 @@ impl Policies {
     ) -> Option<(&v1::NetworkPolicy, &v1::LabelSelector)> {
         let reads = Bucket::of(key, "");
         [Some(Name::from(namespace.name.as_str())), None].into_iter().find_map(|scope| {
-            let shelf = |requires| Shelf { namespace: scope.clone(), reads, requires };
-            let (first, _) = self.selectors.range(shelf(Bucket::ANY)..).next()?;
+            let selector_key = |requires| SelectorKey { namespace: scope.clone(), reads, requires };
+            let (first, _) = self.selectors.range(selector_key(Bucket::ANY)..).next()?;
             if (&first.namespace, first.reads) != (&scope, reads) {
                 return None;
             }
             let buckets = labels.iter().map(|(key, value)| Bucket::of(key, value)).chain([Bucket::ANY]);
-            buckets.filter_map(|it| self.selectors.get(&shelf(it))).flatten().find_map(|(policy, at)| {
-                let policy = self.store.get(&policy.namespace, &policy.name)?;
-                let (selector, reach) = match scope {
-                    Some(_) => (&policy.local_selectors[*at], None),
-                    None => (&policy.remote_selectors[*at], policy.remote_namespace_selectors.get(*at)),
-                };
-                let pins = reach.is_none_or(|reach| Pin::reaches(reach, namespace))
-                    && Pin::read(selector, |it| it == key)?.held(labels).next().is_some();
-                pins.then_some((policy, selector))
-            })
+            buckets.filter_map(|it| self.selectors.get(&selector_key(it))).flatten().find_map(
+                |(policy, at)| {
+                    let policy = self.store.get(&policy.namespace, &policy.name)?;
+                    let (selector, reach) = match scope {
+                        Some(_) => (&policy.local_selectors[*at], None),
+                        None => (&policy.remote_selectors[*at], policy.remote_namespace_selectors.get(*at)),
+                    };
+                    let pins = reach.is_none_or(|reach| Pin::reaches(reach, namespace))
+                        && Pin::read(selector, |it| it == key)?.held(labels).next().is_some();
+                    pins.then_some((policy, selector))
+                },
+            )
         })
     }
 }
 
-fn filings(policy: &v1::NetworkPolicy) -> impl Iterator<Item = (Shelf, (Key, usize))> {
+fn filings(policy: &v1::NetworkPolicy) -> impl Iterator<Item = (SelectorKey, (Key, usize))> {
     let key = policy.key();
     let lists = [(Some(key.namespace.clone()), &policy.local_selectors), (None, &policy.remote_selectors)];
     let selectors = lists
@@ -88,7 +90,10 @@ fn filings(policy: &v1::NetworkPolicy) -> impl Iterator<Item = (Shelf, (Key, usi
             .map_or(Bucket::ANY, |(key, value)| Bucket::of(key, value));
         let key = key.clone();
         Pin::keys(selector).map(move |read| {
-            (Shelf { namespace: namespace.clone(), reads: Bucket::of(read, ""), requires }, (key.clone(), at))
+            (
+                SelectorKey { namespace: namespace.clone(), reads: Bucket::of(read, ""), requires },
+                (key.clone(), at),
+            )
         })
     })
 }

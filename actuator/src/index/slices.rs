@@ -26,7 +26,7 @@ pub struct Slices {
     /// Events for Services that are being written: an echo can arrive before the write's own answer.
     held: BTreeMap<Key, Vec<Sighting>>,
     /// Services whose slices may be other than the store says.
-    in_doubt: BTreeSet<Key>,
+    unconfirmed: BTreeSet<Key>,
     pub unanswered: Unanswered,
     list: Option<List>,
     synced: bool,
@@ -93,7 +93,7 @@ impl Slices {
         self.by_service.keys()
     }
 
-    /// Sets a Service's watch events aside while we write its slices.
+    /// Buffers a Service's watch events while we write its slices.
     pub fn hold(&mut self, service: &Key) {
         self.held.entry(service.clone()).or_default();
         if let Some(list) = &mut self.list {
@@ -101,7 +101,7 @@ impl Slices {
         }
     }
 
-    /// Takes in the events that were set aside. True if any was somebody else's write.
+    /// Takes in the events that were buffered. True if any was somebody else's write.
     pub fn release(&mut self, service: &Key) -> bool {
         let sightings = self.held.remove(service).unwrap_or_default();
         sightings.into_iter().fold(false, |foreign, sighting| self.weigh(service, sighting) | foreign)
@@ -110,7 +110,7 @@ impl Slices {
     /// Whether a slice lists the pod as ready, or a write of ours may have made it do so, or yet may.
     pub fn may_show_ready(&self, service: &Key, pod: &str, now: Instant) -> bool {
         let version = |slice| self.get(service, slice).map_or("", |it| &it.header.resource_version);
-        // A write that hangs can keep news set aside for longer than a withdraw delay.
+        // A write that hangs can keep events buffered for longer than a withdraw delay.
         let news = self.held.get(service).into_iter().flatten().filter_map(|sighting| match sighting {
             Sighting::Present(slice) => Some(slice).filter(|it| self.is_news(service, it)),
             Sighting::Gone(_) => None,
@@ -137,17 +137,17 @@ impl Slices {
     }
 
     /// Marks a Service as needing [`Self::listed`] before its next plan.
-    pub fn doubt(&mut self, service: &Key) {
-        self.in_doubt.insert(service.clone());
+    pub fn mark_unconfirmed(&mut self, service: &Key) {
+        self.unconfirmed.insert(service.clone());
     }
 
-    pub fn is_in_doubt(&self, service: &Key) -> bool {
-        self.in_doubt.contains(service)
+    pub fn is_unconfirmed(&self, service: &Key) -> bool {
+        self.unconfirmed.contains(service)
     }
 
-    /// Whether the Service's slices must be listed now. A doubt that arises during that list is a new one.
-    pub fn take_doubt(&mut self, service: &Key) -> bool {
-        self.in_doubt.remove(service)
+    /// Whether the Service's slices must be listed now. If they become unconfirmed during that list, another is needed.
+    pub fn take_unconfirmed(&mut self, service: &Key) -> bool {
+        self.unconfirmed.remove(service)
     }
 
     /// Records a fresh, consistent list of one Service's slices.
@@ -246,7 +246,7 @@ impl Slices {
             let slices = old.by_service.get(service).into_iter().flat_map(ServiceSlices::all);
             slices.for_each(|slice| _ = self.insert_if_later(service, slice.clone()));
         }
-        self.in_doubt = old.in_doubt.into_iter().chain(list.overtaken).collect();
+        self.unconfirmed = old.unconfirmed.into_iter().chain(list.overtaken).collect();
         for slice in list.slices {
             if let Some(service) = slice.service() {
                 self.service_of

@@ -1,4 +1,4 @@
-//! Slice writes whose fate is not known. One that lands late can put a withdrawn pod back in service.
+//! Slice writes that have had no answer. One that lands late can put a withdrawn pod back in service.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -6,10 +6,10 @@
 use sluice_names::syntax::is_subdomain;
 use sluice_proto::planner::v1::{self, Scope, SliceOperation};
 
-use super::{Removals, Snapshot};
+use super::{Removals, ServiceSnapshot};
 use crate::index::{Diff, Pod};
 
-impl Snapshot {
+impl ServiceSnapshot {
     /// `None` if the plan can be applied as it is. Otherwise the Service, and each of these pods, must be
     /// read afresh and pass [`Self::has_current_service`] and [`Self::confirm_removal`].
     pub fn removals_to_confirm(&self, plan: &v1::SlicePlan) -> Option<Removals> {
@@ -32,17 +32,17 @@ impl Snapshot {
     }
 
     /// Whether the snapshot showed the Service as the API server has it.
-    pub fn has_current_service(&self, live: Option<&v1::Service>) -> bool {
-        self.service.as_ref().map(|service| service.whole()).as_ref() == live
+    pub fn has_current_service(&self, fresh: Option<&v1::Service>) -> bool {
+        self.service.as_ref().map(|service| service.whole()).as_ref() == fresh
     }
 
     /// Whether the snapshot showed a removed pod as the API server has it, as far as that matters.
-    pub fn confirm_removal(&mut self, (name, uid): (String, String), live: Option<Pod>) -> bool {
+    pub fn confirm_removal(&mut self, (name, uid): (String, String), fresh: Option<Pod>) -> bool {
         let is_member = |pod: &Pod| self.service.as_ref().is_some_and(|service| service.selects(pod));
-        let live = live.filter(|pod| is_member(pod) && pod.endpoint_facts().uid == uid);
-        let is_current = live.is_none_or(|live| {
-            let shown = self.pods.iter().find(|pod| pod.key == live.key).cloned();
-            !Diff { old: shown, new: Some(live.into()) }.changes_endpoint()
+        let fresh = fresh.filter(|pod| is_member(pod) && pod.endpoint_facts().uid == uid);
+        let is_current = fresh.is_none_or(|fresh| {
+            let shown = self.pods.iter().find(|pod| pod.key == fresh.key).cloned();
+            !Diff { old: shown, new: Some(fresh.into()) }.changes_endpoint()
         });
         self.pending.confirmed.extend(is_current.then_some((name, uid)));
         is_current

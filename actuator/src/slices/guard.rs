@@ -8,7 +8,7 @@ use sluice_names as names;
 use sluice_objects::requests::{Request, RequestError, slice_protobuf_request};
 use sluice_proto::planner::v1::{self, SliceOperation};
 
-use super::Snapshot;
+use super::ServiceSnapshot;
 
 /// Why a plan was refused.
 #[derive(Debug, thiserror::Error)]
@@ -19,7 +19,7 @@ pub enum Refusal {
     Malformed(#[from] RequestError),
 }
 
-impl Snapshot {
+impl ServiceSnapshot {
     /// The request for each of the plan's writes, provided that every one of them is within the snapshot.
     pub fn requests(&self, plan: &v1::SlicePlan) -> Result<Vec<Request<Bytes>>, Refusal> {
         let mut written = BTreeSet::new();

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, hash::BuildHasher, sync::Mutex};
 use prometheus::{Histogram, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec};
 use sluice_proto::planner::v1::{self, Scope, SliceOperation};
 
-use super::{Settings, Snapshot, pending::Extent, snapshot::wants_zone_hints};
+use super::{ServiceSnapshot, Settings, pending::Extent, snapshot::wants_zone_hints};
 use crate::{
     index::{Index, Key, Slice},
     metrics::{SECONDS, counter, counters, gauge, gauges, histogram, histograms},
@@ -140,7 +140,7 @@ impl Metrics {
         self.differing.set(services as i64);
     }
 
-    pub(crate) fn planned(&self, snapshot: &Snapshot, plan: &v1::SlicePlan) {
+    pub(crate) fn planned(&self, snapshot: &ServiceSnapshot, plan: &v1::SlicePlan) {
         let scope = if snapshot.scope == Scope::Partial { "partial" } else { "complete" };
         self.snapshots.with_label_values(&[scope]).inc();
         self.audits_with_work.inc_by(u64::from(snapshot.is_audit() && !plan.writes.is_empty()));
@@ -155,7 +155,7 @@ impl Metrics {
         self.changes.with_label_values(&[operation]).inc();
     }
 
-    pub(crate) fn applied(&self, snapshot: &Snapshot, plan: &v1::SlicePlan) {
+    pub(crate) fn applied(&self, snapshot: &ServiceSnapshot, plan: &v1::SlicePlan) {
         let service = snapshot.service.as_ref().map(|service| &service.message);
         let topology = if service.is_some_and(wants_zone_hints) { "Auto" } else { "Disabled" };
         let labels = [topology, service.map_or("", traffic_distribution)];
@@ -177,7 +177,13 @@ impl Metrics {
         self.syncs.with_label_values(&["error"]).inc();
     }
 
-    pub(crate) fn synced(&self, key: &Key, snapshot: Option<&Snapshot>, index: &Index, settings: &Settings) {
+    pub(crate) fn synced(
+        &self,
+        key: &Key,
+        snapshot: Option<&ServiceSnapshot>,
+        index: &Index,
+        settings: &Settings,
+    ) {
         self.syncs.with_label_values(&["success"]).inc();
         // A sync finds nothing to do when the one before it took its changes along.
         if snapshot.is_none() && index.services.get(key).is_some_and(|s| settings.publishes(&s.message)) {

@@ -1,13 +1,13 @@
 //! Publishes EndpointSlices.
 //!
-//! A change reaches the API server in these steps. Nothing in this folder does I/O.
+//! A change reaches the API server in these steps. Only `sync` does I/O.
 //!
 //! 1. `tracker` marks the Services that it affects and queues them.
 //! 2. `ownership` says whether a Service is ours, and which of its slices.
 //! 3. `snapshot` builds the planner's request, partial where it can be.
 //! 4. `guard` checks the plan against the snapshot and turns it into requests.
 //! 5. `confirm` has a removal checked against the API server if it undoes somebody else's write.
-//! 6. `sync/slices.rs` calls the planner, sends the writes, and tells `tracker` how they went.
+//! 6. `sync` calls the planner, sends the writes, and tells `tracker` how they went.
 //!
 //! Two things stop the writes: `shadow` mode, which only reports, and a `rival` that still writes.
 
@@ -21,15 +21,15 @@ mod rival;
 mod settings;
 mod shadow;
 mod snapshot;
+mod sync;
 #[cfg(test)]
 mod tests;
 mod tracker;
 
 pub use guard::Refusal;
-pub(crate) use metrics::Metrics;
 pub use pending::Removals;
-pub(crate) use rival::SILENCE;
 pub use settings::{Mode, Settings};
 pub use shadow::Shadow;
-pub use snapshot::Snapshot;
+pub use snapshot::ServiceSnapshot;
+pub(crate) use sync::{Access, Publisher};
 pub use tracker::{Outcome, Tracker};

@@ -53,10 +53,10 @@ impl Settings {
         slices: impl Iterator<Item = &'a Arc<Slice>> + Clone,
     ) -> Option<Claim> {
         // A deleted slice that a finalizer holds gets traffic until it is emptied.
-        let live = slices.filter(|slice| !slice.header.deleting || slice.endpoint_count() > 0);
+        let in_use = slices.filter(|slice| !slice.header.deleting || slice.endpoint_count() > 0);
         let annotated_by = if self.mode == Mode::Annotated { &self.managed_by } else { MANAGED_BY_SLUICE };
         let was_annotated =
-            live.clone().any(|slice| slice.managed_by() == annotated_by && slice.is_annotated);
+            in_use.clone().any(|slice| slice.managed_by() == annotated_by && slice.is_annotated);
         // Another Sluice may be running beside us under the default value. Its slices are not ours to take.
         let inherited = (was_annotated || self.managed_by == MANAGED_BY_UPSTREAM).then_some(annotated_by);
 
@@ -70,6 +70,6 @@ impl Settings {
         };
         let superseded = superseded.filter(|value| *value != managed_by).map(String::from);
         let claim = Claim { publish, managed_by: managed_by.into(), superseded };
-        (publish || live.clone().any(|slice| claim.covers(slice))).then_some(claim)
+        (publish || in_use.clone().any(|slice| claim.covers(slice))).then_some(claim)
     }
 }

@@ -27,13 +27,13 @@ pub(super) struct Rival {
 }
 
 impl Rival {
-    /// `live` is false for the first list, which shows the past.
-    pub(super) fn saw_write(&mut self, service: Key, time: Timestamp, live: bool, now: Instant) {
+    /// `is_news` is false for the first list, which shows the past.
+    pub(super) fn saw_write(&mut self, service: Key, time: Timestamp, is_news: bool, now: Instant) {
         if self.last_writes.get(&service).is_some_and(|last| time <= *last) {
             return;
         }
         self.last_writes.insert(service.clone(), time);
-        if live {
+        if is_news {
             if let Some(end) = self.pauses.insert(service.clone(), now + SILENCE) {
                 self.pauses_by_end.remove(&(end, service.clone()));
             }

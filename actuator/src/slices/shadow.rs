@@ -11,7 +11,7 @@ use std::{
 use sluice_proto::planner::v1::{self, SliceOperation};
 use tokio::time::Instant;
 
-use super::Snapshot;
+use super::ServiceSnapshot;
 use crate::index::Key;
 
 const PERSISTENCE: Duration = Duration::from_secs(15);
@@ -33,7 +33,7 @@ enum Age {
 
 impl Shadow {
     /// Takes in the plan of a complete snapshot.
-    pub fn compare(&mut self, snapshot: &Snapshot, plan: &v1::SlicePlan, now: Instant) {
+    pub fn compare(&mut self, snapshot: &ServiceSnapshot, plan: &v1::SlicePlan, now: Instant) {
         let known = self.forget(&snapshot.key);
         let aged = |difference| {
             let age = known.get(&difference).copied().unwrap_or(Age::Young { until: now + PERSISTENCE });
@@ -102,7 +102,7 @@ fn first_due(differences: &BTreeMap<String, Age>) -> Option<Instant> {
 }
 
 /// What the plan would do, in words that stay the same from one plan to the next.
-fn differences(snapshot: &Snapshot, plan: &v1::SlicePlan) -> BTreeSet<String> {
+fn differences(snapshot: &ServiceSnapshot, plan: &v1::SlicePlan) -> BTreeSet<String> {
     let writes = plan.writes.iter().filter_map(|write| Some((write, write.slice.as_ref()?)));
     let existing: BTreeMap<_, _> = (writes.clone())
         .filter_map(|(_, slice)| Some((&slice.name, snapshot.slices.get(&slice.name)?.message())))

@@ -23,7 +23,7 @@ const BELIEVABLE: std::ops::Range<i64> = 0..7_258_118_400;
 
 /// What a request was made from: enough to check its plan and to turn that into writes.
 #[derive(Debug)]
-pub struct Snapshot {
+pub struct ServiceSnapshot {
     pub key: Key,
     /// `None` when the index has no such Service.
     pub service: Option<Arc<Service>>,
@@ -36,7 +36,7 @@ pub struct Snapshot {
     pub(super) pending: Pending,
 }
 
-impl Snapshot {
+impl ServiceSnapshot {
     pub(super) fn take(
         settings: &Settings,
         index: &Index,

@@ -10,8 +10,8 @@ use tokio::time::Instant;
 
 use super::{Mode, Outcome, Settings, rival::SILENCE};
 use crate::{
-    index::{Change, Key, Pod, Slice},
-    state::{Event, State},
+    index::{Change, Event, Key, Pod, Slice},
+    state::State,
 };
 
 struct Rig {

@@ -13,7 +13,7 @@ use sluice_proto::planner::v1;
 use tokio::time::Instant;
 
 use super::{
-    Mode, Settings, Shadow, Snapshot,
+    Mode, ServiceSnapshot, Settings, Shadow,
     pending::{Extent, Pending},
     refusals::Refusals,
     rival::Rival,
@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     index::{Diff, Index, Key, Name, Pod, Service, Slice},
-    queue::{Priority, Queue},
+    work::queue::{Priority, Queue},
 };
 
 /// How many writes a plan gets before an urgent change may cut it short. Some, so that it always advances.
@@ -53,7 +53,7 @@ pub enum Outcome {
     NotPlanned,
     /// The API server was too busy for a request, after it had taken `written` writes. The slices are as we think.
     Throttled { retry_after: Duration, written: usize },
-    /// A write was refused or its fate is unknown, so the slices may be other than we think.
+    /// A write was refused or is unconfirmed, so the slices may be other than we think.
     WriteFailed { retry_after: Duration },
     /// A create found its name in use.
     NameTaken(String),
@@ -226,10 +226,10 @@ impl Tracker {
 
     /// Takes the Service's pending changes into a snapshot. `None` when there is nothing to plan.
     ///
-    /// If the index doubts the Service's slices, they must be listed first.
-    pub fn snapshot(&mut self, index: &Index, key: &Key) -> Option<(Snapshot, v1::PlanSlicesRequest)> {
+    /// If the Service's slices are unconfirmed, they must be listed first.
+    pub fn snapshot(&mut self, index: &Index, key: &Key) -> Option<(ServiceSnapshot, v1::PlanSlicesRequest)> {
         let pending = self.pending.remove(key)?;
-        let taken = Snapshot::take(&self.settings, index, key, pending, &self.refusals);
+        let taken = ServiceSnapshot::take(&self.settings, index, key, pending, &self.refusals);
         if taken.is_none() {
             self.shadow.clear(key);
         }
@@ -246,7 +246,7 @@ impl Tracker {
         &mut self,
         index: &mut Index,
         key: &Key,
-        snapshot: Option<Snapshot>,
+        snapshot: Option<ServiceSnapshot>,
         outcome: Outcome,
         now: Instant,
     ) {
@@ -277,12 +277,12 @@ impl Tracker {
                 self.queue.retry(key, retry_after, now);
             }
             Outcome::WriteFailed { retry_after } => {
-                index.slices.doubt(key);
+                index.slices.mark_unconfirmed(key);
                 self.queue.retry(key, retry_after, now);
             }
             Outcome::NameTaken(name) => {
                 self.refusals.name_is_taken(key, name);
-                index.slices.doubt(key);
+                index.slices.mark_unconfirmed(key);
                 self.queue.retry(key, Duration::ZERO, now);
             }
             Outcome::CreateForbidden => {
@@ -343,8 +343,8 @@ impl Tracker {
                 self.mark(key, if unpublished { Priority::Urgent } else { priority }).extent =
                     Extent::Complete;
             }
-            // A write in flight, or one whose fate is unknown, may yet give it a slice.
-            None if self.queue.priority(key).is_some() || index.slices.is_in_doubt(key) => {
+            // A write in flight, or an unconfirmed one, may yet give it a slice.
+            None if self.queue.priority(key).is_some() || index.slices.is_unconfirmed(key) => {
                 self.mark(key, priority).extent = Extent::Complete;
             }
             None => self.shadow.clear(key),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::back_off::BackOff;
+use crate::work::BackOff;
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 /// Short, because slices go stale for as long as a watch is down.

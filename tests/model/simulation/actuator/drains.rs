@@ -1,10 +1,10 @@
 //! The calls and the watches that only drains use.
 
 use sluice_actuator::{
-    index::RelatedEvent as To,
-    outside::PlannerError,
-    settings::Settings,
-    state::{Event, Shared, State},
+    cluster::PlannerError,
+    index::{Event, RelatedEvent as To, Sink},
+    state::State,
+    termination::Settings,
 };
 use sluice_objects as objects;
 use sluice_proto::planner::v1::{self, termination_write::Action};
@@ -16,8 +16,8 @@ pub(super) fn enable(state: State, policy: v1::TerminationPolicy) -> State {
     state.with_drains(Settings { policy, ..Default::default() })
 }
 
-pub(super) async fn watch_related(link: &Link, state: &Shared) {
-    let sink = |event| state.apply(Event::Related(event));
+pub(super) async fn watch_related(link: &Link, sink: Sink<'_>) {
+    let sink = |event| sink(Event::Related(event));
     tokio::join!(
         biased;
         watch::<objects::Namespace, _>(link, Kind::Namespace, |it| sink(To::Namespace(it))),

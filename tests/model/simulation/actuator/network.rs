@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use sluice_actuator::outside::SendError;
+use sluice_actuator::cluster::SendError;
 use sluice_tests::protobuf::seal_slices;
 use tokio::time::{Instant, sleep};
 

@@ -1,4 +1,4 @@
-//! The model, as the actuator's `work` sees it.
+//! The model, as the actuator's `lead` sees it.
 
 use std::sync::Arc;
 
@@ -6,8 +6,8 @@ use bytes::Bytes;
 use futures::{FutureExt, future::BoxFuture};
 use jiff::Timestamp;
 use sluice_actuator::{
-    outside::{Outside, Planning, ProviderCall, SendError},
-    state::Shared,
+    cluster::{Outside, Planning, ProviderCall, SendError},
+    index::Sink,
 };
 use sluice_proto::planner::v1;
 
@@ -23,8 +23,8 @@ impl Outside for Model {
         network::send(&self.0, request).boxed()
     }
 
-    fn watch_related<'a>(&'a self, state: &'a Shared) -> BoxFuture<'a, ()> {
-        drains::watch_related(&self.0, state).boxed()
+    fn watch_related<'a>(&'a self, sink: Sink<'a>) -> BoxFuture<'a, ()> {
+        drains::watch_related(&self.0, sink).boxed()
     }
 
     fn is_leading(&self) -> bool {

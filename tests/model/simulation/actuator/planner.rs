@@ -1,6 +1,6 @@
 //! The real core, behind a connection that is slow and sometimes fails.
 
-use sluice_actuator::outside::PlannerError;
+use sluice_actuator::cluster::PlannerError;
 use sluice_plan::InvalidRequest;
 use sluice_proto::planner::v1::{self, SliceOperation};
 

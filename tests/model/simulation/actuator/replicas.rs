@@ -7,8 +7,9 @@ use std::{
 
 use futures::future::OptionFuture;
 use sluice_actuator::{
+    index::Event,
     slices,
-    state::{Event, Shared, State},
+    state::{Shared, State},
 };
 use sluice_objects as objects;
 use sluice_proto::planner::v1;
@@ -122,7 +123,7 @@ impl Process {
             state.synced().await;
             journal::say(|| format!("actuator {} leads", link.number));
             let (world, flags) = (link.world.clone(), link.world.lock().scenario.flags());
-            sluice_actuator::work(state, Arc::new(Model(link)), flags.audit_interval, Default::default())
+            sluice_actuator::lead(state, Arc::new(Model(link)), flags.audit_interval, Default::default())
                 .await;
             world.violate("the leader stopped working".into());
         };
@@ -140,9 +141,10 @@ impl Process {
 async fn feed(link: Arc<Link>, state: Shared, delay: Duration) {
     sleep(delay).await;
     let admission = link.world.lock().scenario.flags().policy.admission;
+    let sink = |event| state.apply(event);
     tokio::join!(
         biased;
-        OptionFuture::from(admission.then(|| drains::watch_related(&link, &state))),
+        OptionFuture::from(admission.then(|| drains::watch_related(&link, &sink))),
         watch::<objects::Pod, _>(&link, Kind::Pod, |it| state.apply(Event::Pod(it))),
         watch::<objects::Service, _>(&link, Kind::Service, |it| state.apply(Event::Service(it))),
         watch::<objects::Node, _>(&link, Kind::Node, |it| state.apply(Event::Node(it))),

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use sluice_actuator::{
     admission::{EvictionRequest, Verdict, review_eviction},
-    outside::Outside,
+    cluster::Outside,
     state::Shared,
 };
 use tokio::time::timeout;

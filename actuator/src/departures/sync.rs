@@ -1,0 +1,233 @@
+//! One namespace's sync: snapshot, plan, and then its writes, beside the plans that follow.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
+};
+
+use futures::{StreamExt, future::join_all, stream};
+use kube::api::ListParams;
+use sluice_names::syntax::is_subdomain;
+use sluice_objects::{self as objects, Object};
+use sluice_plan::shared::Answer;
+use sluice_proto::planner::v1::{self, termination_write::Action};
+use sluice_runtime::telemetry;
+use tokio::{sync::OnceCell, time::Instant};
+use tracing::{Instrument, info_span, warn};
+
+use super::{
+    job::{Assumption, Job, Witness},
+    report::{Report, locate},
+    tracker::Tracker,
+    vetted::Vetted,
+};
+use crate::{
+    cluster::{Events, Reply},
+    index::{Index, Name},
+    slices,
+    termination::{Effect, Lane, Writer},
+    work::{PLAN_LIFETIME, offload},
+};
+
+/// Each departure makes its namespace due several times. Where there are many, a rest lets their changes share a plan.
+const REST_PER_DEPARTURE: Duration = Duration::from_millis(2);
+const FEW_DEPARTURES: usize = 10;
+const WITNESSES_AT_ONCE: usize = 8;
+/// Time for the watch to catch up with a witness that no longer serves.
+const UNCONFIRMED_PAUSE: Duration = Duration::from_secs(1);
+
+/// The part of the actuator's state that departures work on.
+pub(crate) struct View<'a> {
+    pub index: &'a Index,
+    pub slices: &'a slices::Tracker,
+    pub departures: &'a mut Tracker,
+}
+
+pub(crate) trait Access {
+    /// Runs `change` under the state's lock, and then starts whatever has become due.
+    fn edit<R>(&self, change: impl FnOnce(View) -> R) -> R;
+}
+
+pub(crate) struct Departures<S> {
+    state: S,
+    writer: Arc<Writer>,
+    report: Mutex<Report>,
+}
+
+impl<S: Access> Departures<S> {
+    pub(crate) fn new(state: S, writer: Arc<Writer>, events: Events) -> Self {
+        Self { state, writer, report: Report::new(events).into() }
+    }
+
+    pub(crate) async fn sync(self: Arc<Self>, namespace: Name) {
+        let now = self.writer.now();
+        let draft =
+            self.state.edit(|state| state.departures.snapshot(state.index, state.slices, &namespace, now));
+        let finish = |succeeded| {
+            self.state.edit(|state| state.departures.finish(&namespace, succeeded, self.writer.now()))
+        };
+        let Some(draft) = draft else {
+            self.writer.reporter.departures(&namespace, &[]);
+            lock(&self.report).planned(&namespace, &[]);
+            return finish(true);
+        };
+        let size = draft.pod_count();
+        let snapshot = offload::if_large(size, || draft.complete()).await;
+        let (took, expiry) = (now.instant.elapsed(), snapshot.taken + PLAN_LIFETIME);
+        let plan = self.writer.outside.plan_departures(snapshot.request.clone()).await;
+        let Some(plan) = self.writer.reporter.usable(plan, expiry) else { return finish(false) };
+
+        let vet = move || (snapshot.vet(&plan), snapshot.request.asks.clone(), plan.departures);
+        let (mut vetted, asks, departures) = offload::if_large(size, vet).await;
+        let located = self.state.edit(|state| {
+            state.departures.accept(&namespace, &mut vetted, self.writer.now());
+            locate(state.index, &asks, &departures)
+        });
+        let Vetted { jobs, floors, forbidden, .. } = vetted;
+        self.writer.reporter.forbidden(&forbidden);
+        self.writer.reporter.departures(&namespace, &departures);
+        lock(&self.report).planned(&namespace, &located);
+
+        let floors =
+            floors.into_iter().map(|witnesses| Floor { witnesses, stands: OnceCell::new() }).collect();
+        let writes = Writes {
+            state: &self.state,
+            writer: &self.writer,
+            report: &self.report,
+            namespace: &namespace,
+            floors,
+            expiry,
+        };
+        let rest = async {
+            let many = Some(departures.len()).filter(|count| *count > FEW_DEPARTURES).unwrap_or(0);
+            self.writer.rest(took, REST_PER_DEPARTURE * many as u32).await;
+            finish(forbidden.is_empty());
+        };
+        tokio::join!(biased; join_all(jobs.iter().map(|job| writes.carry_out(job))), rest);
+    }
+}
+
+fn lock(report: &Mutex<Report>) -> MutexGuard<'_, Report> {
+    report.lock().expect("a panic ends the actuator")
+}
+
+/// One plan's writes.
+struct Writes<'a, S> {
+    state: &'a S,
+    report: &'a Mutex<Report>,
+    writer: &'a Writer,
+    namespace: &'a Name,
+    floors: Vec<Floor>,
+    expiry: Instant,
+}
+
+struct Floor {
+    witnesses: Vec<Witness>,
+    /// The witnesses are read once for all the writes that rely on them.
+    stands: OnceCell<bool>,
+}
+
+enum Unsent {
+    /// The plan is too old, or what it was for has been taken back.
+    Outdated,
+    Unconfirmed,
+}
+
+impl<S: Access> Writes<'_, S> {
+    async fn carry_out(&self, job: &Job) {
+        let writer = self.writer;
+        let span = info_span!(parent: None, "departure", namespace = job.pod.namespace, pod = job.pod.name, step = job.guarded.write.reason);
+        telemetry::join_trace_of(&span, &job.pod.uid);
+        let is_eviction = matches!(job.guarded.write.action, Some(Action::Evict(_)));
+        let lane = if is_eviction { Lane::Evictions } else { Lane::Pods }(self.namespace.clone());
+        let sent = writer.slots.run(lane, self.expiry, self.send(job).instrument(span)).await;
+        let effect = match sent.unwrap_or(Err(Unsent::Outdated)) {
+            Ok(reply) => {
+                if is_eviction {
+                    lock(self.report).eviction_answered(&reply);
+                }
+                self.state.edit(|state| state.departures.answered(job, &reply, writer.outside.now()));
+                let changed = match reply.kind() {
+                    // The history tells the planner of an accepted eviction, so that needs no wait for the watch.
+                    Answer::Accepted => !is_eviction,
+                    Answer::Unknown if reply.0.dry_run => false,
+                    _ => reply.needs_reread() && writer.has_changed(&job.guarded).await,
+                };
+                if reply.kind() == Answer::Conflict && !changed {
+                    writer.pause(UNCONFIRMED_PAUSE).await;
+                }
+                if changed { Effect::Changed } else { Effect::Unchanged }
+            }
+            Err(Unsent::Outdated) => Effect::Unchanged,
+            Err(Unsent::Unconfirmed) => {
+                writer.pause(UNCONFIRMED_PAUSE).await;
+                Effect::Failed
+            }
+        };
+        self.state.edit(|state| state.departures.settle(job, effect));
+    }
+
+    async fn send(&self, job: &Job) -> Result<Reply, Unsent> {
+        for floor in job.floors.iter().map(|&floor| &self.floors[floor]) {
+            if !*floor.stands.get_or_init(|| self.all_serve(&floor.witnesses)).await {
+                return Err(Unsent::Unconfirmed);
+            }
+        }
+        for assumption in &job.assumptions {
+            if !self.holds(job, assumption).await {
+                let (namespace, pod) = (&job.pod.namespace, &job.pod.name);
+                warn!(
+                    namespace,
+                    pod, "the watches may be behind on the pod or its owner; its eviction waits"
+                );
+                return Err(Unsent::Unconfirmed);
+            }
+        }
+        let is_current = Instant::now() < self.expiry
+            && !self.writer.stop.is_cancelled()
+            && self.state.edit(|state| state.departures.is_still_asked(job));
+        let request = job.guarded.request.as_ref().filter(|_| is_current).ok_or(Unsent::Outdated)?;
+        Ok(self.writer.send(&job.guarded, request).await)
+    }
+
+    async fn holds(&self, job: &Job, assumption: &Assumption) -> bool {
+        match assumption {
+            Assumption::Unchanged => !self.writer.has_changed(&job.guarded).await,
+            Assumption::Unwanted(owner) if owner.kind == "Deployment" => {
+                self.is_unwanted::<objects::Deployment>(owner).await
+            }
+            Assumption::Unwanted(owner) => self.is_unwanted::<objects::ReplicaSet>(owner).await,
+        }
+    }
+
+    /// It lists, since the actuator's rights on workloads are to list and to watch.
+    async fn is_unwanted<T: Object + Into<v1::Workload>>(&self, owner: &v1::OwnerRef) -> bool {
+        // A pod's author wrote the name, and no workload has one that could alter the selector.
+        if !is_subdomain(&owner.name) {
+            return true;
+        }
+        let by_name = ListParams::default().fields(&format!("metadata.name={}", owner.name));
+        let wants_pods = |it: v1::Workload| it.uid == owner.uid && !it.deleting && it.replicas != Some(0);
+        let fresh = self.writer.api.list::<T>(self.namespace, by_name).await;
+        fresh.is_ok_and(|(fresh, _)| !fresh.into_iter().map(Into::into).any(wants_pods))
+    }
+
+    async fn all_serve(&self, witnesses: &[Witness]) -> bool {
+        let checks: Vec<_> = witnesses.iter().map(|witness| self.serves(witness)).collect();
+        stream::iter(checks).buffer_unordered(WITNESSES_AT_ONCE).all(std::future::ready).await
+    }
+
+    async fn serves(&self, witness: &Witness) -> bool {
+        let (namespace, pod) = (&**self.namespace, &witness.name);
+        let fresh = self.writer.api.get::<objects::Pod>(namespace, pod).await;
+        match fresh.map(|fresh| witness.still_serves(fresh.map(Into::into))) {
+            Ok(true) => return true,
+            Ok(false) => warn!(
+                namespace,
+                pod, "the watch has not shown that the pod left service; its Service's pods wait"
+            ),
+            Err(error) => warn!(namespace, pod, %error, "cannot confirm a floor; its Service's pods wait"),
+        }
+        false
+    }
+}
