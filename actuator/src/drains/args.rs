@@ -111,8 +111,8 @@ impl Args {
             uninstall: self.uninstall,
             forecast: false,
             admission: false,
-            full_node_writes: true,
             honor_safe_to_evict: self.honor_safe_to_evict,
+            ..Default::default()
         };
         Settings { policy, node_claims: self.node_claims, ..Settings::default() }
     }

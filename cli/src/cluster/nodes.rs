@@ -46,7 +46,9 @@ impl Standing {
             (true, Some(_)) if shared::is_kept(&lifecycle) => Self::Drained,
             (true, Some(state)) if records(state, "drained") => Self::Requested,
             (true, Some(state)) if records(state, "queued") => Self::Queued,
-            (true, Some(_)) if is_drained(&lifecycle, plan) => Self::Drained,
+            (true, Some(_)) if shared::is_terminating(&lifecycle) && is_drained(&lifecycle, plan) => {
+                Self::Drained
+            }
             (true, Some(_)) => Self::Draining,
         }
     }
@@ -83,6 +85,7 @@ fn lifecycle(node: &Node) -> Box<v1::NodeLifecycle> {
     v1::Node::from(node.clone()).lifecycle.unwrap_or_default()
 }
 
+/// Only a node that is kept has the end of its drain on record. One that is being deleted has its conditions.
 fn is_drained(lifecycle: &v1::NodeLifecycle, plan: Option<&v1::NodeProgress>) -> bool {
     let condition = |name| lifecycle.conditions.iter().find(|condition| condition.r#type == name);
     // The condition may be old: a node that was opened again can have gained pods since.
@@ -94,9 +97,7 @@ fn is_drained(lifecycle: &v1::NodeLifecycle, plan: Option<&v1::NodeProgress>) ->
             || it.reason == "TerminationGracePeriodElapsed"
             || plan.is_some_and(|plan| plan.stage() == v1::Stage::Drained)
     });
-    // An actuator that writes this condition also records the end of a drain whose node is kept.
-    let would_say_so = condition(names::DRAIN_IN_PROGRESS).is_some() && !shared::is_terminating(lifecycle);
-    empty && detached && !would_say_so
+    empty && detached
 }
 
 /// Whether the Node is being deleted and waits for Sluice.

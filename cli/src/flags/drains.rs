@@ -68,7 +68,6 @@ impl DrainFlags {
                 .or(own.termination_grace_period),
             stuck_pod_margin: self.stuck_pod_margin.map(Into::into).or(own.stuck_pod_margin),
             replacement_timeout: self.replacement_timeout.map(Into::into).or(own.replacement_timeout),
-            full_node_writes: true,
             // Only the actuator knows what the provider has said.
             instance_provider: false,
             forecast,

@@ -75,8 +75,7 @@ metadata:
 rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
-    # During an upgrade, an older actuator may still patch.
-    verbs: [create, update, patch, delete]
+    verbs: [create, update, delete]
   # Where owner references are policed, making a Service the owner of a slice needs this.
   - apiGroups: [""]
     resources: [services/finalizers]

@@ -143,9 +143,13 @@ async fn the_api_server_accepts_the_manifests_as_restricted_and_grants_no_more_t
         apply(folder).await;
     }
     assert!(may("create", "endpointslices").await);
-    for (verb, resource) in
-        [("get", "secrets"), ("create", "pods"), ("delete", "nodes"), ("create", "leases")]
-    {
+    for (verb, resource) in [
+        ("patch", "endpointslices"),
+        ("get", "secrets"),
+        ("create", "pods"),
+        ("delete", "nodes"),
+        ("create", "leases"),
+    ] {
         assert!(!may(verb, resource).await, "the actuator may {verb} {resource}");
     }
 }

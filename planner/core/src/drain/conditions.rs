@@ -5,7 +5,7 @@ use sluice_names as names;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
 use super::{goal::Goal, node::Node, plan::Plan, progress::Drain};
-use crate::view::{clock, policy::Policy, wording::reference};
+use crate::view::{clock, wording::reference};
 
 /// Everything that Sluice says in a condition.
 #[derive(Clone, Copy)]
@@ -79,15 +79,9 @@ impl<'s, 'a> Conditions<'s, 'a> {
     }
 
     /// Sets Drained, and DrainInProgress as its opposite.
-    pub(super) fn set_progress(&mut self, state: State, policy: &Policy) {
+    pub(super) fn set_progress(&mut self, state: State) {
         self.set(state);
-        if policy.full_node_writes {
-            self.set(if matches!(state, State::Draining(_)) {
-                State::InProgress
-            } else {
-                State::NotInProgress
-            });
-        }
+        self.set(if matches!(state, State::Draining(_)) { State::InProgress } else { State::NotInProgress });
     }
 
     pub(super) fn set(&mut self, state: State) {

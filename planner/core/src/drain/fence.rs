@@ -58,10 +58,7 @@ pub(super) fn raise(snapshot: &Snapshot, drain: &Drain, plan: &mut Plan) -> bool
 pub(super) fn relax(snapshot: &Snapshot, drain: &Drain, plan: &mut Plan) {
     let Record { started, cordoned, .. } = drain.node.record;
     let record = Record { started, cordoned, drained: Some(snapshot.now), ..Record::default() };
-    // Options that stayed would ask for the drain again, without end.
-    if snapshot.policy.full_node_writes || drain.node.annotation(names::DRAIN_OPTIONS).is_none() {
-        store(snapshot, drain.node, &record, all_but_the_cordon(snapshot, drain.node), "FinishDrain", plan);
-    }
+    store(snapshot, drain.node, &record, all_but_the_cordon(drain.node), "FinishDrain", plan);
 }
 
 /// Records the node's place in the queue.
@@ -98,7 +95,7 @@ pub(super) fn lower(snapshot: &Snapshot, drain: &Drain, plan: &mut Plan) {
     let mut patch = v1::Patch::default();
     // A deleted Node is about to go, and must take no pods on its way.
     if node.deletion_time().is_none() {
-        patch = all_but_the_cordon(snapshot, node);
+        patch = all_but_the_cordon(node);
         patch.unschedulable = node.record.cordoned.then_some(false);
     }
     patch.remove_annotations.push(names::DRAIN_STATE.into());
@@ -112,10 +109,10 @@ pub(super) fn lower(snapshot: &Snapshot, drain: &Drain, plan: &mut Plan) {
 }
 
 /// Removes the taint and the label, and the annotations that belong to one drain.
-fn all_but_the_cordon(snapshot: &Snapshot, node: &Node) -> v1::Patch {
+fn all_but_the_cordon(node: &Node) -> v1::Patch {
     let others = node.lifecycle.taints.iter().filter(|taint| !is_draining_taint(taint));
-    let is_to_go = |key: &&str| snapshot.policy.full_node_writes && node.annotation(key).is_some();
-    let annotations = [names::DEADLINE, names::DRAIN_OPTIONS].into_iter().filter(is_to_go);
+    let annotations =
+        [names::DEADLINE, names::DRAIN_OPTIONS].into_iter().filter(|key| node.annotation(key).is_some());
     v1::Patch {
         taints: node.record.tainted.then(|| v1::TaintList { items: others.cloned().collect() }),
         remove_labels: Vec::from_iter(

@@ -140,7 +140,7 @@ fn wait_for_pods<'a>(
 ) -> Option<Stage> {
     let record = &drain.node.record;
     if let Some(group) = drain.groups.current() {
-        wanted.set_progress(State::Draining(group.reason()), &snapshot.policy);
+        wanted.set_progress(State::Draining(group.reason()));
         if drain.node.condition(names::VOLUMES_DETACHED).is_some() && drain.volumes.any_should_detach {
             set_volumes_attached(drain, snapshot.now, wanted);
         }
@@ -153,14 +153,13 @@ fn wait_for_pods<'a>(
     if snapshot.now < settled {
         // Only a node that was drained before has a condition to take back.
         if drain.node.condition(names::DRAINED).is_some_and(|condition| condition.status == "True") {
-            wanted.set_progress(State::Draining("Settling"), &snapshot.policy);
+            wanted.set_progress(State::Draining("Settling"));
         }
         plan.recheck.at(settled);
         return Some(Stage::Settling);
     }
     let is_partial = drain.node.options.as_ref().is_ok_and(|options| options.pod_selector.is_some());
-    wanted
-        .set_progress(if is_partial { State::SelectedPodsDrained } else { State::Drained }, &snapshot.policy);
+    wanted.set_progress(if is_partial { State::SelectedPodsDrained } else { State::Drained });
     None
 }
 

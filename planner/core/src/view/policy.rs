@@ -21,7 +21,6 @@ pub(crate) struct Policy {
     pub instance_provider: bool,
     pub uninstall: bool,
     pub admission: bool,
-    pub full_node_writes: bool,
     pub honor_safe_to_evict: bool,
 }
 
@@ -48,7 +47,6 @@ impl Policy {
             instance_provider: policy.instance_provider,
             uninstall: policy.uninstall,
             admission: policy.admission && !policy.uninstall,
-            full_node_writes: policy.full_node_writes,
             honor_safe_to_evict: policy.honor_safe_to_evict,
         })
     }

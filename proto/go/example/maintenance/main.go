@@ -87,7 +87,7 @@ func (r *reconciler) snapshot(ctx context.Context) (*plannerv1.PlanTerminationRe
 	}
 	return &plannerv1.PlanTerminationRequest{
 		Now:          now,
-		Policy:       &plannerv1.TerminationPolicy{WithdrawByLabel: true, FullNodeWrites: true},
+		Policy:       &plannerv1.TerminationPolicy{WithdrawByLabel: true},
 		Nodes:        kube.All(nodes.Items, fromNode),
 		Namespaces:   kube.All(namespaces.Items, kube.FromNamespace),
 		Pods:         kube.All(pods.Items, kube.FromPod),

@@ -81,7 +81,6 @@ fn drains(store: &mut Store, rng: &mut Rng) -> Drains {
         replacement_timeout: Some(sluice_proto::Duration { seconds: patience.as_secs(), nanos: 0 }),
         max_draining_nodes: u32::from(rng.u8(..4) == 0),
         instance_provider: rng.u8(..3) == 0,
-        full_node_writes: true,
         ..Default::default()
     };
     populate(store, rng, &policy);

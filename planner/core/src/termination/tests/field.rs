@@ -32,13 +32,18 @@ fn a_grace_that_never_fitted_is_cut_and_force_starts_halfway() {
 }
 
 #[test]
-fn a_deadline_is_removed_only_for_a_caller_that_allows_it() {
-    for full_node_writes in [false, true] {
-        let mut world = World::draining();
-        world.policy().full_node_writes = full_node_writes;
-        world.deadline(600).cancel().settle();
-        assert_eq!(world.node("n1").annotations.is_empty(), full_node_writes);
-    }
+fn a_deadline_and_options_go_with_their_drain_whatever_the_callers_policy() {
+    let mut world = World::draining();
+    world.deadline(600).node("n1").annotations.insert("sluice.dev/drain-options".into(), "{}".into());
+    let mut cancelled = world.clone();
+    cancelled.cancel().settle();
+    assert!(cancelled.node("n1").annotations.is_empty());
+    assert_eq!(world.wait(5).settle(), "FinishDrain n1");
+    assert_eq!(world.condition("DrainInProgress"), "False/Drained");
+    assert_eq!(
+        Vec::from_iter(world.node("n1").annotations.keys()),
+        ["sluice.dev/drain", "sluice.dev/drain-state"]
+    );
 }
 
 #[test]

@@ -459,9 +459,10 @@ type TerminationPolicy struct {
 	// Whether a webhook keeps the Ready condition False on pods with the label `sluice.dev/held-unready`.
 	// Only then does a plan withdraw a pod by making it unready, with the actions `set_unready` and `reserve`.
 	Admission bool `protobuf:"varint,11,opt,name=admission,proto3" json:"admission,omitempty"`
-	// Allows a plan to write the Node condition DrainInProgress, and to remove the annotations
-	// `sluice.dev/deadline` and `sluice.dev/drain-options` when their drain ends. Set it, or a deadline
-	// outlives its drain.
+	// Ignored. Every plan writes the Node condition DrainInProgress, and removes the annotations
+	// `sluice.dev/deadline` and `sluice.dev/drain-options` when their drain ends.
+	//
+	// Deprecated: Marked as deprecated in sluice/planner/v1/termination.proto.
 	FullNodeWrites bool `protobuf:"varint,12,opt,name=full_node_writes,json=fullNodeWrites,proto3" json:"full_node_writes,omitempty"`
 	// Whether `cluster-autoscaler.kubernetes.io/safe-to-evict: "false"` holds a pod as `do-not-disrupt` does.
 	HonorSafeToEvict bool `protobuf:"varint,13,opt,name=honor_safe_to_evict,json=honorSafeToEvict,proto3" json:"honor_safe_to_evict,omitempty"`
@@ -576,6 +577,7 @@ func (x *TerminationPolicy) GetAdmission() bool {
 	return false
 }
 
+// Deprecated: Marked as deprecated in sluice/planner/v1/termination.proto.
 func (x *TerminationPolicy) GetFullNodeWrites() bool {
 	if x != nil {
 		return x.FullNodeWrites
@@ -2409,7 +2411,7 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\x0edeparted_nodes\x18\x0f \x03(\tR\rdepartedNodes\x12<\n" +
 	"\n" +
 	"namespaces\x18\x10 \x03(\v2\x1c.sluice.planner.v1.NamespaceR\n" +
-	"namespaces\"\xac\x05\n" +
+	"namespaces\"\xb0\x05\n" +
 	"\x11TerminationPolicy\x12&\n" +
 	"\fmanage_nodes\x18\x01 \x01(\tH\x00R\vmanageNodes\x88\x01\x01\x12,\n" +
 	"\x12max_draining_nodes\x18\x02 \x01(\rR\x10maxDrainingNodes\x12S\n" +
@@ -2422,8 +2424,8 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\tuninstall\x18\t \x01(\bR\tuninstall\x12\x1a\n" +
 	"\bforecast\x18\n" +
 	" \x01(\bR\bforecast\x12\x1c\n" +
-	"\tadmission\x18\v \x01(\bR\tadmission\x12(\n" +
-	"\x10full_node_writes\x18\f \x01(\bR\x0efullNodeWrites\x12-\n" +
+	"\tadmission\x18\v \x01(\bR\tadmission\x12,\n" +
+	"\x10full_node_writes\x18\f \x01(\bB\x02\x18\x01R\x0efullNodeWrites\x12-\n" +
 	"\x13honor_safe_to_evict\x18\r \x01(\bR\x10honorSafeToEvictB\x0f\n" +
 	"\r_manage_nodes\"\xf7\x01\n" +
 	"\bInstance\x12\x1f\n" +
