@@ -1,6 +1,7 @@
 //! The manifests in `deploy/`. The `nodes` suite runs them as real pods.
 
 mod admission;
+mod marks;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -172,29 +173,11 @@ async fn the_rights_follow_another_lease_and_the_managed_profile_writes_no_slice
 }
 
 #[tokio::test]
-async fn only_those_who_may_drain_can_write_a_pods_marks_and_the_actuator_has_its_flow_schemas() {
+async fn the_actuator_has_its_flow_schemas() {
     let cluster = Cluster::start().await;
     cluster.kubectl(&["apply", "--filename=-"]).stdin(kustomize(&deploy("base")).await).stdout().await;
     let kubectl = |line: &str| cluster.kubectl(&line.split(' ').collect::<Vec<_>>());
-    kubectl("create role author --verb=get,create,patch --resource=pods").stdout().await;
-    kubectl("create rolebinding author --role=author --user=author").stdout().await;
-    kubectl("run web --image=localhost/app:1 --as=author").stdout().await;
-    for forgery in [
-        "annotate pod/web sluice.dev/requesters={} --dry-run=server",
-        "label pod/web sluice.dev/held-unready=1 --dry-run=server",
-        "run copy --image=localhost/app:1 --annotations=sluice.dev/removed-labels={} --dry-run=server",
-    ] {
-        let is_refused = async || {
-            check!(kubectl(forgery).arg("--as=author").run().await.stderr.contains("Only Sluice writes"));
-            Ok(())
-        };
-        eventually(forgery, is_refused).await;
-    }
     let actuator = "--as=system:serviceaccount:sluice-system:sluice-actuator";
-    kubectl("annotate pod/web sluice.dev/withdrawn=now").arg(actuator).stdout().await;
-    for own_business in ["label pod/web tier=front", "annotate pod/web sluice.dev/withdrawn-"] {
-        kubectl(own_business).arg("--as=author").stdout().await;
-    }
 
     for (schema, request) in
         [("sluice-lease", "get lease/sluice-actuator -n sluice-system"), ("sluice-actuator", "get pods -A")]
