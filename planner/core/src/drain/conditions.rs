@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use sluice_names as names;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
-use super::{goal::Goal, node::Node, plan::Plan, progress::Drain};
+use super::{goal::Goal, node::Node, plan::Plan, progress::Drain, record::is_in_future};
 use crate::view::{clock, wording::reference};
 
 /// Everything that Sluice says in a condition.
@@ -66,7 +66,8 @@ impl State {
     }
 }
 
-/// The changes that a Node's conditions need. Only a new status or reason is a change.
+/// The changes that a Node's conditions need: a new status or reason, or a `lastTransitionTime` that lies in the
+/// future, from which a wait would be counted.
 pub(super) struct Conditions<'s, 'a> {
     node: &'s Node<'a>,
     now: Timestamp,
@@ -87,7 +88,8 @@ impl<'s, 'a> Conditions<'s, 'a> {
     pub(super) fn set(&mut self, state: State) {
         let (r#type, holds, reason, message) = state.parts();
         let status = if holds { "True" } else { "False" };
-        let same_status = self.node.condition(r#type).filter(|old| old.status == status);
+        let same_status = (self.node.condition(r#type))
+            .filter(|old| old.status == status && !is_in_future(old.transition_time, self.now));
         if same_status.is_none_or(|old| old.reason != reason) {
             self.change.set.push(v1::Condition {
                 r#type: r#type.into(),

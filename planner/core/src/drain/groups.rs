@@ -162,7 +162,7 @@ pub(super) fn stuck_time(snapshot: &Snapshot, node: &Node, pod: &Pod) -> Option<
 /// Creation times are whole seconds. A pod that may come straight back is therefore not evicted in the
 /// drain's first second, or its successor would look older than the drain.
 pub(super) fn earliest_eviction(pod: &Pod, start: Timestamp) -> Timestamp {
-    clock::after_seconds(start, tolerates_the_taint(pod).into())
+    if tolerates_the_taint(pod) { clock::after_seconds(start, 1) } else { Timestamp::MIN }
 }
 
 fn is_daemon(pod: &Pod) -> bool {

@@ -7,6 +7,7 @@ use super::{
     conditions::{Conditions, State},
     plan::Plan,
     progress::Drain,
+    record::is_in_future,
     snapshot::Snapshot,
 };
 use crate::view::clock;
@@ -42,7 +43,11 @@ pub(super) fn wait_until_gone<'a>(
     }
     plan.node(drain).blockers.push(blocker::instance(node, instance));
 
-    let after = |time, seconds| clock::read(time).map(|time| clock::after_seconds(time, seconds));
+    let after = |time, seconds| {
+        clock::read(time)
+            .filter(|_| !is_in_future(time, snapshot.now))
+            .map(|time| clock::after_seconds(time, seconds))
+    };
     let next = after(instance.terminate_time, REPEAT_SECONDS)
         .max(after(instance.error_time, RETRY_AFTER_ERROR_SECONDS));
     match next.filter(|&next| snapshot.now < next) {

@@ -59,3 +59,8 @@ impl Record {
         self
     }
 }
+
+/// Whether a time that was noted earlier has not come yet, as after a clock was set back.
+pub(super) fn is_in_future(time: Option<sluice_proto::Timestamp>, now: Timestamp) -> bool {
+    clock::read(time).is_some_and(|time| !clock::has_come(time, now))
+}

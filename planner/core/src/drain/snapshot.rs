@@ -108,7 +108,7 @@ impl<'a> Snapshot<'a> {
     }
 
     pub(super) fn deadline_set_time(&self, node: &Node<'a>) -> Option<Timestamp> {
-        clock::read(self.deadline_set_times?.get(node.name()).copied())
+        clock::read(self.deadline_set_times?.get(node.name()).copied()).map(|time| time.min(self.now))
     }
 
     pub(super) fn attachments_on(&self, node: &Node<'a>) -> &[&'a v1::VolumeAttachment] {

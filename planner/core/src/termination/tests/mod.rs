@@ -1,6 +1,7 @@
 //! Each test builds a small cluster at a fixed instant, plans, and looks at the writes.
 
 mod budgets;
+mod clocks;
 mod evictions;
 mod field;
 mod isolation;
