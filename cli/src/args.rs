@@ -4,7 +4,7 @@ use clap::{Parser, Subcommand};
 
 use crate::{cancel, check, drain, explain, kubectl::Common, plan};
 
-/// Drains nodes without losing requests, explains what holds a drain, and plans EndpointSlices offline.
+/// Drains nodes without losing requests, explains what blocks a drain, and plans EndpointSlices offline.
 #[derive(Parser)]
 #[command(name = "kubectl-sluice", bin_name = "kubectl sluice", version)]
 pub(crate) struct Args {
@@ -20,7 +20,7 @@ pub(crate) enum Command {
     Check(check::Args),
     /// Empty nodes, and follow the progress
     Drain(Box<drain::Args>),
-    /// Say what holds a node's drain, or why each pod is or is not an endpoint of a Service
+    /// Say what blocks a node's drain, or why each pod is or is not an endpoint of a Service
     Explain(explain::Args),
     /// List every drain, and every pod that is leaving
     Status,

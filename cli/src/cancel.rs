@@ -37,7 +37,7 @@ pub(crate) async fn run(args: &Args, common: &Common) -> Result<(), Error> {
 
     let before: Vec<_> = nodes.iter().map(Standing::of).collect();
     for node in nodes.iter_mut().filter(|node| node.metadata.annotations.kept.contains_key(names::DRAIN)) {
-        *node = cluster.withdraw_request(node).await?;
+        *node = cluster.cancel_drain(node).await?;
     }
     let mut reports: Vec<_> = nodes.iter().map(NodeReport::brief).collect();
     if !args.no_wait {

@@ -1,4 +1,4 @@
-//! Shell completion: a script for `kubectl-sluice`, and answers to kubectl for `kubectl sluice`.
+//! Shell completion: a script for `kubectl-sluice`, and suggestions to kubectl for `kubectl sluice`.
 
 use std::{env, path::Path, time::Duration};
 
@@ -14,7 +14,7 @@ use crate::{
 
 /// kubectl runs a program of this name with the words typed so far.
 const COMPLETER: &str = "kubectl_complete-sluice";
-/// The last line of an answer tells the shell whether to offer files.
+/// The last line of the suggestions tells the shell whether to offer files.
 const FILES: &str = ":0";
 const NO_FILES: &str = ":4";
 /// How long the cluster gets to list its nodes. It is short because a person is waiting at the prompt.
@@ -33,7 +33,7 @@ pub(crate) fn asked_by_kubectl() -> Option<Vec<String>> {
     asks.then(|| words.map(|word| word.to_string_lossy().into_owned()).collect())
 }
 
-pub(crate) async fn answer(words: &[String]) -> Result<(), Error> {
+pub(crate) async fn suggest(words: &[String]) -> Result<(), Error> {
     let (partial, typed) = words.split_last().map_or(("", words), |(last, typed)| (last, typed));
     let mut text = Text::default();
     let candidates = candidates(typed, partial).await;

@@ -29,7 +29,7 @@ pub(crate) enum Error {
     #[error("{action}: {cause}")]
     Api { action: String, code: Option<u16>, cause: String },
     #[error(
-        "timed out; the drain goes on. `kubectl sluice explain {0}` says what holds it, and \
+        "timed out; the drain goes on. `kubectl sluice explain {0}` says what blocks it, and \
          `kubectl sluice cancel {0}` stops it"
     )]
     TimedOut(String),

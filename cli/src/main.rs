@@ -33,7 +33,7 @@ const CLOSED_PIPE: u8 = 141;
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     let outcome = match complete::asked_by_kubectl() {
-        Some(words) => complete::answer(&words).await,
+        Some(words) => complete::suggest(&words).await,
         None => run(Args::parse()).await,
     };
     match outcome {

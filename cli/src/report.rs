@@ -1,4 +1,4 @@
-//! Where each drain stands and what holds it: as the actuator has published it, or else by a plan made here.
+//! Where each drain stands and what blocks it: as the actuator has published it, or else by a plan made here.
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
@@ -115,8 +115,8 @@ fn published(status: &status::Status, nodes: &[Node]) -> Option<Vec<NodeReport>>
 }
 
 async fn planned(cluster: &Cluster, nodes: &[Node], flags: &DrainFlags) -> Result<Vec<NodeReport>, Error> {
-    let snapshot = cluster.drain_snapshot(nodes).await?;
-    let mut plan = sluice_plan::plan_termination(&flags.request(&snapshot, Timestamp::now(), false))?;
+    let inputs = cluster.drain_inputs(nodes).await?;
+    let mut plan = sluice_plan::plan_termination(&flags.request(&inputs, Timestamp::now(), false))?;
     let mut reports = Vec::new();
     for node in nodes {
         let mut report = NodeReport::brief(node);

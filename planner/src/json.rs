@@ -1,7 +1,9 @@
 //! `JsonService`: reads Kubernetes objects, builds snapshots from them and calls the same core.
 
 use jiff::Timestamp;
-use sluice_files::{Objects, add_service_plan, departures_answer, endpoints_answer, termination_answer};
+use sluice_files::{
+    Objects, add_service_plan, departures_response, endpoints_response, termination_response,
+};
 use sluice_names::{self as names, syntax::quoted};
 use sluice_objects::time;
 use sluice_proto::planner::v1::{
@@ -11,7 +13,7 @@ use tonic::{Request, Response, Status};
 
 use crate::status;
 
-/// Many Services may select the same pods, so the work and the answer can far outgrow the input.
+/// Many Services may select the same pods, so the work and the response can far outgrow the input.
 const MAX_SELECTED_PODS: usize = 500_000;
 
 /// Every request has the same three forms of input, each in a type of its own.
@@ -36,7 +38,7 @@ impl JsonService for Json {
         let request = request.into_inner();
         let objects = read(request.input, &request.namespace)?;
         let policy = request.policy.unwrap_or_default();
-        let mut answer =
+        let mut response =
             v1::JsonServicePlanSlicesResponse { warnings: objects.slice_warnings(), services: vec![] };
         let mut selected = 0;
         for snapshot in objects.slice_requests(&policy) {
@@ -49,9 +51,9 @@ impl JsonService for Json {
                 Err(error) if error.field().starts_with("policy") => return Err(status::unplannable(error)),
                 plan => plan.map_err(|error| error.to_string()),
             };
-            add_service_plan(&mut answer, &snapshot, plan);
+            add_service_plan(&mut response, &snapshot, plan);
         }
-        Ok(Response::new(answer))
+        Ok(Response::new(response))
     }
 
     async fn plan_termination(
@@ -67,7 +69,7 @@ impl JsonService for Json {
             ..objects.termination_request(now, request.policy.unwrap_or_default(), &managed_by)
         };
         let plan = sluice_plan::plan_termination(&snapshot).map_err(status::unplannable)?;
-        Ok(Response::new(termination_answer(plan)))
+        Ok(Response::new(termination_response(plan)))
     }
 
     async fn plan_endpoints(
@@ -79,7 +81,7 @@ impl JsonService for Json {
         let objects = read(input!(json_service_plan_endpoints_request, request.input), &wanted.namespace)?;
         let snapshot = objects.endpoints_request(wanted);
         let plan = sluice_plan::plan_endpoints(&snapshot).map_err(status::unplannable)?;
-        Ok(Response::new(endpoints_answer(&snapshot, plan)))
+        Ok(Response::new(endpoints_response(&snapshot, plan)))
     }
 
     async fn plan_departures(
@@ -109,7 +111,7 @@ impl JsonService for Json {
             ..objects.departures_request(namespace, now, request.policy.unwrap_or_default(), &managed_by)
         };
         let plan = sluice_plan::plan_departures(&snapshot).map_err(status::unplannable)?;
-        Ok(Response::new(departures_answer(plan)))
+        Ok(Response::new(departures_response(plan)))
     }
 }
 

@@ -2,26 +2,26 @@
 
 mod events;
 mod evictions;
+mod inputs;
 mod manifests;
 mod nodes;
-mod snapshot;
 mod status;
 mod takeover;
 
 use std::time::Duration;
 
 pub(crate) use events::{Event, EventType};
+pub(crate) use inputs::DrainInputs;
 use kube::{
     Client, Config,
     api::{ListParams, Patch, PatchParams},
     core::Request,
 };
-pub(crate) use nodes::{Order, Standing, is_terminating};
+pub(crate) use nodes::{DrainRequest, Standing, is_terminating};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use sluice_names::syntax::is_subdomain;
 use sluice_objects::Object;
-pub(crate) use snapshot::DrainSnapshot;
 
 use crate::{Error, error::with_causes, kubectl::Common};
 

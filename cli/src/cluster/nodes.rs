@@ -21,7 +21,7 @@ pub(crate) enum Standing {
     NotDraining,
     /// Someone has, and no actuator has begun.
     Requested,
-    /// The actuator holds it back until other drains finish.
+    /// The actuator keeps it waiting until other drains finish.
     Queued,
     Draining,
     Drained,
@@ -56,12 +56,12 @@ impl Standing {
 
 /// What a drain is asked to do, besides emptying its node.
 #[derive(Default)]
-pub(crate) struct Order {
+pub(crate) struct DrainRequest {
     pub(crate) options: DrainOptions,
     pub(crate) deadline: Option<Timestamp>,
 }
 
-impl Order {
+impl DrainRequest {
     /// The annotations that ask for it. `None` removes one.
     pub(crate) fn annotations(&self, node: &Node) -> Vec<(&'static str, Option<String>)> {
         // On a node that is drained already, options ask for another drain, even if there are none.
@@ -143,10 +143,10 @@ impl Cluster {
     pub(crate) async fn request_drain(
         &self,
         node: &Node,
-        order: &Order,
+        request: &DrainRequest,
         dry_run: bool,
     ) -> Result<Node, Error> {
-        let annotations: BTreeMap<_, _> = order.annotations(node).into_iter().collect();
+        let annotations: BTreeMap<_, _> = request.annotations(node).into_iter().collect();
         let mut patch = json!({"metadata": {"uid": node.metadata.uid, "annotations": annotations}});
         // An uncordon that the actuator has not acted on yet would cancel this request too.
         if has_recorded(node, "started") && !lifecycle(node).unschedulable {
@@ -156,7 +156,7 @@ impl Cluster {
         match self.patch(&node.metadata.name, patch, dry_run).await {
             Err(conflict @ Error::Api { code: Some(409), .. }) => match self.refresh(node).await? {
                 Some(fresh) if fresh.metadata.resource_version != node.metadata.resource_version => {
-                    Box::pin(self.request_drain(&fresh, order, dry_run)).await
+                    Box::pin(self.request_drain(&fresh, request, dry_run)).await
                 }
                 _ => Err(conflict),
             },
@@ -165,7 +165,7 @@ impl Cluster {
     }
 
     /// Takes back the request, and what came with it.
-    pub(crate) async fn withdraw_request(&self, node: &Node) -> Result<Node, Error> {
+    pub(crate) async fn cancel_drain(&self, node: &Node) -> Result<Node, Error> {
         let annotations = json!({names::DRAIN: null, names::DRAIN_OPTIONS: null, names::DEADLINE: null});
         let patch = json!({"metadata": {"uid": node.metadata.uid, "annotations": annotations}});
         self.patch(&node.metadata.name, patch, false).await

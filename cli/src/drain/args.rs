@@ -8,7 +8,7 @@ use sluice_names::Selector;
 use sluice_plan::shared::DrainOptions;
 use sluice_runtime::duration;
 
-use crate::{cluster::Order, flags::DrainFlags};
+use crate::{cluster::DrainRequest, flags::DrainFlags};
 
 #[derive(clap::Args)]
 #[command(mut_group("drain_flags", |flags| flags.requires("dry_run")))]
@@ -98,7 +98,7 @@ impl Args {
     }
 
     /// What to ask of a node whose drain starts now.
-    pub(super) fn order(&self) -> Order {
+    pub(super) fn request(&self) -> DrainRequest {
         let kubectl = &self.kubectl;
         let options = DrainOptions {
             pod_selector: kubectl.pod_selector.clone().filter(|it| !it.trim().is_empty()),
@@ -113,7 +113,7 @@ impl Args {
             Deadline::After(duration) => Timestamp::now().checked_add(duration).ok(),
             Deadline::At(time) => Some(time),
         });
-        Order { options, deadline }
+        DrainRequest { options, deadline }
     }
 }
 

@@ -16,7 +16,7 @@ use crate::{
 
 pub(super) enum Display {
     /// Holds how many rows the last frame took.
-    Live(usize),
+    Redrawn(usize),
     /// Holds what was last true.
     Log(BTreeSet<(Subject, String)>),
     /// Standard output is kept for the data at the end.
@@ -29,7 +29,7 @@ impl Display {
             Term::stdout().is_term() && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
         match common.output {
             Some(_) => Self::Silent,
-            None if can_redraw => Self::Live(0),
+            None if can_redraw => Self::Redrawn(0),
             None => Self::Log(BTreeSet::new()),
         }
     }
@@ -37,7 +37,7 @@ impl Display {
     /// Prints a line that stays.
     pub(super) fn say(&mut self, line: &str) -> Result<(), Error> {
         match self {
-            Self::Live(rows) => redraw(rows, &[], None)?,
+            Self::Redrawn(rows) => redraw(rows, &[], None)?,
             Self::Log(_) => {}
             Self::Silent => return Ok(()),
         }
@@ -48,7 +48,7 @@ impl Display {
     pub(super) fn show(&mut self, reports: &[NodeReport], trouble: Option<&Error>) -> Result<(), Error> {
         let trouble = trouble.map(|error| format!("warning: {error}"));
         match self {
-            Self::Live(rows) => redraw(rows, reports, trouble),
+            Self::Redrawn(rows) => redraw(rows, reports, trouble),
             Self::Log(known) => log(known, reports, trouble),
             Self::Silent => Ok(()),
         }

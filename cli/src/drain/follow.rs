@@ -91,7 +91,7 @@ impl Follower<'_> {
             if self.nodes.len() >= most {
                 refuse::check(self.cluster, std::slice::from_ref(node), self.args).await?;
             }
-            let node = self.cluster.request_drain(node, &self.args.order(), false).await?;
+            let node = self.cluster.request_drain(node, &self.args.request(), false).await?;
             self.unasked.pop_front();
             self.display.say(&format!("node/{}: drain requested", node.metadata.name))?;
             self.reports.push(NodeReport::brief(&node));

@@ -49,13 +49,13 @@ pub(crate) async fn run(args: &Args, common: &Common) -> Result<(), Error> {
 }
 
 async fn dry_run(cluster: &Cluster, nodes: &[Node], args: &Args, common: &Common) -> Result<(), Error> {
-    let order = args.order();
-    let mut forecast = forecast::make(cluster, nodes, &order, &args.flags).await?.forecast;
+    let request = args.request();
+    let mut forecast = forecast::make(cluster, nodes, &request, &args.flags).await?.forecast;
     if args.dry_run == Some(DryRun::Server) {
         for node in nodes {
-            cluster.request_drain(node, &order, true).await?;
+            cluster.request_drain(node, &request, true).await?;
         }
-        if !order.options.disable_eviction {
+        if !request.options.disable_eviction {
             forecast::ask_the_server(cluster, &mut forecast).await;
         }
     }

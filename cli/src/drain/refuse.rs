@@ -35,7 +35,7 @@ async fn of_node(cluster: &Cluster, node: &str, args: &Args) -> Result<Vec<Strin
             "unable to drain node {node:?}, since what it would destroy is not known (use --yes to override): {error}"
         ))
     })?;
-    let options = args.order().options;
+    let options = args.request().options;
     let selector = options.selector();
     let is_skipped = |pod: &v1::Pod| {
         let overdue = pod.deletion_time.map(|time| Timestamp::now().as_second().saturating_sub(time.seconds));

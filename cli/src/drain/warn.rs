@@ -19,8 +19,8 @@ use crate::{
 const COUNTDOWN_SECONDS: u32 = 10;
 
 pub(super) async fn before_the_start(cluster: &Cluster, nodes: &[Node], args: &Args) -> Result<(), Error> {
-    let order = args.order();
-    let mut warnings = match forecast::make(cluster, nodes, &order, &args.flags).await {
+    let request = args.request();
+    let mut warnings = match forecast::make(cluster, nodes, &request, &args.flags).await {
         Ok(outlook) => risks(&outlook),
         // The forecast takes more rights than the drain does.
         Err(error) => vec![(format!("what the drain will cost is not known: {error}"), true)],
@@ -28,7 +28,7 @@ pub(super) async fn before_the_start(cluster: &Cluster, nodes: &[Node], args: &A
     let annotated =
         |node: &Node| node.metadata.annotations.kept.get(sluice_names::DEADLINE)?.trim().parse().ok();
     for node in
-        nodes.iter().filter(|it| order.deadline.or(annotated(it)).is_some_and(|it| it <= Timestamp::now()))
+        nodes.iter().filter(|it| request.deadline.or(annotated(it)).is_some_and(|it| it <= Timestamp::now()))
     {
         let effect = "so its pods will be deleted with a grace of 1 s, whatever their budgets say";
         warnings.push((format!("the deadline of node/{} has passed, {effect}", node.metadata.name), false));

@@ -1,4 +1,4 @@
-//! `kubectl sluice explain`: what holds a node's drain, or why a Service has the endpoints that it has.
+//! `kubectl sluice explain`: what blocks a node's drain, or why a Service has the endpoints that it has.
 
 mod node;
 mod service;

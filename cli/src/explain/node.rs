@@ -2,7 +2,7 @@ use jiff::Timestamp;
 
 use crate::{
     Error,
-    cluster::{Cluster, Order, Standing},
+    cluster::{Cluster, DrainRequest, Standing},
     flags::DrainFlags,
     forecast,
     kubectl::Common,
@@ -20,7 +20,7 @@ pub(super) async fn run(
     let nodes = cluster.choose_nodes(names, common).await?;
     let mut reports = report::present(cluster, &nodes, flags).await?;
     let forecast = match reports.iter().all(|report| report.standing == Standing::NotDraining) {
-        true => Some(forecast::make(cluster, &nodes, &Order::default(), flags).await?.forecast),
+        true => Some(forecast::make(cluster, &nodes, &DrainRequest::default(), flags).await?.forecast),
         false => None,
     };
     if let Some(format) = common.output {

@@ -25,16 +25,16 @@ pub(super) async fn run(
     if objects.nodes.is_empty() && !objects.pods.is_empty() {
         output::complain("warning", "no Node could be listed, so zones and hints are unknown");
     }
-    let mut answer = v1::JsonServicePlanSlicesResponse::default();
+    let mut response = v1::JsonServicePlanSlicesResponse::default();
     let mut text = Text::default();
     let own = cluster.status().await?.map(|status| status.settings.slices);
     for request in flags.requests(&objects, own, true) {
         let plan = sluice_plan::plan_slices(&request)?;
         render(&mut text, &request, &plan);
-        add_service_plan(&mut answer, &request, Ok(plan));
+        add_service_plan(&mut response, &request, Ok(plan));
     }
     match common.output {
-        Some(format) => format.print(&answer),
+        Some(format) => format.print(&response),
         None => text.print(),
     }
 }

@@ -6,7 +6,7 @@ use sluice_names::{MANAGED_BY_SLUICE, MANAGED_BY_UPSTREAM};
 use sluice_proto::planner::v1;
 use sluice_runtime::duration;
 
-use crate::cluster::DrainSnapshot;
+use crate::cluster::DrainInputs;
 
 #[derive(Default, PartialEq, clap::Args)]
 #[group(id = "drain_flags")]
@@ -30,7 +30,7 @@ pub(crate) struct DrainFlags {
     /// How long a pod waits for others to take its place
     #[arg(long, value_name = "DURATION", value_parser = duration::parse_or_never)]
     replacement_timeout: Option<Duration>,
-    /// cluster-autoscaler's safe-to-evict: "false" holds a pod
+    /// cluster-autoscaler's safe-to-evict: "false" blocks a drain
     #[arg(long)]
     honor_safe_to_evict: bool,
 }
@@ -52,12 +52,12 @@ impl DrainFlags {
     /// A snapshot of every drain.
     pub(crate) fn request(
         &self,
-        snapshot: &DrainSnapshot,
+        inputs: &DrainInputs,
         now: Timestamp,
         forecast: bool,
     ) -> v1::PlanTerminationRequest {
-        let unknown = || v1::TerminationPolicy { admission: snapshot.admission, ..Default::default() };
-        let own = snapshot.settings.as_ref().map_or_else(unknown, |settings| settings.drains.clone());
+        let unknown = || v1::TerminationPolicy { admission: inputs.admission, ..Default::default() };
+        let own = inputs.settings.as_ref().map_or_else(unknown, |settings| settings.drains.clone());
         let policy = v1::TerminationPolicy {
             withdraw_by_label: self.withdraw_by_label || own.withdraw_by_label,
             honor_safe_to_evict: self.honor_safe_to_evict || own.honor_safe_to_evict,
@@ -73,8 +73,8 @@ impl DrainFlags {
             forecast,
             ..own
         };
-        let published = snapshot.settings.as_ref().filter(|_| self.mode.is_none());
-        let seen = if snapshot.taken_over { Mode::All } else { Mode::Annotated };
+        let published = inputs.settings.as_ref().filter(|_| self.mode.is_none());
+        let seen = if inputs.taken_over { Mode::All } else { Mode::Annotated };
         let mode =
             self.mode.or(published.and_then(|it| Mode::from_str(&it.services, false).ok())).unwrap_or(seen);
         let manager = |usual| published.map_or(usual, |settings| settings.slices.managed_by.as_str());
@@ -83,6 +83,6 @@ impl DrainFlags {
             Mode::All => &[MANAGED_BY_SLUICE, manager(MANAGED_BY_UPSTREAM)],
             Mode::Shadow | Mode::None => &[],
         };
-        snapshot.objects.termination_request(now, policy, managed_by)
+        inputs.objects.termination_request(now, policy, managed_by)
     }
 }

@@ -14,7 +14,7 @@ use sluice_proto::planner::v1::{self, PodStep, Severity};
 
 use crate::{
     Error,
-    cluster::{Cluster, Order, Standing},
+    cluster::{Cluster, DrainRequest, Standing},
     flags::DrainFlags,
     output,
 };
@@ -32,23 +32,23 @@ pub(crate) struct Outlook {
 pub(crate) async fn make(
     cluster: &Cluster,
     nodes: &[Node],
-    order: &Order,
+    asked: &DrainRequest,
     flags: &DrainFlags,
 ) -> Result<Outlook, Error> {
-    let mut snapshot = cluster.drain_snapshot(nodes).await?;
+    let mut inputs = cluster.drain_inputs(nodes).await?;
     for node in nodes {
         let mut copy = node.clone();
         let annotations = &mut copy.metadata.annotations.kept;
         if Standing::of(node) == Standing::Cancelling {
             annotations.remove(names::DRAIN_STATE);
         }
-        for (key, value) in order.annotations(node) {
+        for (key, value) in asked.annotations(node) {
             annotations.remove(key);
             annotations.extend(value.map(|value| (key.into(), value)));
         }
-        snapshot.objects.insert(copy);
+        inputs.objects.insert(copy);
     }
-    let request = flags.request(&snapshot, Timestamp::now(), true);
+    let request = flags.request(&inputs, Timestamp::now(), true);
     let mut forecast = sluice_plan::plan_termination(&request)?.forecast.unwrap_or_default();
 
     let is_open = |node: &&v1::Node| {

@@ -8,13 +8,13 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use sluice_files::{Objects, add_service_plan, termination_answer};
+use sluice_files::{Objects, add_service_plan, termination_response};
 use sluice_objects::Service;
 use sluice_proto::planner::v1;
 
 use crate::{
     Error,
-    cluster::{DrainSnapshot, Standing},
+    cluster::{DrainInputs, Standing},
     files,
     flags::{DrainFlags, SliceFlags},
     kubectl::Common,
@@ -53,9 +53,9 @@ pub(crate) struct Args {
     planner: planner::Flags,
 }
 
-/// What `-o json` prints: the JSON service's answers.
+/// What `-o json` prints: the JSON service's responses.
 #[derive(Default, Serialize)]
-struct Answer {
+struct Plans {
     #[serde(flatten)]
     slices: v1::JsonServicePlanSlicesResponse,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -65,9 +65,9 @@ struct Answer {
 pub(crate) async fn run(args: &Args, common: &Common) -> Result<(), Error> {
     let namespace = common.namespace.as_deref().unwrap_or("default");
     let input =
-        DrainSnapshot { objects: files::read(&args.files, args.recursive, namespace)?, ..Default::default() };
+        DrainInputs { objects: files::read(&args.files, args.recursive, namespace)?, ..Default::default() };
     let has_drain = input.objects.nodes.values().any(|node| Standing::of(node) != Standing::NotDraining);
-    // This comes before the choice of Services, since a drain answers to all of them.
+    // This comes before the choice of Services, since a drain must respect all of them.
     let drains =
         has_drain.then(|| args.drains.request(&input, args.now.unwrap_or_else(Timestamp::now), false));
     let mut objects = input.objects;
@@ -80,26 +80,26 @@ pub(crate) async fn run(args: &Args, common: &Common) -> Result<(), Error> {
     }
 
     let mut planner = args.planner.connect().await?;
-    let mut answer = Answer::default();
+    let mut response = Plans::default();
     for request in &requests {
-        add_service_plan(&mut answer.slices, request, planner.plan_slices(request).await?);
+        add_service_plan(&mut response.slices, request, planner.plan_slices(request).await?);
     }
     if let Some(request) = drains {
-        answer.termination = Some(termination_answer(planner.plan_termination(request).await?));
+        response.termination = Some(termination_response(planner.plan_termination(request).await?));
     }
 
     if let Some(format) = common.output {
-        answer.slices.warnings.extend(objects.slice_warnings());
-        format.print(&answer)?;
+        response.slices.warnings.extend(objects.slice_warnings());
+        format.print(&response)?;
     } else {
         objects.slice_warnings().iter().for_each(|warning| output::complain("warning", warning));
-        let mut text = view::diff::render(&requests, &answer.slices.services);
-        if let Some(plan) = answer.termination.as_ref().and_then(|it| it.plan.as_ref()) {
+        let mut text = view::diff::render(&requests, &response.slices.services);
+        if let Some(plan) = response.termination.as_ref().and_then(|it| it.plan.as_ref()) {
             view::writes::render(&mut text, plan);
         }
         text.print()?;
     }
-    check_all_planned(&objects, &answer.slices.services)
+    check_all_planned(&objects, &response.slices.services)
 }
 
 fn check_all_planned(objects: &Objects, services: &[v1::ServicePlan]) -> Result<(), Error> {

@@ -92,8 +92,8 @@ impl Planner {
         match self {
             Self::InProcess => Ok(sluice_plan::plan_slices(request).map_err(|error| error.to_string())),
             Self::Remote { url, client } => {
-                let answer = client.plan_slices(request.clone()).await;
-                classify(url, answer.map(|answer| answer.into_inner().plan.unwrap_or_default()))
+                let response = client.plan_slices(request.clone()).await;
+                classify(url, response.map(|response| response.into_inner().plan.unwrap_or_default()))
             }
         }
     }
@@ -105,8 +105,8 @@ impl Planner {
         match self {
             Self::InProcess => Ok(sluice_plan::plan_termination(&request)?),
             Self::Remote { url, client } => {
-                let answer = client.plan_termination(request).await;
-                classify(url, answer.map(|answer| answer.into_inner().plan.unwrap_or_default()))?
+                let response = client.plan_termination(request).await;
+                classify(url, response.map(|response| response.into_inner().plan.unwrap_or_default()))?
                     .map_err(|cause| Error::Planner { url: url.clone(), cause })
             }
         }
@@ -114,8 +114,8 @@ impl Planner {
 }
 
 /// Tells a fault of one request, which is the inner error, from a fault of the planner.
-fn classify<T>(url: &str, answer: Result<T, Status>) -> Result<Result<T, String>, Error> {
-    match answer {
+fn classify<T>(url: &str, response: Result<T, Status>) -> Result<Result<T, String>, Error> {
+    match response {
         Ok(plan) => Ok(Ok(plan)),
         Err(status) if status.code() == Code::InvalidArgument => Ok(Err(status.message().into())),
         Err(status) => {

@@ -81,7 +81,7 @@ async fn sign_in(
 
 async fn run(plugin: &ExecConfig) -> Result<Credential, Error> {
     #[derive(Deserialize)]
-    struct Answer {
+    struct ExecCredential {
         status: Credential,
     }
     let command = plugin.command.clone().unwrap_or_default();
@@ -103,6 +103,6 @@ async fn run(plugin: &ExecConfig) -> Result<Credential, Error> {
         return Err(failed(output.status.to_string()));
     }
     // serde's own message could quote the credential.
-    let answer = serde_json::from_slice::<Answer>(&output.stdout);
-    Ok(answer.map_err(|_| failed("it printed no ExecCredential".into()))?.status)
+    let printed = serde_json::from_slice::<ExecCredential>(&output.stdout);
+    Ok(printed.map_err(|_| failed("it printed no ExecCredential".into()))?.status)
 }

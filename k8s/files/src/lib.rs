@@ -6,11 +6,11 @@
 //! An object that cannot be read is an error and not a note: a plan made without it could remove an
 //! endpoint that should stay.
 
-mod answer;
 mod bag;
 mod defaults;
 mod document;
 mod error;
+mod response;
 mod slices;
 mod termination;
 mod text;
@@ -18,11 +18,11 @@ mod tree;
 
 use std::sync::Arc;
 
-pub use answer::{add_service_plan, departures_answer, endpoints_answer, termination_answer};
 pub use bag::{Bag, ByName, Kind, Manifests, Objects, Unread};
 pub use defaults::is_placeholder;
 use document::{Document, Mapping};
 pub use error::InputError;
+pub use response::{add_service_plan, departures_response, endpoints_response, termination_response};
 
 /// Adds the objects in one file. `file` names it in messages, and `namespace` is for objects that
 /// name none. An object replaces an earlier one of the same name, as `kubectl apply` would.

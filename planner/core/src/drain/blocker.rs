@@ -15,7 +15,7 @@ use crate::{
 
 pub(super) fn queued(node: &Node, limit: usize) -> Blocker {
     let message = format!("The drain waits its turn: at most {limit} node(s) may drain at once");
-    let remedy = "See what holds the other drains, or raise --max-draining-nodes";
+    let remedy = "See what blocks the other drains, or raise --max-draining-nodes";
     let blocker = waiting("DrainQueued", Severity::Normal, node.reference(), message, remedy);
     Blocker { since: node.record.queued.map(clock::message), ..blocker }
 }

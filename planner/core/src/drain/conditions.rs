@@ -33,7 +33,7 @@ impl State {
         Self::InstanceTerminating,
     ];
 
-    /// The type, whether it holds, the reason and the message.
+    /// The type, whether it is True, the reason and the message.
     fn parts(self) -> (&'static str, bool, &'static str, &'static str) {
         use names::{DRAIN_IN_PROGRESS, DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED};
         match self {
@@ -86,8 +86,8 @@ impl<'s, 'a> Conditions<'s, 'a> {
     }
 
     pub(super) fn set(&mut self, state: State) {
-        let (r#type, holds, reason, message) = state.parts();
-        let status = if holds { "True" } else { "False" };
+        let (r#type, is_true, reason, message) = state.parts();
+        let status = if is_true { "True" } else { "False" };
         let same_status = (self.node.condition(r#type))
             .filter(|old| old.status == status && !is_in_future(old.transition_time, self.now));
         if same_status.is_none_or(|old| old.reason != reason) {

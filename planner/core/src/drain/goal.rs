@@ -24,7 +24,7 @@ impl Goal {
             }
             () if is_terminating(node) => Some(Self::Terminate),
             () if is_asked_to_drain(node) => Some(Self::Drain),
-            // A deleted Node that other finalizers still hold must not open to new pods.
+            // A deleted Node that other finalizers still keep must not open to new pods.
             () if begun && node.deletion_time.is_none() => Some(Self::Cancel),
             () => None,
         }

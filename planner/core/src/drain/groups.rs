@@ -33,26 +33,23 @@ enum Kind {
 }
 
 impl Group {
+    /// The stage, and the reason of the Drained condition, while this group leaves.
+    pub(super) fn stage_and_reason(self) -> (Stage, &'static str) {
+        match self.kind {
+            Kind::Workloads => (Stage::DrainingWorkloads, "DrainingWorkloads"),
+            Kind::Daemons => (Stage::DrainingDaemons, "DrainingDaemons"),
+            Kind::CriticalDaemons => (Stage::DrainingCriticalDaemons, "DrainingCriticalDaemons"),
+            Kind::CriticalWorkloadsWithVolumes | Kind::CriticalWorkloads => {
+                (Stage::DrainingCriticalWorkloads, "DrainingCriticalWorkloads")
+            }
+        }
+    }
+
     pub(crate) fn stage(self) -> Stage {
-        match self.kind {
-            Kind::Workloads => Stage::DrainingWorkloads,
-            Kind::Daemons => Stage::DrainingDaemons,
-            Kind::CriticalWorkloadsWithVolumes | Kind::CriticalWorkloads => Stage::DrainingCriticalWorkloads,
-            Kind::CriticalDaemons => Stage::DrainingCriticalDaemons,
-        }
+        self.stage_and_reason().0
     }
 
-    /// The reason of the Drained condition while this group leaves.
-    pub(super) fn reason(self) -> &'static str {
-        match self.kind {
-            Kind::Workloads => "DrainingWorkloads",
-            Kind::Daemons => "DrainingDaemons",
-            Kind::CriticalWorkloadsWithVolumes | Kind::CriticalWorkloads => "DrainingCriticalWorkloads",
-            Kind::CriticalDaemons => "DrainingCriticalDaemons",
-        }
-    }
-
-    pub(super) fn holds_volumes(self) -> bool {
+    pub(super) fn has_volumes(self) -> bool {
         self.kind == Kind::CriticalWorkloadsWithVolumes
     }
 

@@ -1,4 +1,4 @@
-//! Ends the machine behind a Node. Only the provider's word counts as gone.
+//! Ends the machine behind a Node. Only the provider can say that it is gone.
 
 use sluice_proto::planner::v1::{self, InstanceState, Stage, termination_write::Action};
 

@@ -5,25 +5,25 @@
 //!
 //! 1. `snapshot` checks and indexes the request.
 //! 2. `progress` finds each node's `goal`, its `groups` of pods, its `volumes` and its `deadline`, from its
-//!    `record` and `options`. `families` tells which pods have come back, and `traffic` which still serve.
-//! 3. `stages` takes the next step: `fence`, `conditions`, `instance`.
+//!    `record` and `options`. `successors` tells which pods have come back, and `traffic` which still serve.
+//! 3. `stages` takes the next step: `patch`, `conditions`, `instance`.
 //! 4. `plan` gathers the writes and the asks.
 
 mod blocker;
 mod conditions;
 mod deadline;
-mod families;
-mod fence;
 mod goal;
 mod groups;
 mod instance;
 mod node;
 mod options;
+mod patch;
 mod plan;
 mod progress;
 mod record;
 mod snapshot;
 mod stages;
+mod successors;
 mod traffic;
 mod volumes;
 
@@ -62,6 +62,6 @@ pub(crate) fn advance<'a>(snapshot: &Snapshot<'a>, drains: &[Drain<'_, 'a>]) -> 
     for drain in drains {
         stages::advance(snapshot, drain, &mut plan);
     }
-    fence::add_finalizers(snapshot, drains, &mut plan);
+    patch::add_finalizers(snapshot, drains, &mut plan);
     plan.finish()
 }

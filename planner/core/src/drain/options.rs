@@ -27,13 +27,8 @@ impl DrainOptions {
     pub fn of(node: &NodeLifecycle) -> Result<Self, String> {
         let text = node.annotations.get(names::DRAIN_OPTIONS).filter(|_| node.deletion_time.is_none());
         let options: Self = serde_json::from_str(text.map_or("{}", |it| it)).map_err(|it| it.to_string())?;
-        options
-            .pod_selector
-            .as_deref()
-            .map(str::parse::<Selector>)
-            .transpose()
-            .map_err(|it| it.to_string())?;
-        Ok(options)
+        let error = options.pod_selector.as_ref().and_then(|text| text.parse::<Selector>().err());
+        error.map_or(Ok(options), |error| Err(error.to_string()))
     }
 
     /// `None` selects every pod.

@@ -16,8 +16,8 @@ use crate::{
     view::clock,
 };
 
-/// How long a pod with a volume waits for pods that do not get on. Their budgets may be waiting for its volume.
-const VOLUME_HOLDERS_WAIT: SignedDuration = SignedDuration::from_secs(10);
+/// How long a pod with a volume waits for pods that have not begun to stop. Their budgets may be waiting for its volume.
+const VOLUME_PODS_WAIT: SignedDuration = SignedDuration::from_secs(10);
 
 pub(crate) struct Drain<'s, 'a> {
     pub(super) node: &'s Node<'a>,
@@ -95,11 +95,11 @@ impl<'s, 'a> Drain<'s, 'a> {
         let may_ask = self.goal != Goal::Cancel && !self.machine_is_gone && self.node.options.is_ok();
         let Some(start) = self.node.record.started.filter(|_| may_ask) else { return Vec::new() };
         let current = self.groups.current().filter(|_| !self.daemons_wait_for_volumes(now));
-        let is_held_up = self.volume_holders_turn().is_some_and(|time| time <= now)
+        let is_blocked = self.volume_pods_turn().is_some_and(|time| time <= now)
             && self.pods().iter().any(|(group, pod)| Some(*group) == current && pod.is_live());
         let terms = self.terms();
         let leaving = self.pods().iter().map(|&(group, pod)| {
-            let goes_early = group.holds_volumes() && (is_held_up || pod.is_out_of_service());
+            let goes_early = group.has_volumes() && (is_blocked || pod.is_out_of_service());
             let is_due =
                 (Some(group) == current || goes_early) && groups::earliest_eviction(pod, start) <= now;
             let turn = if is_due { Turn::Now } else { Turn::Later };
@@ -129,10 +129,10 @@ impl<'s, 'a> Drain<'s, 'a> {
     }
 
     /// From this time on, pods with volumes no longer wait for earlier pods that have not begun to stop.
-    pub(super) fn volume_holders_turn(&self) -> Option<Timestamp> {
+    pub(super) fn volume_pods_turn(&self) -> Option<Timestamp> {
         let start =
-            self.node.record.started.filter(|_| self.pods().iter().any(|(it, _)| it.holds_volumes()))?;
-        Some(clock::after(start, VOLUME_HOLDERS_WAIT))
+            self.node.record.started.filter(|_| self.pods().iter().any(|(it, _)| it.has_volumes()))?;
+        Some(clock::after(start, VOLUME_PODS_WAIT))
     }
 
     /// The pods that leave may need those that stay, such as a DNS daemon, so these serve to the last.
@@ -143,13 +143,7 @@ impl<'s, 'a> Drain<'s, 'a> {
     /// The last moment at which the drain can start and still give each pod its own grace.
     pub(super) fn latest_start(&self) -> Option<Timestamp> {
         let deadline = self.deadline?;
-        Some(
-            self.pods()
-                .iter()
-                .map(|(_, pod)| departure::delete_time(pod, deadline))
-                .min()
-                .unwrap_or(deadline),
-        )
+        self.pods().iter().map(|(_, pod)| departure::delete_time(pod, deadline)).min().or(Some(deadline))
     }
 
     pub(super) fn is_past_deadline(&self, now: Timestamp) -> bool {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use sluice_names as names;
 use sluice_proto::planner::v1::NodeLifecycle;
 
-use super::families::Families;
+use super::successors::PodsByOwner;
 use crate::view::clock;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -16,8 +16,8 @@ pub(super) struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub started: Option<Timestamp>,
     /// When the node was last closed to the scheduler. Later than `started` if someone removed the taint.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub fenced: Option<Timestamp>,
+    #[serde(rename = "fenced", skip_serializing_if = "Option::is_none")]
+    pub closed: Option<Timestamp>,
     /// When the drain ended, and left the node only cordoned.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drained: Option<Timestamp>,
@@ -28,8 +28,8 @@ pub(super) struct Record {
     pub cordoned: bool,
     pub tainted: bool,
     pub labelled: bool,
-    #[serde(skip_serializing_if = "Families::is_empty")]
-    pub pods: Families,
+    #[serde(skip_serializing_if = "PodsByOwner::is_empty")]
+    pub pods: PodsByOwner,
 }
 
 impl Record {
@@ -53,7 +53,7 @@ impl Record {
 
     /// Forgets the times that have not come yet, for which a drain would otherwise wait.
     pub(super) fn no_later_than(mut self, now: Timestamp) -> Self {
-        for time in [&mut self.queued, &mut self.started, &mut self.fenced] {
+        for time in [&mut self.queued, &mut self.started, &mut self.closed] {
             time.take_if(|time| !clock::has_come(*time, now));
         }
         self

@@ -131,7 +131,7 @@ impl<'a> Snapshot<'a> {
         self.instances.get(node.provider_id()?).copied().filter(|_| self.policy.instance_provider)
     }
 
-    /// Only the provider's word counts as gone.
+    /// Only the provider can say that it is gone.
     pub(super) fn instance_is_gone(&self, node: &Node<'a>) -> bool {
         self.instance_of(node).is_some_and(|instance| instance.state() == v1::InstanceState::Gone)
     }

@@ -7,10 +7,10 @@ use sluice_proto::planner::v1::Stage;
 use super::{
     blocker,
     conditions::{self, Conditions, State},
-    deadline, fence,
+    deadline,
     goal::Goal,
     groups::{self, Group},
-    instance,
+    instance, patch,
     plan::Plan,
     progress::Drain,
     snapshot::Snapshot,
@@ -42,10 +42,10 @@ fn proceed<'a>(snapshot: &Snapshot<'a>, drain: &Drain<'_, 'a>, plan: &mut Plan<'
     if drain.queued {
         plan.node(drain).blockers.push(blocker::queued(node, snapshot.policy.max_draining_nodes));
         plan.recheck.at(drain.latest_start());
-        fence::queue(snapshot, drain, plan);
+        patch::queue(snapshot, drain, plan);
         return Stage::Queued;
     }
-    if fence::raise(snapshot, drain, plan) {
+    if patch::close(snapshot, drain, plan) {
         let is_closed = node.record.started.is_some() && node.lifecycle.unschedulable;
         return drain.groups.current().filter(|_| is_closed).map_or(Stage::Cordoning, Group::stage);
     }
@@ -63,7 +63,7 @@ fn proceed<'a>(snapshot: &Snapshot<'a>, drain: &Drain<'_, 'a>, plan: &mut Plan<'
         });
     }
     if stage == Some(Stage::Drained) {
-        fence::relax(snapshot, drain, plan);
+        patch::finish(snapshot, drain, plan);
     }
     stage
         .or_else(|| wait_for_servers(snapshot, drain, plan))
@@ -95,7 +95,7 @@ fn report<'a>(snapshot: &Snapshot<'a>, drain: &Drain<'_, 'a>, plan: &mut Plan<'a
     notes.extend(drain.groups.came_back.iter().map(|pod| blocker::came_back(pod)));
     note_leftovers(snapshot, drain, plan);
     plan.recheck.at(drain.deadline);
-    plan.recheck.at(drain.volume_holders_turn());
+    plan.recheck.at(drain.volume_pods_turn());
     for (_, pod) in drain.pods() {
         plan.recheck.at(groups::stuck_time(snapshot, node, pod));
         plan.recheck.at(node.record.started.map(|start| groups::earliest_eviction(pod, start)));
@@ -140,7 +140,7 @@ fn wait_for_pods<'a>(
 ) -> Option<Stage> {
     let record = &drain.node.record;
     if let Some(group) = drain.groups.current() {
-        wanted.set_progress(State::Draining(group.reason()));
+        wanted.set_progress(State::Draining(group.stage_and_reason().1));
         if drain.node.condition(names::VOLUMES_DETACHED).is_some() && drain.volumes.any_should_detach {
             set_volumes_attached(drain, snapshot.now, wanted);
         }
@@ -149,7 +149,7 @@ fn wait_for_pods<'a>(
         }
         return Some(group.stage());
     }
-    let settled = clock::after(record.fenced.unwrap_or(snapshot.now), SETTLE_TIME);
+    let settled = clock::after(record.closed.unwrap_or(snapshot.now), SETTLE_TIME);
     if snapshot.now < settled {
         // Only a node that was drained before has a condition to take back.
         if drain.node.condition(names::DRAINED).is_some_and(|condition| condition.status == "True") {
@@ -194,7 +194,7 @@ fn name_attachments<'a>(drain: &Drain<'_, 'a>, plan: &mut Plan<'a>) {
 
 fn finalize<'a>(drain: &Drain<'_, 'a>, claim_is_settled: bool, plan: &mut Plan<'a>) -> Stage {
     if claim_is_settled {
-        fence::remove_finalizer(drain, plan);
+        patch::remove_finalizer(drain, plan);
     }
     Stage::Finalizing
 }
@@ -207,7 +207,7 @@ fn cancel<'a>(snapshot: &Snapshot<'a>, drain: &Drain<'_, 'a>, plan: &mut Plan<'a
         wanted.clear();
     }
     if !(wanted.write(plan) || (begun && conditions::copy_to_claim(drain, plan))) {
-        fence::lower(snapshot, drain, plan);
+        patch::undo(snapshot, drain, plan);
     }
     Stage::Cancelling
 }

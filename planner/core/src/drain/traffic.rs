@@ -23,7 +23,7 @@ const MOST_BALANCERS: usize = 100;
 pub(super) struct Traffic<'a> {
     services: HashMap<&'a str, Vec<&'a v1::Service>>,
     /// For each node, when the load balancers that send to its own pods have other nodes to send to.
-    relief: HashMap<&'a str, Timestamp>,
+    exclusion: HashMap<&'a str, Timestamp>,
 }
 
 impl<'a> Traffic<'a> {
@@ -34,7 +34,7 @@ impl<'a> Traffic<'a> {
         is_draining: impl Fn(&str) -> bool,
     ) -> Result<Self, InvalidRequest> {
         let services = by_namespace("services", services, |it| (&it.namespace, &it.name))?;
-        let mut relief = HashMap::<_, Timestamp>::default();
+        let mut exclusion = HashMap::<_, Timestamp>::default();
         let mut serving = None;
         for (namespace, all) in &services {
             for service in all.iter().filter(|it| departure::is_node_local(it)).take(MOST_BALANCERS) {
@@ -49,17 +49,17 @@ impl<'a> Traffic<'a> {
                 let delay = SignedDuration::try_from(delay).unwrap_or(SignedDuration::MAX);
                 let time = staying.iter().map(|pod| clock::after(ready_time(pod), delay)).min();
                 for pod in leaving {
-                    let latest = relief.entry(pod.node_name.as_str()).or_insert(Timestamp::MIN);
+                    let latest = exclusion.entry(pod.node_name.as_str()).or_insert(Timestamp::MIN);
                     *latest = time.unwrap_or(Timestamp::MAX).max(*latest);
                 }
             }
         }
-        Ok(Self { services, relief })
+        Ok(Self { services, exclusion })
     }
 
-    /// From this time on, the node can leave the load balancers without leaving one of them dark.
-    pub(super) fn relief_time(&self, node: &str) -> Timestamp {
-        self.relief.get(node).copied().unwrap_or(Timestamp::MIN)
+    /// From this time on, the node can leave the load balancers without leaving one of them with no backend.
+    pub(super) fn exclusion_time(&self, node: &str) -> Timestamp {
+        self.exclusion.get(node).copied().unwrap_or(Timestamp::MIN)
     }
 
     pub(super) fn is_selected(&self, pod: &Pod) -> bool {

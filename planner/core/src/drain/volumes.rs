@@ -21,12 +21,10 @@ impl<'a> Volumes<'a> {
         let in_use: HashSet<_> =
             snapshot.pods_on(node).iter().flat_map(|pod| snapshot.volumes_of(pod)).collect();
         let staying: HashSet<_> = groups.staying.iter().flat_map(|pod| snapshot.volumes_of(pod)).collect();
+        let left_behind =
+            attachments.iter().copied().filter(|it| !in_use.contains(&*it.volume_name)).collect();
         Self {
-            left_behind: attachments
-                .iter()
-                .copied()
-                .filter(|it| !in_use.contains(&*it.volume_name))
-                .collect(),
+            left_behind,
             any_should_detach: attachments.iter().any(|it| !staying.contains(&*it.volume_name)),
         }
     }

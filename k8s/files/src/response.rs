@@ -15,7 +15,7 @@ const UPSTREAMS: &str =
 
 /// Adds one Service's plan, or the reason why it has none.
 pub fn add_service_plan(
-    answer: &mut v1::JsonServicePlanSlicesResponse,
+    response: &mut v1::JsonServicePlanSlicesResponse,
     request: &v1::PlanSlicesRequest,
     plan: Result<v1::SlicePlan, String>,
 ) {
@@ -30,17 +30,17 @@ pub fn add_service_plan(
                 false => slice_requests(&plan),
             };
             if requests.is_ok() {
-                answer.warnings.extend(published_twice(&service, &request.slices, &plan));
+                response.warnings.extend(published_twice(&service, &request.slices, &plan));
             }
             entry.requests = requests.unwrap_or_else(|cause| {
-                answer.warnings.push(format!("{service} has a plan but no requests: {cause}"));
+                response.warnings.push(format!("{service} has a plan but no requests: {cause}"));
                 Vec::new()
             });
             entry.plan = Some(plan);
         }
         Err(error) => entry.error = error,
     }
-    answer.services.push(entry);
+    response.services.push(entry);
 }
 
 /// Whether a caller that has chosen no name of its own would begin to publish a Service beside upstream.
@@ -75,7 +75,7 @@ fn managed_by(slice: &v1::EndpointSlice) -> &str {
 }
 
 /// A plan for ready-made endpoints with its writes as requests.
-pub fn endpoints_answer(
+pub fn endpoints_response(
     request: &v1::PlanEndpointsRequest,
     plan: v1::SlicePlan,
 ) -> v1::JsonServicePlanEndpointsResponse {
@@ -106,13 +106,13 @@ fn slice_requests(plan: &v1::SlicePlan) -> Result<Vec<v1::ApiRequest>, String> {
 }
 
 /// A termination plan with its writes as requests.
-pub fn termination_answer(plan: v1::TerminationPlan) -> v1::JsonServicePlanTerminationResponse {
+pub fn termination_response(plan: v1::TerminationPlan) -> v1::JsonServicePlanTerminationResponse {
     let (requests, warnings) = termination_requests(&plan.writes);
     v1::JsonServicePlanTerminationResponse { plan: Some(plan), requests, warnings }
 }
 
 /// A departure plan with its writes as requests.
-pub fn departures_answer(plan: v1::DeparturePlan) -> v1::JsonServicePlanDeparturesResponse {
+pub fn departures_response(plan: v1::DeparturePlan) -> v1::JsonServicePlanDeparturesResponse {
     let (requests, warnings) = termination_requests(&plan.writes);
     v1::JsonServicePlanDeparturesResponse { plan: Some(plan), requests, warnings }
 }

@@ -19,7 +19,7 @@ const CONCURRENCY: usize = 8;
 const MOST_NAMESPACES: usize = 20;
 
 #[derive(Default)]
-pub(crate) struct DrainSnapshot {
+pub(crate) struct DrainInputs {
     pub(crate) objects: Objects,
     /// As the actuator has published them. Without them, the two fields below are all that is known.
     pub(crate) settings: Option<Settings>,
@@ -30,9 +30,9 @@ pub(crate) struct DrainSnapshot {
 }
 
 impl Cluster {
-    /// What bears on the drains of `nodes`. Other draining nodes count, since floors and budgets hold
+    /// What bears on the drains of `nodes`. Other draining nodes count, since floors and budgets apply
     /// across all of them.
-    pub(crate) async fn drain_snapshot(&self, nodes: &[Node]) -> Result<DrainSnapshot, Error> {
+    pub(crate) async fn drain_inputs(&self, nodes: &[Node]) -> Result<DrainInputs, Error> {
         let mut objects = Objects::default();
         self.add::<Node>(&mut objects, &[""]).await?;
         let chosen: BTreeSet<_> = nodes.iter().map(|node| &node.metadata.name).collect();
@@ -62,13 +62,13 @@ impl Cluster {
         self.add_if_allowed::<Namespace>(&mut objects).await?;
         self.add::<VolumeAttachment>(&mut objects, &[""]).await?;
         if let Some(status) = self.status().await? {
-            return Ok(DrainSnapshot { objects, settings: Some(status.settings), ..Default::default() });
+            return Ok(DrainInputs { objects, settings: Some(status.settings), ..Default::default() });
         }
         let admission = match self.admission_configuration().await {
             Err(Error::Api { code: Some(403), .. }) => false,
             found => found?.is_some_and(|it| it.namespace_selector().is_some()),
         };
-        Ok(DrainSnapshot {
+        Ok(DrainInputs {
             objects,
             settings: None,
             taken_over: self.is_taken_over(&namespaces).await?,

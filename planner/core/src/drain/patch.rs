@@ -11,7 +11,7 @@ use crate::departure::Pod;
 
 /// Cordons, taints and labels the node, and records which of those were Sluice's doing. Returns whether
 /// anything was missing.
-pub(super) fn raise(snapshot: &Snapshot, drain: &Drain, plan: &mut Plan) -> bool {
+pub(super) fn close(snapshot: &Snapshot, drain: &Drain, plan: &mut Plan) -> bool {
     let node = drain.node;
     let is_new = |pod: &&Pod| node.record.started.is_none() || groups::may_be_late(pod, node);
     let mut record = Record {
@@ -26,22 +26,19 @@ pub(super) fn raise(snapshot: &Snapshot, drain: &Drain, plan: &mut Plan) -> bool
         record.cordoned = true;
     }
     if !node.lifecycle.taints.iter().any(is_draining_taint) {
-        let taint = v1::Taint {
-            key: names::DRAINING_TAINT.into(),
-            effect: "NoSchedule".into(),
-            ..Default::default()
-        };
+        let (key, effect) = (names::DRAINING_TAINT.into(), "NoSchedule".into());
+        let taint = v1::Taint { key, effect, ..Default::default() };
         patch.taints =
             Some(v1::TaintList { items: node.lifecycle.taints.iter().cloned().chain([taint]).collect() });
         record.tainted = true;
     }
-    let closes = patch != v1::Patch::default() || record.fenced.is_none() || record.started.is_none();
+    let closes = patch != v1::Patch::default() || record.closed.is_none() || record.started.is_none();
     if closes {
-        record.fenced = Some(snapshot.now);
+        record.closed = Some(snapshot.now);
     }
-    let relief = snapshot.traffic.relief_time(node.name());
-    plan.recheck.at(relief);
-    if relief <= snapshot.now && !node.message.labels.contains_key(names::EXCLUDE_FROM_LOAD_BALANCERS) {
+    let exclusion = snapshot.traffic.exclusion_time(node.name());
+    plan.recheck.at(exclusion);
+    if exclusion <= snapshot.now && !node.message.labels.contains_key(names::EXCLUDE_FROM_LOAD_BALANCERS) {
         patch.set_labels.insert(names::EXCLUDE_FROM_LOAD_BALANCERS.into(), "true".into());
         record.labelled = true;
     }
@@ -55,7 +52,7 @@ pub(super) fn raise(snapshot: &Snapshot, drain: &Drain, plan: &mut Plan) -> bool
 }
 
 /// Leaves a drained node as `kubectl drain` does: cordoned, and no more.
-pub(super) fn relax(snapshot: &Snapshot, drain: &Drain, plan: &mut Plan) {
+pub(super) fn finish(snapshot: &Snapshot, drain: &Drain, plan: &mut Plan) {
     let Record { started, cordoned, .. } = drain.node.record;
     let record = Record { started, cordoned, drained: Some(snapshot.now), ..Record::default() };
     store(snapshot, drain.node, &record, all_but_the_cordon(drain.node), "FinishDrain", plan);
@@ -90,7 +87,7 @@ fn store(
 }
 
 /// Undoes what the record says that Sluice did, and nothing else.
-pub(super) fn lower(snapshot: &Snapshot, drain: &Drain, plan: &mut Plan) {
+pub(super) fn undo(snapshot: &Snapshot, drain: &Drain, plan: &mut Plan) {
     let node = drain.node;
     let mut patch = v1::Patch::default();
     // A deleted Node is about to go, and must take no pods on its way.
@@ -100,7 +97,7 @@ pub(super) fn lower(snapshot: &Snapshot, drain: &Drain, plan: &mut Plan) {
     }
     patch.remove_annotations.push(names::DRAIN_STATE.into());
     if snapshot.policy.uninstall || goal::is_uncordoned(node.lifecycle) {
-        patch.remove_annotations.extend(node.annotation(names::DRAIN).map(|_| names::DRAIN.into()));
+        patch.remove_annotations.extend(present(node, &[names::DRAIN]));
     }
     if snapshot.policy.uninstall {
         patch.finalizers = node.has_finalizer().then(|| without_finalizer(node));
@@ -111,14 +108,12 @@ pub(super) fn lower(snapshot: &Snapshot, drain: &Drain, plan: &mut Plan) {
 /// Removes the taint and the label, and the annotations that belong to one drain.
 fn all_but_the_cordon(node: &Node) -> v1::Patch {
     let others = node.lifecycle.taints.iter().filter(|taint| !is_draining_taint(taint));
-    let annotations =
-        [names::DEADLINE, names::DRAIN_OPTIONS].into_iter().filter(|key| node.annotation(key).is_some());
     v1::Patch {
         taints: node.record.tainted.then(|| v1::TaintList { items: others.cloned().collect() }),
         remove_labels: Vec::from_iter(
             node.record.labelled.then(|| names::EXCLUDE_FROM_LOAD_BALANCERS.into()),
         ),
-        remove_annotations: annotations.map(String::from).collect(),
+        remove_annotations: present(node, &[names::DEADLINE, names::DRAIN_OPTIONS]),
         ..Default::default()
     }
 }
@@ -133,16 +128,9 @@ pub(super) fn add_finalizers(snapshot: &Snapshot, drains: &[Drain], plan: &mut P
 
 pub(super) fn remove_finalizer(drain: &Drain, plan: &mut Plan) {
     // If other finalizers keep the Node, the annotation must not start a drain of it.
-    let patch = v1::Patch {
-        finalizers: Some(without_finalizer(drain.node)),
-        remove_annotations: drain
-            .node
-            .annotation(names::DRAIN)
-            .map(|_| names::DRAIN.into())
-            .into_iter()
-            .collect(),
-        ..Default::default()
-    };
+    let (finalizers, remove_annotations) =
+        (Some(without_finalizer(drain.node)), present(drain.node, &[names::DRAIN]));
+    let patch = v1::Patch { finalizers, remove_annotations, ..Default::default() };
     plan.write(drain.node.write("RemoveFinalizer", Action::Patch(patch)));
 }
 
@@ -160,6 +148,11 @@ fn with_finalizer(snapshot: &Snapshot, node: &Node) -> Option<v1::FinalizerList>
 fn without_finalizer(node: &Node) -> v1::FinalizerList {
     let others = node.lifecycle.finalizers.iter().filter(|finalizer| *finalizer != names::FINALIZER);
     v1::FinalizerList { items: others.cloned().collect() }
+}
+
+/// Those of the annotations that the node has.
+fn present(node: &Node, keys: &[&str]) -> Vec<String> {
+    keys.iter().filter(|key| node.annotation(key).is_some()).map(|&key| key.into()).collect()
 }
 
 fn is_draining_taint(taint: &v1::Taint) -> bool {
