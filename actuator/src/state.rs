@@ -12,7 +12,7 @@ use tokio::{
 
 use crate::{
     departures, drains,
-    index::{Change, Event, Index, Name},
+    index::{Change, Event, Index, Name, Pods},
     slices,
     termination::Settings,
 };
@@ -131,6 +131,7 @@ struct Inner {
     related_synced: SetOnce<()>,
     slice_work: Notify,
     drain_work: Notify,
+    pod_event: Notify,
 }
 
 impl Shared {
@@ -141,6 +142,7 @@ impl Shared {
             related_synced: SetOnce::new(),
             slice_work: Notify::new(),
             drain_work: Notify::new(),
+            pod_event: Notify::new(),
         }))
     }
 
@@ -153,6 +155,9 @@ impl Shared {
     pub fn apply(&self, event: Event) {
         let mut state = self.lock();
         let due = state.drains.next_due();
+        if matches!(event, Event::Pod(_)) {
+            self.0.pod_event.notify_waiters();
+        }
         state.apply(event, Instant::now());
         if state.drains.next_due() != due {
             self.0.drain_work.notify_one();
@@ -185,6 +190,17 @@ impl Shared {
     /// Returns once the watches behind [`Event::Related`] have synced for the first time.
     pub(crate) async fn related_synced(&self) {
         self.0.related_synced.wait().await;
+    }
+
+    /// Returns once the pod watch has shown something.
+    pub(crate) async fn pods_show(&self, is_shown: impl Fn(&Pods) -> bool) {
+        loop {
+            let event = self.0.pod_event.notified();
+            if is_shown(&self.lock().index.pods) {
+                return;
+            }
+            event.await;
+        }
     }
 
     fn wake_drains_if_due(&self, state: &State) {

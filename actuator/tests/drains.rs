@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use sluice_actuator::{
     cluster::Reply,
-    departures::{Assumption, Draft, NamespaceSnapshot, Vetted},
+    departures::{Draft, NamespaceSnapshot, Vetted},
     drains::{self, DrainKey},
     index::{Change, Event, Name, Pod, RelatedEvent},
     slices::{self, Mode},
@@ -342,47 +342,24 @@ fn the_planner_is_told_of_a_withdrawal_that_may_still_land() {
 }
 
 #[test]
-fn an_eviction_is_confirmed_where_it_rests_on_another_leaders_withdrawal_or_on_an_unknown_owner() {
-    let assumptions = |actuator: &mut Actuator, change: &dyn Fn(&mut v1::Pod)| {
-        let mut pod = actuator.0.index.pods.get("ns", "web-1").unwrap().message();
-        pod.lifecycle.as_mut().unwrap().resource_version = "2".into();
-        change(&mut pod);
-        actuator.apply([Event::Pod(Change::Put(Pod::new(pod, None)))]);
-        let evict = Action::Evict(v1::Eviction { dry_run: false, grace_seconds: Some(1) });
-        let plan =
-            v1::DeparturePlan { writes: vec![write("Pod", "web-1", "2", evict)], ..Default::default() };
-        let snapshot = actuator.next().unwrap();
-        actuator.accept(&snapshot, &plan).jobs.remove(0).assumptions
-    };
-    let withdraw = |pod: &mut v1::Pod| pod.annotations = one(names::WITHDRAWN, &NOW.to_string());
-    assert_eq!(assumptions(&mut Actuator::draining(), &withdraw), [Assumption::Unchanged]);
-    let mut withdrew = Actuator::draining();
-    withdrew.withdraw(Reply::new(200, ""), Effect::Changed);
-    assert_eq!(assumptions(&mut withdrew, &withdraw), []);
-
-    let owner = v1::OwnerRef { kind: "ReplicaSet".into(), controller: Some(true), ..Default::default() };
-    let adopt = |pod: &mut v1::Pod| pod.lifecycle.as_mut().unwrap().owners = vec![owner.clone()];
-    assert_eq!(
-        assumptions(&mut Actuator::draining(), &adopt),
-        [Assumption::Unchanged, Assumption::Unwanted(owner.clone())]
-    );
-}
-
-#[test]
 fn a_witness_must_be_the_same_pod_with_the_same_labels_and_in_service() {
     let mut actuator = Actuator::draining();
     let witness = actuator.begin_withdrawal().floors.remove(0).remove(0);
     let serves_after = |change: fn(&mut v1::Pod)| {
         let mut fresh = actuator.0.index.pods.get("ns", "web-2").unwrap().message();
         change(&mut fresh);
-        witness.still_serves(Some(Pod::new(fresh, None)))
+        witness.still_serves(Some(fresh), NOW)
     };
     assert_eq!(witness.name, "web-2");
     assert!(serves_after(|pod| pod.lifecycle = None));
     assert!(!serves_after(|pod| pod.ready = false));
     assert!(!serves_after(|pod| pod.uid.clear()));
+    assert!(!serves_after(|pod| {
+        let claim = format!(r#"{{"podUid":"{}","letThrough":{{"first":"{NOW}","last":"{NOW}"}}}}"#, pod.uid);
+        pod.annotations = one(names::REQUESTERS, &claim);
+    }));
     assert!(!serves_after(|pod| pod.labels.clear()));
-    assert!(!witness.still_serves(None));
+    assert!(!witness.still_serves(None, NOW));
 }
 
 #[test]

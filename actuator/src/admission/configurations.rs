@@ -11,9 +11,9 @@ pub(super) const NAME: &str = names::WEBHOOKS;
 
 /// Each kind of configuration, with its webhooks.
 pub(super) const CONFIGURATIONS: [(&str, &[Webhook]); 2] = [
-    // The hold comes first, since the departure that an eviction starts may need it.
-    ("MutatingWebhookConfiguration", &[Webhook::Hold, Webhook::StopDelay]),
-    ("ValidatingWebhookConfiguration", &[Webhook::Eviction]),
+    // The validating webhooks come first, or an eviction could be turned into a dry run with nobody to record it.
+    ("ValidatingWebhookConfiguration", &[Webhook::Eviction, Webhook::Promise]),
+    ("MutatingWebhookConfiguration", &[Webhook::Hold, Webhook::StopDelay, Webhook::Defer]),
 ];
 
 /// Where the API server finds the actuator.
@@ -40,8 +40,9 @@ impl Address {
         let not_disabled = json!({"key": names::ADMISSION, "operator": "NotIn", "values": [names::DISABLED]});
         let not_left_out =
             json!({"key": names::NAMESPACE_NAME, "operator": "NotIn", "values": self.left_out()});
+        let deferred = |operator| json!({"matchExpressions": [{"key": names::DEFERRAL, "operator": operator, "values": [names::LATER]}]});
         let (operation, resource) = match webhook {
-            Webhook::Eviction => ("CREATE", "pods/eviction"),
+            Webhook::Defer | Webhook::Promise | Webhook::Eviction => ("CREATE", "pods/eviction"),
             Webhook::Hold => ("UPDATE", "pods/status"),
             Webhook::StopDelay => ("CREATE", "pods"),
         };
@@ -64,8 +65,19 @@ impl Address {
             "admissionReviewVersions": ["v1"],
         });
         match webhook {
-            // The object of this review is the Eviction, so no selector can pick pods.
-            Webhook::Eviction => entry["sideEffects"] = "NoneOnDryRun".into(),
+            // The object of these reviews is the Eviction, so no selector can pick pods.
+            Webhook::Defer => entry["reinvocationPolicy"] = "Never".into(),
+            Webhook::Promise => {
+                entry["objectSelector"] = deferred("In");
+                entry["sideEffects"] = "NoneOnDryRun".into();
+                // It sees only evictions that Sluice has just turned into dry runs. If it failed open, the caller
+                // would hear yes for a pod that stays.
+                entry["failurePolicy"] = "Fail".into();
+            }
+            Webhook::Eviction => {
+                entry["objectSelector"] = deferred("NotIn");
+                entry["sideEffects"] = "NoneOnDryRun".into();
+            }
             Webhook::Hold => {
                 let held = json!({"key": names::HELD_UNREADY, "operator": "Exists"});
                 entry["objectSelector"] = json!({"matchExpressions": [held, not_disabled]});

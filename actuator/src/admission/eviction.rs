@@ -1,160 +1,237 @@
-//! Decides whether an eviction goes ahead now. The rules are the core's; this gathers their facts and records the
-//! request.
+//! Answers an eviction. The rules are the core's: this takes each step that they name, until they have an answer or
+//! the API server's patience runs out.
 
 use std::{sync::Arc, time::Duration};
 
-use serde_json::json;
+use serde::Deserialize;
 use sluice_names as names;
-use sluice_objects::{
-    self as objects, Metadata,
-    requests::{MERGE_PATCH, Request, object_path},
-};
-use sluice_plan::shared::{self, Eviction, Requests, Review, Ruling};
-use sluice_proto::planner::v1;
+use sluice_objects::{self as objects, Metadata, requests::termination_request};
+use sluice_plan::shared::{self, Answer, Deferral, Eviction, Found, NOT_NOW, Next, Record, Review, Verdict};
+use sluice_proto::planner::v1::{self, Waiver};
 use sluice_runtime::telemetry;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 use tracing::{Instrument, info, info_span, warn};
 
-use super::eviction_request::EvictionRequest;
+use super::{eviction_request::EvictionRequest, lookup::Lookups, webhook::TIMEOUT};
 use crate::{
     cluster::{Api, Outside},
     index::Key,
-    state::{Shared, State},
+    state::Shared,
     work::Now,
 };
 
-/// The answer to an eviction.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Verdict {
-    Allow,
-    /// The caller gets a 429 with this message.
-    Wait(String),
+/// The API server's patience, less the time for the answer to travel.
+const PATIENCE: Duration = TIMEOUT.saturating_sub(Duration::from_millis(250));
+
+/// The mutating phase. `None` leaves the eviction as it is.
+pub async fn defer(
+    request: &EvictionRequest,
+    state: &Shared,
+    outside: &Arc<dyn Outside>,
+) -> Option<Deferral> {
+    if request.dry_run || request.is_deferred() || request.is_sluices_own() {
+        return None;
+    }
+    let mut call = Call::new(request, state, outside);
+    let decide = async {
+        call.wait_for_unknown_pod().await;
+        loop {
+            match call.run(shared::defer)? {
+                Ok(deferral) => return Some(deferral),
+                Err(lookup) => call.lookups.find(lookup).await,
+            }
+        }
+    };
+    timeout(PATIENCE, decide).await.ok()?
 }
 
-enum Next {
-    Done(Verdict),
-    /// The index does not show this node as closed, but a drainer evicts the moment after it has closed one.
-    ReadNode(String),
-    /// The caller waits with this message, once the write has succeeded.
-    Record {
-        write: Request,
-        pod_uid: String,
-        message: String,
-    },
-}
-
-/// What is known of the pod's node besides the index.
-enum FreshNode {
-    NotRead,
-    Read(Option<v1::Node>),
-}
-
-/// Runs on any replica, while some replica holds the Lease and a planner answers.
+/// The validating phase. It runs on any replica, while some replica has the Lease and a planner responds.
 pub async fn review(request: &EvictionRequest, state: &Shared, outside: &Arc<dyn Outside>) -> Verdict {
     if request.dry_run || request.is_sluices_own() {
-        return Verdict::Allow;
+        return Verdict::Allow(Vec::new());
     }
-    let (api, mut node) = (Api::new(outside.clone()), FreshNode::NotRead);
-    wait_for_the_watch(request, state, &api).await;
-    loop {
-        let now = Now { wall: outside.now(), instant: Instant::now() };
-        let next = decide(request, &mut state.lock(), node, now);
-        node = match next {
-            Next::Done(verdict) => return verdict,
-            Next::ReadNode(name) => {
-                FreshNode::Read(api.get::<objects::Node>("", &name).await.ok().flatten().map(Into::into))
+    let mut call = Call::new(request, state, outside);
+    match timeout(PATIENCE, call.decide()).await {
+        Ok(Some(verdict)) => verdict,
+        Ok(None) | Err(_) => call.if_cut_short,
+    }
+}
+
+struct Call<'a> {
+    request: &'a EvictionRequest,
+    key: Key,
+    state: &'a Shared,
+    outside: &'a Arc<dyn Outside>,
+    api: Api,
+    lookups: Lookups,
+    /// The `now` of the last run of the rules.
+    now: Now,
+    /// The answer that is true if the review ends at this moment.
+    if_cut_short: Verdict,
+}
+
+impl<'a> Call<'a> {
+    fn new(request: &'a EvictionRequest, state: &'a Shared, outside: &'a Arc<dyn Outside>) -> Self {
+        let api = Api::new(outside.clone());
+        Self {
+            request,
+            key: Key::new(&request.namespace, &request.name),
+            state,
+            outside,
+            lookups: Lookups::new(api.clone()),
+            api,
+            now: Now { wall: outside.now(), instant: Instant::now() },
+            if_cut_short: match request.is_deferred() {
+                true => Verdict::Wait(NOT_NOW.into()),
+                false => Verdict::Allow(vec![Waiver::Unavailable]),
+            },
+        }
+    }
+
+    async fn decide(&mut self) -> Option<Verdict> {
+        let mut has_read_pod = self.wait_for_unknown_pod().await;
+        loop {
+            let Some(next) = self.run(shared::review) else {
+                return self.is_absent().then(|| Verdict::Allow(Vec::new())).filter(|_| has_read_pod);
+            };
+            match next {
+                // Nothing was written, so this rests on the watch alone. The pod may have turned ready since, or
+                // have a successor of its name.
+                Next::Answer(Verdict::Allow(_)) if !has_read_pod && self.seems_out_of_service() => {
+                    has_read_pod = self.catch_up().await.then_some(true)?;
+                }
+                Next::Answer(verdict) => return Some(verdict),
+                Next::Refuse(verdict, requests) => {
+                    self.state.lock().departures.recorded.remember(&self.key, requests, self.now.instant);
+                    return Some(verdict);
+                }
+                Next::Find(lookup) => self.lookups.find(lookup).await,
+                Next::Record(record) => match self.record(*record).await {
+                    Some(verdict) => return Some(verdict),
+                    None => has_read_pod = true,
+                },
             }
-            Next::Record { write, pod_uid, message } => {
-                let span = info_span!(parent: None, "departure", namespace = request.namespace, pod = request.name, step = "Request");
-                telemetry::join_trace_of(&span, &pod_uid);
-                let version = record(request, &api, write).instrument(span).await;
-                let verdict = if version.is_some() { Verdict::Wait(message) } else { Verdict::Allow };
-                state.lock().departures.recorded.wrote(&Key::new(&request.namespace, &request.name), version);
-                return verdict;
-            }
+        }
+    }
+
+    /// Runs the rules on the index. `None` if the pod is unknown, or this replica cannot judge it now.
+    fn run<T>(&mut self, rules: impl FnOnce(&Review) -> T) -> Option<T> {
+        let (request, state) = (self.request, self.state.lock());
+        self.now = Now { wall: self.outside.now(), instant: Instant::now() };
+        let mut snapshot = state.departures.for_review(&state.index, &state.slices, &self.key, self.now)?;
+        self.lookups.complete(&mut snapshot);
+        let eviction = Eviction {
+            name: &request.name,
+            uid: request.uid.as_deref(),
+            resource_version: request.resource_version.as_deref(),
+            user: &request.user,
+            grace_seconds: request.grace_seconds,
+            deferral: request.deferral,
         };
+        let remembered = state.departures.recorded.remembered(&self.key, self.now.instant);
+        Some(rules(&Review { snapshot: &snapshot, eviction, found: &self.lookups.found, remembered }))
+    }
+
+    fn is_absent(&self) -> bool {
+        let pods = &self.state.lock().index.pods;
+        pods.is_synced() && pods.get(&self.key.namespace, &self.key.name).is_none()
+    }
+
+    fn seems_out_of_service(&self) -> bool {
+        let pods = &self.state.lock().index.pods;
+        let is_another = |uid: String| self.request.uid.as_ref().is_some_and(|it| *it != uid);
+        (pods.get(&self.key.namespace, &self.key.name))
+            .is_none_or(|it| !it.in_service || is_another(it.endpoint_facts().uid))
+    }
+
+    /// A pod that the watch has not yet shown on its node may already serve. Returns whether the pod was read.
+    async fn wait_for_unknown_pod(&self) -> bool {
+        let Key { namespace, name } = &self.key;
+        let is_known =
+            self.state.lock().index.pods.get(namespace, name).is_some_and(|pod| !pod.node.is_empty());
+        !is_known && self.catch_up().await
+    }
+
+    /// Waits until the watch shows the pod as the API server has it. Returns whether that could be read.
+    async fn catch_up(&self) -> bool {
+        let Key { namespace, name } = &self.key;
+        match self.api.get::<objects::Pod>(namespace, name).await {
+            Ok(Some(pod)) => {
+                let version = v1::Pod::from(pod).lifecycle.unwrap_or_default().resource_version;
+                self.state
+                    .pods_show(|it| it.get(namespace, name).is_some() && it.has_reached(&self.key, &version))
+                    .await;
+                true
+            }
+            answer => answer.is_ok(),
+        }
+    }
+
+    /// Sends the write. `None` asks for another run of the rules.
+    async fn record(&mut self, record: Record) -> Option<Verdict> {
+        #[derive(Deserialize)]
+        struct Written {
+            metadata: Metadata,
+        }
+        let Record { write, landed, refused, failed, unanswered, remember } = record;
+        let EvictionRequest { namespace, name: pod, user, .. } = self.request;
+        let Ok(Some(request)) = termination_request(&write) else { return Some(failed) };
+        {
+            let recorded = &mut self.state.lock().departures.recorded;
+            remember.into_iter().for_each(|it| recorded.remember(&self.key, it, self.now.instant));
+            recorded.writing(&self.key, &write, self.now.instant);
+        }
+        let span = info_span!(parent: None, "departure", namespace, pod, step = "Request");
+        write.target.iter().for_each(|pod| telemetry::join_trace_of(&span, &pod.uid));
+        self.if_cut_short = unanswered.clone();
+        let answer = self.api.write_as_any_replica(request).instrument(span).await.and_then(|it| it.decode());
+        self.if_cut_short = failed.clone();
+
+        let error = match answer {
+            // Another webhook may have dropped the change.
+            Ok(Written { metadata }) if is_dropped(&write, &metadata) => None,
+            Ok(_) if landed.is_some() => {
+                info!(
+                    namespace,
+                    pod,
+                    user,
+                    is_promised = landed == Some(Verdict::Promised),
+                    "recorded an eviction"
+                );
+                return landed;
+            }
+            Ok(Written { metadata }) => {
+                self.state.pods_show(|pods| pods.has_reached(&self.key, &metadata.resource_version)).await;
+                // The budget may have changed while the write was on its way.
+                self.lookups.found =
+                    Found { recorded: Some(self.now.wall), dry_run: None, ..self.lookups.found.clone() };
+                return None;
+            }
+            Err(error) => Some(error),
+        };
+        let kind = error.as_ref().map(|error| error.reply().kind());
+        if kind != Some(Answer::Unknown) {
+            self.state.lock().departures.recorded.failed(&self.key);
+        }
+        if kind == Some(Answer::Conflict) {
+            let is_stale =
+                |pod: &crate::index::Pod| pod.lifecycle().resource_version == write.resource_version;
+            self.state.pods_show(|pods| !pods.get(namespace, pod).is_some_and(|it| is_stale(it))).await;
+            return None;
+        }
+        warn!(namespace, pod, error = error.map(|it| it.to_string()), "cannot record an eviction");
+        Some(match kind {
+            None | Some(Answer::Refused(_)) => refused,
+            Some(Answer::Unknown) => unanswered,
+            Some(_) => failed,
+        })
     }
 }
 
-/// A pod that the watch has not yet shown on its node may already serve. Its eviction would be allowed, or be
-/// recorded without the cordon whose removal withdraws it.
-async fn wait_for_the_watch(request: &EvictionRequest, state: &Shared, api: &Api) {
-    const PATIENCE: Duration = Duration::from_millis(1500);
-    let (namespace, name, until) = (&request.namespace, &request.name, Instant::now() + PATIENCE);
-    let is_known = || state.lock().index.pods.get(namespace, name).is_some_and(|pod| !pod.node.is_empty());
-    let is_bound = |pod: objects::Pod| !v1::Pod::from(pod).node_name.is_empty();
-    if !is_known() && api.get(namespace, name).await.ok().flatten().is_some_and(is_bound) {
-        while !is_known() && Instant::now() < until {
-            tokio::time::sleep(PATIENCE / 50).await;
-        }
-    }
-}
-
-/// All of it runs under the lock, so two reviews never count on the same room in a budget.
-fn decide(request: &EvictionRequest, state: &mut State, node: FreshNode, now: Now) -> Next {
-    let key = Key::new(&request.namespace, &request.name);
-    let Some(mut snapshot) = state.departures.for_review(&state.index, &state.slices, &key, now) else {
-        return Next::Done(Verdict::Allow);
-    };
-    let pod = snapshot.pods[0].clone();
-    let is_retry = Requests::of(&pod).is_some_and(|it| it.has_requester(&request.user));
-    let must_read_node = match node {
-        FreshNode::NotRead => {
-            let is_closed = snapshot.nodes.iter().any(|it| it.name == pod.node_name && shared::is_closed(it));
-            !is_retry && !pod.node_name.is_empty() && !is_closed
-        }
-        FreshNode::Read(None) => false,
-        FreshNode::Read(Some(node)) => {
-            snapshot.nodes.retain(|it| it.name != node.name);
-            snapshot.nodes.push(node);
-            false
-        }
-    };
-    let eviction = Eviction {
-        name: &request.name,
-        uid: request.uid.as_deref(),
-        resource_version: request.resource_version.as_deref(),
-        user: &request.user,
-        grace_seconds: request.grace_seconds,
-    };
-    let begun = state.departures.recorded.begun_by(&request.user);
-    match shared::review(&Review { snapshot: &snapshot, eviction, begun: &begun }) {
-        Ruling::Allow => Next::Done(Verdict::Allow),
-        _ if must_read_node => Next::ReadNode(pod.node_name),
-        Ruling::Wait(message) => Next::Done(Verdict::Wait(message)),
-        Ruling::Record(requests, message) => {
-            let annotation = requests.to_string();
-            let Some(write) = annotate(&pod, &annotation) else { return Next::Done(Verdict::Allow) };
-            state.departures.recorded.writing(&pod, &requests, annotation, now.instant);
-            Next::Record { write, pod_uid: pod.uid, message }
-        }
-    }
-}
-
-/// The patch names no resourceVersion. A kubelet's write in between would fail it, and let the eviction through.
-fn annotate(pod: &v1::Pod, annotation: &str) -> Option<Request> {
-    let (namespace, name) = (pod.namespace.clone(), pod.name.clone());
-    let path =
-        object_path(&v1::ObjectRef { kind: "Pod".into(), namespace, name, ..Default::default() }).ok()?;
-    let body = json!({"metadata": {"uid": pod.uid, "annotations": {names::REQUESTERS: annotation}}});
-    Some(Request { method: "PATCH", path, content_type: MERGE_PATCH, body: body.to_string() })
-}
-
-/// Returns the pod's new resourceVersion, or `None` if the request is not on record.
-async fn record(request: &EvictionRequest, api: &Api, write: Request) -> Option<String> {
-    #[derive(serde::Deserialize)]
-    struct Written {
-        metadata: Metadata,
-    }
-    let EvictionRequest { namespace, name: pod, user, .. } = request;
-    match api.write_as_any_replica(write).await.and_then(|answer| answer.decode()) {
-        // Another webhook may have dropped the annotation.
-        Ok(Written { metadata }) if metadata.annotations.kept.contains_key(names::REQUESTERS) => {
-            info!(namespace, pod, user, "put off an eviction");
-            return Some(metadata.resource_version);
-        }
-        Ok(_) => warn!(namespace, pod, "the record of an eviction was dropped, so it goes ahead"),
-        Err(error) => warn!(namespace, pod, %error, "cannot record an eviction, so it goes ahead"),
-    }
-    None
+fn is_dropped(write: &v1::TerminationWrite, stored: &Metadata) -> bool {
+    let Some(v1::termination_write::Action::Patch(patch)) = &write.action else { return false };
+    patch
+        .set_annotations
+        .get(names::REQUESTERS)
+        .is_some_and(|it| stored.annotations.kept.get(names::REQUESTERS) != Some(it))
 }

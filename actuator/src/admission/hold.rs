@@ -7,13 +7,9 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use sluice_names as names;
-use sluice_plan::shared::HOLD_SECONDS;
+use sluice_plan::shared::is_held;
 
 use super::review::{Decision, Request};
-
-/// How far this replica's clock may be behind the leader's.
-const SKEW_SECONDS: i64 = 10;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
@@ -26,6 +22,7 @@ pub(super) struct Pod {
 #[serde(default)]
 struct Metadata {
     labels: BTreeMap<String, String>,
+    annotations: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -39,20 +36,13 @@ pub(super) fn review(request: &Request<Pod>, now: Timestamp) -> Decision {
     let old = request.old_object.as_ref().and_then(Pod::ready).filter(|(_, old)| is_false(old));
     let new = request.object.ready().filter(|(_, new)| !is_false(new));
     // The label is the new object's, so that one write can both end the hold and make the pod Ready.
-    let label = request.object.metadata.labels.get(names::HELD_UNREADY);
+    let Metadata { labels, annotations } = &request.object.metadata;
     match old.zip(new) {
-        Some(((_, old), (at, _))) if label.is_some_and(|label| is_held(label, now)) => Decision::Patch(vec![
+        Some(((_, old), (at, _))) if is_held(labels, annotations, now) => Decision::Patch(vec![
             json!({"op": "replace", "path": format!("/status/conditions/{at}"), "value": old}),
         ]),
         _ => Decision::Allow,
     }
-}
-
-/// Whether this value of the label `sluice.dev/held-unready` still holds its pod.
-pub fn is_held(label: &str, now: Timestamp) -> bool {
-    let lapse = label.parse::<i64>().unwrap_or(0);
-    // A later time than Sluice would have written could keep the pod out of service for good.
-    (1..=HOLD_SECONDS + SKEW_SECONDS).contains(&lapse.saturating_sub(now.as_second()))
 }
 
 impl Pod {

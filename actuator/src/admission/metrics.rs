@@ -53,10 +53,13 @@ impl Metrics {
 fn label(answer: &Decision) -> &'static str {
     match answer {
         Decision::Allow => "allow",
-        Decision::Warn(_) => "probe",
+        Decision::Warn(_) => "waived",
+        Decision::Echo(_) => "probe",
+        Decision::Promised => "promise",
         Decision::Patch(_) => "patch",
-        Decision::Wait(_) => "wait",
+        Decision::Wait(_) | Decision::NoRoom(_) => "wait",
         Decision::Unreadable => "unreadable",
+        Decision::Unknown(_) => "unknown",
         Decision::Late => "late",
     }
 }

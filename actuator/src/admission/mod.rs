@@ -5,7 +5,7 @@
 //! 1. `registration` keeps the `credentials` in a Secret, and the `configurations` that name each `webhook`.
 //! 2. `server` accepts the API server's connections and checks the token.
 //! 3. `reviewer` reads each `review`, and passes it to one of three rules:
-//!    - `eviction` decides whether an `eviction_request` must wait.
+//!    - `eviction` answers an `eviction_request`, with the facts that `lookup` reads from the API server.
 //!    - `hold` keeps a withdrawn pod unready.
 //!    - `stop_delay` gives a new pod a preStop sleep.
 //! 4. `health` tells the first two whether Sluice is working, and `delay` tells the last how long to wait.
@@ -19,6 +19,7 @@ mod eviction;
 mod eviction_request;
 mod health;
 mod hold;
+mod lookup;
 mod metrics;
 mod probe;
 mod registration;
@@ -30,6 +31,7 @@ mod webhook;
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
+pub use sluice_plan::shared::{Deferral, Verdict, is_held};
 use tokio::{net::TcpListener, sync::watch, task::JoinHandle};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
@@ -41,9 +43,8 @@ pub(crate) use self::{
 };
 use self::{credentials::Serving, metrics::Metrics, registration::Registration, reviewer::Reviewer};
 pub use self::{
-    eviction::{Verdict, review as review_eviction},
+    eviction::{defer, review as review_eviction},
     eviction_request::EvictionRequest,
-    hold::is_held,
     reviewer::review_pod,
 };
 use crate::{cluster::Outside, state::Shared};

@@ -29,11 +29,19 @@ pub(super) struct User {
 pub(super) enum Decision {
     Allow,
     /// Allows, and has the API server pass a warning on to the caller.
-    Warn(&'static str),
+    Warn(String),
+    /// Allows the probe's dry run, with a warning that says so.
+    Echo(&'static str),
+    /// Allows an eviction that Sluice has turned into a dry run and recorded.
+    Promised,
     /// Allows, with these JSON Patch operations.
     Patch(Vec<Value>),
     /// Refuses for now, with this message.
     Wait(String),
+    /// The same, in the terms of a spent budget.
+    NoRoom(String),
+    /// Fails, with no word on whether the pod will go.
+    Unknown(String),
     /// Allows what Sluice could not read.
     Unreadable,
     /// Allows what Sluice could not decide in time.
@@ -58,9 +66,10 @@ impl Decision {
             uid: String,
         }
         let uid = read::<Identified>(body).map(|request| request.uid).unwrap_or_default();
-        let mut response = json!({"uid": uid, "allowed": !matches!(self, Self::Wait(_))});
+        let mut response = json!({"uid": uid, "allowed": !matches!(self, Self::Wait(_) | Self::NoRoom(_) | Self::Unknown(_))});
         match self {
-            Self::Allow | Self::Unreadable | Self::Late => {}
+            Self::Allow | Self::Promised | Self::Unreadable | Self::Late => {}
+            Self::Echo(warning) => response["warnings"] = json!([warning]),
             Self::Warn(warning) => response["warnings"] = json!([warning]),
             Self::Patch(operations) => {
                 response["patchType"] = "JSONPatch".into();
@@ -70,6 +79,14 @@ impl Decision {
             // and use up the time that a drainer has for all its pods.
             Self::Wait(message) => {
                 response["status"] = json!({"code": 429, "reason": "TooManyRequests", "message": message});
+            }
+            Self::NoRoom(message) => {
+                let details = json!({"causes": [{"reason": "DisruptionBudget", "message": message}]});
+                response["status"] =
+                    json!({"code": 429, "reason": "TooManyRequests", "message": message, "details": details});
+            }
+            Self::Unknown(message) => {
+                response["status"] = json!({"code": 500, "reason": "InternalError", "message": message});
             }
         }
         let review =

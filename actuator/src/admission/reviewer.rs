@@ -1,29 +1,30 @@
-//! Passes each review to its rule. What is unreadable, or takes too long to decide, is allowed.
+//! Passes each review to its rule. What is unreadable is allowed, unless Sluice has made it a dry run.
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::time::{Instant, timeout};
+use sluice_plan::shared::{NOT_NOW, Verdict, explain_waiver};
+use sluice_proto::planner::v1::Waiver;
+use tokio::time::Instant;
+use tracing::info;
 
 use super::{
     delay::Delays,
-    eviction::{self, Verdict},
+    eviction,
     eviction_request::EvictionRequest,
     health::Health,
     hold,
     metrics::Metrics,
     probe,
-    review::{self, Decision},
+    review::{self, Decision, Request},
     stop_delay,
-    webhook::{TIMEOUT, Webhook},
+    webhook::Webhook,
 };
 use crate::{
     cluster::Outside,
+    index::Key,
     slices,
     state::{Shared, State},
 };
-
-/// The part of the API server's patience that is left for the answer to travel.
-const TRAVEL: Duration = Duration::from_millis(250);
 
 pub(super) struct Reviewer {
     pub state: Shared,
@@ -44,24 +45,54 @@ impl Reviewer {
     async fn decide(&self, webhook: Webhook, body: &[u8]) -> Option<Decision> {
         let delays = Delays { state: &self.state, usual: self.withdraw_delay };
         Some(match webhook {
+            Webhook::Defer => self.defer(EvictionRequest::read(body)?).await,
+            Webhook::Promise => match EvictionRequest::read(body) {
+                Some(request) => self.evict(request).await,
+                None => Decision::Wait(NOT_NOW.into()),
+            },
             Webhook::Eviction => self.evict(EvictionRequest::read(body)?).await,
-            Webhook::Hold if !self.health.is_working() => Decision::Allow,
-            Webhook::Hold => hold::review(&review::read(body)?, self.outside.now()),
+            Webhook::Hold => self.hold(&review::read(body)?),
             Webhook::StopDelay => stop_delay::review(&review::read(body)?, &delays),
         })
     }
 
-    async fn evict(&self, request: EvictionRequest) -> Decision {
-        if probe::is_probe(&request) {
-            return Decision::Warn(if self.health.is_working() { probe::ECHO } else { probe::IDLE_ECHO });
-        }
+    fn hold(&self, request: &Request<hold::Pod>) -> Decision {
+        let (key, now) = (Key::new(&request.namespace, &request.name), self.outside.now());
+        let is_working = self.health.is_working() && !self.state.lock().departures.is_stalled(&key, now);
+        if is_working { hold::review(request, now) } else { Decision::Allow }
+    }
+
+    async fn defer(&self, request: EvictionRequest) -> Decision {
         if !self.health.is_working() {
             return Decision::Allow;
         }
-        match timeout(TIMEOUT - TRAVEL, eviction::review(&request, &self.state, &self.outside)).await {
-            Ok(Verdict::Allow) => Decision::Allow,
-            Ok(Verdict::Wait(message)) => Decision::Wait(message),
-            Err(_) => Decision::Late,
+        let deferral = eviction::defer(&request, &self.state, &self.outside).await;
+        deferral.map_or(Decision::Allow, |deferral| Decision::Patch(request.patch(deferral)))
+    }
+
+    async fn evict(&self, request: EvictionRequest) -> Decision {
+        let is_working = self.health.is_working();
+        if probe::is_probe(&request) {
+            return Decision::Echo(if is_working { probe::ECHO } else { probe::IDLE_ECHO });
+        }
+        if !is_working {
+            return if request.is_deferred() { Decision::Wait(NOT_NOW.into()) } else { Decision::Allow };
+        }
+        match eviction::review(&request, &self.state, &self.outside).await {
+            Verdict::Allow(waivers) => match waivers.first() {
+                // Its owner has asked for exactly that.
+                None | Some(Waiver::OptedOut) => Decision::Allow,
+                Some(_) if waivers.contains(&Waiver::Unavailable) => Decision::Late,
+                Some(&waiver) => {
+                    let EvictionRequest { namespace, name: pod, user, .. } = &request;
+                    info!(namespace, pod, user, ?waivers, "let an eviction through unprotected");
+                    Decision::Warn(format!("Requests to this pod may be lost: {}", explain_waiver(waiver)))
+                }
+            },
+            Verdict::Promised => Decision::Promised,
+            Verdict::Wait(message) => Decision::Wait(message),
+            Verdict::NoRoom(message) => Decision::NoRoom(message),
+            Verdict::Unknown(message) => Decision::Unknown(message),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The three webhooks.
+//! The webhooks.
 
 use std::time::Duration;
 
@@ -7,17 +7,25 @@ pub(super) const TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Webhook {
+    /// The mutating phase of an eviction.
+    Defer,
+    /// The validating phase of an eviction that was turned into a dry run.
+    Promise,
+    /// The validating phase of any other.
     Eviction,
     Hold,
     StopDelay,
 }
 
 impl Webhook {
-    pub(super) const ALL: [Self; 3] = [Self::Eviction, Self::Hold, Self::StopDelay];
+    pub(super) const ALL: [Self; 5] =
+        [Self::Defer, Self::Promise, Self::Eviction, Self::Hold, Self::StopDelay];
 
     /// Its name in paths, metrics and configurations.
     pub(super) fn name(self) -> &'static str {
         match self {
+            Self::Defer => "defer",
+            Self::Promise => "promise",
             Self::Eviction => "eviction",
             Self::Hold => "hold",
             Self::StopDelay => "stop-delay",

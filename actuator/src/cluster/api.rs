@@ -111,7 +111,7 @@ impl Api {
         Ok(self.send_write(request, protobuf::CONTENT_TYPE).await?.0)
     }
 
-    /// For the one write that needs no Lease: admission's record of who asked for an eviction.
+    /// For what needs no Lease: a review's dry runs, and its record of an eviction.
     pub(crate) async fn write_as_any_replica(&self, request: Request) -> Result<Success, ApiError> {
         self.send_write(request, METADATA_ONLY).await
     }

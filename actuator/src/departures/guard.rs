@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use sluice_names as names;
-use sluice_plan::shared::{Marks, Release, Requests, is_template_hash};
+use sluice_plan::shared::{Marks, Release, Requests, is_marked, is_template_hash};
 use sluice_proto::planner::v1::{self, Turn, termination_write::Action};
 
 use crate::termination::guard::{Check, OUTSIDE, preconditions, require};
@@ -33,8 +33,9 @@ impl<'a> Guard<'a> {
         self.pods.get(&*pod.name).copied().filter(|it| it.namespace == pod.namespace && it.uid == pod.uid)
     }
 
-    pub(super) fn workload(&self, uid: &str) -> Option<&'a v1::Workload> {
-        self.workloads.get(uid).copied()
+    fn sets_of(&self, uid: &str) -> Vec<&'a v1::Workload> {
+        let is_its = |set: &&v1::Workload| set.controller.as_ref().is_some_and(|it| it.uid == uid);
+        self.snapshot.workloads.iter().filter(is_its).collect()
     }
 
     pub(super) fn ask(&self, pod: &v1::ObjectRef) -> Option<&'a v1::Ask> {
@@ -54,18 +55,22 @@ impl<'a> Guard<'a> {
         let lifecycle = pod.lifecycle.as_deref().ok_or(OUTSIDE)?;
         preconditions(write, &pod.uid, &lifecycle.resource_version)?;
         let (ask, mut marks) = (self.ask(target), marks(pod));
-        let has_home = marks.vet(pod, |uid| self.workloads.get(uid).copied()).is_some();
+        let has_home =
+            marks.vet(pod, |uid| self.workloads.get(uid).copied(), |uid| self.sets_of(uid)).is_some();
+        let requests =
+            Requests::of(pod).filter(|_| self.policy.admission || self.policy.uninstall).unwrap_or_default();
         // A released pod that cannot go back must leave, even after its drain is cancelled.
-        let may_leave = ask.is_some_and(|ask| ask.turn() == Turn::Now)
-            || (self.policy.admission && !requesters(pod).is_empty())
-            || marks.release.is_some();
-        let may_withdraw = may_leave || ask.is_some_and(|ask| ask.turn() == Turn::Withdraw);
+        let may_evict = ask.is_some_and(|ask| ask.turn() == Turn::Now)
+            || requests.promised.is_some()
+            || marks.release.as_ref().is_some_and(|it| !it.left_to_caller || !has_home);
+        let may_leave = may_evict || !requests.requesters.is_empty() || marks.release.is_some();
+        let may_withdraw =
+            may_leave || ask.is_some_and(|ask| ask.turn() == Turn::Withdraw || ask.deadline.is_some());
         match action {
             Action::Patch(patch) => {
-                let is_marked = names::POD_MARKS.iter().any(|key| pod.annotations.contains_key(*key));
                 let withdraws = patch.set_annotations.contains_key(names::WITHDRAWN)
                     && !pod.annotations.contains_key(names::WITHDRAWN);
-                require(may_withdraw || (is_marked && !withdraws), NOT_ASKED)?;
+                require(may_withdraw || (is_marked(pod) && !withdraws), NOT_ASKED)?;
                 let puts_back =
                     patch.owners.is_some() || patch.set_labels.keys().any(|it| it != names::HELD_UNREADY);
                 require(
@@ -75,11 +80,16 @@ impl<'a> Guard<'a> {
                 self.check_patch(pod, &marks, patch, may_leave)
             }
             Action::Evict(eviction) => {
-                require(may_leave, NOT_ASKED)?;
+                require(
+                    may_evict || (may_leave && eviction.dry_run),
+                    "evicts a pod that is its caller's to evict, or nobody's",
+                )?;
                 require(eviction.grace_seconds.or(lifecycle.grace_seconds) != Some(0), "has grace 0")
             }
             Action::Delete(deletion) => {
-                let is_asked = |ask: &v1::Ask| ask.deadline.is_some() || (ask.disable_eviction && may_leave);
+                let is_asked = |ask: &v1::Ask| {
+                    ask.deadline.is_some() || (ask.disable_eviction && ask.turn() == Turn::Now)
+                };
                 require(ask.is_some_and(is_asked), "deletes a pod that has no deadline")?;
                 require(deletion.grace_seconds.is_some(), "names no grace")
             }
@@ -112,9 +122,13 @@ impl<'a> Guard<'a> {
     }
 
     fn check_patch(&self, pod: &v1::Pod, before: &Marks, patch: &v1::Patch, may_leave: bool) -> Check {
-        let mut annotations = patch.set_annotations.keys().chain(&patch.remove_annotations);
+        let may_add = |(key, value): (&String, &String)| {
+            names::ADDED_ANNOTATIONS.contains(&(key, value)) && !pod.annotations.contains_key(key)
+        };
+        let is_mark = |key: &String| names::POD_MARKS.contains(&&**key);
         require(
-            annotations.all(|key| names::POD_MARKS.contains(&&**key)),
+            patch.set_annotations.iter().all(|it| is_mark(it.0) || may_add(it))
+                && patch.remove_annotations.iter().all(|key| is_mark(key) || before.added.contains(key)),
             "changes someone else's annotation",
         )?;
         require(patch.finalizers.is_none(), "changes a pod's finalizers")?;
@@ -126,8 +140,13 @@ impl<'a> Guard<'a> {
         patched.annotations.retain(|key, _| !patch.remove_annotations.contains(key));
         patched.annotations.extend(patch.set_annotations.clone());
         let after = marks(&patched);
-        let known = requesters(pod);
-        require(requesters(&patched).iter().all(|it| known.contains(it)), "makes up a requester")?;
+        let [known, recorded] = [pod, &patched].map(|it| Requests::of(it).unwrap_or_default());
+        require(
+            recorded.requesters.iter().all(|it| known.requesters.contains(it))
+                && recorded.promised.is_none_or(|it| Some(it) == known.promised)
+                && recorded.could_promise <= known.could_promise,
+            "makes up a request",
+        )?;
         let released = after.release.as_ref().filter(|_| after.release != before.release);
         require(
             released.is_none_or(|it| may_leave && self.is_true(it, pod)),
@@ -189,8 +208,4 @@ fn owners(pod: &v1::Pod) -> &[v1::OwnerRef] {
 /// The guard looks at no time in the marks, so any clock will do.
 fn marks(pod: &v1::Pod) -> Marks {
     Marks::read(pod, Timestamp::UNIX_EPOCH)
-}
-
-fn requesters(pod: &v1::Pod) -> Vec<sluice_plan::shared::Requester> {
-    Requests::of(pod).map(|requests| requests.requesters).unwrap_or_default()
 }

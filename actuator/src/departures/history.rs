@@ -4,11 +4,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use sluice_objects::time::to_message;
-use sluice_plan::shared::{Answer, takes_out_of_service};
+use sluice_objects::time::{from_message, to_message};
+use sluice_plan::shared::Answer;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
-use super::job::{Assumption, Job};
+use super::job::Job;
 use crate::{
     cluster::Reply,
     index::{Index, Key},
@@ -28,14 +28,19 @@ struct History {
     message: v1::PodHistory,
     /// The job behind `pending_write`, until that has landed. A deadline's delete can overtake another write.
     ticket: Option<u64>,
-    /// Whether this actuator has changed the pod. A patch names a version, so the watch was not behind then.
-    was_patched: bool,
+    /// Since the last snapshot.
+    has_lost_marks: bool,
 }
 
 impl Histories {
     /// The history of a pod, and never of an earlier pod of its name.
     pub(super) fn get(&self, name: &str, uid: &str) -> Option<&v1::PodHistory> {
         self.pods.get(name).map(|history| &history.message).filter(|history| history.uid == uid)
+    }
+
+    /// Since when patches of the pod have failed.
+    pub(super) fn failing_since(&self, name: &str) -> Option<Timestamp> {
+        from_message(self.pods.get(name)?.message.refused_write.as_ref()?.first_refusal_time.as_ref()?)
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = &v1::PodHistory> {
@@ -56,17 +61,16 @@ impl Histories {
         self.pods.is_empty()
     }
 
-    pub(super) fn start(&mut self, job: &mut Job) {
+    pub(super) fn start(&mut self, job: &Job) {
         let history = entry(&mut self.pods, &job.pod);
-        job.assumptions.retain(|assumption| !(history.was_patched && *assumption == Assumption::Unchanged));
         (history.message.pending_write, history.ticket) = (Some(job.guarded.write.clone()), Some(job.ticket));
     }
 
     pub(super) fn answered(&mut self, job: &Job, reply: &Reply, now: Timestamp) {
-        let Some(History { message: history, was_patched, .. }) = self.of_job(job) else { return };
+        let Some(History { message: history, .. }) = self.of_job(job) else { return };
         let write = &job.guarded.write;
-        *was_patched |= matches!(write.action, Some(Action::Patch(_))) && reply.kind() == Answer::Accepted;
-        if reply.may_land_late() && takes_out_of_service(write) {
+        // The API server works on a request for a minute, so no floor may count the pod for that long.
+        if reply.may_land_late() && write.effect() == v1::Effect::TakesOutOfService {
             history.unanswered_time = Some(to_message(now));
         }
         let failure = match &write.action {
@@ -94,8 +98,22 @@ impl Histories {
         }
     }
 
+    /// The watch shows the pod without its annotations. Unless a patch of ours removed them, somebody else did.
+    pub(super) fn lost_marks(&mut self, name: &str) {
+        let removes = |write: &v1::TerminationWrite| matches!(&write.action, Some(Action::Patch(patch)) if !patch.remove_annotations.is_empty());
+        if let Some(history) = self.pods.get_mut(name) {
+            history.has_lost_marks |= !history.message.pending_write.as_ref().is_some_and(removes);
+        }
+    }
+
     /// Drops the pending writes that have landed and that the watches have moved past.
-    pub(super) fn catch_up(&mut self, index: &Index) {
+    pub(super) fn catch_up(&mut self, index: &Index, now: Timestamp) {
+        for History { message, has_lost_marks, .. } in self.pods.values_mut() {
+            if std::mem::take(has_lost_marks) {
+                message.last_marks_lost_time = Some(to_message(now));
+                message.first_marks_lost_time.get_or_insert(to_message(now));
+            }
+        }
         for history in self.pods.values_mut().filter(|history| history.ticket.is_none()) {
             history.message.pending_write.take_if(|write| !index.still_shows_target(write));
         }

@@ -3,7 +3,7 @@
 //! 1. `asks` holds what the drains ask of their pods, and `recorded` what admission has just stored on others.
 //! 2. `tracker` notices the changes that bear on a departure, and says which namespace to plan next.
 //! 3. `snapshot` gathers the planner's request, with what `history` remembers and what `spread` adds, and `draft`
-//!    completes it.
+//!    completes it. `holds` says how many more pods may be made unready. A review gets less: `for_review`.
 //! 4. `vetted` is what is left of the plan once `guard` has checked it against the snapshot.
 //! 5. `job` is one write, with the witnesses that must be read afresh before it is sent.
 //! 6. `sync` calls the planner and sends the writes. The next plan does not wait for them.
@@ -11,8 +11,10 @@
 
 mod asks;
 mod draft;
+mod for_review;
 mod guard;
 mod history;
+mod holds;
 mod job;
 mod recorded;
 mod report;
@@ -23,7 +25,7 @@ mod tracker;
 mod vetted;
 
 pub use draft::{Draft, NamespaceSnapshot};
-pub use job::{Assumption, Job, Witness};
+pub use job::{Job, Witness};
 pub use recorded::Recorded;
 pub(crate) use snapshot::essentials;
 pub(crate) use sync::{Access, Departures, View};

@@ -1,92 +1,100 @@
-//! What a review must know that the index does not show: requests that have only just been recorded, and the
-//! departures that each caller has lately begun.
+//! What a replica knows of callers' requests besides what the pods' annotations say.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
 use sluice_names::{self as names, syntax::is_later};
-use sluice_plan::shared::{Begun, PACE, Requests};
+use sluice_plan::shared::{Requests, is_finished};
 use sluice_proto::planner::v1;
 use tokio::time::Instant;
 
-use crate::index::Key;
+use crate::index::{Diff, Key, Pod};
 
 /// Far longer than the pod watch usually lags.
-const MEMORY: Duration = Duration::from_secs(10);
-/// Each caller is held to ten a minute, so this is enough for a hundred of them.
-const MOST_BEGUN: usize = 1000;
+const WATCH_LAG: Duration = Duration::from_secs(10);
+/// Longer than the pause between a drainer's attempts, which is an hour for kured.
+const BETWEEN_ATTEMPTS: Duration = Duration::from_hours(24);
 
 #[derive(Debug, Default)]
 pub struct Recorded {
-    fresh: BTreeMap<Key, Fresh>,
-    /// Oldest first, each with its caller and its pod's UID.
-    begun: VecDeque<(String, String, Begun)>,
+    /// The records that this replica is writing or has just written.
+    unconfirmed: BTreeMap<Key, Unconfirmed>,
+    /// The request that this replica last refused for each pod, and when.
+    refused: BTreeMap<Key, (Requests, Instant)>,
+    /// The promises whose annotation somebody else has removed.
+    lost_promises: BTreeMap<Key, Requests>,
 }
 
 #[derive(Debug)]
-struct Fresh {
-    uid: String,
+struct Unconfirmed {
     annotation: String,
-    /// The pod's resourceVersion after the write, once that is known.
-    version: Option<String>,
+    /// The pod's resourceVersion before the write. The write lands on no other.
+    version: String,
     until: Instant,
 }
 
 impl Recorded {
-    /// Call this before the write is sent, so that reviews which run beside it count the request.
-    pub fn writing(&mut self, pod: &v1::Pod, requests: &Requests, annotation: String, now: Instant) {
-        self.fresh.retain(|_, fresh| now < fresh.until);
-        let fresh = Fresh { uid: pod.uid.clone(), annotation, version: None, until: now + MEMORY };
-        self.fresh.insert(Key::new(&pod.namespace, &pod.name), fresh);
-        self.saw(pod, requests);
-    }
-
-    /// `version` is `None` if the write failed.
-    pub fn wrote(&mut self, pod: &Key, version: Option<String>) {
-        match (self.fresh.get_mut(pod), version) {
-            (Some(fresh), Some(version)) => fresh.version = Some(version),
-            _ => drop(self.fresh.remove(pod)),
+    /// Call this before the write is sent, so that the reviews which run beside it count it.
+    pub fn writing(&mut self, pod: &Key, write: &v1::TerminationWrite, now: Instant) {
+        self.unconfirmed.retain(|_, it| now < it.until);
+        if let Some(v1::termination_write::Action::Patch(patch)) = &write.action {
+            let annotation = patch.set_annotations.get(names::REQUESTERS).cloned().unwrap_or_default();
+            let version = write.resource_version.clone();
+            self.unconfirmed.insert(pod.clone(), Unconfirmed { annotation, version, until: now + WATCH_LAG });
         }
     }
 
-    /// Counts the departures that were begun on an open node, whichever replica recorded them.
-    pub(super) fn saw(&mut self, pod: &v1::Pod, requests: &Requests) {
-        let Some(first) = requests.requesters.first().filter(|it| it.node_marks.is_empty()) else { return };
-        // A pod's author can write any time here, so the times only ever shorten the memory of the same caller.
-        self.begun.retain(|(user, _, it)| *user != first.user || first.time.duration_since(it.time) < PACE);
-        if self.begun.iter().all(|(_, uid, it)| *uid != pod.uid || it.time != first.time) {
-            let owner = pod.lifecycle.iter().flat_map(|it| &it.owners).find(|owner| owner.controller());
-            let begun = Begun {
-                node: pod.node_name.clone(),
-                owner: owner.map(|it| it.uid.clone()),
-                time: first.time,
-            };
-            self.begun.push_back((first.user.clone(), pod.uid.clone(), begun));
-            self.begun.drain(..self.begun.len().saturating_sub(MOST_BEGUN));
+    /// The write has had no effect.
+    pub fn failed(&mut self, pod: &Key) {
+        self.unconfirmed.remove(pod);
+    }
+
+    pub fn remember(&mut self, pod: &Key, requests: Requests, now: Instant) {
+        self.refused.insert(pod.clone(), (requests, now));
+    }
+
+    pub fn remembered(&self, pod: &Key, now: Instant) -> Option<&Requests> {
+        self.refused.get(pod).filter(|(_, time)| now < *time + BETWEEN_ATTEMPTS).map(|(requests, _)| requests)
+    }
+
+    pub(super) fn pod_changed(&mut self, diff: &Diff<Pod>, has_admission: bool) {
+        let Some(old) = &diff.old else { return };
+        let new = diff.new.as_ref().map(|pod| pod.endpoint_facts());
+        let Some(new) = new.filter(|it| it.deletion_time.is_none() && !is_finished(it)) else {
+            self.refused.remove(&old.key);
+            self.lost_promises.remove(&old.key);
+            return;
+        };
+        let promise = Requests::of(&old.endpoint_facts()).filter(|it| it.promised.is_some());
+        let promise = promise.or(self.lost_promises.remove(&old.key)).filter(|it| it.pod_uid == new.uid);
+        if let Some(promise) =
+            promise.filter(|_| has_admission && !new.annotations.contains_key(names::REQUESTERS))
+        {
+            self.lost_promises.insert(old.key.clone(), promise);
         }
     }
 
-    pub fn begun_by(&self, user: &str) -> Vec<Begun> {
-        self.begun.iter().filter(|(its, ..)| its == user).map(|(.., begun)| begun.clone()).collect()
+    pub(super) fn has_lost_promise(&self, pod: &Key) -> bool {
+        self.lost_promises.contains_key(pod)
+    }
+
+    /// Its caller was told yes and will not ask again, so the promise stands without its annotation.
+    pub(super) fn restore_promise(&self, pod: &mut v1::Pod) {
+        if let Some(promise) = self.lost_promises.get(&Key::new(&pod.namespace, &pod.name)) {
+            pod.annotations.insert(names::REQUESTERS.into(), promise.to_string());
+        }
     }
 
     pub(super) fn within<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Key> {
-        self.fresh
-            .range(Key::new(namespace, "")..)
-            .map(|(key, _)| key)
-            .take_while(move |it| &*it.namespace == namespace)
+        let keys = self.unconfirmed.range(Key::new(namespace, "")..).map(|(key, _)| key);
+        keys.take_while(move |it| &*it.namespace == namespace)
     }
 
-    /// Gives the pod the annotation that was just written, if the watch does not show that write yet.
+    /// Gives the pod the annotation that is being written, if the watch does not show that write yet.
     pub(super) fn show_on(&self, pod: &mut v1::Pod, now: Instant) {
         let seen = pod.lifecycle.as_ref().map_or("", |it| &it.resource_version);
-        let is_unseen = |it: &&Fresh| {
-            it.uid == pod.uid && now < it.until && it.version.as_ref().is_none_or(|it| is_later(it, seen))
-        };
-        if let Some(fresh) = self.fresh.get(&Key::new(&pod.namespace, &pod.name)).filter(is_unseen) {
-            pod.annotations.insert(names::REQUESTERS.into(), fresh.annotation.clone());
+        let is_unseen = |it: &&Unconfirmed| now < it.until && !is_later(seen, &it.version);
+        if let Some(write) = self.unconfirmed.get(&Key::new(&pod.namespace, &pod.name)).filter(is_unseen) {
+            pod.annotations.insert(names::REQUESTERS.into(), write.annotation.clone());
         }
     }
 }

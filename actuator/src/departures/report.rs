@@ -101,7 +101,7 @@ fn publish(events: &Events, departures: &[Located]) {
     for Located { departure, node } in departures {
         let notes = blockers::as_notes(&departure.blockers, &departure.notes);
         for user in &departure.requesters {
-            let message = format!("{user} asked to evict the pod. Sluice first takes it out of service");
+            let message = format!("{user} asked to evict the pod");
             departure
                 .pod
                 .iter()

@@ -27,7 +27,7 @@ const MOST_HASHES: usize = 16;
 pub(super) struct Interest {
     /// The names of the pods that have a departure.
     pub leaving: BTreeSet<String>,
-    services: BTreeSet<Key>,
+    pub services: BTreeSet<Key>,
     /// Those of the workloads, and of the budgets that lack healthy pods or count finished ones.
     selectors: Vec<Selector>,
 }
@@ -60,7 +60,10 @@ pub(super) fn around<'a>(
         // The Services that it has left by losing a label count too.
         let mut marks = Marks::read(&message, now);
         let home = marks.release.as_ref().and_then(|it| related.owner(&message.namespace, it.replica_set()?));
-        workloads.extend(marks.vet(&message, |_| home).map(|set| (&set.uid, set)));
+        let sets_of = |uid: &str| related.replica_sets.in_group(uid).collect();
+        let recorded_or_sibling =
+            |uid: &str| home.or_else(|| related.replica_set_of_controller(&message, uid));
+        workloads.extend(marks.vet(&message, recorded_or_sibling, sets_of).map(|set| (&set.uid, set)));
         let mut labels = marks.removed_labels;
         labels.extend(message.labels.clone());
         let labelled =
@@ -76,9 +79,7 @@ pub(super) fn around<'a>(
 
         workloads.extend(related.owners_of(&message).map(|workload| (&workload.uid, workload)));
         claims.extend(related.claims_of(&message).map(|claim| (&claim.name, claim)));
-        if policy.admission {
-            nodes.extend(index.nodes.get(&pod.node).map(|node| (&node.name, node)));
-        }
+        nodes.extend(index.nodes.get(&pod.node).map(|node| (&node.name, node)));
         request.pods.push(message);
     }
 

@@ -10,13 +10,13 @@ use kube::api::ListParams;
 use sluice_names::syntax::is_subdomain;
 use sluice_objects::{self as objects, Object};
 use sluice_plan::shared::Answer;
-use sluice_proto::planner::v1::{self, termination_write::Action};
+use sluice_proto::planner::v1::{self, assumption::Fact, termination_write::Action};
 use sluice_runtime::telemetry;
 use tokio::{sync::OnceCell, time::Instant};
 use tracing::{Instrument, info_span, warn};
 
 use super::{
-    job::{Assumption, Job, Witness},
+    job::{Job, Witness},
     report::{Report, locate},
     tracker::Tracker,
     vetted::Vetted,
@@ -173,8 +173,8 @@ impl<S: Access> Writes<'_, S> {
                 return Err(Unsent::Unconfirmed);
             }
         }
-        for assumption in &job.assumptions {
-            if !self.holds(job, assumption).await {
+        for assumption in &job.guarded.write.rests_on {
+            if !self.is_true(job, assumption).await {
                 let (namespace, pod) = (&job.pod.namespace, &job.pod.name);
                 warn!(
                     namespace,
@@ -190,18 +190,19 @@ impl<S: Access> Writes<'_, S> {
         Ok(self.writer.send(&job.guarded, request).await)
     }
 
-    async fn holds(&self, job: &Job, assumption: &Assumption) -> bool {
-        match assumption {
-            Assumption::Unchanged => !self.writer.has_changed(&job.guarded).await,
-            Assumption::Unwanted(owner) if owner.kind == "Deployment" => {
+    async fn is_true(&self, job: &Job, assumption: &v1::Assumption) -> bool {
+        match &assumption.fact {
+            Some(Fact::Unchanged(_)) => !self.writer.has_changed(&job.guarded).await,
+            Some(Fact::WantsNoPods(owner)) if owner.kind == "Deployment" => {
                 self.is_unwanted::<objects::Deployment>(owner).await
             }
-            Assumption::Unwanted(owner) => self.is_unwanted::<objects::ReplicaSet>(owner).await,
+            Some(Fact::WantsNoPods(owner)) => self.is_unwanted::<objects::ReplicaSet>(owner).await,
+            Some(Fact::HasNothingMore(_)) | None => false,
         }
     }
 
     /// It lists, since the actuator's rights on workloads are to list and to watch.
-    async fn is_unwanted<T: Object + Into<v1::Workload>>(&self, owner: &v1::OwnerRef) -> bool {
+    async fn is_unwanted<T: Object + Into<v1::Workload>>(&self, owner: &v1::ObjectRef) -> bool {
         // A pod's author wrote the name, and no workload has one that could alter the selector.
         if !is_subdomain(&owner.name) {
             return true;
@@ -220,7 +221,7 @@ impl<S: Access> Writes<'_, S> {
     async fn serves(&self, witness: &Witness) -> bool {
         let (namespace, pod) = (&**self.namespace, &witness.name);
         let fresh = self.writer.api.get::<objects::Pod>(namespace, pod).await;
-        match fresh.map(|fresh| witness.still_serves(fresh.map(Into::into))) {
+        match fresh.map(|fresh| witness.still_serves(fresh.map(Into::into), self.writer.outside.now())) {
             Ok(true) => return true,
             Ok(false) => warn!(
                 namespace,

@@ -8,17 +8,17 @@ use std::{
     time::Duration,
 };
 
-use jiff::Timestamp;
-use sluice_names::Selector;
-use sluice_objects::time::from_message;
-use sluice_plan::shared::{OVERDUE, Requests};
+use jiff::{SignedDuration, Timestamp};
+use sluice_names as names;
 use sluice_proto::planner::v1;
 use tokio::time::Instant;
 
 use super::{
     asks::Asks,
-    draft::{self, Draft},
+    draft::Draft,
+    for_review,
     history::Histories,
+    holds::Holds,
     job::Job,
     recorded::Recorded,
     snapshot::{self, Interest},
@@ -35,6 +35,8 @@ use crate::{
 
 /// No event says that an unanswered slice write can no longer land.
 const LOOK_AGAIN: Duration = Duration::from_secs(15);
+/// After this long without progress, the leader keeps no caller waiting and no pod unready.
+const STALLED: SignedDuration = SignedDuration::from_secs(15);
 /// Enough writes to keep the API server busy from one plan to the next. Past it, further nodes' asks wait in line.
 const FULL_BACKLOG: usize = 250;
 
@@ -44,6 +46,7 @@ pub struct Tracker {
     settings: Settings,
     schedule: Schedule<Name>,
     asks: Asks,
+    holds: Holds,
     /// The pods that carry a departure's annotations.
     marked: BTreeSet<Key>,
     /// The namespaces that have a departure, or something to remember of one.
@@ -72,6 +75,7 @@ impl Tracker {
             settings,
             schedule: Schedule::new(),
             asks,
+            holds: Holds::default(),
             marked,
             namespaces,
             to_look_at,
@@ -98,23 +102,31 @@ impl Tracker {
     pub fn pod_changed(&mut self, index: &Index, diff: &Diff<Pod>) {
         let Some(key) = diff.sides().next().map(|pod| &pod.key) else { return };
         let was_marked = self.marked.remove(key);
-        let marked = diff.new.as_ref().filter(|pod| pod.marked);
-        if let Some(pod) = marked {
-            self.marked.insert(key.clone());
-            let facts = v1::Pod { lifecycle: Some(pod.lifecycle()), ..pod.endpoint_facts() };
-            Requests::of(&facts).into_iter().for_each(|requests| self.recorded.saw(&facts, &requests));
+        if was_marked || diff.new.is_none() {
+            self.recorded.pod_changed(diff, self.settings.policy_for(&key.namespace).admission);
         }
+        let is_marked =
+            diff.new.as_ref().is_some_and(|pod| pod.marked) || self.recorded.has_lost_promise(key);
+        if is_marked {
+            self.marked.insert(key.clone());
+        }
+        if let Some(namespace) =
+            self.namespaces.get_mut(&key.namespace).filter(|_| was_marked && lost_marks(diff))
+        {
+            namespace.histories.lost_marks(&key.name);
+        }
+        self.holds.pod_changed(key, diff.new.as_deref()).iter().for_each(|it| self.schedule.add(it));
         // A namespace with no departure left is kept only for its histories, which end with their pods.
         let bears_on_one = |it: &Namespace| match it.interest.leaving.is_empty() {
             true => diff.new.is_none(),
             false => diff.sides().any(|pod| it.interest.covers(index, pod)),
         };
-        if was_marked || marked.is_some() || self.namespaces.get(&key.namespace).is_some_and(bears_on_one) {
+        if was_marked || is_marked || self.namespaces.get(&key.namespace).is_some_and(bears_on_one) {
             self.schedule.add(&key.namespace);
         }
     }
 
-    /// Opening a node withdraws the evictions of its pods, and a node that leaves takes endpoints with it.
+    /// Opening a node ends the evictions of its pods, and a node that leaves takes endpoints with it.
     pub fn node_changed(&mut self, index: &Index, diff: &Diff<v1::Node>) {
         let Some(node) = diff.sides().next().filter(|_| !self.namespaces.is_empty()) else { return };
         let came_or_went = diff.old.is_none() || diff.new.is_none();
@@ -192,7 +204,7 @@ impl Tracker {
     ) -> Option<Draft> {
         self.schedule.recheck(name, None);
         let namespace = self.namespaces.entry(name.clone()).or_default();
-        namespace.histories.catch_up(index);
+        namespace.histories.catch_up(index, now.wall);
         namespace.histories.look_at_slices(index, now);
         let is_synced = index.related.is_synced(self.settings.node_claims);
         // A marked pod is planned in any case, and would be put back without its ask.
@@ -238,6 +250,8 @@ impl Tracker {
             };
             asks.insert(pod.name.clone(), v1::Ask { pod: Some(reference), ..Default::default() });
         }
+        request.pods.iter_mut().for_each(|pod| self.recorded.restore_promise(pod));
+        request.free_holds = Some(self.holds.free(name));
         request.asks = asks.into_values().collect();
         request.histories = namespace.histories.all().cloned().collect();
         request.departed_nodes = index.nodes.departed().map(str::to_owned).collect();
@@ -250,6 +264,9 @@ impl Tracker {
     pub fn accept(&mut self, name: &Name, plan: &mut Vetted, now: Now) {
         let Namespace { histories, backlog, .. } = self.namespaces.entry(name.clone()).or_default();
         histories.expect(std::mem::take(&mut plan.withdrawals));
+        if !self.holds.admit(name, &mut plan.jobs) {
+            self.schedule.add(name);
+        }
         for job in &mut plan.jobs {
             self.tickets += 1;
             job.ticket = self.tickets;
@@ -286,6 +303,7 @@ impl Tracker {
 
     /// Ends a job, whether or not it was sent.
     pub fn settle(&mut self, job: &Job, effect: Effect) {
+        self.holds.settle(job).iter().for_each(|it| self.schedule.add(it));
         if let Some(namespace) = self.namespaces.get_mut(&*job.pod.namespace) {
             namespace.histories.settle(job, effect);
             namespace.backlog = namespace.backlog.saturating_sub((effect == Effect::Failed).into());
@@ -313,32 +331,34 @@ impl Tracker {
             .pods
             .get(&key.namespace, &key.name)
             .filter(|_| index.is_synced() && index.related.is_synced(self.settings.node_claims))?;
-        let (mut request, _) =
+        let (request, interest) =
             snapshot::around((index, slices, &self.settings), &key.namespace, [pod].into_iter(), now.wall);
-        if self.is_stalled(request.pods.first()?, now.wall) {
+        if self.is_stalled(key, now.wall) {
             return None;
         }
-        let budgets =
-            request.budgets.iter().filter_map(|budget| Selector::try_from(budget.selector.as_ref()?).ok());
-        let budgets: Vec<_> = budgets.filter(|selector| pod.labels.satisfy(selector)).collect();
-        let mut others = spread::add(index, 1, &mut request);
-        if !budgets.is_empty() {
-            let leaving = within(&self.marked, &key.namespace).chain(self.recorded.within(&key.namespace));
-            let leaving = leaving.filter_map(|it| index.pods.get(&it.namespace, &it.name));
-            others.extend(leaving.filter(|other| budgets.iter().any(|it| other.labels.satisfy(it))).cloned());
-        }
-        draft::add_pods(&mut request, others);
-        request.pods.iter_mut().for_each(|pod| self.recorded.show_on(pod, now.instant));
+        let leaving = within(&self.marked, &key.namespace).chain(self.recorded.within(&key.namespace));
+        let mut request = for_review::complete(index, request, &interest, leaving.collect());
+        request.pods.iter_mut().for_each(|pod| self.recorded.restore_promise(pod));
+        request.pods.iter_mut().skip(1).for_each(|pod| self.recorded.show_on(pod, now.instant));
         Some(request)
     }
 
-    fn is_stalled(&self, pod: &v1::Pod, now: Timestamp) -> bool {
-        let Some(namespace) = self.namespaces.get(&*pod.namespace) else { return false };
-        let history = namespace.histories.get(&pod.name, &pod.uid);
-        let failure = history
-            .and_then(|history| from_message(history.refused_write.as_ref()?.first_refusal_time.as_ref()?));
-        failure.into_iter().chain(namespace.failing_since).any(|since| now.duration_since(since) >= OVERDUE)
+    /// Whether this replica leads, and has failed for a while to plan the pod's namespace or to patch the pod.
+    pub fn is_stalled(&self, key: &Key, now: Timestamp) -> bool {
+        let Some(namespace) = self.namespaces.get(&key.namespace) else { return false };
+        let failure = namespace.histories.failing_since(&key.name);
+        failure.into_iter().chain(namespace.failing_since).any(|since| now.duration_since(since) >= STALLED)
     }
+}
+
+/// Whether the pod is still there, and the leader's annotations on it have all gone at once.
+fn lost_marks(diff: &Diff<Pod>) -> bool {
+    let (Some(old), Some(new)) = (&diff.old, &diff.new) else { return false };
+    let (old, new) = (old.endpoint_facts(), new.endpoint_facts());
+    let has = |pod: &v1::Pod| {
+        [names::DRAIN_STATE, names::WITHDRAWN].iter().any(|it| pod.annotations.contains_key(*it))
+    };
+    old.uid == new.uid && has(&old) && !has(&new)
 }
 
 fn within<'a>(keys: &'a BTreeSet<Key>, namespace: &'a str) -> impl Iterator<Item = &'a Key> {

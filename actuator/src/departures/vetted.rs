@@ -2,18 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sluice_names as names;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
 use super::{
     draft::NamespaceSnapshot,
     guard::Guard,
-    job::{Assumption, Job, Witness},
+    job::{Job, Witness},
 };
-use crate::{
-    index::Labels,
-    termination::{Forbidden, guard},
-};
+use crate::termination::{Forbidden, guard};
 
 /// What is to be done about a plan.
 #[derive(Debug)]
@@ -45,10 +41,7 @@ impl NamespaceSnapshot {
                 _ => guarded.target.clone(),
             };
             let floors = floors_by_pod.remove(&pod.uid).unwrap_or_default();
-            let evicts = matches!(guarded.write.action, Some(Action::Evict(it)) if !it.dry_run);
-            let assumptions =
-                guard.pod(&pod).filter(|_| evicts).map(|pod| assumptions(&guard, pod)).unwrap_or_default();
-            jobs.push(Job { ask: guard.ask(&pod).cloned(), assumptions, floors, pod, guarded, ticket: 0 });
+            jobs.push(Job { ask: guard.ask(&pod).cloned(), floors, pod, guarded, ticket: 0 });
         }
         Vetted { jobs, floors: self.witnesses(plan), forbidden, withdrawals, recheck_time: plan.recheck_time }
     }
@@ -60,29 +53,11 @@ impl NamespaceSnapshot {
         let witness = |pod: &&v1::Pod| Witness {
             name: pod.name.clone(),
             uid: pod.uid.clone(),
-            labels: Labels::from(&pod.labels),
+            labels: pod.labels.clone(),
         };
         plan.floors
             .iter()
             .map(|floor| floor.witness_uids.iter().filter_map(|uid| pods.get(uid)).map(witness).collect())
             .collect()
     }
-}
-
-fn assumptions(guard: &Guard, pod: &v1::Pod) -> Vec<Assumption> {
-    if pod.annotations.contains_key(names::WITHDRAWN) {
-        return vec![Assumption::Unchanged];
-    }
-    let controller = pod.lifecycle.iter().flat_map(|it| &it.owners).find(|it| it.controller() && pod.ready);
-    let above = controller.and_then(|it| guard.workload(&it.uid)?.controller.as_ref());
-    let is_unwanted = |owner: &&v1::OwnerRef| {
-        matches!(&*owner.kind, "ReplicaSet" | "Deployment")
-            && guard.workload(&owner.uid).is_none_or(|it| it.replicas == Some(0))
-    };
-    let unwanted = controller.into_iter().chain(above).filter(is_unwanted).cloned();
-    let mut assumptions: Vec<_> = unwanted.map(Assumption::Unwanted).collect();
-    if !assumptions.is_empty() {
-        assumptions.insert(0, Assumption::Unchanged);
-    }
-    assumptions
 }

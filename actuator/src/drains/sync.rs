@@ -108,7 +108,7 @@ impl<S: Access> Drains<S> {
         if self.writer.stop.is_cancelled() {
             return Effect::Unchanged;
         }
-        if snapshot.must_confirm(&guarded.write) && !self.is_empty(snapshot, &guarded.target.name).await {
+        if !guarded.write.rests_on.is_empty() && !self.is_empty(snapshot, &guarded.target.name).await {
             return Effect::Failed;
         }
         let Some(request) = &guarded.request else { return self.terminate_instance(guarded).await };

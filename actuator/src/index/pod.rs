@@ -2,9 +2,8 @@
 
 use jiff::Timestamp;
 use prost::Message;
-use sluice_names as names;
 use sluice_objects as objects;
-use sluice_plan::shared::{is_finished, takes_traffic};
+use sluice_plan::shared::{is_finished, is_marked, takes_traffic};
 use sluice_proto::planner::v1;
 
 use super::{Diff, Key, Labels, Name};
@@ -18,7 +17,7 @@ pub struct Pod {
     pub node: Name,
     /// Whether it is fit for new connections in the Services that publish it.
     pub in_service: bool,
-    /// Whether it has an annotation that a departure wrote.
+    /// Whether anything on it may be left from a departure.
     pub marked: bool,
     /// When the Ready condition last changed.
     pub ready_transition: Option<Timestamp>,
@@ -29,12 +28,13 @@ pub struct Pod {
 impl Pod {
     pub fn new(mut pod: v1::Pod, ready_transition: Option<Timestamp>) -> Self {
         use std::mem::take;
+        let marked = is_marked(&pod);
         Self {
             key: Key { namespace: take(&mut pod.namespace).into(), name: take(&mut pod.name).into() },
             labels: Labels::from(&take(&mut pod.labels)),
             node: take(&mut pod.node_name).into(),
             in_service: takes_traffic(&pod) && !is_finished(&pod),
-            marked: names::POD_MARKS.iter().any(|key| pod.annotations.contains_key(*key)),
+            marked,
             ready_transition,
             lifecycle: pod.lifecycle.take().unwrap_or_default().encode_to_vec().into(),
             facts: pod.encode_to_vec().into(),

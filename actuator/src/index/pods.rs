@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use sluice_names::Selector;
+use sluice_names::{Selector, syntax::is_later};
 
 use super::{
     Change, Diff, Key, Labels, Name, Pod, Relist,
@@ -90,6 +90,12 @@ impl Pods {
 
     pub fn is_synced(&self) -> bool {
         self.relist.is_synced()
+    }
+
+    /// Whether the index shows the write that gave a pod this version, and so every earlier write to any pod.
+    pub fn has_reached(&self, key: &Key, version: &str) -> bool {
+        let is_behind = |pod: &Arc<Pod>| is_later(version, &pod.lifecycle().resource_version);
+        !self.relist.is_under_way() && !self.get(&key.namespace, &key.name).is_some_and(is_behind)
     }
 
     pub fn get(&self, namespace: &str, name: &str) -> Option<&Arc<Pod>> {

@@ -99,6 +99,12 @@ impl Related {
         owner.into_iter().chain(above)
     }
 
+    /// The ReplicaSet with this UID, among those of the pod's own controller.
+    pub fn replica_set_of_controller(&self, pod: &v1::Pod, uid: &str) -> Option<&v1::Workload> {
+        let controller = pod.lifecycle.iter().flat_map(|it| &it.owners).find(|owner| owner.controller())?;
+        self.replica_sets.in_group(&controller.uid).find(|set| set.uid == uid)
+    }
+
     pub fn claims_of<'a>(&'a self, pod: &v1::Pod) -> impl Iterator<Item = &'a v1::VolumeClaim> {
         sluice_plan::shared::claim_names(pod).filter_map(|name| self.volume_claims.get(&pod.namespace, &name))
     }

@@ -28,6 +28,11 @@ impl<K: Ord> Relist<K> {
         std::mem::take(&mut self.unseen)
     }
 
+    /// Whether some objects are still as they were before the list that is under way.
+    pub fn is_under_way(&self) -> bool {
+        !self.unseen.is_empty()
+    }
+
     /// Whether any list has finished.
     pub fn is_synced(&self) -> bool {
         self.synced

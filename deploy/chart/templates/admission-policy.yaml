@@ -24,15 +24,19 @@ spec:
     - name: rules
       expression: >-
         request.kind.kind == 'ValidatingWebhookConfiguration'
-        ? {'eviction.sluice.dev': ['CREATE', 'pods/eviction']}
-        : {'hold.sluice.dev': ['UPDATE', 'pods/status'], 'stop-delay.sluice.dev': ['CREATE', 'pods']}
+        ? {'eviction.sluice.dev': ['CREATE', 'pods/eviction'], 'promise.sluice.dev': ['CREATE', 'pods/eviction']}
+        : {'hold.sluice.dev': ['UPDATE', 'pods/status'], 'stop-delay.sluice.dev': ['CREATE', 'pods'],
+        'defer.sluice.dev': ['CREATE', 'pods/eviction']}
   validations:
     - message: Sluice's webhooks see only evictions, pod statuses and new pods
       expression: >-
         variables.webhooks.all(w, w.name in variables.rules && w.?rules.orValue([]).all(r,
         r.apiGroups == [''] && r.operations + r.resources == variables.rules[w.name]))
-    - message: Sluice's webhooks fail open within 3 seconds
-      expression: variables.webhooks.all(w, w.failurePolicy == 'Ignore' && w.timeoutSeconds <= 3)
+    - message: Sluice's webhooks fail open within 3 seconds, but for evictions that Sluice has turned into dry runs
+      expression: >-
+        variables.webhooks.all(w, w.timeoutSeconds <= 3 && (w.failurePolicy == 'Ignore' || (w.name == 'promise.sluice.dev'
+        && w.objectSelector.?matchExpressions.orValue([]).exists(term,
+        term.key == 'sluice.dev/eviction' && term.operator == 'In' && term.values == ['later']))))
     - message: Sluice's webhooks are served by the Service sluice-admission
       expression: >-
         variables.webhooks.all(w, has(w.clientConfig.service) && w.clientConfig.service.name == 'sluice-admission'

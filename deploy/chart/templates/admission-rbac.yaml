@@ -10,6 +10,10 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [sluice-admission]
     verbs: [get, update]
+  # Sluice takes over no eviction in which another webhook has a say.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    verbs: [list]
   # To make a pod unready, once its room in its budget is reserved.
   - apiGroups: [""]
     resources: [pods/status]

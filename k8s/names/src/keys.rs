@@ -50,14 +50,20 @@ pub const DRAINING_TAINT: &str = "sluice.dev/draining";
 pub const AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 /// Node taint: the machine is off, so Kubernetes may remove its pods without the kubelet's word.
 pub const OUT_OF_SERVICE_TAINT: &str = "node.kubernetes.io/out-of-service";
-/// The taints with which drainers close a node.
-pub const DRAINER_TAINTS: [&str; 5] = [
+/// The taints with which drainers close a node, besides those of [`SPOT_NOTICES`].
+pub const DRAINER_TAINTS: [&str; 8] = [
     DRAINING_TAINT,
     AUTOSCALER_TAINT,
     "karpenter.sh/disrupted",
     "karpenter.sh/disruption",
-    "cloud.google.com/impending-node-termination",
+    "eks.amazonaws.com/nodegroup",
+    "aws-node-termination-handler/asg-lifecycle-termination",
+    "aws-node-termination-handler/rebalance-recommendation",
+    "aws-node-termination-handler/scheduled-maintenance",
 ];
+/// The taints that announce a spot machine's end, each with the seconds of notice that its cloud gives.
+pub const SPOT_NOTICES: [(&str, i64); 2] =
+    [("cloud.google.com/impending-node-termination", 30), ("aws-node-termination-handler/spot-itn", 120)];
 /// Namespace label, set by the API server: its name.
 pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 /// Node label: cloud load balancers leave the node out.
@@ -79,13 +85,20 @@ pub const DO_NOT_DISRUPT: &str = "sluice.dev/do-not-disrupt";
 pub const KARPENTER_DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 /// Pod annotation: with "false", cluster-autoscaler leaves the pod's node alone.
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+/// Pod annotation: with "true", cluster-autoscaler looks for no other node for the pod.
+pub const DAEMONSET_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
+/// Pod annotation: of its ready pods, a ReplicaSet deletes the one with the lowest cost first.
+pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+/// The annotations of other programs that a departure may add to a pod for a while, with their values.
+pub const ADDED_ANNOTATIONS: [(&str, &str); 3] =
+    [(SAFE_TO_EVICT, "true"), (DAEMONSET_POD, "true"), (DELETION_COST, "2147483647")];
 /// Pod annotation: "true" always starts its replacement first, "false" never.
 pub const REPLACE_FIRST: &str = "sluice.dev/replace-first";
 /// Pod annotation, written by Sluice: the labels removed to withdraw it, as a JSON object.
 pub const REMOVED_LABELS: &str = "sluice.dev/removed-labels";
 /// Pod label: Sluice's own pods have the value "sluice".
 pub const APP_NAME: &str = "app.kubernetes.io/name";
-/// Pod label, written by Sluice: the Unix time, in seconds, until which admission keeps the pod unready.
+/// Pod label, written by Sluice: with the value "true", admission keeps the pod unready.
 pub const HELD_UNREADY: &str = "sluice.dev/held-unready";
 /// The name of admission's two webhook configurations, its Secret and its Service.
 pub const WEBHOOKS: &str = "sluice-admission";
@@ -97,10 +110,14 @@ pub const DISABLED: &str = "disabled";
 pub const STOP_DELAY: &str = "sluice.dev/stop-delay";
 /// The value of [`STOP_DELAY`] that opts in.
 pub const ENABLED: &str = "enabled";
-/// Pod annotation, written by Sluice: whose evictions of it Sluice has put off and is carrying out.
+/// Pod annotation, written by Sluice: who has asked to evict it, and what they were told.
 pub const REQUESTERS: &str = "sluice.dev/requesters";
 /// Eviction annotation, written by Sluice: the UID of the pod. Admission lets such an eviction through.
 pub const OWN_EVICTION: &str = "sluice.dev/departure";
+/// Eviction label, written by the mutating webhook: what it made of the eviction, for the validating ones.
+pub const DEFERRAL: &str = "sluice.dev/eviction";
+/// The value of [`DEFERRAL`] on an eviction that was turned into a dry run.
+pub const LATER: &str = "later";
 /// Every Pod annotation that a departure writes.
 pub const POD_MARKS: [&str; 4] = [DRAIN_STATE, WITHDRAWN, REMOVED_LABELS, REQUESTERS];
 /// Service annotation: the fewest ready endpoints that a drain leaves it.

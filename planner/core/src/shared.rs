@@ -4,9 +4,10 @@
 
 pub use crate::{
     departure::{
-        Answer, Begun, Eviction, HOLD_SECONDS, Marks, OVERDUE, PACE, Pin, Refuser, Release, Requester,
-        Requests, Review, Ruling, TEMPLATE_HASH, is_closed, is_node_local, is_template_hash,
-        lasting_obstacle, max_surge, opts_out, review, sleep_seconds, takes_out_of_service, withdraw_delay,
+        Answer, Deferral, Eviction, Found, Lookup, Marks, NOT_NOW, Next, Pin, Record, Refuser, Release,
+        Requester, Requests, Review, TEMPLATE_HASH, Verdict, defer, explain_waiver, floor, is_closed,
+        is_held, is_marked, is_node_local, is_template_hash, keeps_floor, lasting_obstacle, max_surge,
+        opts_out, review, sleep_seconds, withdraw_delay,
     },
     drain::{DrainOptions, Place, has_finalizer, is_asked_to_drain, is_kept, is_terminating},
     membership::{is_finished, is_ready_endpoint, takes_traffic},

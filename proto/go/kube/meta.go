@@ -33,6 +33,8 @@ func fromAnnotations(annotations map[string]string) map[string]string {
 			corev1.DeprecatedAnnotationTopologyAwareHints,
 			"k8s.v1.cni.cncf.io/network-status",
 			"cluster-autoscaler.kubernetes.io/safe-to-evict",
+			"cluster-autoscaler.kubernetes.io/daemonset-pod",
+			"controller.kubernetes.io/pod-deletion-cost",
 			"karpenter.sh/do-not-disrupt":
 			return false
 		}

@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
 use sluice_names::{ADMISSION, DISABLED, HELD_UNREADY};
-use sluice_plan::shared::HOLD_SECONDS;
+const HOLD_SECONDS: i64 = 15;
 use sluice_tests::{Cluster, Scope, check, eventually, pod};
 
 use super::shared::shared;

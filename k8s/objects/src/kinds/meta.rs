@@ -49,6 +49,8 @@ impl Annotations {
                 names::KARPENTER_DO_NOT_DISRUPT,
                 names::KARPENTER_DEADLINE,
                 names::SAFE_TO_EVICT,
+                names::DAEMONSET_POD,
+                names::DELETION_COST,
                 MIRROR,
                 REVISION,
             ]

@@ -16,6 +16,7 @@ mod quantity;
 mod service;
 mod slice;
 mod volume;
+mod webhooks;
 pub(crate) mod wire;
 mod workload;
 
@@ -30,6 +31,7 @@ pub use quantity::Quantity;
 pub use service::Service;
 pub use slice::EndpointSlice;
 pub use volume::{PersistentVolumeClaim, VolumeAttachment};
+pub use webhooks::ValidatingWebhookConfiguration;
 pub use workload::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
 
 /// A kind of Kubernetes object that Sluice reads.

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 pub use slice::{slice_protobuf_request, slice_request};
 use sluice_proto::planner::v1;
-pub use termination::{object_path, termination_request};
+pub use termination::{object_path, termination_request, trial_patch};
 
 /// The content type of a whole object.
 pub const JSON: &str = "application/json";

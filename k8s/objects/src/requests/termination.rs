@@ -75,6 +75,17 @@ pub fn termination_request(write: &v1::TerminationWrite) -> Result<Option<Reques
     Ok(Some(Request { method, path: path + subresource, content_type, body: body.to_string() }))
 }
 
+/// A dry run that shows whether a pod can be given a departure's annotations.
+pub fn trial_patch(pod: &v1::ObjectRef) -> Result<Request, RequestError> {
+    let body = json!({"metadata": {"uid": precondition("uid", &pod.uid)?, "annotations": {sluice_names::DRAIN_STATE: "{}"}}});
+    Ok(Request {
+        method: "PATCH",
+        path: object_path(pod)? + "?dryRun=All",
+        content_type: MERGE_PATCH,
+        body: body.to_string(),
+    })
+}
+
 /// The URL path of a Node, a Pod, a NodeClaim or a budget.
 pub fn object_path(object: &v1::ObjectRef) -> Result<String, RequestError> {
     let name = segment("name", &object.name)?;

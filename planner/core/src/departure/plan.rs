@@ -1,28 +1,29 @@
-//! Steps each departure of a namespace in turn, and gathers the outcomes into a plan.
+//! Takes each departure of a namespace through the gates in turn, and gathers their writes into a plan.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 use jiff::Timestamp;
-use sluice_proto::planner::v1::{self, PodStep, Severity, termination_write::Action};
+use sluice_proto::planner::v1::{self, Effect, PodStep, termination_write::Action};
 
 use super::{
-    act::Move,
-    answer, blocker,
-    case::{Ask, Case},
+    case::Case,
+    change,
+    decision::{Change, Step},
+    facts::{answer, ask::Ask, phase::Phase, pod::Pod, requests::Requests, snapshot::Snapshot},
     ledger::Ledger,
-    marks::takes_out_of_service,
-    outcome::{Outcome, Request},
-    patch,
-    phase::Phase,
-    pod::Pod,
-    snapshot::Snapshot,
-    step::step,
-    verdict,
+    request,
+    standing::{self, Standing},
+    words::blocker,
+    write,
 };
 use crate::view::clock::{self, Recheck};
 
-pub(crate) fn plan<'a>(snapshot: &'a Snapshot<'a>, asks: &[&v1::Ask]) -> v1::DeparturePlan {
+pub(crate) fn plan<'a>(
+    snapshot: &'a Snapshot<'a>,
+    asks: &[&v1::Ask],
+    free_holds: Option<u32>,
+) -> v1::DeparturePlan {
     let asked = asks.iter().filter_map(|ask| Some((snapshot.find(ask.pod.as_ref()?)?, Ask::read(ask))));
     let unasked = snapshot.pods.iter().filter(|pod| pod.has_departure()).map(|pod| (pod, Ask::NOTHING));
     let by_name: BTreeMap<_, _> = unasked.chain(asked).map(|(pod, ask)| (pod.name(), (pod, ask))).collect();
@@ -31,28 +32,35 @@ pub(crate) fn plan<'a>(snapshot: &'a Snapshot<'a>, asks: &[&v1::Ask]) -> v1::Dep
 
     let mut plan = v1::DeparturePlan::default();
     let (mut ledger, mut recheck) = (Ledger::new(snapshot), Recheck::new(snapshot.now));
+    ledger.free_holds = free_holds.unwrap_or(u32::MAX);
     let mut written_budgets = pending_budgets(snapshot);
     let (mut noted_services, mut leaving) = (HashSet::default(), Vec::new());
     for (pod, ask) in turns {
-        let (case, mut outcome) = advance(snapshot, pod, ask, &mut ledger);
+        let (case, mut standing) = advance(snapshot, pod, ask, &mut ledger);
         // A budget takes one write at a time, since each carries its resourceVersion.
-        let write = write(&case, &mut outcome).filter(|write| {
+        let write = next_write(&case, &mut standing, &mut recheck).filter(|write| {
             !matches!(write.action, Some(Action::Reserve(_)))
                 || written_budgets.insert(target_name(write).to_owned())
         });
-        if write.as_ref().is_some_and(takes_out_of_service) && outcome.step != PodStep::Deleting {
+        let takes_it = write.as_ref().is_some_and(|it| it.effect() == Effect::TakesOutOfService);
+        if takes_it && standing.wait.step != PodStep::Deleting {
             leaving.push(pod);
         }
         for &service in pod.services.iter().filter(|&&it| pod.is_live() && noted_services.insert(it)) {
-            outcome.notes.extend(snapshot.services[service].notes.iter().cloned());
+            standing.notes.extend(snapshot.services[service].notes.iter().cloned());
         }
-        recheck.at(outcome.recheck.time());
+        recheck.at(standing.wait.until);
+        request::turning_points(&case).into_iter().for_each(|time| recheck.at(time));
+        case.requests.iter().flat_map(Requests::expiries).for_each(|time| recheck.at(time));
         plan.writes.extend(write);
-        plan.withdrawals.extend(outcome.withdrawal.take());
-        plan.departures.push(describe(&case, outcome));
+        if !standing.withdrawn_from.is_empty() {
+            let services = std::mem::take(&mut standing.withdrawn_from);
+            plan.withdrawals.push(v1::Withdrawal { pod: Some(pod.reference()), services });
+        }
+        plan.departures.push(describe(&case, standing));
     }
     for pod in &snapshot.pods {
-        recheck.at(pod.in_doubt_until);
+        recheck.at(pod.unconfirmed_until);
         recheck.at(pod.warming_until);
     }
     plan.floors = floors(snapshot, &ledger, &leaving);
@@ -67,85 +75,78 @@ pub(crate) fn rehearse<'a>(
     ask: Ask,
     ledger: &mut Ledger<'a>,
 ) -> v1::Departure {
-    let (case, outcome) = advance(snapshot, pod, ask, ledger);
-    let Outcome { step, blockers, mut notes, .. } = outcome;
-    notes.extend(snapshot.services_of(case.pod).flat_map(|service| service.notes.first().cloned()).take(1));
-    v1::Departure { step: step.into(), blockers, notes, ..Default::default() }
+    let (_, Standing { wait, mut notes, .. }) = advance(snapshot, pod, ask, ledger);
+    notes.extend(snapshot.services_of(pod).flat_map(|service| service.notes.first().cloned()).take(1));
+    v1::Departure { step: wait.step.into(), blockers: wait.blockers, notes, ..Default::default() }
 }
 
 /// Floors and budgets go first to the pods that will take them anyway, then to those furthest along.
 pub(crate) fn precedence(pod: &Pod, ask: Ask, now: Timestamp) -> impl Ord + use<> {
     let overdue = ask.deadline.is_some_and(|deadline| deadline.force_time(pod) <= now);
-    (!overdue, !pod.is_committed(), !pod.is_out_of_service(), !pod.is_released())
+    let is_promised = pod.marks.requests.as_ref().is_some_and(|it| it.promised.is_some());
+    (!overdue, !pod.is_committed(), !pod.is_out_of_service(), !pod.is_released(), !is_promised)
 }
 
+/// Finds where the pod stands, and spends from the ledger what that takes.
 fn advance<'a>(
     snapshot: &'a Snapshot<'a>,
     pod: &'a Pod<'a>,
     ask: Ask,
     ledger: &mut Ledger<'a>,
-) -> (Case<'a>, Outcome<'a>) {
-    let case = Case::new(snapshot, pod, ask, ledger);
-    let mut outcome = Outcome::new(&case);
-    let verdict = verdict::of(&case, ledger, &mut outcome);
-    step(&mut Move { case: &case, ledger, outcome: &mut outcome }, Phase::of(snapshot, pod), verdict);
-    if pod.is_committed() {
+) -> (Case<'a>, Standing) {
+    let mut case = Case::new(snapshot, pod, ask, ledger);
+    case.pause_while_blocked();
+    let standing = standing::of(&case, ledger);
+    if standing.is_leaving {
         ledger.take(pod);
     }
-    // The short waits are left out, since each change of the message costs a write.
-    if let Some(requests) = outcome.marks.requests.as_mut().filter(|it| !it.requesters.is_empty())
-        && let Some(blocker) = outcome.blockers.iter().find(|it| it.severity() > Severity::Detail)
-    {
-        requests.waits_for = Some(blocker.message.clone());
+    for step in &standing.steps {
+        match step {
+            Step::Mark(Change::Release(_)) => ledger.surge.take(pod),
+            Step::Mark(Change::Withdraw { hold_until: Some(_), .. }) if !pod.marks.held => {
+                ledger.free_holds = ledger.free_holds.saturating_sub(1);
+            }
+            _ => {}
+        }
     }
-    (case, outcome)
+    (case, standing)
 }
 
 /// The pod's one write, unless it must wait for an earlier one or wait out a failure.
-fn write<'a>(case: &Case<'a>, outcome: &mut Outcome<'a>) -> Option<v1::TerminationWrite> {
-    let Case { pod, .. } = *case;
-    let patch = || {
-        let (reason, patch) = patch::towards(&outcome.marks, pod).filter(|_| !pod.is_terminating())?;
-        Some(Request { reason, action: Action::Patch(patch), budget: None })
-    };
-    let Request { reason, action, budget } = outcome.request.take().or_else(patch)?;
-    if !pod.is_writable() || budget.is_some_and(|it| it.uid.is_empty() || it.resource_version.is_empty()) {
-        outcome.wait(PodStep::Blocked, blocker::incomplete_pod(pod));
-        return None;
-    }
+fn next_write(case: &Case, standing: &mut Standing, recheck: &mut Recheck) -> Option<v1::TerminationWrite> {
+    let Standing { steps, wait, waivers, .. } = standing;
+    let pod = case.pod;
+    let call = steps
+        .iter()
+        .find_map(|step| if let Step::Call(call) = step { write::call(case, call) } else { None });
+    let write = call.or_else(|| write::patch(case, &change::marks(case, steps, wait, waivers)))?;
     // A deadline does not wait for an eviction that hangs.
     let is_deleting = |write: &v1::TerminationWrite| matches!(write.action, Some(Action::Delete(_)));
-    if pod
+    let must_wait = pod
         .history
         .pending_write
         .as_ref()
-        .is_some_and(|it| outcome.step != PodStep::Deleting || is_deleting(it))
-    {
+        .is_some_and(|it| wait.step != PodStep::Deleting || is_deleting(it));
+    let mut block = |blocker| {
+        wait.step = PodStep::Blocked;
+        wait.blockers.push(blocker);
+    };
+    let lacks_precondition =
+        write.resource_version.is_empty() || write.target.iter().any(|it| it.uid.is_empty());
+    if lacks_precondition || !pod.is_writable() {
+        block(blocker::incomplete_pod(pod));
         return None;
     }
-    let failure = match action {
-        Action::Evict(_) => None,
-        Action::SetUnready(_) | Action::Reserve(_) => pod.history.unready_write.as_ref(),
+    let failure = match write.action {
+        _ if must_wait => return None,
+        Some(Action::Evict(_)) => None,
+        Some(Action::SetUnready(_) | Action::Reserve(_)) => pod.history.unready_write.as_ref(),
         _ => pod.history.refused_write.as_ref(),
     };
-    if let Some(answer) = failure {
-        outcome.wait(PodStep::Blocked, blocker::write_failed(pod, answer));
-        if let Some(retry) = answer::retry_time(answer).filter(|&retry| case.now() < retry) {
-            outcome.recheck.at(retry);
-            return None;
-        }
-    }
-    let (target, version) = match budget {
-        Some(budget) => (blocker::budget_reference(budget), &budget.resource_version),
-        None => (pod.reference(), &pod.lifecycle.resource_version),
-    };
-    Some(v1::TerminationWrite {
-        target: Some(target),
-        resource_version: version.clone(),
-        node_name: pod.message.node_name.clone(),
-        reason: reason.into(),
-        action: Some(action),
-    })
+    failure.into_iter().for_each(|answer| block(blocker::write_failed(pod, answer)));
+    let retry = failure.and_then(answer::retry_time).filter(|&retry| case.now() < retry);
+    recheck.at(retry);
+    retry.is_none().then_some(write)
 }
 
 fn pending_budgets(snapshot: &Snapshot) -> HashSet<String> {
@@ -159,17 +160,20 @@ fn target_name(write: &v1::TerminationWrite) -> &str {
     write.target.as_ref().map_or("", |target| &target.name)
 }
 
-fn describe(case: &Case, mut outcome: Outcome) -> v1::Departure {
-    let start = clock::message(case.ask.start.or(case.first_request()).unwrap_or(case.now()));
-    outcome.blockers.iter_mut().for_each(|blocker| _ = blocker.since.get_or_insert(start));
+fn describe(case: &Case, Standing { mut wait, notes, waivers, .. }: Standing) -> v1::Departure {
+    let requests = case.standing_requests();
+    let start =
+        clock::message(case.ask.start.or(requests.and_then(Requests::first_time)).unwrap_or(case.now()));
+    wait.blockers.iter_mut().for_each(|blocker| _ = blocker.since.get_or_insert(start));
     v1::Departure {
         pod: Some(case.pod.reference()),
         node_name: case.pod.message.node_name.clone(),
         phase: Phase::of(case.snapshot, case.pod).message().into(),
-        step: outcome.step.into(),
-        requesters: case.requests.iter().flat_map(|it| &it.requesters).map(|it| it.user.clone()).collect(),
-        blockers: outcome.blockers,
-        notes: outcome.notes,
+        step: wait.step.into(),
+        requesters: requests.iter().flat_map(|it| &it.requesters).map(|it| it.user.clone()).collect(),
+        blockers: wait.blockers,
+        notes,
+        waivers: waivers.into_iter().map(Into::into).collect(),
     }
 }
 

@@ -76,6 +76,7 @@ impl<'a> Node<'a> {
             node_name: self.name().into(),
             reason: reason.into(),
             action: Some(action),
+            ..Default::default()
         }
     }
 }

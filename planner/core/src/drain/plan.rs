@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use sluice_proto::planner::v1::{self, PodStep};
+use sluice_names as names;
+use sluice_proto::planner::v1::{self, PodStep, assumption::Fact, termination_write::Action};
 
 use super::{goal::Goal, progress::Drain, snapshot::Snapshot};
 use crate::view::clock::{self, Recheck};
@@ -10,6 +11,7 @@ use crate::view::clock::{self, Recheck};
 pub(super) struct Plan<'a> {
     pub recheck: Recheck,
     now: sluice_proto::Timestamp,
+    is_uninstalling: bool,
     plan: v1::DrainPlan,
     nodes: BTreeMap<&'a str, v1::NodeProgress>,
 }
@@ -20,6 +22,7 @@ impl<'a> Plan<'a> {
         Self {
             recheck: Recheck::new(snapshot.now),
             now: clock::message(snapshot.now),
+            is_uninstalling: snapshot.policy.uninstall,
             plan: v1::DrainPlan { notes: snapshot.notes.clone(), asks, ..Default::default() },
             nodes: drains.iter().map(|drain| (drain.node.name(), progress(drain))).collect(),
         }
@@ -29,8 +32,27 @@ impl<'a> Plan<'a> {
         self.nodes.entry(drain.node.name()).or_default()
     }
 
-    pub(super) fn write(&mut self, write: v1::TerminationWrite) {
+    pub(super) fn write(&mut self, mut write: v1::TerminationWrite) {
+        if self.calls_node_empty(&write) {
+            write.rests_on.push(v1::Assumption { fact: write.target.clone().map(Fact::HasNothingMore) });
+        }
         self.plan.writes.push(write);
+    }
+
+    /// The pod watch can be behind by any amount. A pod that it has not shown at all would lose its machine without
+    /// being evicted.
+    fn calls_node_empty(&self, write: &v1::TerminationWrite) -> bool {
+        let lacks_ours = |list: &v1::FinalizerList| list.items.iter().all(|it| it != names::FINALIZER);
+        match &write.action {
+            Some(Action::TerminateInstance(_)) => true,
+            Some(Action::NodeConditions(change)) => {
+                change.set.iter().any(|it| it.status == "True" && it.r#type != names::DRAIN_IN_PROGRESS)
+            }
+            Some(Action::Patch(patch)) => {
+                patch.finalizers.as_ref().is_some_and(lacks_ours) && !self.is_uninstalling
+            }
+            _ => false,
+        }
     }
 
     pub(super) fn finish(mut self) -> v1::DrainPlan {

@@ -76,7 +76,7 @@ impl<'a> Snapshot<'a> {
         let traffic = Traffic::read(lists.services, lists.pods, &policy, |node| draining.contains(node))?;
         let pods = (by_key("pods", lists.pods, |pod| (&pod.namespace, &pod.name))?.into_values())
             .filter(|pod| draining.contains(pod.node_name.as_str()))
-            .map(|pod| (pod.node_name.as_str(), Pod::read(pod, None, |_| None, now)));
+            .map(|pod| (pod.node_name.as_str(), Pod::read(pod, None, &Default::default(), now)));
         let attachments = by_key("volume_attachments", lists.volume_attachments, |it| &it.name)?;
 
         let node_claims = by_key("node_claims", lists.node_claims, |claim| &claim.name)?;

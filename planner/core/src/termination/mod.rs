@@ -47,7 +47,7 @@ pub fn plan_termination(request: &PlanTerminationRequest) -> Result<TerminationP
 
     let mut plan = Merged::new(drain_plan);
     for (name, snapshot) in &namespaces {
-        plan.add(departure::plan(snapshot, group(&asks, name)));
+        plan.add(departure::plan(snapshot, group(&asks, name), None));
     }
     let wants_forecast = request.policy.as_ref().is_some_and(|policy| policy.forecast);
     Ok(TerminationPlan {

@@ -1,10 +1,8 @@
 //! What happens on and to nodes: pods start and stop, volumes attach, and machines end.
 
 use fastrand::Rng;
-use jiff::Timestamp;
 use serde_json::{Value, json};
 use sluice_actuator::admission;
-use sluice_names::HELD_UNREADY;
 
 use crate::simulation::{
     cluster::{Json, Kind, Object, Store},
@@ -61,9 +59,9 @@ pub(super) fn kubelets(round: &mut Round) {
 
 /// Whether the webhook on `pods/status` keeps the pod unready. In a storm it sometimes fails open.
 fn is_held(round: &mut Round, pod: &Object) -> bool {
-    let label = pod.label(HELD_UNREADY).filter(|label| admission::is_held(label, round.store.now()));
-    let lapse = label.and_then(|label| Timestamp::from_second(label.parse().ok()?).ok());
-    lapse.is_some() && (round.is_calm || round.rng.u8(..40) > 0) && !round.has_waited(lapse, 0)
+    let map = |field: &str| serde_json::from_value(pod.metadata()[field].clone()).unwrap_or_default();
+    admission::is_held(&map("labels"), &map("annotations"), round.store.now())
+        && (round.is_calm || round.rng.u8(..40) > 0)
 }
 
 /// A claim's volume follows the first pod of the StatefulSet of its name, one step behind.

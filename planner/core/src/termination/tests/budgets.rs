@@ -110,7 +110,7 @@ fn a_pod_that_the_deadline_takes_spends_the_room_before_any_other() {
 #[test]
 fn a_released_pod_gets_the_room_that_its_replacement_made() {
     let mut world = World::draining();
-    world.deployment(1).budget("web", 1, 1, 1);
+    world.deployment(1).budget("web", 1, 1, 1).has_fixed_minimum = true;
     world.settle();
     world.replica("web-new");
     world.pod("web-0");

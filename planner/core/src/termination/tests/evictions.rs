@@ -1,7 +1,7 @@
 //! Annotations, forecasts and the API server's answers.
 
 use sluice_names as names;
-use sluice_proto::planner::v1::{self, PodStep, termination_write::Action};
+use sluice_proto::planner::v1::{self, PodStep, assumption::Fact, termination_write::Action};
 
 use super::world::{World, at};
 
@@ -77,13 +77,21 @@ fn a_namespace_that_is_being_deleted_is_waited_for() {
 }
 
 #[test]
-fn a_webhooks_refusal_of_a_probe_is_followed_by_the_real_call() {
+fn a_webhooks_refusal_of_a_probe_is_followed_by_the_real_call_only_if_that_cannot_take_a_pod_that_serves() {
     let mut world = World::draining();
     world.service("web");
     world.pod("web-1");
     world.pod("web-2").on("n2");
     world.answer("web-1", 429, WEBHOOK).dry_run = true;
-    assert_eq!(world.step(), "Evict web-1");
+    assert_eq!(world.clone().wait(1).step(), "Probe web-1");
+
+    let mut never = world.clone();
+    never.budget("web", 2, 2, 2);
+    assert_eq!(never.step(), "Evict web-1");
+
+    world.history("web-1").eviction.as_mut().unwrap().refusals = 10;
+    assert_eq!(world.settle(), "Withdraw web-1");
+    assert_eq!(world.show_withdrawal("web-1").wait(30).step(), "Evict web-1");
 }
 
 #[test]
@@ -138,6 +146,7 @@ fn a_real_attempt_counts_against_the_floor_since_it_may_succeed() {
     world.service("web");
     world.pod("web-1");
     world.pod("web-2");
+    world.budget("web", 2, 2, 2);
     world.answer("web-1", 429, WEBHOOK).dry_run = true;
     assert_eq!(world.step(), "Evict web-1, RecordWait web-2");
 }
@@ -215,4 +224,25 @@ fn a_pod_whose_eviction_may_still_land_keeps_its_room_in_the_budget() {
     world.budget("web", 3, 1, 3);
     world.history("web-1").eviction = None;
     assert_eq!(world.step(), "Evict web-1, Withdraw web-3");
+}
+
+#[test]
+fn an_eviction_names_what_a_late_watch_may_have_wrong() {
+    let facts = |world: &World| {
+        let write = world.plan().writes.into_iter().find(|it| it.reason == "Evict").unwrap();
+        let name = |it: v1::Assumption| match it.fact.unwrap() {
+            Fact::Unchanged(it) => format!("{} is unchanged", it.name),
+            Fact::WantsNoPods(it) => format!("{} wants no pods", it.name),
+            Fact::HasNothingMore(it) => format!("{} is empty", it.name),
+        };
+        write.rests_on.into_iter().map(name).collect::<Vec<_>>()
+    };
+    let mut world = World::draining();
+    world.pod("web-1");
+    assert!(facts(&world).is_empty());
+    world.pod("web-1").owned_by("ReplicaSet", "unknown");
+    assert_eq!(facts(&world), ["web-1 is unchanged", "unknown wants no pods"]);
+    let mut world = unanswered();
+    world.history("web-1").eviction = None;
+    assert_eq!(facts(&world), ["web-1 is unchanged"]);
 }

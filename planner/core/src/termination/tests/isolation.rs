@@ -4,7 +4,7 @@ use sluice_names as names;
 use sluice_proto::planner::v1;
 
 use super::{
-    lossless::{released, web},
+    lossless::web,
     world::{at, selector},
 };
 use crate::plan_departures;
@@ -70,14 +70,6 @@ fn a_pod_whose_node_has_left_keeps_no_floor() {
     assert_eq!(world.clone().step(), "Withdraw web-1");
     world.request.departed_nodes.push("gone".into());
     assert_eq!(world.step(), "Release web-1");
-}
-
-#[test]
-fn a_replaced_pod_that_no_eviction_can_remove_goes_back_to_its_replica_set_after_a_cancel() {
-    let mut world = released();
-    world.pod("web-new").ready(true);
-    world.budget("web", 2, 2, 1);
-    assert_eq!(world.cancel().settle(), "UndoRelease web-1; Cancel n1");
 }
 
 #[test]

@@ -40,7 +40,7 @@ fn one_replica_is_replaced_then_withdrawn_then_evicted() {
 #[test]
 fn a_budget_that_never_allows_is_met_by_replacing_first() {
     let mut world = World::draining();
-    world.deployment(1).budget("web", 1, 1, 1);
+    world.deployment(1).budget("web", 1, 1, 1).has_fixed_minimum = true;
     assert_eq!(world.settle(), "Release web-1");
     world.replica("web-new");
     world.budget("web", 2, 1, 2);
@@ -76,7 +76,7 @@ fn a_service_sets_its_own_floor_and_delay() {
     let mut world = web(3);
     let annotations = [(names::MIN_READY_ENDPOINTS, "2"), (names::WITHDRAW_DELAY, "20s")];
     world.request.services[0].annotations = annotations.map(|(key, value)| (key.into(), value.into())).into();
-    assert_eq!(world.settle(), "Withdraw web-1, Release web-2, RecordWait web-3");
+    assert_eq!(world.settle(), "Withdraw web-1, RecordWait web-2, RecordWait web-3");
     assert_eq!(world.show_withdrawal("web-1").plan().recheck_time, at(20));
 }
 
@@ -286,4 +286,18 @@ fn a_return_to_service_that_may_still_land_is_fenced_off_before_the_eviction() {
     assert_eq!(world.show_withdrawal("web-1").step(), "RecordWait web-1");
     world.history("web-1").refused_write = None;
     assert_eq!(world.wait(5).step(), "Evict web-1");
+}
+
+#[test]
+fn no_pod_is_released_where_waiting_for_a_siblings_successor_does_as_well() {
+    let mut world = web(2);
+    world.budget("web", 2, 1, 2);
+    assert_eq!(world.settle(), "Withdraw web-1, RecordWait web-2");
+    assert_eq!(world.show_withdrawal("web-1").settle(), "Evict web-1");
+    world.remove("web-1").replica("web-3").created(5).ready(false);
+    world.budget("web", 1, 1, 2);
+    assert_eq!(world.settle(), "");
+    world.pod("web-3").life().holdup =
+        Some(v1::Holdup { reason: "CrashLoopBackOff".into(), ..Default::default() });
+    assert_eq!(world.settle(), "Release web-2");
 }

@@ -1,16 +1,20 @@
 //! Each test builds a small cluster at a fixed instant, plans, and looks at the writes.
 
 mod budgets;
+mod caller;
 mod clocks;
 mod evictions;
 mod field;
 mod isolation;
 mod lossless;
 mod machines;
+mod promises;
 mod readiness;
 mod releases;
 mod requests;
 mod reviews;
 mod stages;
 mod stored;
+mod surplus;
+mod time;
 mod world;

@@ -1,10 +1,11 @@
-//! The last rung of withdrawal: the pod is made unready.
+//! The last method of withdrawal: the pod is made unready.
 
 use sluice_names as names;
+use sluice_proto::planner::v1;
 
 use super::{
-    reviews::{ask, cordoned},
-    world::World,
+    caller::{ask, cordoned},
+    world::{World, at, selector},
 };
 
 /// `web-1` is held unready for Sluice's own drain, and has the one place in its budget.
@@ -31,9 +32,53 @@ fn a_pod_that_will_be_deleted_takes_the_room_that_there_is_and_waits_for_none() 
 }
 
 #[test]
-fn the_hold_is_renewed_before_it_lapses() {
+fn a_hold_is_written_once_and_has_an_end() {
     let mut world = held();
-    assert_eq!([world.wait(7).settle(), world.wait(1).settle()], ["", "RenewHold web-1"]);
+    assert_eq!(world.wait(300).settle(), "");
+    let v1::Pod { labels, annotations, .. } = world.pod("web-1").0.clone();
+    assert_eq!(labels[names::HELD_UNREADY], "true");
+    let is_held = |seconds| {
+        crate::shared::is_held(
+            &labels,
+            &annotations,
+            jiff::Timestamp::from_second(at(seconds).unwrap().seconds).unwrap(),
+        )
+    };
+    assert_eq!([is_held(364), is_held(365), is_held(-100_000)], [true, false, false]);
+}
+
+#[test]
+fn no_more_pods_are_held_than_the_caller_has_room_for() {
+    let mut world = cordoned(4);
+    ["web-1", "web-2", "web-3"].iter().for_each(|pod| {
+        ask(&mut world, pod);
+        world.answer(pod, 201, "").dry_run = true;
+    });
+    let plan =
+        crate::plan_departures(&v1::PlanDeparturesRequest { free_holds: Some(2), ..world.departures() });
+    assert_eq!(Vec::from_iter(plan.unwrap().writes.iter().map(|it| it.reason.as_str())), ["Withdraw"; 2]);
+}
+
+#[test]
+fn one_replica_under_max_unavailable_one_waits_for_the_status_and_is_withdrawn() {
+    let mut world = cordoned(1);
+    world.budget("web", 1, 0, 1);
+    assert_eq!(world.drain("n1").settle(), "Cordon n1; Release web-1");
+    world.replica("web-new");
+    assert_eq!((world.settle().as_str(), world.blockers()), ("", vec!["BudgetStale".into()]));
+    world.budget("web", 2, 0, 1);
+    assert_eq!(world.settle(), "Withdraw web-1; Reserve web; SetUnready web-1");
+    assert_eq!(world.show_withdrawal("web-1").settle(), "Evict web-1");
+}
+
+#[test]
+fn a_service_of_its_own_does_not_keep_a_pod_in_the_shared_one() {
+    let mut world = cordoned(2);
+    world.pod("web-1").label("own", "web-1").owned_by("StatefulSet", "db");
+    world.service("own").selector = selector("own", "web-1").match_labels;
+    world.request.published_service_uids.clear();
+    ask(&mut world, "web-1");
+    assert_eq!(world.settle(), "Probe web-1; Withdraw web-1; SetUnready web-1");
 }
 
 #[test]
@@ -65,11 +110,10 @@ fn the_last_ready_pod_is_never_made_unready() {
 
 #[test]
 fn a_pre_stop_sleep_takes_its_place_only_if_it_is_as_long_as_the_delay() {
-    for (seconds, writes) in [(5, "Evict web-1"), (4, "Withdraw web-1; SetUnready web-1")] {
+    for (seconds, answer) in [(5, "allow"), (4, "wait")] {
         let mut world = cordoned(2);
         world.pod("web-1").life().stop_delay_seconds = seconds;
-        ask(&mut world, "web-1");
-        assert_eq!(world.settle(), format!("Probe web-1; {writes}"));
+        assert_eq!(ask(&mut world, "web-1"), answer);
     }
 }
 

@@ -26,8 +26,9 @@ fn a_deployment_scaled_to_zero_or_deleted_takes_its_released_pod_along() {
     world.workload("web").replicas = Some(0);
     world.pod("other").label("app", "web").on("n2");
     assert_eq!(world.settle(), "Withdraw web-1");
-    assert_eq!(world.show_withdrawal("web-1").step(), "UndoRelease web-1");
-    assert!(is_untouched(&mut world));
+    assert_eq!(world.show_withdrawal("web-1").settle(), "UndoRelease web-1");
+    assert!(world.pod("web-1").0.annotations.contains_key(names::WITHDRAWN), "it must not serve again");
+    assert_eq!(world.pod("web-1").life().owners, web(1).pod("web-1").life().owners);
 
     let mut world = released();
     world.request.workloads.clear();
@@ -53,6 +54,7 @@ fn cancelling_gives_a_released_pod_back_unless_its_replacement_is_ready() {
     let mut world = released();
     let mut replaced = world.clone();
     assert_eq!(world.cancel().settle(), "UndoRelease web-1; Cancel n1");
+    world.remove("web-new").settle();
     assert!(is_untouched(&mut world));
 
     replaced.cancel().pod("web-new").ready(true);
@@ -192,7 +194,7 @@ fn do_not_disrupt_gives_a_released_pod_back_unless_its_replacement_is_ready() {
 #[test]
 fn a_released_pod_under_a_spent_budget_waits_for_its_replacement_without_an_attempt() {
     let mut world = World::draining();
-    world.deployment(1).budget("web", 1, 1, 1);
+    world.deployment(1).budget("web", 1, 1, 1).has_fixed_minimum = true;
     world.settle();
     world.budget("web", 1, 1, 2);
     assert_eq!((world.settle().as_str(), world.blockers()), ("", vec!["AwaitingReplacement".into()]));
@@ -202,6 +204,7 @@ fn a_released_pod_under_a_spent_budget_waits_for_its_replacement_without_an_atte
 fn a_cancel_gives_no_pod_back_to_a_replica_set_that_a_withdrawn_pod_fills() {
     let mut world = World::draining();
     world.deployment(2).service("web");
+    world.pod("web-2").annotate(names::REPLACE_FIRST, "true");
     assert_eq!(world.step(), "Withdraw web-1, Release web-2");
     world.replica("web-3");
     let writes = world.cancel().settle();

@@ -1,168 +1,184 @@
-//! Other callers' evictions: the answer to each, and what Sluice then does.
+//! Evictions on a closed node: the answer to each, and what Sluice then does.
 
 use sluice_names as names;
+use sluice_proto::planner::v1;
 
-use super::world::{World, at};
-use crate::departure::{Begun, Eviction, Review, Ruling, review};
+use super::{
+    caller::{Caller, ask, cordoned, is_marked, reopen, tainted},
+    world::{World, selector},
+};
+use crate::departure::Eviction;
 
-const EVICTION: Eviction =
-    Eviction { name: "web-1", uid: None, resource_version: None, user: "drainer", grace_seconds: None };
+const NOT_YET: &str = r#"admission webhook "zones.example.com" denied the request: another zone is down"#;
 
-/// A Deployment behind a Service with upstream's slices, on a node that someone else has cordoned.
-pub(super) fn cordoned(replicas: i32) -> World {
-    let mut world = World::new();
-    world.deployment(replicas).service("web");
-    world.request.published_service_uids.clear();
-    world.policy().admission = true;
-    world.node("n1").unschedulable = true;
+/// `web-1` is withdrawn, and left for its caller.
+pub(super) fn prepared() -> World {
+    let mut world = cordoned(2);
+    assert_eq!(ask(&mut world, "web-1"), "wait");
+    assert_eq!(world.settle(), "Probe web-1; Withdraw web-1; SetUnready web-1");
+    assert_eq!(ask(&mut world, "web-1"), "wait");
+    assert_eq!(world.show_withdrawal("web-1").settle(), "AwaitEviction web-1");
     world
 }
 
-fn ruling(world: &World, eviction: Eviction, begun: &[Begun]) -> Ruling {
-    review(&Review { snapshot: &world.departures(), eviction, begun })
-}
-
-/// Plays the webhook, and names its answer.
-fn ask_with(world: &mut World, eviction: Eviction) -> &'static str {
-    match ruling(world, eviction, &[]) {
-        Ruling::Allow => "allow",
-        Ruling::Wait(_) => "wait",
-        Ruling::Record(requests, _) => {
-            world.pod(eviction.name).annotate(names::REQUESTERS, &requests.to_string());
-            "record"
-        }
-    }
-}
-
-pub(super) fn ask(world: &mut World, name: &str) -> &'static str {
-    ask_with(world, Eviction { name, ..EVICTION })
-}
-
-fn reopen(world: &mut World) {
-    let node = world.node("n1");
-    (node.unschedulable, node.resource_version) = (false, "2".into());
-    node.taints.clear();
+fn with_stop_delay(mut world: World) -> World {
+    world.request.pods.iter_mut().for_each(|pod| pod.lifecycle.as_mut().unwrap().stop_delay_seconds = 5);
+    world
 }
 
 #[test]
-fn a_single_replica_is_replaced_withdrawn_and_evicted_for_a_caller_that_asks_once() {
+fn a_single_replica_is_replaced_and_withdrawn_and_its_callers_retry_evicts_it() {
     let mut world = cordoned(1);
     world.budget("web", 1, 1, 1);
-    assert_eq!(ask(&mut world, "web-1"), "record");
+    assert_eq!(ask(&mut world, "web-1"), "no room");
     assert_eq!(world.settle(), "Probe web-1; Release web-1");
     world.replica("web-new");
     world.budget("web", 2, 1, 1);
-    assert_eq!(world.wait(1).settle(), "Probe web-1; Withdraw web-1; Reserve web; SetUnready web-1");
-    assert_eq!(world.show_withdrawal("web-1").settle(), "Evict web-1");
+    assert_eq!(world.wait(1).settle(), "Withdraw web-1; Reserve web; SetUnready web-1");
+    assert_eq!(world.show_withdrawal("web-1").settle(), "AwaitEviction web-1");
+    assert_eq!(ask(&mut world, "web-1"), "allow");
 }
 
 #[test]
-fn a_retry_writes_nothing_and_a_new_caller_is_added() {
+fn sluice_never_evicts_for_a_caller_that_it_has_refused() {
+    let mut world = prepared();
+    assert_eq!(world.wait(54).settle(), "");
+    assert_eq!(world.wait(1).settle(), "UndoWithdrawal web-1");
+    world.pod("web-1").ready(true);
+    world.settle();
+    assert_eq!(world.request.pods, cordoned(2).request.pods);
+}
+
+#[test]
+fn a_caller_that_asks_every_45_seconds_finds_the_pod_prepared() {
+    assert_eq!(ask(prepared().wait(40), "web-1"), "allow");
+}
+
+#[test]
+fn a_retry_writes_only_every_half_minute() {
     let mut world = cordoned(2);
-    assert_eq!([ask(&mut world, "web-1"), ask(&mut world, "web-1")], ["record", "wait"]);
-    assert_eq!(ask_with(&mut world, Eviction { user: "another", ..EVICTION }), "record");
-    let plan = crate::plan_departures(&world.departures()).unwrap();
-    assert_eq!(plan.departures[0].requesters, ["drainer", "another"]);
+    ask(&mut world, "web-1");
+    let first = world.request.pods.clone();
+    ask(world.wait(29), "web-1");
+    assert_eq!(world.request.pods, first);
+    ask(world.wait(1), "web-1");
+    assert_ne!(world.request.pods, first);
+    assert_eq!(
+        crate::plan_departures(&world.wait(59).departures()).unwrap().departures[0].requesters,
+        ["drainer"]
+    );
+}
+
+#[test]
+fn every_drainers_taint_closes_a_node() {
+    for key in names::DRAINER_TAINTS {
+        assert_eq!(ask(&mut tainted(1, key), "web-1"), "wait", "{key}");
+    }
 }
 
 #[test]
 fn what_sluice_cannot_help_is_allowed() {
-    let cases: [fn(&mut World); 6] = [
-        |world| world.request.services.clear(),
-        |world| _ = world.pod("web-1").deleted(0, 30),
-        |world| _ = world.pod("web-1").label(names::ADMISSION, names::DISABLED),
-        |world| _ = world.remove("web-1"),
-        |world| world.policy().admission = false,
-        |world| {
-            let second = world.budget("web", 2, 1, 2).clone();
-            world.request.budgets.push(sluice_proto::planner::v1::Budget { name: "second".into(), ..second });
-        },
+    type Change = fn(&mut World);
+    let cases: [(Change, _); 4] = [
+        (|world| world.request.services.clear(), "allow"),
+        (|world| _ = world.pod("web-1").deleted(0, 30), "allow"),
+        (|world| _ = world.pod("web-1").label(names::ADMISSION, names::DISABLED), "allow [OptedOut]"),
+        (
+            |world| {
+                let second = world.budget("web", 2, 1, 2).clone();
+                world.request.budgets.push(v1::Budget { name: "second".into(), ..second });
+            },
+            "allow [AttemptAccepted]",
+        ),
     ];
-    for (number, change) in cases.into_iter().enumerate() {
+    for (number, (change, answer)) in cases.into_iter().enumerate() {
         let mut world = cordoned(2);
         change(&mut world);
-        assert_eq!(ask(&mut world, "web-1"), "allow", "case {number}");
+        assert_eq!(
+            (ask(&mut world, "web-1").as_str(), is_marked(&mut world, "web-1")),
+            (answer, false),
+            "case {number}"
+        );
     }
 }
 
 #[test]
 fn an_eviction_whose_preconditions_fail_is_left_for_the_api_server_to_refuse() {
-    for eviction in
-        [Eviction { uid: Some("old"), ..EVICTION }, Eviction { resource_version: Some("0"), ..EVICTION }]
+    let none = Eviction::default();
+    for eviction in [Eviction { uid: Some("old"), ..none }, Eviction { resource_version: Some("0"), ..none }]
     {
-        assert_eq!(ask_with(&mut cordoned(2), eviction), "allow");
+        let mut world = cordoned(2);
+        assert!(Caller::with(eviction).ask(&mut world, "web-1").starts_with("allow"));
+        assert!(!is_marked(&mut world, "web-1"));
     }
 }
 
 #[test]
-fn a_pod_with_its_own_stop_delay_is_allowed_only_under_a_budget_that_keeps_the_floor() {
-    for (desired, answer) in [(Some(1), "allow"), (Some(0), "record"), (None, "record")] {
-        let mut world = cordoned(2);
-        world.pod("web-1").life().stop_delay_seconds = 5;
-        desired.map(|desired| world.budget("web", 2, desired, 2));
-        assert_eq!(ask(&mut world, "web-1"), answer, "desiredHealthy {desired:?}");
-    }
+fn pods_with_a_stop_delay_go_at_once_with_no_budget_until_the_floor() {
+    let mut world = with_stop_delay(cordoned(3));
+    assert_eq!(["web-1", "web-2", "web-3"].map(|pod| ask(&mut world, pod)), ["allow", "allow", "wait"]);
+}
+
+#[test]
+fn a_pod_that_somebody_has_asked_for_keeps_no_floor_in_a_review() {
+    let mut world = cordoned(2);
+    world.pod("web-2").life().stop_delay_seconds = 5;
+    assert_eq!(["web-1", "web-2"].map(|pod| ask(&mut world, pod)), ["wait", "wait"]);
+}
+
+#[test]
+fn a_grace_that_cuts_the_stop_delay_short_gets_the_pod_withdrawn() {
+    let mut world = with_stop_delay(cordoned(2));
+    let mut hasty = Caller::with(Eviction { grace_seconds: Some(1), ..Default::default() });
+    assert_eq!(hasty.ask(&mut world, "web-1"), "wait");
+    assert_eq!(world.settle(), "Probe web-1; Withdraw web-1; SetUnready web-1");
 }
 
 #[test]
 fn an_eviction_that_replacing_cannot_make_room_for_is_refused_and_forgotten() {
     let mut world = cordoned(1);
     world.budget("web", 1, 2, 1);
-    assert_eq!(ask(&mut world, "web-1"), "wait");
+    assert_eq!(ask(&mut world, "web-1"), "no room");
     world.budget("web", 1, 0, 1);
     assert_eq!(world.settle(), "");
 }
 
 #[test]
-fn room_in_a_budget_is_promised_to_one_request() {
-    let mut world = cordoned(3);
-    world.workload("web").strategy = "Recreate".into();
-    world.budget("web", 3, 2, 3);
-    assert_eq!([ask(&mut world, "web-1"), ask(&mut world, "web-2")], ["record", "wait"]);
+fn a_budget_on_a_label_that_was_set_at_run_time_keeps_its_pod() {
+    let mut world = cordoned(1);
+    world.workload("web-rs").template_labels = selector("app", "web").match_labels;
+    world.pod("web-1").label("role", "leader");
+    world.budget("web", 1, 1, 1).selector = Some(selector("role", "leader"));
+    assert_eq!((ask(&mut world, "web-1").as_str(), is_marked(&mut world, "web-1")), ("no room", false));
+    assert_eq!(world.drain("n1").settle(), "Cordon n1; Probe web-1");
 }
 
 #[test]
-fn a_caller_is_paced_only_on_a_node_that_is_open() {
-    let time = jiff::Timestamp::from_second(at(0).unwrap().seconds).unwrap();
-    let begun = |count, node: &str, owner: &str| {
-        vec![Begun { node: node.into(), owner: Some(owner.into()), time }; count]
-    };
-    let cases = [
-        (begun(1, "n1", "web-rs"), false),
-        (begun(2, "n1", "other"), true),
-        (begun(2, "n2", "web-rs"), true),
-        (begun(9, "n2", "other"), false),
-        (begun(10, "n2", "other"), true),
+fn replacing_first_overrides_no_never() {
+    type Change = fn(&mut World);
+    let cases: [(Change, bool); 4] = [
+        (|_| (), true),
+        (|world| _ = world.pod("web-1").annotate(names::KARPENTER_DO_NOT_DISRUPT, "true"), false),
+        (|world| world.request.services.clear(), false),
+        (
+            |world| {
+                world.request.services.clear();
+                world.pod("web-1").annotate(names::REPLACE_FIRST, "true");
+            },
+            true,
+        ),
     ];
-    for (begun, is_too_fast) in cases {
-        let waits = |world: &World| matches!(ruling(world, EVICTION, &begun), Ruling::Wait(_));
-        let mut world = cordoned(2);
-        assert!(!waits(&world), "{begun:?}");
-        reopen(&mut world);
-        assert_eq!(waits(&world), is_too_fast, "{begun:?}");
-        assert!(!waits(world.wait(60)), "{begun:?}");
+    for (number, (change, is_released)) in cases.into_iter().enumerate() {
+        let mut world = cordoned(1);
+        world.budget("web", 1, 1, 1);
+        change(&mut world);
+        ask(&mut world, "web-1");
+        assert_eq!(world.settle().contains("Release"), is_released, "case {number}");
     }
 }
 
 #[test]
-fn callers_are_let_through_once_the_next_step_is_overdue() {
-    let mut world = cordoned(2);
-    ask(&mut world, "web-1");
-    assert_eq!([ask(world.wait(14), "web-1"), ask(world.wait(1), "web-1")], ["wait", "allow"]);
-}
-
-#[test]
-fn sluice_gives_way_after_ten_minutes_even_if_it_never_times_out() {
-    let mut world = cordoned(1);
-    world.policy().replacement_timeout = Some(crate::shared::NEVER);
-    ask(&mut world, "web-1");
-    world.settle();
-    world.replica("web-new").ready(false);
-    assert_eq!([ask(world.wait(599), "web-1"), ask(world.wait(1), "web-1")], ["wait", "allow"]);
-}
-
-#[test]
-fn do_not_disrupt_holds_no_other_callers_eviction() {
+fn do_not_disrupt_blocks_no_other_callers_eviction() {
     let mut world = cordoned(2);
     world.pod("web-1").annotate(names::DO_NOT_DISRUPT, "true");
     ask(&mut world, "web-1");
@@ -170,38 +186,62 @@ fn do_not_disrupt_holds_no_other_callers_eviction() {
 }
 
 #[test]
-fn opening_the_node_withdraws_the_request_unless_the_autoscaler_left_a_released_pod() {
-    for (is_autoscaler, writes) in [(false, "UndoRelease web-1"), (true, "")] {
-        let mut world = cordoned(1);
-        let taint =
-            sluice_proto::planner::v1::Taint { key: names::AUTOSCALER_TAINT.into(), ..Default::default() };
-        world.node("n1").taints.extend(is_autoscaler.then_some(taint));
-        ask(&mut world, "web-1");
-        world.settle();
-        world.replica("web-new").ready(false);
-        world.settle();
-        reopen(&mut world);
-        assert_eq!(world.settle(), writes);
-    }
-}
-
-#[test]
-fn a_pod_whose_name_is_reused_is_left_to_its_caller_for_30_seconds() {
-    let mut world = cordoned(2);
-    world.pod("web-1").owned_by("StatefulSet", "web").life().stop_delay_seconds = 5;
-    ask(&mut world, "web-1");
-    assert_eq!(world.settle(), "Probe web-1; AwaitEviction web-1");
-    assert_eq!(ask(&mut world, "web-1"), "allow");
-    assert_eq!([world.wait(29).settle(), world.wait(1).settle()], ["", "Evict web-1"]);
-}
-
-#[test]
-fn sluice_stands_aside_where_another_webhook_refuses() {
+fn opening_the_node_ends_the_request() {
     let mut world = cordoned(1);
     ask(&mut world, "web-1");
-    world.answer("web-1", 403, "admission webhook \"vm.example.com\" denied the request").dry_run = true;
-    assert_eq!(world.settle(), "RecordWait web-1");
-    assert_eq!(ask(&mut world, "web-1"), "allow");
-    world.wait(30).settle();
-    assert_eq!(world.pod("web-1").0.annotations, [].into());
+    assert_eq!(world.settle(), "Probe web-1; Release web-1");
+    reopen(&mut world);
+    assert_eq!(world.settle(), "UndoRelease web-1");
+    assert_eq!(world.request.pods, cordoned(1).request.pods);
+}
+
+#[test]
+fn a_pod_released_for_cluster_autoscaler_neither_needs_a_node_nor_blocks_its_return() {
+    let mut world = tainted(1, names::AUTOSCALER_TAINT);
+    let told = |world: &mut World| {
+        [names::SAFE_TO_EVICT, names::DAEMONSET_POD]
+            .map(|key| world.pod("web-1").0.annotations.contains_key(key))
+    };
+    ask(&mut world, "web-1");
+    world.settle();
+    world.replica("web-new").ready(false);
+    world.settle();
+    assert_eq!(told(&mut world), [true, true]);
+    reopen(world.wait(30));
+    assert!(!world.settle().contains("UndoRelease"));
+    assert_eq!(told(&mut world), [true, false]);
+    assert!(world.wait(570).settle().starts_with("UndoRelease web-1"));
+    assert_eq!(told(&mut world), [false, false]);
+}
+
+#[test]
+fn a_prepared_pod_whose_eviction_somebody_refuses_serves_again() {
+    let mut world = prepared();
+    assert_eq!([ask(&mut world, "web-1"), ask(world.wait(5), "web-1")], ["allow", "allow"]);
+    assert_eq!(ask(world.wait(5), "web-1"), "wait");
+    assert!(!world.settle().contains("Undo"), "the last eviction may still land");
+    assert_eq!(world.wait(5).settle(), "UndoWithdrawal web-1");
+    world.pod("web-1").ready(true);
+    assert!(!world.settle().contains("Withdraw"));
+    assert!(world.wait(15).settle().ends_with("Withdraw web-1; SetUnready web-1"));
+}
+
+#[test]
+fn a_webhook_that_says_not_yet_is_waited_for_like_a_budget() {
+    let mut world = cordoned(2);
+    ask(&mut world, "web-1");
+    for _ in 0..40 {
+        world.answer("web-1", 429, NOT_YET).dry_run = true;
+        assert!(!world.settle().contains("Withdraw"));
+        assert_eq!(ask(world.wait(30), "web-1"), "wait");
+    }
+    assert_eq!(world.settle(), "Probe web-1; Withdraw web-1; SetUnready web-1");
+}
+
+#[test]
+fn a_webhook_that_refuses_only_sluice_does_not_keep_the_caller_waiting() {
+    let mut world = cordoned(2);
+    ask(&mut world, "web-1");
+    world.answer("web-1", 403, NOT_YET).dry_run = true;
+    assert_eq!(world.settle(), "Withdraw web-1; SetUnready web-1");
 }

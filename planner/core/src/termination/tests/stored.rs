@@ -3,8 +3,8 @@
 use sluice_names as names;
 
 use super::{
+    caller::{ask, cordoned, open},
     lossless::web,
-    reviews::{ask, cordoned},
     world::{World, at},
 };
 
@@ -67,24 +67,67 @@ const REQUESTERS: &str = concat!(
     r#""nodeMarks":["unschedulable"],"nodeVersion":"1"}]}"#,
 );
 
-#[test]
-fn an_eviction_and_a_hold_store_these_records() {
+/// `web-1` as format 2 left it: held for a caller, with the hold's end in its label.
+fn held_by_format_2(requesters: &str) -> World {
     let mut world = cordoned(2);
-    ask(&mut world, "web-1");
-    world.settle();
-    let pod = world.pod("web-1").0;
-    assert_eq!(pod.annotations["sluice.dev/requesters"], REQUESTERS);
-    assert_eq!(pod.annotations["sluice.dev/drain-state"], r#"{"readiness":"held"}"#);
-    assert_eq!(pod.labels["sluice.dev/held-unready"], "1767225615");
+    (world.pod("web-1").ready(false).label("sluice.dev/held-unready", "1767225615"))
+        .annotate("sluice.dev/requesters", requesters)
+        .annotate("sluice.dev/drain-state", r#"{"readiness":"held"}"#)
+        .annotate("sluice.dev/withdrawn", "2026-01-01T00:00:00Z");
+    world
 }
 
 #[test]
-fn a_stored_eviction_is_carried_out() {
-    let mut world = cordoned(2);
-    (world.pod("web-1").ready(false).label("sluice.dev/held-unready", "1767225615"))
-        .annotate("sluice.dev/requesters", REQUESTERS)
-        .annotate("sluice.dev/drain-state", r#"{"readiness":"held"}"#)
-        .annotate("sluice.dev/withdrawn", "2026-01-01T00:00:00Z");
+fn a_stored_eviction_is_finished_by_its_callers_retry() {
+    let mut world = held_by_format_2(REQUESTERS);
+    world.settle();
+    assert_eq!(world.pod("web-1").0.labels["sluice.dev/held-unready"], "true");
+    assert_eq!(world.show_withdrawal("web-1").settle(), "AwaitEviction web-1");
+    assert_eq!(ask(&mut world, "web-1"), "allow");
+}
+
+#[test]
+fn a_stored_eviction_that_was_refused_on_an_open_node_is_undone() {
+    let once = r#"{"podUid":"web-1","requesters":[{"user":"vpa","time":"2026-01-01T00:00:00Z","graceSeconds":1}],"stoodAside":"2026-01-01T00:00:00Z"}"#;
+    let mut world = held_by_format_2(once);
+    assert_eq!(world.settle(), "UndoWithdrawal web-1");
+    world.pod("web-1").ready(true);
+    world.settle();
+    assert_eq!(world.request.pods, cordoned(2).request.pods);
+}
+
+const ASKED: &str = concat!(
+    r#"{"podUid":"web-1","requesters":[{"user":"drainer","time":"2026-01-01T00:00:00Z","#,
+    r#""nodeMarks":["unschedulable"],"nodeVersion":"1"}],"asked":"2026-01-01T00:00:05Z","#,
+    r#""letThrough":{"first":"2026-01-01T00:00:05Z","last":"2026-01-01T00:00:05Z"}}"#,
+);
+const PREPARED: &str =
+    r#"{"readiness":"held","holdUntil":"2026-01-01T00:06:05Z","evicting":"2026-01-01T00:00:05Z"}"#;
+const PROMISED: &str = concat!(
+    r#"{"podUid":"web-1","requesters":[{"user":"drainer","time":"2026-01-01T00:00:00Z"}],"#,
+    r#""asked":"2026-01-01T00:00:00Z","promised":"2026-01-01T00:00:00Z","couldPromise":true}"#,
+);
+
+#[test]
+fn an_eviction_a_hold_and_a_promise_store_these_records() {
+    let mut world = super::reviews::prepared();
+    ask(&mut world, "web-1");
+    let pod = world.pod("web-1").0;
+    assert_eq!(
+        [&pod.annotations["sluice.dev/requesters"], &pod.annotations["sluice.dev/drain-state"]],
+        [ASKED, PREPARED]
+    );
+
+    let mut world = open(2);
+    ask(&mut world, "web-1");
+    assert_eq!(world.pod("web-1").0.annotations["sluice.dev/requesters"], PROMISED);
+}
+
+#[test]
+fn a_stored_promise_is_kept() {
+    let mut world = open(2);
+    world.pod("web-1").annotate("sluice.dev/requesters", PROMISED);
+    world.wait(86_400).settle();
     assert_eq!(world.show_withdrawal("web-1").settle(), "Evict web-1");
 }
 

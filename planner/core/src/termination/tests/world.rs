@@ -260,6 +260,7 @@ impl World {
             histories: all.histories,
             nodes: all.nodes,
             departed_nodes: all.departed_nodes,
+            free_holds: None,
         }
     }
 
@@ -303,7 +304,7 @@ impl World {
         steps.join("; ")
     }
 
-    fn apply(&mut self, write: &v1::TerminationWrite) {
+    pub(super) fn apply(&mut self, write: &v1::TerminationWrite) {
         let (now, target) = (self.clock, write.target.as_ref().unwrap());
         let name = &target.name;
         match (write.action.clone().unwrap(), target.kind.as_str()) {

@@ -80,6 +80,60 @@ func (InstanceState) EnumDescriptor() ([]byte, []int) {
 	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{0}
 }
 
+// What a write does, as far as the next plan must count it while the write is not seen yet.
+type Effect int32
+
+const (
+	// Nothing that another pod's departure counts on.
+	Effect_EFFECT_UNSPECIFIED Effect = 0
+	// It costs the pod's Services an endpoint, or lets somebody else's eviction take one. If it gets no answer,
+	// set the history's `unanswered_time`.
+	Effect_EFFECT_TAKES_OUT_OF_SERVICE Effect = 1
+	// It releases the pod from its ReplicaSet.
+	Effect_EFFECT_RELEASES Effect = 2
+)
+
+// Enum value maps for Effect.
+var (
+	Effect_name = map[int32]string{
+		0: "EFFECT_UNSPECIFIED",
+		1: "EFFECT_TAKES_OUT_OF_SERVICE",
+		2: "EFFECT_RELEASES",
+	}
+	Effect_value = map[string]int32{
+		"EFFECT_UNSPECIFIED":          0,
+		"EFFECT_TAKES_OUT_OF_SERVICE": 1,
+		"EFFECT_RELEASES":             2,
+	}
+)
+
+func (x Effect) Enum() *Effect {
+	p := new(Effect)
+	*p = x
+	return p
+}
+
+func (x Effect) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Effect) Descriptor() protoreflect.EnumDescriptor {
+	return file_sluice_planner_v1_termination_proto_enumTypes[1].Descriptor()
+}
+
+func (Effect) Type() protoreflect.EnumType {
+	return &file_sluice_planner_v1_termination_proto_enumTypes[1]
+}
+
+func (x Effect) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Effect.Descriptor instead.
+func (Effect) EnumDescriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{1}
+}
+
 // The stages of a drain, in their usual order.
 type Stage int32
 
@@ -157,11 +211,11 @@ func (x Stage) String() string {
 }
 
 func (Stage) Descriptor() protoreflect.EnumDescriptor {
-	return file_sluice_planner_v1_termination_proto_enumTypes[1].Descriptor()
+	return file_sluice_planner_v1_termination_proto_enumTypes[2].Descriptor()
 }
 
 func (Stage) Type() protoreflect.EnumType {
-	return &file_sluice_planner_v1_termination_proto_enumTypes[1]
+	return &file_sluice_planner_v1_termination_proto_enumTypes[2]
 }
 
 func (x Stage) Number() protoreflect.EnumNumber {
@@ -170,7 +224,7 @@ func (x Stage) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Stage.Descriptor instead.
 func (Stage) EnumDescriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{1}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{2}
 }
 
 // The steps by which a pod leaves.
@@ -230,11 +284,11 @@ func (x PodStep) String() string {
 }
 
 func (PodStep) Descriptor() protoreflect.EnumDescriptor {
-	return file_sluice_planner_v1_termination_proto_enumTypes[2].Descriptor()
+	return file_sluice_planner_v1_termination_proto_enumTypes[3].Descriptor()
 }
 
 func (PodStep) Type() protoreflect.EnumType {
-	return &file_sluice_planner_v1_termination_proto_enumTypes[2]
+	return &file_sluice_planner_v1_termination_proto_enumTypes[3]
 }
 
 func (x PodStep) Number() protoreflect.EnumNumber {
@@ -243,7 +297,7 @@ func (x PodStep) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use PodStep.Descriptor instead.
 func (PodStep) EnumDescriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{2}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{3}
 }
 
 // A snapshot of every drain in a cluster. It must show the caller's own earlier writes. The order of its
@@ -694,9 +748,14 @@ type PodHistory struct {
 	// The answer to its last `set_unready` or `reserve`, if that failed for another cause than a conflict.
 	UnreadyWrite *Answer `protobuf:"bytes,7,opt,name=unready_write,json=unreadyWrite,proto3" json:"unready_write,omitempty"`
 	// When a `reserve` last took room for it.
-	ReservedTime  *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=reserved_time,json=reservedTime,proto3" json:"reserved_time,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ReservedTime *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=reserved_time,json=reservedTime,proto3" json:"reserved_time,omitempty"`
+	// When somebody else first removed the annotations that a departure had stored on it. If they keep doing so,
+	// the pod goes without them after the replacement timeout.
+	FirstMarksLostTime *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=first_marks_lost_time,json=firstMarksLostTime,proto3" json:"first_marks_lost_time,omitempty"`
+	// When they last did.
+	LastMarksLostTime *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=last_marks_lost_time,json=lastMarksLostTime,proto3" json:"last_marks_lost_time,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *PodHistory) Reset() {
@@ -781,6 +840,20 @@ func (x *PodHistory) GetUnreadyWrite() *Answer {
 func (x *PodHistory) GetReservedTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.ReservedTime
+	}
+	return nil
+}
+
+func (x *PodHistory) GetFirstMarksLostTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FirstMarksLostTime
+	}
+	return nil
+}
+
+func (x *PodHistory) GetLastMarksLostTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastMarksLostTime
 	}
 	return nil
 }
@@ -1076,7 +1149,12 @@ type TerminationWrite struct {
 	//	*TerminationWrite_TerminateInstance
 	//	*TerminationWrite_SetUnready
 	//	*TerminationWrite_Reserve
-	Action        isTerminationWrite_Action `protobuf_oneof:"action"`
+	Action isTerminationWrite_Action `protobuf_oneof:"action"`
+	// What it does to its pod's Services and workload. Send it back in `pending_write` as it came.
+	Effect Effect `protobuf:"varint,13,opt,name=effect,proto3,enum=sluice.planner.v1.Effect" json:"effect,omitempty"`
+	// What a late watch may have wrong, and no precondition checks. A caller that plans from a cache reads each from
+	// the API server first, as it does the plan's witnesses, and sends the write only if all are true.
+	RestsOn       []*Assumption `protobuf:"bytes,14,rep,name=rests_on,json=restsOn,proto3" json:"rests_on,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1218,6 +1296,20 @@ func (x *TerminationWrite) GetReserve() *Reservation {
 	return nil
 }
 
+func (x *TerminationWrite) GetEffect() Effect {
+	if x != nil {
+		return x.Effect
+	}
+	return Effect_EFFECT_UNSPECIFIED
+}
+
+func (x *TerminationWrite) GetRestsOn() []*Assumption {
+	if x != nil {
+		return x.RestsOn
+	}
+	return nil
+}
+
 type isTerminationWrite_Action interface {
 	isTerminationWrite_Action()
 }
@@ -1278,6 +1370,110 @@ func (*TerminationWrite_SetUnready) isTerminationWrite_Action() {}
 
 func (*TerminationWrite_Reserve) isTerminationWrite_Action() {}
 
+// One fact that a write rests on.
+type Assumption struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The fact.
+	//
+	// Types that are valid to be assigned to Fact:
+	//
+	//	*Assumption_Unchanged
+	//	*Assumption_WantsNoPods
+	//	*Assumption_HasNothingMore
+	Fact          isAssumption_Fact `protobuf_oneof:"fact"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Assumption) Reset() {
+	*x = Assumption{}
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Assumption) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Assumption) ProtoMessage() {}
+
+func (x *Assumption) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Assumption.ProtoReflect.Descriptor instead.
+func (*Assumption) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Assumption) GetFact() isAssumption_Fact {
+	if x != nil {
+		return x.Fact
+	}
+	return nil
+}
+
+func (x *Assumption) GetUnchanged() *ObjectRef {
+	if x != nil {
+		if x, ok := x.Fact.(*Assumption_Unchanged); ok {
+			return x.Unchanged
+		}
+	}
+	return nil
+}
+
+func (x *Assumption) GetWantsNoPods() *ObjectRef {
+	if x != nil {
+		if x, ok := x.Fact.(*Assumption_WantsNoPods); ok {
+			return x.WantsNoPods
+		}
+	}
+	return nil
+}
+
+func (x *Assumption) GetHasNothingMore() *ObjectRef {
+	if x != nil {
+		if x, ok := x.Fact.(*Assumption_HasNothingMore); ok {
+			return x.HasNothingMore
+		}
+	}
+	return nil
+}
+
+type isAssumption_Fact interface {
+	isAssumption_Fact()
+}
+
+type Assumption_Unchanged struct {
+	// This object, the write's target, still has the write's `resource_version`.
+	Unchanged *ObjectRef `protobuf:"bytes,1,opt,name=unchanged,proto3,oneof"`
+}
+
+type Assumption_WantsNoPods struct {
+	// This ReplicaSet or Deployment is gone, is being deleted, or has `replicas: 0`.
+	WantsNoPods *ObjectRef `protobuf:"bytes,2,opt,name=wants_no_pods,json=wantsNoPods,proto3,oneof"`
+}
+
+type Assumption_HasNothingMore struct {
+	// This Node has no pod and no VolumeAttachment that the snapshot lacks.
+	HasNothingMore *ObjectRef `protobuf:"bytes,3,opt,name=has_nothing_more,json=hasNothingMore,proto3,oneof"`
+}
+
+func (*Assumption_Unchanged) isAssumption_Fact() {}
+
+func (*Assumption_WantsNoPods) isAssumption_Fact() {}
+
+func (*Assumption_HasNothingMore) isAssumption_Fact() {}
+
 // A merge patch. What it does not name is kept.
 type Patch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1303,7 +1499,7 @@ type Patch struct {
 
 func (x *Patch) Reset() {
 	*x = Patch{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[8]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1315,7 +1511,7 @@ func (x *Patch) String() string {
 func (*Patch) ProtoMessage() {}
 
 func (x *Patch) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[8]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1328,7 +1524,7 @@ func (x *Patch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Patch.ProtoReflect.Descriptor instead.
 func (*Patch) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{8}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Patch) GetSetLabels() map[string]string {
@@ -1398,7 +1594,7 @@ type OwnerList struct {
 
 func (x *OwnerList) Reset() {
 	*x = OwnerList{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[9]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1410,7 +1606,7 @@ func (x *OwnerList) String() string {
 func (*OwnerList) ProtoMessage() {}
 
 func (x *OwnerList) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[9]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1423,7 +1619,7 @@ func (x *OwnerList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OwnerList.ProtoReflect.Descriptor instead.
 func (*OwnerList) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{9}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *OwnerList) GetItems() []*OwnerRef {
@@ -1444,7 +1640,7 @@ type FinalizerList struct {
 
 func (x *FinalizerList) Reset() {
 	*x = FinalizerList{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[10]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1456,7 +1652,7 @@ func (x *FinalizerList) String() string {
 func (*FinalizerList) ProtoMessage() {}
 
 func (x *FinalizerList) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[10]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1469,7 +1665,7 @@ func (x *FinalizerList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinalizerList.ProtoReflect.Descriptor instead.
 func (*FinalizerList) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{10}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *FinalizerList) GetItems() []string {
@@ -1490,7 +1686,7 @@ type TaintList struct {
 
 func (x *TaintList) Reset() {
 	*x = TaintList{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[11]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1502,7 +1698,7 @@ func (x *TaintList) String() string {
 func (*TaintList) ProtoMessage() {}
 
 func (x *TaintList) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[11]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1515,7 +1711,7 @@ func (x *TaintList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaintList.ProtoReflect.Descriptor instead.
 func (*TaintList) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{11}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TaintList) GetItems() []*Taint {
@@ -1538,7 +1734,7 @@ type NodeConditions struct {
 
 func (x *NodeConditions) Reset() {
 	*x = NodeConditions{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[12]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1550,7 +1746,7 @@ func (x *NodeConditions) String() string {
 func (*NodeConditions) ProtoMessage() {}
 
 func (x *NodeConditions) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[12]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1563,7 +1759,7 @@ func (x *NodeConditions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeConditions.ProtoReflect.Descriptor instead.
 func (*NodeConditions) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{12}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *NodeConditions) GetSet() []*Condition {
@@ -1591,7 +1787,7 @@ type ClaimConditions struct {
 
 func (x *ClaimConditions) Reset() {
 	*x = ClaimConditions{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[13]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1603,7 +1799,7 @@ func (x *ClaimConditions) String() string {
 func (*ClaimConditions) ProtoMessage() {}
 
 func (x *ClaimConditions) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[13]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1616,7 +1812,7 @@ func (x *ClaimConditions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimConditions.ProtoReflect.Descriptor instead.
 func (*ClaimConditions) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{13}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ClaimConditions) GetItems() []*Condition {
@@ -1639,7 +1835,7 @@ type Eviction struct {
 
 func (x *Eviction) Reset() {
 	*x = Eviction{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[14]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1651,7 +1847,7 @@ func (x *Eviction) String() string {
 func (*Eviction) ProtoMessage() {}
 
 func (x *Eviction) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[14]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1664,7 +1860,7 @@ func (x *Eviction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Eviction.ProtoReflect.Descriptor instead.
 func (*Eviction) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{14}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Eviction) GetDryRun() bool {
@@ -1692,7 +1888,7 @@ type Deletion struct {
 
 func (x *Deletion) Reset() {
 	*x = Deletion{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[15]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1704,7 +1900,7 @@ func (x *Deletion) String() string {
 func (*Deletion) ProtoMessage() {}
 
 func (x *Deletion) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[15]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1717,7 +1913,7 @@ func (x *Deletion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deletion.ProtoReflect.Descriptor instead.
 func (*Deletion) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{15}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Deletion) GetGraceSeconds() int64 {
@@ -1738,7 +1934,7 @@ type Unready struct {
 
 func (x *Unready) Reset() {
 	*x = Unready{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[16]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1750,7 +1946,7 @@ func (x *Unready) String() string {
 func (*Unready) ProtoMessage() {}
 
 func (x *Unready) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[16]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1763,7 +1959,7 @@ func (x *Unready) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unready.ProtoReflect.Descriptor instead.
 func (*Unready) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{16}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Unready) GetTime() *timestamppb.Timestamp {
@@ -1789,7 +1985,7 @@ type Reservation struct {
 
 func (x *Reservation) Reset() {
 	*x = Reservation{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[17]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1801,7 +1997,7 @@ func (x *Reservation) String() string {
 func (*Reservation) ProtoMessage() {}
 
 func (x *Reservation) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[17]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1814,7 +2010,7 @@ func (x *Reservation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reservation.ProtoReflect.Descriptor instead.
 func (*Reservation) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{17}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Reservation) GetPod() *ObjectRef {
@@ -1849,7 +2045,7 @@ type InstanceTermination struct {
 
 func (x *InstanceTermination) Reset() {
 	*x = InstanceTermination{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[18]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1861,7 +2057,7 @@ func (x *InstanceTermination) String() string {
 func (*InstanceTermination) ProtoMessage() {}
 
 func (x *InstanceTermination) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[18]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1874,7 +2070,7 @@ func (x *InstanceTermination) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InstanceTermination.ProtoReflect.Descriptor instead.
 func (*InstanceTermination) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{18}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *InstanceTermination) GetProviderId() string {
@@ -1898,7 +2094,7 @@ type Withdrawal struct {
 
 func (x *Withdrawal) Reset() {
 	*x = Withdrawal{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[19]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1910,7 +2106,7 @@ func (x *Withdrawal) String() string {
 func (*Withdrawal) ProtoMessage() {}
 
 func (x *Withdrawal) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[19]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1923,7 +2119,7 @@ func (x *Withdrawal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Withdrawal.ProtoReflect.Descriptor instead.
 func (*Withdrawal) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{19}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Withdrawal) GetPod() *ObjectRef {
@@ -1965,7 +2161,7 @@ type NodeProgress struct {
 
 func (x *NodeProgress) Reset() {
 	*x = NodeProgress{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[20]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1977,7 +2173,7 @@ func (x *NodeProgress) String() string {
 func (*NodeProgress) ProtoMessage() {}
 
 func (x *NodeProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[20]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1990,7 +2186,7 @@ func (x *NodeProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeProgress.ProtoReflect.Descriptor instead.
 func (*NodeProgress) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{20}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *NodeProgress) GetNode() *ObjectRef {
@@ -2064,7 +2260,7 @@ type PodProgress struct {
 
 func (x *PodProgress) Reset() {
 	*x = PodProgress{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[21]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2076,7 +2272,7 @@ func (x *PodProgress) String() string {
 func (*PodProgress) ProtoMessage() {}
 
 func (x *PodProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[21]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2089,7 +2285,7 @@ func (x *PodProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodProgress.ProtoReflect.Descriptor instead.
 func (*PodProgress) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{21}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *PodProgress) GetPod() *ObjectRef {
@@ -2138,7 +2334,7 @@ type Blocker struct {
 
 func (x *Blocker) Reset() {
 	*x = Blocker{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[22]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2150,7 +2346,7 @@ func (x *Blocker) String() string {
 func (*Blocker) ProtoMessage() {}
 
 func (x *Blocker) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[22]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2163,7 +2359,7 @@ func (x *Blocker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blocker.ProtoReflect.Descriptor instead.
 func (*Blocker) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{22}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Blocker) GetReason() string {
@@ -2239,7 +2435,7 @@ type Forecast struct {
 
 func (x *Forecast) Reset() {
 	*x = Forecast{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[23]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2251,7 +2447,7 @@ func (x *Forecast) String() string {
 func (*Forecast) ProtoMessage() {}
 
 func (x *Forecast) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[23]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2264,7 +2460,7 @@ func (x *Forecast) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Forecast.ProtoReflect.Descriptor instead.
 func (*Forecast) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{23}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Forecast) GetSteps() []*ForecastStep {
@@ -2316,7 +2512,7 @@ type ForecastStep struct {
 
 func (x *ForecastStep) Reset() {
 	*x = ForecastStep{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[24]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2328,7 +2524,7 @@ func (x *ForecastStep) String() string {
 func (*ForecastStep) ProtoMessage() {}
 
 func (x *ForecastStep) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[24]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2341,7 +2537,7 @@ func (x *ForecastStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForecastStep.ProtoReflect.Descriptor instead.
 func (*ForecastStep) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{24}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ForecastStep) GetPod() *ObjectRef {
@@ -2435,7 +2631,7 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\x0eterminate_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\rterminateTime\x12\x14\n" +
 	"\x05error\x18\x04 \x01(\tR\x05error\x129\n" +
 	"\n" +
-	"error_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\terrorTime\"\xf5\x03\n" +
+	"error_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\terrorTime\"\x91\x05\n" +
 	"\n" +
 	"PodHistory\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x125\n" +
@@ -2445,7 +2641,10 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\x0funanswered_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x0eunansweredTime\x12H\n" +
 	"\rpending_write\x18\x06 \x01(\v2#.sluice.planner.v1.TerminationWriteR\fpendingWrite\x12>\n" +
 	"\runready_write\x18\a \x01(\v2\x19.sluice.planner.v1.AnswerR\funreadyWrite\x12?\n" +
-	"\rreserved_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\freservedTime\"\xc8\x02\n" +
+	"\rreserved_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\freservedTime\x12M\n" +
+	"\x15first_marks_lost_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\x12firstMarksLostTime\x12K\n" +
+	"\x14last_marks_lost_time\x18\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\x11lastMarksLostTime\"\xc8\x02\n" +
 	"\x06Answer\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\rR\x04code\x12\x18\n" +
@@ -2465,7 +2664,7 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\vwithdrawals\x18\x04 \x03(\v2\x1d.sluice.planner.v1.WithdrawalR\vwithdrawals\x12=\n" +
 	"\frecheck_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vrecheckTime\x127\n" +
 	"\bforecast\x18\x06 \x01(\v2\x1b.sluice.planner.v1.ForecastR\bforecast\x12!\n" +
-	"\fwitness_uids\x18\a \x03(\tR\vwitnessUids\"\xc3\x05\n" +
+	"\fwitness_uids\x18\a \x03(\tR\vwitnessUids\"\xb0\x06\n" +
 	"\x10TerminationWrite\x124\n" +
 	"\x06target\x18\x01 \x01(\v2\x1c.sluice.planner.v1.ObjectRefR\x06target\x12)\n" +
 	"\x10resource_version\x18\x02 \x01(\tR\x0fresourceVersion\x12\x1b\n" +
@@ -2480,8 +2679,16 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	" \x01(\v2&.sluice.planner.v1.InstanceTerminationH\x00R\x11terminateInstance\x12=\n" +
 	"\vset_unready\x18\v \x01(\v2\x1a.sluice.planner.v1.UnreadyH\x00R\n" +
 	"setUnready\x12:\n" +
-	"\areserve\x18\f \x01(\v2\x1e.sluice.planner.v1.ReservationH\x00R\areserveB\b\n" +
-	"\x06action\"\xe6\x04\n" +
+	"\areserve\x18\f \x01(\v2\x1e.sluice.planner.v1.ReservationH\x00R\areserve\x121\n" +
+	"\x06effect\x18\r \x01(\x0e2\x19.sluice.planner.v1.EffectR\x06effect\x128\n" +
+	"\brests_on\x18\x0e \x03(\v2\x1d.sluice.planner.v1.AssumptionR\arestsOnB\b\n" +
+	"\x06action\"\xe0\x01\n" +
+	"\n" +
+	"Assumption\x12<\n" +
+	"\tunchanged\x18\x01 \x01(\v2\x1c.sluice.planner.v1.ObjectRefH\x00R\tunchanged\x12B\n" +
+	"\rwants_no_pods\x18\x02 \x01(\v2\x1c.sluice.planner.v1.ObjectRefH\x00R\vwantsNoPods\x12H\n" +
+	"\x10has_nothing_more\x18\x03 \x01(\v2\x1c.sluice.planner.v1.ObjectRefH\x00R\x0ehasNothingMoreB\x06\n" +
+	"\x04fact\"\xe6\x04\n" +
 	"\x05Patch\x12F\n" +
 	"\n" +
 	"set_labels\x18\x01 \x03(\v2'.sluice.planner.v1.Patch.SetLabelsEntryR\tsetLabels\x12#\n" +
@@ -2571,7 +2778,11 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\x1aINSTANCE_STATE_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16INSTANCE_STATE_RUNNING\x10\x01\x12\x1e\n" +
 	"\x1aINSTANCE_STATE_TERMINATING\x10\x02\x12\x17\n" +
-	"\x13INSTANCE_STATE_GONE\x10\x03*\xdb\x02\n" +
+	"\x13INSTANCE_STATE_GONE\x10\x03*V\n" +
+	"\x06Effect\x12\x16\n" +
+	"\x12EFFECT_UNSPECIFIED\x10\x00\x12\x1f\n" +
+	"\x1bEFFECT_TAKES_OUT_OF_SERVICE\x10\x01\x12\x13\n" +
+	"\x0fEFFECT_RELEASES\x10\x02*\xdb\x02\n" +
 	"\x05Stage\x12\x15\n" +
 	"\x11STAGE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fSTAGE_QUEUED\x10\x01\x12\x13\n" +
@@ -2610,146 +2821,155 @@ func file_sluice_planner_v1_termination_proto_rawDescGZIP() []byte {
 	return file_sluice_planner_v1_termination_proto_rawDescData
 }
 
-var file_sluice_planner_v1_termination_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_sluice_planner_v1_termination_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_sluice_planner_v1_termination_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_sluice_planner_v1_termination_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_sluice_planner_v1_termination_proto_goTypes = []any{
 	(InstanceState)(0),              // 0: sluice.planner.v1.InstanceState
-	(Stage)(0),                      // 1: sluice.planner.v1.Stage
-	(PodStep)(0),                    // 2: sluice.planner.v1.PodStep
-	(*PlanTerminationRequest)(nil),  // 3: sluice.planner.v1.PlanTerminationRequest
-	(*TerminationPolicy)(nil),       // 4: sluice.planner.v1.TerminationPolicy
-	(*Instance)(nil),                // 5: sluice.planner.v1.Instance
-	(*PodHistory)(nil),              // 6: sluice.planner.v1.PodHistory
-	(*Answer)(nil),                  // 7: sluice.planner.v1.Answer
-	(*PlanTerminationResponse)(nil), // 8: sluice.planner.v1.PlanTerminationResponse
-	(*TerminationPlan)(nil),         // 9: sluice.planner.v1.TerminationPlan
-	(*TerminationWrite)(nil),        // 10: sluice.planner.v1.TerminationWrite
-	(*Patch)(nil),                   // 11: sluice.planner.v1.Patch
-	(*OwnerList)(nil),               // 12: sluice.planner.v1.OwnerList
-	(*FinalizerList)(nil),           // 13: sluice.planner.v1.FinalizerList
-	(*TaintList)(nil),               // 14: sluice.planner.v1.TaintList
-	(*NodeConditions)(nil),          // 15: sluice.planner.v1.NodeConditions
-	(*ClaimConditions)(nil),         // 16: sluice.planner.v1.ClaimConditions
-	(*Eviction)(nil),                // 17: sluice.planner.v1.Eviction
-	(*Deletion)(nil),                // 18: sluice.planner.v1.Deletion
-	(*Unready)(nil),                 // 19: sluice.planner.v1.Unready
-	(*Reservation)(nil),             // 20: sluice.planner.v1.Reservation
-	(*InstanceTermination)(nil),     // 21: sluice.planner.v1.InstanceTermination
-	(*Withdrawal)(nil),              // 22: sluice.planner.v1.Withdrawal
-	(*NodeProgress)(nil),            // 23: sluice.planner.v1.NodeProgress
-	(*PodProgress)(nil),             // 24: sluice.planner.v1.PodProgress
-	(*Blocker)(nil),                 // 25: sluice.planner.v1.Blocker
-	(*Forecast)(nil),                // 26: sluice.planner.v1.Forecast
-	(*ForecastStep)(nil),            // 27: sluice.planner.v1.ForecastStep
-	nil,                             // 28: sluice.planner.v1.Patch.SetLabelsEntry
-	nil,                             // 29: sluice.planner.v1.Patch.SetAnnotationsEntry
-	(*timestamppb.Timestamp)(nil),   // 30: google.protobuf.Timestamp
-	(*Node)(nil),                    // 31: sluice.planner.v1.Node
-	(*Pod)(nil),                     // 32: sluice.planner.v1.Pod
-	(*Service)(nil),                 // 33: sluice.planner.v1.Service
-	(*Budget)(nil),                  // 34: sluice.planner.v1.Budget
-	(*Workload)(nil),                // 35: sluice.planner.v1.Workload
-	(*NetworkPolicy)(nil),           // 36: sluice.planner.v1.NetworkPolicy
-	(*VolumeClaim)(nil),             // 37: sluice.planner.v1.VolumeClaim
-	(*VolumeAttachment)(nil),        // 38: sluice.planner.v1.VolumeAttachment
-	(*NodeClaim)(nil),               // 39: sluice.planner.v1.NodeClaim
-	(*Namespace)(nil),               // 40: sluice.planner.v1.Namespace
-	(*durationpb.Duration)(nil),     // 41: google.protobuf.Duration
-	(*Note)(nil),                    // 42: sluice.planner.v1.Note
-	(*ObjectRef)(nil),               // 43: sluice.planner.v1.ObjectRef
-	(*OwnerRef)(nil),                // 44: sluice.planner.v1.OwnerRef
-	(*Taint)(nil),                   // 45: sluice.planner.v1.Taint
-	(*Condition)(nil),               // 46: sluice.planner.v1.Condition
-	(Severity)(0),                   // 47: sluice.planner.v1.Severity
+	(Effect)(0),                     // 1: sluice.planner.v1.Effect
+	(Stage)(0),                      // 2: sluice.planner.v1.Stage
+	(PodStep)(0),                    // 3: sluice.planner.v1.PodStep
+	(*PlanTerminationRequest)(nil),  // 4: sluice.planner.v1.PlanTerminationRequest
+	(*TerminationPolicy)(nil),       // 5: sluice.planner.v1.TerminationPolicy
+	(*Instance)(nil),                // 6: sluice.planner.v1.Instance
+	(*PodHistory)(nil),              // 7: sluice.planner.v1.PodHistory
+	(*Answer)(nil),                  // 8: sluice.planner.v1.Answer
+	(*PlanTerminationResponse)(nil), // 9: sluice.planner.v1.PlanTerminationResponse
+	(*TerminationPlan)(nil),         // 10: sluice.planner.v1.TerminationPlan
+	(*TerminationWrite)(nil),        // 11: sluice.planner.v1.TerminationWrite
+	(*Assumption)(nil),              // 12: sluice.planner.v1.Assumption
+	(*Patch)(nil),                   // 13: sluice.planner.v1.Patch
+	(*OwnerList)(nil),               // 14: sluice.planner.v1.OwnerList
+	(*FinalizerList)(nil),           // 15: sluice.planner.v1.FinalizerList
+	(*TaintList)(nil),               // 16: sluice.planner.v1.TaintList
+	(*NodeConditions)(nil),          // 17: sluice.planner.v1.NodeConditions
+	(*ClaimConditions)(nil),         // 18: sluice.planner.v1.ClaimConditions
+	(*Eviction)(nil),                // 19: sluice.planner.v1.Eviction
+	(*Deletion)(nil),                // 20: sluice.planner.v1.Deletion
+	(*Unready)(nil),                 // 21: sluice.planner.v1.Unready
+	(*Reservation)(nil),             // 22: sluice.planner.v1.Reservation
+	(*InstanceTermination)(nil),     // 23: sluice.planner.v1.InstanceTermination
+	(*Withdrawal)(nil),              // 24: sluice.planner.v1.Withdrawal
+	(*NodeProgress)(nil),            // 25: sluice.planner.v1.NodeProgress
+	(*PodProgress)(nil),             // 26: sluice.planner.v1.PodProgress
+	(*Blocker)(nil),                 // 27: sluice.planner.v1.Blocker
+	(*Forecast)(nil),                // 28: sluice.planner.v1.Forecast
+	(*ForecastStep)(nil),            // 29: sluice.planner.v1.ForecastStep
+	nil,                             // 30: sluice.planner.v1.Patch.SetLabelsEntry
+	nil,                             // 31: sluice.planner.v1.Patch.SetAnnotationsEntry
+	(*timestamppb.Timestamp)(nil),   // 32: google.protobuf.Timestamp
+	(*Node)(nil),                    // 33: sluice.planner.v1.Node
+	(*Pod)(nil),                     // 34: sluice.planner.v1.Pod
+	(*Service)(nil),                 // 35: sluice.planner.v1.Service
+	(*Budget)(nil),                  // 36: sluice.planner.v1.Budget
+	(*Workload)(nil),                // 37: sluice.planner.v1.Workload
+	(*NetworkPolicy)(nil),           // 38: sluice.planner.v1.NetworkPolicy
+	(*VolumeClaim)(nil),             // 39: sluice.planner.v1.VolumeClaim
+	(*VolumeAttachment)(nil),        // 40: sluice.planner.v1.VolumeAttachment
+	(*NodeClaim)(nil),               // 41: sluice.planner.v1.NodeClaim
+	(*Namespace)(nil),               // 42: sluice.planner.v1.Namespace
+	(*durationpb.Duration)(nil),     // 43: google.protobuf.Duration
+	(*Note)(nil),                    // 44: sluice.planner.v1.Note
+	(*ObjectRef)(nil),               // 45: sluice.planner.v1.ObjectRef
+	(*OwnerRef)(nil),                // 46: sluice.planner.v1.OwnerRef
+	(*Taint)(nil),                   // 47: sluice.planner.v1.Taint
+	(*Condition)(nil),               // 48: sluice.planner.v1.Condition
+	(Severity)(0),                   // 49: sluice.planner.v1.Severity
 }
 var file_sluice_planner_v1_termination_proto_depIdxs = []int32{
-	30, // 0: sluice.planner.v1.PlanTerminationRequest.now:type_name -> google.protobuf.Timestamp
-	4,  // 1: sluice.planner.v1.PlanTerminationRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
-	31, // 2: sluice.planner.v1.PlanTerminationRequest.nodes:type_name -> sluice.planner.v1.Node
-	32, // 3: sluice.planner.v1.PlanTerminationRequest.pods:type_name -> sluice.planner.v1.Pod
-	33, // 4: sluice.planner.v1.PlanTerminationRequest.services:type_name -> sluice.planner.v1.Service
-	34, // 5: sluice.planner.v1.PlanTerminationRequest.budgets:type_name -> sluice.planner.v1.Budget
-	35, // 6: sluice.planner.v1.PlanTerminationRequest.workloads:type_name -> sluice.planner.v1.Workload
-	36, // 7: sluice.planner.v1.PlanTerminationRequest.network_policies:type_name -> sluice.planner.v1.NetworkPolicy
-	37, // 8: sluice.planner.v1.PlanTerminationRequest.volume_claims:type_name -> sluice.planner.v1.VolumeClaim
-	38, // 9: sluice.planner.v1.PlanTerminationRequest.volume_attachments:type_name -> sluice.planner.v1.VolumeAttachment
-	39, // 10: sluice.planner.v1.PlanTerminationRequest.node_claims:type_name -> sluice.planner.v1.NodeClaim
-	5,  // 11: sluice.planner.v1.PlanTerminationRequest.instances:type_name -> sluice.planner.v1.Instance
-	6,  // 12: sluice.planner.v1.PlanTerminationRequest.histories:type_name -> sluice.planner.v1.PodHistory
-	40, // 13: sluice.planner.v1.PlanTerminationRequest.namespaces:type_name -> sluice.planner.v1.Namespace
-	41, // 14: sluice.planner.v1.TerminationPolicy.termination_grace_period:type_name -> google.protobuf.Duration
-	41, // 15: sluice.planner.v1.TerminationPolicy.stuck_pod_margin:type_name -> google.protobuf.Duration
-	41, // 16: sluice.planner.v1.TerminationPolicy.withdraw_delay:type_name -> google.protobuf.Duration
-	41, // 17: sluice.planner.v1.TerminationPolicy.replacement_timeout:type_name -> google.protobuf.Duration
+	32, // 0: sluice.planner.v1.PlanTerminationRequest.now:type_name -> google.protobuf.Timestamp
+	5,  // 1: sluice.planner.v1.PlanTerminationRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
+	33, // 2: sluice.planner.v1.PlanTerminationRequest.nodes:type_name -> sluice.planner.v1.Node
+	34, // 3: sluice.planner.v1.PlanTerminationRequest.pods:type_name -> sluice.planner.v1.Pod
+	35, // 4: sluice.planner.v1.PlanTerminationRequest.services:type_name -> sluice.planner.v1.Service
+	36, // 5: sluice.planner.v1.PlanTerminationRequest.budgets:type_name -> sluice.planner.v1.Budget
+	37, // 6: sluice.planner.v1.PlanTerminationRequest.workloads:type_name -> sluice.planner.v1.Workload
+	38, // 7: sluice.planner.v1.PlanTerminationRequest.network_policies:type_name -> sluice.planner.v1.NetworkPolicy
+	39, // 8: sluice.planner.v1.PlanTerminationRequest.volume_claims:type_name -> sluice.planner.v1.VolumeClaim
+	40, // 9: sluice.planner.v1.PlanTerminationRequest.volume_attachments:type_name -> sluice.planner.v1.VolumeAttachment
+	41, // 10: sluice.planner.v1.PlanTerminationRequest.node_claims:type_name -> sluice.planner.v1.NodeClaim
+	6,  // 11: sluice.planner.v1.PlanTerminationRequest.instances:type_name -> sluice.planner.v1.Instance
+	7,  // 12: sluice.planner.v1.PlanTerminationRequest.histories:type_name -> sluice.planner.v1.PodHistory
+	42, // 13: sluice.planner.v1.PlanTerminationRequest.namespaces:type_name -> sluice.planner.v1.Namespace
+	43, // 14: sluice.planner.v1.TerminationPolicy.termination_grace_period:type_name -> google.protobuf.Duration
+	43, // 15: sluice.planner.v1.TerminationPolicy.stuck_pod_margin:type_name -> google.protobuf.Duration
+	43, // 16: sluice.planner.v1.TerminationPolicy.withdraw_delay:type_name -> google.protobuf.Duration
+	43, // 17: sluice.planner.v1.TerminationPolicy.replacement_timeout:type_name -> google.protobuf.Duration
 	0,  // 18: sluice.planner.v1.Instance.state:type_name -> sluice.planner.v1.InstanceState
-	30, // 19: sluice.planner.v1.Instance.terminate_time:type_name -> google.protobuf.Timestamp
-	30, // 20: sluice.planner.v1.Instance.error_time:type_name -> google.protobuf.Timestamp
-	7,  // 21: sluice.planner.v1.PodHistory.eviction:type_name -> sluice.planner.v1.Answer
-	7,  // 22: sluice.planner.v1.PodHistory.refused_write:type_name -> sluice.planner.v1.Answer
-	30, // 23: sluice.planner.v1.PodHistory.withdrawal_shown_time:type_name -> google.protobuf.Timestamp
-	30, // 24: sluice.planner.v1.PodHistory.unanswered_time:type_name -> google.protobuf.Timestamp
-	10, // 25: sluice.planner.v1.PodHistory.pending_write:type_name -> sluice.planner.v1.TerminationWrite
-	7,  // 26: sluice.planner.v1.PodHistory.unready_write:type_name -> sluice.planner.v1.Answer
-	30, // 27: sluice.planner.v1.PodHistory.reserved_time:type_name -> google.protobuf.Timestamp
-	30, // 28: sluice.planner.v1.Answer.time:type_name -> google.protobuf.Timestamp
-	30, // 29: sluice.planner.v1.Answer.first_refusal_time:type_name -> google.protobuf.Timestamp
-	9,  // 30: sluice.planner.v1.PlanTerminationResponse.plan:type_name -> sluice.planner.v1.TerminationPlan
-	10, // 31: sluice.planner.v1.TerminationPlan.writes:type_name -> sluice.planner.v1.TerminationWrite
-	23, // 32: sluice.planner.v1.TerminationPlan.nodes:type_name -> sluice.planner.v1.NodeProgress
-	42, // 33: sluice.planner.v1.TerminationPlan.notes:type_name -> sluice.planner.v1.Note
-	22, // 34: sluice.planner.v1.TerminationPlan.withdrawals:type_name -> sluice.planner.v1.Withdrawal
-	30, // 35: sluice.planner.v1.TerminationPlan.recheck_time:type_name -> google.protobuf.Timestamp
-	26, // 36: sluice.planner.v1.TerminationPlan.forecast:type_name -> sluice.planner.v1.Forecast
-	43, // 37: sluice.planner.v1.TerminationWrite.target:type_name -> sluice.planner.v1.ObjectRef
-	11, // 38: sluice.planner.v1.TerminationWrite.patch:type_name -> sluice.planner.v1.Patch
-	15, // 39: sluice.planner.v1.TerminationWrite.node_conditions:type_name -> sluice.planner.v1.NodeConditions
-	16, // 40: sluice.planner.v1.TerminationWrite.claim_conditions:type_name -> sluice.planner.v1.ClaimConditions
-	17, // 41: sluice.planner.v1.TerminationWrite.evict:type_name -> sluice.planner.v1.Eviction
-	18, // 42: sluice.planner.v1.TerminationWrite.delete:type_name -> sluice.planner.v1.Deletion
-	21, // 43: sluice.planner.v1.TerminationWrite.terminate_instance:type_name -> sluice.planner.v1.InstanceTermination
-	19, // 44: sluice.planner.v1.TerminationWrite.set_unready:type_name -> sluice.planner.v1.Unready
-	20, // 45: sluice.planner.v1.TerminationWrite.reserve:type_name -> sluice.planner.v1.Reservation
-	28, // 46: sluice.planner.v1.Patch.set_labels:type_name -> sluice.planner.v1.Patch.SetLabelsEntry
-	29, // 47: sluice.planner.v1.Patch.set_annotations:type_name -> sluice.planner.v1.Patch.SetAnnotationsEntry
-	12, // 48: sluice.planner.v1.Patch.owners:type_name -> sluice.planner.v1.OwnerList
-	13, // 49: sluice.planner.v1.Patch.finalizers:type_name -> sluice.planner.v1.FinalizerList
-	14, // 50: sluice.planner.v1.Patch.taints:type_name -> sluice.planner.v1.TaintList
-	44, // 51: sluice.planner.v1.OwnerList.items:type_name -> sluice.planner.v1.OwnerRef
-	45, // 52: sluice.planner.v1.TaintList.items:type_name -> sluice.planner.v1.Taint
-	46, // 53: sluice.planner.v1.NodeConditions.set:type_name -> sluice.planner.v1.Condition
-	46, // 54: sluice.planner.v1.ClaimConditions.items:type_name -> sluice.planner.v1.Condition
-	30, // 55: sluice.planner.v1.Unready.time:type_name -> google.protobuf.Timestamp
-	43, // 56: sluice.planner.v1.Reservation.pod:type_name -> sluice.planner.v1.ObjectRef
-	30, // 57: sluice.planner.v1.Reservation.time:type_name -> google.protobuf.Timestamp
-	43, // 58: sluice.planner.v1.Withdrawal.pod:type_name -> sluice.planner.v1.ObjectRef
-	43, // 59: sluice.planner.v1.NodeProgress.node:type_name -> sluice.planner.v1.ObjectRef
-	1,  // 60: sluice.planner.v1.NodeProgress.stage:type_name -> sluice.planner.v1.Stage
-	30, // 61: sluice.planner.v1.NodeProgress.start_time:type_name -> google.protobuf.Timestamp
-	30, // 62: sluice.planner.v1.NodeProgress.deadline:type_name -> google.protobuf.Timestamp
-	24, // 63: sluice.planner.v1.NodeProgress.pods:type_name -> sluice.planner.v1.PodProgress
-	25, // 64: sluice.planner.v1.NodeProgress.blockers:type_name -> sluice.planner.v1.Blocker
-	42, // 65: sluice.planner.v1.NodeProgress.notes:type_name -> sluice.planner.v1.Note
-	43, // 66: sluice.planner.v1.PodProgress.pod:type_name -> sluice.planner.v1.ObjectRef
-	2,  // 67: sluice.planner.v1.PodProgress.step:type_name -> sluice.planner.v1.PodStep
-	1,  // 68: sluice.planner.v1.PodProgress.stage:type_name -> sluice.planner.v1.Stage
-	47, // 69: sluice.planner.v1.Blocker.severity:type_name -> sluice.planner.v1.Severity
-	43, // 70: sluice.planner.v1.Blocker.pod:type_name -> sluice.planner.v1.ObjectRef
-	43, // 71: sluice.planner.v1.Blocker.cause:type_name -> sluice.planner.v1.ObjectRef
-	30, // 72: sluice.planner.v1.Blocker.since:type_name -> google.protobuf.Timestamp
-	27, // 73: sluice.planner.v1.Forecast.steps:type_name -> sluice.planner.v1.ForecastStep
-	43, // 74: sluice.planner.v1.Forecast.services_losing_all_endpoints:type_name -> sluice.planner.v1.ObjectRef
-	43, // 75: sluice.planner.v1.Forecast.pods_without_controller:type_name -> sluice.planner.v1.ObjectRef
-	43, // 76: sluice.planner.v1.Forecast.pods_with_empty_dir:type_name -> sluice.planner.v1.ObjectRef
-	43, // 77: sluice.planner.v1.ForecastStep.pod:type_name -> sluice.planner.v1.ObjectRef
-	1,  // 78: sluice.planner.v1.ForecastStep.stage:type_name -> sluice.planner.v1.Stage
-	2,  // 79: sluice.planner.v1.ForecastStep.step:type_name -> sluice.planner.v1.PodStep
-	25, // 80: sluice.planner.v1.ForecastStep.blockers:type_name -> sluice.planner.v1.Blocker
-	42, // 81: sluice.planner.v1.ForecastStep.notes:type_name -> sluice.planner.v1.Note
-	82, // [82:82] is the sub-list for method output_type
-	82, // [82:82] is the sub-list for method input_type
-	82, // [82:82] is the sub-list for extension type_name
-	82, // [82:82] is the sub-list for extension extendee
-	0,  // [0:82] is the sub-list for field type_name
+	32, // 19: sluice.planner.v1.Instance.terminate_time:type_name -> google.protobuf.Timestamp
+	32, // 20: sluice.planner.v1.Instance.error_time:type_name -> google.protobuf.Timestamp
+	8,  // 21: sluice.planner.v1.PodHistory.eviction:type_name -> sluice.planner.v1.Answer
+	8,  // 22: sluice.planner.v1.PodHistory.refused_write:type_name -> sluice.planner.v1.Answer
+	32, // 23: sluice.planner.v1.PodHistory.withdrawal_shown_time:type_name -> google.protobuf.Timestamp
+	32, // 24: sluice.planner.v1.PodHistory.unanswered_time:type_name -> google.protobuf.Timestamp
+	11, // 25: sluice.planner.v1.PodHistory.pending_write:type_name -> sluice.planner.v1.TerminationWrite
+	8,  // 26: sluice.planner.v1.PodHistory.unready_write:type_name -> sluice.planner.v1.Answer
+	32, // 27: sluice.planner.v1.PodHistory.reserved_time:type_name -> google.protobuf.Timestamp
+	32, // 28: sluice.planner.v1.PodHistory.first_marks_lost_time:type_name -> google.protobuf.Timestamp
+	32, // 29: sluice.planner.v1.PodHistory.last_marks_lost_time:type_name -> google.protobuf.Timestamp
+	32, // 30: sluice.planner.v1.Answer.time:type_name -> google.protobuf.Timestamp
+	32, // 31: sluice.planner.v1.Answer.first_refusal_time:type_name -> google.protobuf.Timestamp
+	10, // 32: sluice.planner.v1.PlanTerminationResponse.plan:type_name -> sluice.planner.v1.TerminationPlan
+	11, // 33: sluice.planner.v1.TerminationPlan.writes:type_name -> sluice.planner.v1.TerminationWrite
+	25, // 34: sluice.planner.v1.TerminationPlan.nodes:type_name -> sluice.planner.v1.NodeProgress
+	44, // 35: sluice.planner.v1.TerminationPlan.notes:type_name -> sluice.planner.v1.Note
+	24, // 36: sluice.planner.v1.TerminationPlan.withdrawals:type_name -> sluice.planner.v1.Withdrawal
+	32, // 37: sluice.planner.v1.TerminationPlan.recheck_time:type_name -> google.protobuf.Timestamp
+	28, // 38: sluice.planner.v1.TerminationPlan.forecast:type_name -> sluice.planner.v1.Forecast
+	45, // 39: sluice.planner.v1.TerminationWrite.target:type_name -> sluice.planner.v1.ObjectRef
+	13, // 40: sluice.planner.v1.TerminationWrite.patch:type_name -> sluice.planner.v1.Patch
+	17, // 41: sluice.planner.v1.TerminationWrite.node_conditions:type_name -> sluice.planner.v1.NodeConditions
+	18, // 42: sluice.planner.v1.TerminationWrite.claim_conditions:type_name -> sluice.planner.v1.ClaimConditions
+	19, // 43: sluice.planner.v1.TerminationWrite.evict:type_name -> sluice.planner.v1.Eviction
+	20, // 44: sluice.planner.v1.TerminationWrite.delete:type_name -> sluice.planner.v1.Deletion
+	23, // 45: sluice.planner.v1.TerminationWrite.terminate_instance:type_name -> sluice.planner.v1.InstanceTermination
+	21, // 46: sluice.planner.v1.TerminationWrite.set_unready:type_name -> sluice.planner.v1.Unready
+	22, // 47: sluice.planner.v1.TerminationWrite.reserve:type_name -> sluice.planner.v1.Reservation
+	1,  // 48: sluice.planner.v1.TerminationWrite.effect:type_name -> sluice.planner.v1.Effect
+	12, // 49: sluice.planner.v1.TerminationWrite.rests_on:type_name -> sluice.planner.v1.Assumption
+	45, // 50: sluice.planner.v1.Assumption.unchanged:type_name -> sluice.planner.v1.ObjectRef
+	45, // 51: sluice.planner.v1.Assumption.wants_no_pods:type_name -> sluice.planner.v1.ObjectRef
+	45, // 52: sluice.planner.v1.Assumption.has_nothing_more:type_name -> sluice.planner.v1.ObjectRef
+	30, // 53: sluice.planner.v1.Patch.set_labels:type_name -> sluice.planner.v1.Patch.SetLabelsEntry
+	31, // 54: sluice.planner.v1.Patch.set_annotations:type_name -> sluice.planner.v1.Patch.SetAnnotationsEntry
+	14, // 55: sluice.planner.v1.Patch.owners:type_name -> sluice.planner.v1.OwnerList
+	15, // 56: sluice.planner.v1.Patch.finalizers:type_name -> sluice.planner.v1.FinalizerList
+	16, // 57: sluice.planner.v1.Patch.taints:type_name -> sluice.planner.v1.TaintList
+	46, // 58: sluice.planner.v1.OwnerList.items:type_name -> sluice.planner.v1.OwnerRef
+	47, // 59: sluice.planner.v1.TaintList.items:type_name -> sluice.planner.v1.Taint
+	48, // 60: sluice.planner.v1.NodeConditions.set:type_name -> sluice.planner.v1.Condition
+	48, // 61: sluice.planner.v1.ClaimConditions.items:type_name -> sluice.planner.v1.Condition
+	32, // 62: sluice.planner.v1.Unready.time:type_name -> google.protobuf.Timestamp
+	45, // 63: sluice.planner.v1.Reservation.pod:type_name -> sluice.planner.v1.ObjectRef
+	32, // 64: sluice.planner.v1.Reservation.time:type_name -> google.protobuf.Timestamp
+	45, // 65: sluice.planner.v1.Withdrawal.pod:type_name -> sluice.planner.v1.ObjectRef
+	45, // 66: sluice.planner.v1.NodeProgress.node:type_name -> sluice.planner.v1.ObjectRef
+	2,  // 67: sluice.planner.v1.NodeProgress.stage:type_name -> sluice.planner.v1.Stage
+	32, // 68: sluice.planner.v1.NodeProgress.start_time:type_name -> google.protobuf.Timestamp
+	32, // 69: sluice.planner.v1.NodeProgress.deadline:type_name -> google.protobuf.Timestamp
+	26, // 70: sluice.planner.v1.NodeProgress.pods:type_name -> sluice.planner.v1.PodProgress
+	27, // 71: sluice.planner.v1.NodeProgress.blockers:type_name -> sluice.planner.v1.Blocker
+	44, // 72: sluice.planner.v1.NodeProgress.notes:type_name -> sluice.planner.v1.Note
+	45, // 73: sluice.planner.v1.PodProgress.pod:type_name -> sluice.planner.v1.ObjectRef
+	3,  // 74: sluice.planner.v1.PodProgress.step:type_name -> sluice.planner.v1.PodStep
+	2,  // 75: sluice.planner.v1.PodProgress.stage:type_name -> sluice.planner.v1.Stage
+	49, // 76: sluice.planner.v1.Blocker.severity:type_name -> sluice.planner.v1.Severity
+	45, // 77: sluice.planner.v1.Blocker.pod:type_name -> sluice.planner.v1.ObjectRef
+	45, // 78: sluice.planner.v1.Blocker.cause:type_name -> sluice.planner.v1.ObjectRef
+	32, // 79: sluice.planner.v1.Blocker.since:type_name -> google.protobuf.Timestamp
+	29, // 80: sluice.planner.v1.Forecast.steps:type_name -> sluice.planner.v1.ForecastStep
+	45, // 81: sluice.planner.v1.Forecast.services_losing_all_endpoints:type_name -> sluice.planner.v1.ObjectRef
+	45, // 82: sluice.planner.v1.Forecast.pods_without_controller:type_name -> sluice.planner.v1.ObjectRef
+	45, // 83: sluice.planner.v1.Forecast.pods_with_empty_dir:type_name -> sluice.planner.v1.ObjectRef
+	45, // 84: sluice.planner.v1.ForecastStep.pod:type_name -> sluice.planner.v1.ObjectRef
+	2,  // 85: sluice.planner.v1.ForecastStep.stage:type_name -> sluice.planner.v1.Stage
+	3,  // 86: sluice.planner.v1.ForecastStep.step:type_name -> sluice.planner.v1.PodStep
+	27, // 87: sluice.planner.v1.ForecastStep.blockers:type_name -> sluice.planner.v1.Blocker
+	44, // 88: sluice.planner.v1.ForecastStep.notes:type_name -> sluice.planner.v1.Note
+	89, // [89:89] is the sub-list for method output_type
+	89, // [89:89] is the sub-list for method input_type
+	89, // [89:89] is the sub-list for extension type_name
+	89, // [89:89] is the sub-list for extension extendee
+	0,  // [0:89] is the sub-list for field type_name
 }
 
 func init() { file_sluice_planner_v1_termination_proto_init() }
@@ -2771,16 +2991,21 @@ func file_sluice_planner_v1_termination_proto_init() {
 		(*TerminationWrite_SetUnready)(nil),
 		(*TerminationWrite_Reserve)(nil),
 	}
-	file_sluice_planner_v1_termination_proto_msgTypes[8].OneofWrappers = []any{}
-	file_sluice_planner_v1_termination_proto_msgTypes[14].OneofWrappers = []any{}
+	file_sluice_planner_v1_termination_proto_msgTypes[8].OneofWrappers = []any{
+		(*Assumption_Unchanged)(nil),
+		(*Assumption_WantsNoPods)(nil),
+		(*Assumption_HasNothingMore)(nil),
+	}
+	file_sluice_planner_v1_termination_proto_msgTypes[9].OneofWrappers = []any{}
 	file_sluice_planner_v1_termination_proto_msgTypes[15].OneofWrappers = []any{}
+	file_sluice_planner_v1_termination_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sluice_planner_v1_termination_proto_rawDesc), len(file_sluice_planner_v1_termination_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   27,
+			NumEnums:      4,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

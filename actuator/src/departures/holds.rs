@@ -1,0 +1,76 @@
+//! Bounds how many pods are held unready. The kubelet of each rewrites its status every 10 s, through the webhook.
+
+use std::collections::BTreeSet;
+
+use sluice_names as names;
+use sluice_proto::planner::v1::termination_write::Action;
+
+use super::job::Job;
+use crate::index::{Key, Name, Pod};
+
+const MOST_IN_ALL: usize = 200;
+/// So that one tenant's long withdraw delays leave room for the others.
+const MOST_IN_A_NAMESPACE: usize = 100;
+
+#[derive(Debug, Default)]
+pub(super) struct Holds {
+    /// As the watch shows them.
+    held: BTreeSet<Key>,
+    /// Those whose patch is on its way.
+    starting: BTreeSet<Key>,
+    /// The namespaces whose last plan left no hold free.
+    waiting: BTreeSet<Name>,
+}
+
+impl Holds {
+    pub(super) fn free(&self, namespace: &str) -> u32 {
+        let all = || self.held.union(&self.starting);
+        let own = all().filter(|key| &*key.namespace == namespace).count();
+        MOST_IN_ALL.saturating_sub(all().count()).min(MOST_IN_A_NAMESPACE.saturating_sub(own)) as u32
+    }
+
+    /// Drops the jobs whose holds another namespace has taken since the snapshot. Returns whether all could stay.
+    pub(super) fn admit(&mut self, namespace: &Name, jobs: &mut Vec<Job>) -> bool {
+        let (planned, mut free) = (jobs.len(), self.free(namespace));
+        jobs.retain(|job| match starts_hold(job).filter(|key| !self.held.contains(key)) {
+            Some(_) if free == 0 => false,
+            Some(key) => {
+                free -= u32::from(self.starting.insert(key));
+                true
+            }
+            None => true,
+        });
+        if free == 0 {
+            self.waiting.insert(namespace.clone());
+        }
+        jobs.len() == planned
+    }
+
+    /// Returns the namespaces that may now go on.
+    pub(super) fn settle(&mut self, job: &Job) -> BTreeSet<Name> {
+        let is_free =
+            starts_hold(job).is_some_and(|key| self.starting.remove(&key) && !self.held.contains(&key));
+        self.wake_if(is_free)
+    }
+
+    /// Returns the namespaces that may now go on.
+    pub(super) fn pod_changed(&mut self, key: &Key, pod: Option<&Pod>) -> BTreeSet<Name> {
+        let has_label =
+            |pod: &&Pod| pod.marked && pod.labels.iter().any(|(key, _)| key == names::HELD_UNREADY);
+        let is_held = pod.filter(has_label).is_some_and(|pod| pod.endpoint_facts().deletion_time.is_none());
+        if is_held {
+            self.held.insert(key.clone());
+        }
+        let is_free = !is_held && self.held.remove(key);
+        self.wake_if(is_free)
+    }
+
+    fn wake_if(&mut self, is_free: bool) -> BTreeSet<Name> {
+        if is_free { std::mem::take(&mut self.waiting) } else { BTreeSet::new() }
+    }
+}
+
+fn starts_hold(job: &Job) -> Option<Key> {
+    matches!(&job.guarded.write.action, Some(Action::Patch(patch)) if patch.set_labels.contains_key(names::HELD_UNREADY))
+        .then(|| Key::new(&job.pod.namespace, &job.pod.name))
+}

@@ -1,0 +1,54 @@
+use serde::Deserialize;
+use sluice_names::Selector;
+use sluice_proto::planner::v1;
+
+use super::{Metadata, meta::LabelSelector, object};
+
+/// A ValidatingWebhookConfiguration.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct ValidatingWebhookConfiguration {
+    pub metadata: Metadata,
+    webhooks: Vec<Webhook>,
+}
+object!(
+    ValidatingWebhookConfiguration,
+    "admissionregistration.k8s.io",
+    "v1",
+    "validatingwebhookconfigurations"
+);
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Webhook {
+    rules: Vec<Rule>,
+    namespace_selector: LabelSelector,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Rule {
+    api_groups: Vec<String>,
+    operations: Vec<String>,
+    resources: Vec<String>,
+    scope: String,
+}
+
+impl ValidatingWebhookConfiguration {
+    /// Whether one of its webhooks may be called for an eviction in the namespace. Its `objectSelector` and
+    /// `matchConditions` are taken to match, since they may depend on the caller.
+    pub fn covers_evictions(&self, namespace: &v1::Namespace) -> bool {
+        let has = |list: &[String], wanted: &[&str]| list.iter().any(|it| wanted.contains(&it.as_str()));
+        // `*` alone stands for no subresource.
+        let is_for_evictions = |rule: &Rule| {
+            has(&rule.api_groups, &["", "*"])
+                && has(&rule.operations, &["CREATE", "*"])
+                && has(&rule.resources, &["pods/eviction", "pods/*", "*/eviction", "*/*"])
+                && rule.scope != "Cluster"
+        };
+        self.webhooks.iter().filter(|it| it.rules.iter().any(is_for_evictions)).any(|webhook| {
+            let selector = Selector::try_from(&v1::LabelSelector::from(webhook.namespace_selector.clone()));
+            namespace.labels.is_empty() || selector.map_or(true, |it| it.matches(&namespace.labels))
+        })
+    }
+}

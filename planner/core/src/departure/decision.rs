@@ -1,0 +1,114 @@
+//! What a gate returns.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use sluice_proto::planner::v1::{self, PodStep};
+
+use super::facts::marks::Release;
+
+pub(super) enum Decision {
+    Open,
+    Wait(Wait),
+    /// These steps bring the gate nearer to open. Meanwhile the pod waits.
+    Do(Vec<Step>, Wait),
+    /// The pod passes without the gate's protection. Nothing else skips any.
+    Waived(Vec<Waived>),
+}
+
+#[derive(Clone)]
+pub(super) struct Wait {
+    pub step: PodStep,
+    pub blockers: Vec<v1::Blocker>,
+    /// When the decision changes by itself.
+    pub until: Option<Timestamp>,
+}
+
+pub(super) struct Waived {
+    pub waiver: v1::Waiver,
+    pub note: Option<v1::Note>,
+}
+
+pub(super) enum Step {
+    Mark(Change),
+    /// A pod has one write at a time. If there is a call, a change of its marks waits for the next plan.
+    Call(Call),
+}
+
+/// A change to the pod's marks.
+pub(super) enum Change {
+    /// Notes when its wait for other pods began.
+    StartWaiting,
+    StopWaiting,
+    Release(Release),
+    /// Returns it to its ReplicaSet, which may then have a pod too many.
+    GiveBack {
+        is_one_too_many: bool,
+    },
+    ReleaseFailed,
+    /// Its ReplicaSet has the right number of pods again.
+    Settled,
+    Withdraw {
+        since: Timestamp,
+        removed_labels: BTreeMap<String, String>,
+        hold_until: Option<Timestamp>,
+    },
+    AwaitCaller,
+    PutBack,
+    /// Its kubelet has made it ready again, and its room is back in its budget.
+    Restored,
+    DropPromise,
+    Clear,
+}
+
+/// A request to the API server other than a patch of the pod's marks.
+pub(super) enum Call {
+    DryRun,
+    Evict,
+    Delete {
+        grace_seconds: i64,
+    },
+    /// Lists the pod as disrupted in its budget's status, and takes so much room.
+    Reserve {
+        cost: i32,
+    },
+    Unreserve,
+    SetUnready,
+}
+
+impl Wait {
+    pub(super) fn at(step: PodStep) -> Self {
+        Self { step, blockers: Vec::new(), until: None }
+    }
+
+    pub(super) fn on(step: PodStep, blocker: v1::Blocker) -> Self {
+        Self { blockers: vec![blocker], ..Self::at(step) }
+    }
+
+    pub(super) fn until(self, time: impl Into<Option<Timestamp>>) -> Self {
+        Self { until: time.into(), ..self }
+    }
+}
+
+impl Decision {
+    pub(super) fn mark(change: Change, wait: Wait) -> Self {
+        Self::Do(vec![Step::Mark(change)], wait)
+    }
+
+    pub(super) fn call(call: Call, wait: Wait) -> Self {
+        Self::Do(vec![Step::Call(call)], wait)
+    }
+
+    pub(super) fn waived(waiver: v1::Waiver, note: impl Into<Option<v1::Note>>) -> Self {
+        Self::Waived(vec![Waived { waiver, note: note.into() }])
+    }
+
+    /// The steps and the wait of a decision that stops the pod.
+    pub(super) fn into_stop(self) -> (Vec<Step>, Wait) {
+        match self {
+            Self::Do(steps, wait) => (steps, wait),
+            Self::Wait(wait) => (Vec::new(), wait),
+            Self::Open | Self::Waived(_) => (Vec::new(), Wait::at(PodStep::Queued)),
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! How a pod can be taken out of each of its Services before it stops. The first method that applies is used.
+//!
+//! An unready pod is withdrawn too. An eviction carries no resourceVersion, so it would not fail if the pod
+//! had just turned ready.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use sluice_proto::planner::v1::{self, Turn, Waiver};
+
+use crate::{
+    departure::{
+        case::Case,
+        facts::{answer::Answer, marks::gives_label, service::Service},
+        ledger::Ledger,
+        request::{Exit, Request},
+    },
+    view::clock,
+};
+
+/// A refusal of a status write is nearly always RBAC's, and other callers' evictions cannot wait for long.
+const REFUSALS_TO_GIVE_UP: u32 = 3;
+
+/// Each Service of the pod is in `services` or in `unprotected`, unless the pod's stop delay covers it.
+#[derive(Default)]
+pub(crate) struct Method<'a> {
+    /// The Services whose slices must show the withdrawal.
+    pub services: Vec<&'a Service<'a>>,
+    pub delay: SignedDuration,
+    pub removed_labels: BTreeMap<String, String>,
+    /// Whether the pod is made unready and held so.
+    pub holds: bool,
+    /// The budget whose status must catch up before that, and until when it is waited for.
+    pub awaits_status: Option<(&'a v1::Budget, Timestamp)>,
+    /// The Services that may lose requests.
+    pub unprotected: Vec<(&'a Service<'a>, Waiver)>,
+}
+
+pub(crate) fn of<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>) -> Method<'a> {
+    let (snapshot, pod) = (case.snapshot, case.pod);
+    let is_last_of = |number: &usize| pod.is_endpoint() && ledger.floors.others(*number, pod) == 0;
+    // To withdraw the only ready endpoint of each of its Services would only start the outage sooner.
+    let is_last_of_all =
+        pod.is_endpoint() && pod.marks.withdrawn.is_none() && pod.endpoint_of.iter().all(is_last_of);
+    let can_patch = pod.marks.withdrawn.is_some() || !pod.is_unpatchable(snapshot.policy);
+    // Only a released pod that is no longer needed can lose a label.
+    let is_spare = request.exit == Exit::HandBack || case.replacement.is_ready() || case.replacement.outdated;
+    let removed_labels = match pod.marks.withdrawn {
+        None if can_patch && is_spare && pod.home.is_some() && !is_last_of_all => labels_to_remove(case),
+        _ => pod.marks.removed_labels.clone(),
+    };
+    let mut method = Method { removed_labels, ..Method::default() };
+    let loses_a_label =
+        |service: &Service| method.removed_labels.keys().any(|key| service.selector.reads(key));
+
+    let mut left = Vec::new();
+    for &number in &pod.services {
+        let service = &snapshot.services[number];
+        match () {
+            () if service.message.publish_not_ready_addresses && !loses_a_label(service) => {
+                method.unprotected.push((service, Waiver::PublishesUnready))
+            }
+            () if is_last_of_all => method.unprotected.push((service, Waiver::LastEndpoint)),
+            () if can_patch
+                && service.published
+                && !(sleeps_through(case, service) && is_for_caller(request)) =>
+            {
+                method.services.push(service)
+            }
+            () if sleeps_through(case, service) => {}
+            () if !can_patch => method.unprotected.push((service, Waiver::PatchesRefused)),
+            () if loses_a_label(service) => method.services.push(service),
+            () => left.push(number),
+        }
+    }
+    // A Service that has no other pod, as one for each pod of a StatefulSet, does not keep it in those that have.
+    let helps_any = pod.marks.held || !left.iter().all(is_last_of);
+    let services = left.iter().map(|&number| &snapshot.services[number]);
+    match (!left.is_empty()).then(|| can_hold(case, request, ledger, helps_any)) {
+        Some(Ok(awaits_status)) => {
+            (method.holds, method.awaits_status) = (true, awaits_status);
+            method.services.extend(services);
+        }
+        Some(Err(waiver)) => method.unprotected.extend(services.map(|service| (service, waiver))),
+        None => {}
+    }
+    let longest = method.services.iter().map(|service| service.withdraw_delay).max();
+    method.delay = longest.filter(|_| !pod.is_pending()).unwrap_or_default();
+    method
+}
+
+/// A caller need not wait for a withdrawal that its eviction does as well.
+fn is_for_caller(request: &Request) -> bool {
+    request.exit == Exit::ByCaller
+}
+
+/// Whether the pod goes on serving, after its eviction has withdrawn it, for as long as the Service needs.
+fn sleeps_through(case: &Case, service: &Service) -> bool {
+    let seconds = case.pod.lifecycle.stop_delay_seconds.min(case.requested_grace().unwrap_or(i64::MAX));
+    case.ask.turn != Turn::Withdraw
+        && !case.requests.as_ref().is_some_and(|it| it.cuts_stop_delay)
+        && seconds > 0
+        && SignedDuration::from_secs(seconds) >= service.withdraw_delay
+}
+
+fn can_hold<'a>(
+    case: &Case<'a>,
+    request: &Request,
+    ledger: &Ledger<'a>,
+    helps_any: bool,
+) -> Result<Option<(&'a v1::Budget, Timestamp)>, Waiver> {
+    let (snapshot, pod) = (case.snapshot, case.pod);
+    let is_refused = (pod.history.unready_write.as_ref())
+        .is_some_and(|answer| Answer::of(answer).is_refusal() && answer.refusals >= REFUSALS_TO_GIVE_UP);
+    match () {
+        () if !snapshot.policy.admission => return Err(Waiver::AdmissionOff),
+        () if !snapshot.admits(pod) => return Err(Waiver::OptedOut),
+        () if is_refused => return Err(Waiver::StatusRefused),
+        () if !helps_any => return Err(Waiver::LastEndpoint),
+        () => {}
+    }
+    // Once the pod is held, the floor and the budget say whether it must come back. An unready one is charged anyway.
+    let is_to_be_made_unready = pod.message.ready && !pod.marks.held && request.ends_in_eviction();
+    let Some(charge) = ledger.budgets.would_charge_unready(pod).filter(|_| is_to_be_made_unready) else {
+        return Ok(None);
+    };
+    // The wait for the replacement may have used one patience up.
+    let since = pod
+        .marks
+        .waiting_since
+        .unwrap_or(case.now())
+        .max(ledger.floors.last_progress(pod).unwrap_or(Timestamp::MIN));
+    let until = clock::after(since, snapshot.policy.patience().saturating_mul(2)).min(request.finish_by);
+    match charge.will_have_room && case.now() < until {
+        true => Ok(Some((charge.budget, until))),
+        false => Err(Waiver::BudgetChargesUnready),
+    }
+}
+
+/// One label for each Service that no earlier method covers, where there is one that is safe to remove.
+pub(super) fn labels_to_remove(case: &Case) -> BTreeMap<String, String> {
+    let (snapshot, pod) = (case.snapshot, case.pod);
+    let mut labels = BTreeMap::<String, String>::new();
+    if !snapshot.policy.withdraw_by_label {
+        return labels;
+    }
+    // A label that other Services select on takes the pod out of those too, so it is the last choice.
+    let mut readers = BTreeMap::<&str, usize>::new();
+    for (key, _) in snapshot.services_of(pod).flat_map(|service| service.selector.required()) {
+        *readers.entry(key).or_default() += 1;
+    }
+    let set = snapshot.replica_set_of(pod);
+    let needs_one =
+        |it: &&Service| !it.published && !it.message.publish_not_ready_addresses && !sleeps_through(case, it);
+    for service in snapshot.services_of(pod).filter(needs_one) {
+        let free: Vec<_> = (service.selector.required())
+            .filter(|(key, _)| !pod.pinned.contains(key))
+            .filter_map(|(key, _)| pod.message.labels.get_key_value(key))
+            // We restore a label only if the ReplicaSet's template has it, so remove no other.
+            .filter(|(key, value)| set.is_none_or(|set| gives_label(set, key, value)))
+            .collect();
+        if !free.iter().any(|(key, _)| labels.contains_key(*key)) {
+            let least_read = free.into_iter().min_by_key(|(key, _)| readers.get(key.as_str()));
+            labels.extend(least_read.map(|(key, value)| (key.clone(), value.clone())));
+        }
+    }
+    labels
+}

@@ -1,0 +1,38 @@
+//! The proxies have had time to hear of the withdrawal, and the pod to finish its requests.
+
+use sluice_proto::planner::v1::{PodStep, Waiver};
+
+use super::method;
+use crate::{
+    departure::{
+        case::Case,
+        decision::{Decision, Wait},
+        facts::phase::Phase,
+        ledger::Ledger,
+        request::Request,
+        words::{blocker, notes},
+    },
+    view::clock,
+};
+
+pub(super) fn decide<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>) -> Decision {
+    let (pod, method) = (case.pod, method::of(case, request, ledger));
+    // In any other phase the delay is over, or the gate before this one was waived.
+    let (Phase::Withdrawn { since: shown }, Some(first)) =
+        (Phase::of(case.snapshot, pod), method.services.first())
+    else {
+        return Decision::Open;
+    };
+    let end = clock::after(shown, method.delay);
+    match case.now() {
+        now if end <= now => Decision::Open,
+        now if request.finish_by <= now => {
+            let note = notes::not_withdrawn(pod, Waiver::OutOfTime, method.services.iter().copied());
+            Decision::waived(Waiver::OutOfTime, note)
+        }
+        _ => {
+            let blocker = blocker::withdrawing(pod, first, pod.marks.withdrawn.unwrap_or(shown), true);
+            Decision::Wait(Wait::on(PodStep::Withdrawing, blocker).until(end.min(request.finish_by)))
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Waits out a budget or a refusal, and asks the API server again from time to time.
+
+use sluice_proto::planner::v1::PodStep;
+
+use crate::{
+    departure::{
+        case::Case,
+        decision::{Call, Decision, Wait},
+        facts::answer::{self, Answer, Refuser},
+        ledger::{Ledger, budgets::NoRoom, trouble::Among},
+        request::{Asker, Exit, Request},
+        words::blocker,
+    },
+    view::clock,
+};
+
+pub(super) fn later<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>) -> Decision {
+    let (pod, wait) = (case.pod, explain(case, ledger));
+    let failure = pod.failed_eviction();
+    let is_callers_own = request.exit == Exit::ByCaller;
+    match &case.no_room {
+        // An attempt could take the room from a pod that is already out of service.
+        Some(NoRoom::Claimed(_)) => return Decision::Wait(wait.until(ledger.budgets.counted_by())),
+        // The caller's retries are attempts already.
+        Some(_) if is_callers_own => return Decision::Wait(wait),
+        _ if request.asker == Asker::Review => return Decision::Wait(wait),
+        _ => {}
+    }
+
+    // The eviction is attempted all the same, since some operators take that as the cue to move the pod. For a
+    // Service's pod it is a dry run, or the pod might be evicted by luck before it is withdrawn.
+    let usual = if pod.is_member() || is_callers_own { Call::DryRun } else { Call::Evict };
+    let cannot_succeed = case.no_room.as_ref().is_some_and(NoRoom::is_lasting);
+    let (retry, call) = match failure {
+        // A webhook has no side effects in a dry run.
+        Some((Answer::Refused(Refuser::Webhook), answer)) if answer.dry_run && cannot_succeed => {
+            (None, Call::Evict)
+        }
+        Some((Answer::Refused(Refuser::Budget), answer)) if case.no_room.is_none() => {
+            (clock::read(answer.time).map(|time| clock::after_seconds(time, 1)), usual)
+        }
+        _ => (pod.history.eviction.as_ref().and_then(answer::retry_time), usual),
+    };
+    match retry.filter(|&retry| case.now() < retry) {
+        Some(retry) => Decision::Wait(wait.until(retry)),
+        None => Decision::call(call, wait),
+    }
+}
+
+fn explain<'a>(case: &Case<'a>, ledger: &Ledger<'a>) -> Wait {
+    let (pod, mut wait) = (case.pod, Wait::at(PodStep::Blocked));
+    if let Some(no_room) = &case.no_room {
+        let trouble = match no_room {
+            NoRoom::Spent(budget) => ledger.troubles.among(Among::Budget(&budget.name)),
+            _ => None,
+        };
+        wait.blockers.push(blocker::delayed_by(blocker::budget(pod, no_room), trouble));
+    }
+    // The budget's own blocker says more than the API server's answer about it.
+    let is_explained = |kind| match case.no_room {
+        Some(NoRoom::Several(_) | NoRoom::Failing(_)) => kind != Answer::Refused(Refuser::Webhook),
+        Some(_) => kind == Answer::Refused(Refuser::Budget),
+        None => false,
+    };
+    let failure = pod.failed_eviction().filter(|(kind, _)| !is_explained(*kind));
+    wait.blockers.extend(failure.map(|(kind, answer)| blocker::eviction_failed(pod, kind, answer)));
+    wait
+}

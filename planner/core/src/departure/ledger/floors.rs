@@ -1,0 +1,93 @@
+//! Keeps each Service's fewest ready endpoints.
+
+use jiff::Timestamp;
+
+use crate::departure::facts::{pod::Pod, service::Service, snapshot::Snapshot};
+
+/// Each Service's count of ready endpoints, less those that this plan takes.
+pub(crate) struct Floors<'a> {
+    services: &'a [Service<'a>],
+    counts: Vec<Count>,
+}
+
+#[derive(Clone, Default)]
+struct Count {
+    in_service: u32,
+    /// Those of them that are too new to keep a floor.
+    warming: u32,
+    /// Starting and terminating pods too.
+    pods: u32,
+    newest_ready: Option<Timestamp>,
+    /// Until when some pod is on its way out. A terminating pod counts until its grace is over.
+    leaving_until: Option<Timestamp>,
+}
+
+/// A Service that would be under its floor without some pod.
+#[derive(Clone, Copy)]
+pub(crate) struct Shortfall<'a> {
+    pub service: &'a Service<'a>,
+    /// Whether it has other pods, which may yet turn ready.
+    pub has_other_pods: bool,
+}
+
+impl<'a> Floors<'a> {
+    pub(crate) fn new(snapshot: &'a Snapshot<'a>) -> Self {
+        let mut counts = vec![Count::default(); snapshot.services.len()];
+        for pod in snapshot.pods.iter().filter(|pod| !pod.is_finished()) {
+            let is_leaving = pod.is_out_of_service() || pod.is_committed() || pod.is_terminating();
+            let leaving_until = pod.deletion_time().or(is_leaving.then_some(Timestamp::MAX));
+            for &service in &pod.services {
+                counts[service].pods += 1;
+                counts[service].leaving_until = counts[service].leaving_until.max(leaving_until);
+            }
+            for &service in pod.endpoint_of.iter().filter(|_| pod.is_in_service()) {
+                let count = &mut counts[service];
+                count.in_service += 1;
+                count.warming += u32::from(pod.warming_until.is_some());
+                count.newest_ready = count.newest_ready.max(pod.creation_time());
+            }
+        }
+        Self { services: &snapshot.services, counts }
+    }
+
+    /// If several Services fall short, one that has other pods to hope for is preferred.
+    pub(crate) fn shortfall_without(&self, pod: &Pod) -> Option<Shortfall<'a>> {
+        (pod.endpoint_of.iter())
+            .filter(|&&service| self.proven_others(service, pod) < self.services[service].floor)
+            .map(|&it| Shortfall { service: &self.services[it], has_other_pods: self.counts[it].pods > 1 })
+            .min_by_key(|shortfall| !shortfall.has_other_pods)
+    }
+
+    /// How many ready endpoints a Service has besides this pod, which must not have been taken yet.
+    pub(crate) fn others(&self, service: usize, pod: &Pod) -> u32 {
+        let counted = pod.is_in_service() && pod.endpoint_of.binary_search(&service).is_ok();
+        self.counts[service].in_service.saturating_sub(counted.into())
+    }
+
+    fn proven_others(&self, service: usize, pod: &Pod) -> u32 {
+        let is_one = pod.warming_until.is_some() && pod.is_in_service();
+        self.others(service, pod).saturating_sub(self.counts[service].warming.saturating_sub(is_one.into()))
+    }
+
+    /// When the youngest ready pod of the pod's Services was created.
+    pub(crate) fn last_progress(&self, pod: &Pod) -> Option<Timestamp> {
+        pod.services.iter().filter_map(|&service| self.counts[service].newest_ready).max()
+    }
+
+    /// Until when some pod of the pod's Services is on its way out.
+    pub(crate) fn leaving_until(&self, pod: &Pod) -> Option<Timestamp> {
+        pod.services.iter().filter_map(|&service| self.counts[service].leaving_until).max()
+    }
+
+    pub(crate) fn take(&mut self, pod: &Pod) {
+        for &service in pod.endpoint_of.iter().filter(|_| pod.is_in_service()) {
+            self.counts[service].in_service -= 1;
+            self.counts[service].leaving_until = Some(Timestamp::MAX);
+            self.counts[service].warming -= u32::from(pod.warming_until.is_some());
+        }
+    }
+
+    pub(crate) fn in_service(&self, service: usize) -> u32 {
+        self.counts[service].in_service
+    }
+}

@@ -1,0 +1,53 @@
+//! The ledger as a whole.
+
+use foldhash::HashSet;
+
+use super::{budgets::Budgets, floors::Floors, surge::Surge, trouble::Troubles};
+use crate::departure::facts::{pod::Pod, snapshot::Snapshot};
+
+pub(crate) struct Ledger<'a> {
+    pub(crate) floors: Floors<'a>,
+    pub(crate) budgets: Budgets<'a>,
+    pub(crate) surge: Surge<'a>,
+    pub(crate) troubles: Troubles<'a>,
+    /// How many more pods may be held unready.
+    pub(crate) free_holds: u32,
+    taken: HashSet<&'a str>,
+}
+
+impl<'a> Ledger<'a> {
+    pub(crate) fn new(snapshot: &'a Snapshot<'a>) -> Self {
+        Self {
+            floors: Floors::new(snapshot),
+            budgets: Budgets::new(snapshot),
+            surge: Surge::new(snapshot),
+            troubles: Troubles::new(snapshot),
+            free_holds: u32::MAX,
+            taken: HashSet::default(),
+        }
+    }
+
+    /// Counts the pod as gone from its Services and its budget. Doing so twice changes nothing.
+    pub(crate) fn take(&mut self, pod: &Pod<'a>) {
+        if pod.is_live() && self.taken.insert(pod.name()) {
+            self.floors.take(pod);
+            self.budgets.take(pod);
+        }
+    }
+
+    /// Counts the pod as gone from its Services alone.
+    pub(crate) fn take_from_floors(&mut self, pod: &Pod<'a>) {
+        if pod.is_live() && self.taken.insert(pod.name()) {
+            self.floors.take(pod);
+        }
+    }
+
+    pub(crate) fn has_taken(&self, pod: &Pod<'a>) -> bool {
+        self.taken.contains(pod.name())
+    }
+
+    /// How many ready endpoints the Service at this position has left.
+    pub(crate) fn in_service(&self, service: usize) -> u32 {
+        self.floors.in_service(service)
+    }
+}

@@ -1,0 +1,86 @@
+//! On a closed node the caller retries. Sluice prepares the pod meanwhile, and the caller's own eviction takes it.
+
+use sluice_proto::planner::v1::{PodStep, Waiver};
+
+use super::{
+    judge::Judged,
+    terms::{Next, Record, Verdict},
+};
+use crate::{
+    departure::{
+        decision::Decision,
+        facts::requests::Requests,
+        gate::replaced,
+        ledger::budgets::NoRoom,
+        words::{blocker, refusal},
+    },
+    view::wording::short,
+};
+
+pub(super) fn decide(judged: &Judged) -> Next {
+    let Judged { case, review, request, ledger, .. } = judged;
+    let pod = case.pod;
+    let is_under_way =
+        pod.marks.requests.as_ref().is_some_and(|it| it.stands(case.snapshot.node_of(pod), case.now()));
+    let Some(decision) = &judged.closed else {
+        let if_unsure = match case.now() < request.last_wait {
+            true => Verdict::Wait(refusal::ask_again(pod)),
+            false => Verdict::Allow(Vec::new()),
+        };
+        return judged.let_through(None, if_unsure);
+    };
+    // The API server will refuse this one. Once a request is on record, Sluice's own writes are the cause.
+    if !is_under_way
+        && review.eviction.resource_version.is_some_and(|it| it != pod.lifecycle.resource_version)
+    {
+        return Next::Answer(Verdict::Allow(vec![Waiver::CallersOptions]));
+    }
+    match case.no_room.as_ref().filter(|_| !is_under_way && !replaced::makes_room(case, request, ledger)) {
+        // The API server's own error says it best, and makes a drainer stop.
+        Some(NoRoom::Several(_)) if pod.is_member() => {
+            Next::Answer(Verdict::Allow(vec![Waiver::AttemptAccepted]))
+        }
+        Some(NoRoom::Claimed(_)) if pod.is_member() => record(judged, decision),
+        Some(no_room) if pod.is_member() || matches!(no_room, NoRoom::Claimed(_)) => judged.refuse(
+            Verdict::NoRoom(format!("{} {}", refusal::NO_ROOM, blocker::budget(pod, no_room).message)),
+        ),
+        Some(_) => Next::Answer(Verdict::Allow(Vec::new())),
+        None => record(judged, decision),
+    }
+}
+
+/// Refuses, once the request is on the pod for the leader to see.
+fn record(judged: &Judged, decision: &Decision) -> Next {
+    let (case, pod) = (&judged.case, judged.case.pod);
+    let mut requests = judged.unclaimed(case.requests.clone().unwrap_or_default());
+    let wait = match decision {
+        Decision::Wait(wait) | Decision::Do(_, wait) => Some(wait),
+        Decision::Open | Decision::Waived(_) => None,
+    };
+    // If the caller gives up on a pod that has been replaced, this decides whether Sluice may evict it.
+    let is_first = requests.first_time() == Some(case.now());
+    if is_first && case.no_room.is_none() && wait.is_some_and(|it| it.step == PodStep::Replacing) {
+        match judged.can_promise() {
+            Ok(can) => requests.could_promise = can.is_ok() && !judged.was_refused_by_budget(),
+            Err(lookup) => return Next::Find(lookup),
+        }
+    }
+    let own = wait.and_then(|it| it.blockers.first()).filter(|it| it.reason != "AwaitingWithdrawal");
+    let leaders = requests.waits_for.as_deref().filter(|_| !pod.is_out_of_service()).map(short);
+    let message =
+        leaders.or(own.map(|it| it.message.clone())).unwrap_or_else(|| refusal::being_prepared(pod));
+    let verdict = match case.no_room {
+        Some(_) => Verdict::NoRoom(format!("{} {message}", refusal::NO_ROOM)),
+        None => Verdict::Wait(message),
+    };
+    let remember = Requests { asked: Some(case.now()), ..requests.clone() };
+    // A retry writes only what is new in the request. The rest of the marks are the leader's to keep up.
+    match judged.store(requests.clone()).filter(|_| Some(&requests) != pod.marks.requests.as_ref()) {
+        Some(write) => Next::Record(Box::new(Record {
+            refused: Verdict::Allow(vec![Waiver::PatchesRefused]),
+            remember: Some(remember),
+            ..Record::regardless(write, verdict)
+        })),
+        None => Next::Refuse(verdict, remember),
+    }
+}

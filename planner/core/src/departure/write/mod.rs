@@ -1,0 +1,92 @@
+//! A pod's one write: a call or a `patch` of its marks, with what it does and what it rests on.
+
+mod patch;
+
+use sluice_proto::planner::v1::{self, Effect, assumption::Fact, termination_write::Action};
+
+use super::{
+    case::Case,
+    decision::Call,
+    facts::{marks::Marks, workloads::wants_no_pods},
+    words::blocker,
+};
+use crate::view::{clock, wording::reference};
+
+/// `None` if the pod has these marks already.
+pub(super) fn patch(case: &Case, wanted: &Marks) -> Option<v1::TerminationWrite> {
+    let (reason, effect, patch) = patch::towards(wanted, case.pod).filter(|_| !case.pod.is_terminating())?;
+    Some(to_pod(case, reason, effect, Action::Patch(patch)))
+}
+
+pub(super) fn call(case: &Case, call: &Call) -> Option<v1::TerminationWrite> {
+    let (pod, now, takes_it) = (case.pod, Some(clock::message(case.now())), Effect::TakesOutOfService);
+    // Grace 0 frees the pod's name while a partitioned kubelet may still be running it.
+    let grace_seconds = case.requested_grace().or((pod.grace_seconds() <= 0).then_some(1));
+    let evict = |dry_run| Action::Evict(v1::Eviction { dry_run, grace_seconds });
+    Some(match *call {
+        Call::DryRun => to_pod(case, "Probe", Effect::Unspecified, evict(true)),
+        Call::Evict => v1::TerminationWrite {
+            rests_on: eviction_rests_on(case),
+            ..to_pod(case, "Evict", takes_it, evict(false))
+        },
+        Call::Delete { grace_seconds } => to_pod(
+            case,
+            "Delete",
+            takes_it,
+            Action::Delete(v1::Deletion { grace_seconds: Some(grace_seconds) }),
+        ),
+        Call::SetUnready => {
+            to_pod(case, "SetUnready", takes_it, Action::SetUnready(v1::Unready { time: now }))
+        }
+        Call::Reserve { cost } => to_budget(case, "Reserve", now, cost)?,
+        Call::Unreserve => to_budget(case, "UndoReservation", None, 0)?,
+    })
+}
+
+fn to_pod(case: &Case, reason: &str, effect: Effect, action: Action) -> v1::TerminationWrite {
+    v1::TerminationWrite {
+        target: Some(case.pod.reference()),
+        resource_version: case.pod.lifecycle.resource_version.clone(),
+        node_name: case.pod.message.node_name.clone(),
+        reason: reason.into(),
+        action: Some(action),
+        effect: effect.into(),
+        rests_on: Vec::new(),
+    }
+}
+
+fn to_budget(
+    case: &Case,
+    reason: &str,
+    time: Option<sluice_proto::Timestamp>,
+    cost: i32,
+) -> Option<v1::TerminationWrite> {
+    let budget = case.snapshot.budget_of(case.pod)?;
+    let disruptions_allowed = budget.disruptions_allowed.saturating_sub(cost);
+    let action =
+        Action::Reserve(v1::Reservation { pod: Some(case.pod.reference()), time, disruptions_allowed });
+    Some(v1::TerminationWrite {
+        target: Some(blocker::budget_reference(budget)),
+        resource_version: budget.resource_version.clone(),
+        ..to_pod(case, reason, Effect::Unspecified, action)
+    })
+}
+
+/// An eviction names no resourceVersion, since a failed precondition still spends the budget. So nothing would stop
+/// it if an earlier leader had put the pod back or released it, or if an owner that seems to want no pods, and so
+/// to have no replacement, has been scaled up again.
+fn eviction_rests_on(case: &Case) -> Vec<v1::Assumption> {
+    let (snapshot, pod) = (case.snapshot, case.pod);
+    let is_withdrawn = pod.marks.withdrawn.is_some();
+    let controller = pod.controller().filter(|_| pod.message.ready && !is_withdrawn);
+    let above = controller.and_then(|it| snapshot.workload(it)?.controller.as_ref());
+    let owners = controller.into_iter().chain(above).filter(|owner| {
+        matches!(&*owner.kind, "ReplicaSet" | "Deployment")
+            && snapshot.workload(owner).is_none_or(wants_no_pods)
+    });
+    let owners: Vec<_> = owners
+        .map(|it| Fact::WantsNoPods(reference("apps/v1", &it.kind, pod.namespace(), &it.name, &it.uid)))
+        .collect();
+    let unchanged = (is_withdrawn || !owners.is_empty()).then(|| Fact::Unchanged(pod.reference()));
+    unchanged.into_iter().chain(owners).map(|fact| v1::Assumption { fact: Some(fact) }).collect()
+}

@@ -1,0 +1,90 @@
+//! Nobody asks any more and the replacement serves, so one of the two pods must go.
+
+use sluice_names as names;
+
+use super::{
+    caller::{Caller, cordoned, reopen},
+    lossless::{released, web},
+    world::World,
+};
+
+/// The caller has given up on `web-1` just after its replacement turned ready.
+fn abandoned(mut world: World, mut caller: Caller) -> World {
+    caller.ask(&mut world, "web-1");
+    assert!(world.settle().ends_with("Release web-1"));
+    world.replica("web-new");
+    reopen(&mut world);
+    world
+}
+
+/// Its ReplicaSet deletes the replacement, and nothing is left on the old pod.
+fn assert_goes_back(world: &mut World) {
+    assert!(world.settle().contains("UndoRelease web-1"));
+    assert_eq!(world.pod("web-1").0.annotations[names::DELETION_COST], i32::MAX.to_string());
+    world.remove("web-new").settle();
+    assert_eq!(*world.pod("web-1").0, *web(1).pod("web-1").0);
+}
+
+#[test]
+fn the_old_pod_is_evicted_if_sluice_could_have_promised_that() {
+    let mut world = abandoned(cordoned(1), Caller::default());
+    assert_eq!(world.settle(), "Withdraw web-1; SetUnready web-1");
+    assert_eq!(world.show_withdrawal("web-1").settle(), "Evict web-1");
+}
+
+#[test]
+fn the_old_pod_stays_if_another_webhook_had_a_say() {
+    assert_goes_back(&mut abandoned(cordoned(1), Caller::beside_a_webhook()));
+}
+
+#[test]
+fn the_old_pod_stays_if_its_budget_had_no_room() {
+    let mut world = cordoned(1);
+    world.budget("web", 1, 1, 1);
+    let mut world = abandoned(world, Caller::default());
+    world.budget("web", 2, 1, 1);
+    assert_goes_back(&mut world);
+}
+
+#[test]
+fn the_old_pod_stays_if_its_eviction_is_refused() {
+    let mut world = released();
+    world.pod("web-new").ready(true);
+    world.cancel().settle();
+    world.show_withdrawal("web-1").answer("web-1", 403, r#"admission webhook "guard" denied the request"#);
+    assert_goes_back(&mut world);
+}
+
+#[test]
+fn the_old_pod_stays_once_its_budget_has_kept_refusing() {
+    let mut world = released();
+    world.pod("web-new").ready(true);
+    world.budget("web", 2, 2, 1);
+    assert_eq!(world.cancel().settle(), "Probe web-1; Cancel n1");
+    world.history("web-1").eviction.as_mut().unwrap().refusals = 4;
+    assert_goes_back(&mut world);
+}
+
+#[test]
+fn an_owners_own_deletion_cost_is_left_alone() {
+    let mut world = cordoned(1);
+    world.pod("web-1").annotate(names::DELETION_COST, "7");
+    let mut world = abandoned(world, Caller::beside_a_webhook());
+    world.settle();
+    world.remove("web-new").settle();
+    assert_eq!(world.pod("web-1").0.annotations, [(names::DELETION_COST.into(), "7".into())].into());
+}
+
+#[test]
+fn a_released_pod_that_has_lost_its_annotations_is_recognised_by_its_owner() {
+    let name = "web-rs-x2x9z";
+    let mut world = web(1);
+    world.workload("web-rs").template_labels = world.pod("web-1").0.labels.clone();
+    world.remove("web-1").replica(name).on("n1");
+    assert_eq!(world.settle(), format!("Release {name}"));
+    world.pod(name).0.annotations.clear();
+    world.pod("debug").on("n2").owned_by("Deployment", "web").ready(false);
+    assert_eq!(world.cancel().step(), format!("UndoRelease {name}"));
+    assert_eq!(world.pod(name).life().owners[0].uid, "web-rs");
+    assert_eq!(world.pod(name).0.labels["pod-template-hash"], "abc");
+}
