@@ -3,8 +3,9 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use sluice_names::{self as names, Selector};
-use sluice_plan::shared::floor;
+use sluice_plan::shared::{Marks, floor};
 use sluice_proto::planner::v1;
 
 use super::{
@@ -32,7 +33,7 @@ pub(super) fn complete(
         index.nodes.get(&pod.node).filter(|node| node.lifecycle.as_deref().is_some_and(is_draining))
     };
     let mut others = spread::add(index, 1, &mut request);
-    let mut is_short = request.pods[0].annotations.contains_key(names::DRAIN_STATE);
+    let mut is_short = Marks::read(&request.pods[0], Timestamp::UNIX_EPOCH).release.is_some();
     for service in interest.services.iter().filter_map(|key| index.services.get(key)) {
         let wanted = floor(&service.message) as usize + SPARE_WITNESSES;
         let pods = index.pods.selected_by_any(&namespace, &service.selector);

@@ -155,7 +155,7 @@ impl Marks {
         home
     }
 
-    fn of_state(text: Option<&String>) -> Self {
+    pub(super) fn of_state(text: Option<&String>) -> Self {
         text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
     }
 

@@ -4,11 +4,12 @@
 //! 2. `selection` finds the `service`s, budgets and `pin`s that select each `pod`.
 //! 3. A pod carries Sluice's `marks` and its callers' `requests`, from which its `phase` follows.
 //! 4. Its `node` may be closed or about to end, its drain may have an `ask` with a `deadline`, and its history has
-//!    the API server's last `answer`.
+//!    the API server's last `answer`, and a write whose `effect` is not seen yet.
 
 pub(crate) mod answer;
 pub(crate) mod ask;
 pub(crate) mod deadline;
+pub(crate) mod effect;
 pub(crate) mod marks;
 pub(crate) mod node;
 pub(crate) mod phase;

@@ -9,6 +9,7 @@ use sluice_proto::planner::v1::{self, Effect, PodPhase};
 
 use super::{
     answer::Answer,
+    effect,
     marks::{self, Marks},
     workloads::Workloads,
 };
@@ -176,12 +177,13 @@ impl<'a> Pod<'a> {
     /// yet counts at its worst.
     pub(crate) fn is_committed(&self) -> bool {
         let pending = self.history.pending_write.as_ref();
-        pending.is_some_and(|write| self.is_out_of_service() || write.effect() == Effect::TakesOutOfService)
+        pending
+            .is_some_and(|write| self.is_out_of_service() || effect::of(write) == Effect::TakesOutOfService)
             || self.is_unconfirmed()
     }
 
     pub(crate) fn is_being_released(&self) -> bool {
-        self.history.pending_write.as_ref().is_some_and(|write| write.effect() == Effect::Releases)
+        self.history.pending_write.as_ref().is_some_and(|write| effect::of(write) == Effect::Releases)
     }
 
     /// Whether its owner has asked that it be left running. A value that cannot be read counts, as its author

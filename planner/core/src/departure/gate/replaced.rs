@@ -142,13 +142,14 @@ impl<'a> Need<'a> {
         request: &Request,
         ledger: &Ledger<'a>,
     ) -> Option<Result<Release, Obstacle>> {
-        let pod = case.pod;
-        let release = (!pod.is_released()).then(|| ledger.surge.release(pod))?;
+        if case.pod.is_released() {
+            return None;
+        }
         let has_right = case.requests.as_ref().is_some_and(|it| it.could_promise);
         let left_to_caller = request.asker == Asker::Caller && !has_right;
-        Some(match (release, self.why_in_vain(case, ledger)) {
-            (Ok(_) | Err(Obstacle::SurgeInUse), Some(why)) => Err(Obstacle::Lasting(why)),
-            (release, _) => release.map(|release| Release { left_to_caller, ..release }),
+        Some(match self.why_in_vain(case, ledger) {
+            Some(why) => Err(Obstacle::Lasting(why)),
+            None => ledger.surge.release(case.pod).map(|release| Release { left_to_caller, ..release }),
         })
     }
 

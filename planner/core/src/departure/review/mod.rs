@@ -23,8 +23,12 @@ use super::facts::snapshot::{Cluster, Snapshot};
 
 /// The mutating phase, which writes nothing. `Err` names what must be looked up first.
 pub fn defer(review: &Review) -> Result<Deferral, Lookup> {
-    let decide =
-        |judged: Judged| if judged.is_on_closed_node() { Ok(Deferral::Now) } else { open::defer(&judged) };
+    let decide = |judged: Judged| match () {
+        // If this caller were told to retry, it could hit a successor of the same name once Sluice has kept its word.
+        () if judged.is_promised() && !judged.has_own_options() => Ok(Deferral::Later),
+        () if judged.is_on_closed_node() || judged.closed.is_none() => Ok(Deferral::Now),
+        () => open::defer(&judged),
+    };
     with_gates(review, decide, |_| Ok(Deferral::Now))
 }
 

@@ -9,12 +9,8 @@ use super::{
 };
 use crate::departure::{facts::requests::Requests, ledger::budgets::NoRoom, words::refusal};
 
+/// For a pod that cannot go safely now.
 pub(super) fn defer(judged: &Judged) -> Result<Deferral, Lookup> {
-    match () {
-        () if judged.is_promised() && !judged.has_own_options() => return Ok(Deferral::Later),
-        () if judged.closed.is_none() => return Ok(Deferral::Now),
-        () => {}
-    }
     if no_room(judged)?.is_some() {
         return Ok(Deferral::Now);
     }

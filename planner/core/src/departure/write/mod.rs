@@ -2,57 +2,51 @@
 
 mod patch;
 
-use sluice_proto::planner::v1::{self, Effect, assumption::Fact, termination_write::Action};
+use sluice_proto::planner::v1::{self, assumption::Fact, termination_write::Action};
 
 use super::{
     case::Case,
     decision::Call,
-    facts::{marks::Marks, workloads::wants_no_pods},
+    facts::{effect, marks::Marks, workloads::wants_no_pods},
     words::blocker,
 };
 use crate::view::{clock, wording::reference};
 
 /// `None` if the pod has these marks already.
 pub(super) fn patch(case: &Case, wanted: &Marks) -> Option<v1::TerminationWrite> {
-    let (reason, effect, patch) = patch::towards(wanted, case.pod).filter(|_| !case.pod.is_terminating())?;
-    Some(to_pod(case, reason, effect, Action::Patch(patch)))
+    let (reason, patch) = patch::towards(wanted, case.pod).filter(|_| !case.pod.is_terminating())?;
+    Some(to_pod(case, reason, Action::Patch(patch)))
 }
 
 pub(super) fn call(case: &Case, call: &Call) -> Option<v1::TerminationWrite> {
-    let (pod, now, takes_it) = (case.pod, Some(clock::message(case.now())), Effect::TakesOutOfService);
+    let (pod, now) = (case.pod, Some(clock::message(case.now())));
     // Grace 0 frees the pod's name while a partitioned kubelet may still be running it.
     let grace_seconds = case.requested_grace().or((pod.grace_seconds() <= 0).then_some(1));
     let evict = |dry_run| Action::Evict(v1::Eviction { dry_run, grace_seconds });
     Some(match *call {
-        Call::DryRun => to_pod(case, "Probe", Effect::Unspecified, evict(true)),
-        Call::Evict => v1::TerminationWrite {
-            rests_on: eviction_rests_on(case),
-            ..to_pod(case, "Evict", takes_it, evict(false))
-        },
-        Call::Delete { grace_seconds } => to_pod(
-            case,
-            "Delete",
-            takes_it,
-            Action::Delete(v1::Deletion { grace_seconds: Some(grace_seconds) }),
-        ),
-        Call::SetUnready => {
-            to_pod(case, "SetUnready", takes_it, Action::SetUnready(v1::Unready { time: now }))
+        Call::DryRun => to_pod(case, "Probe", evict(true)),
+        Call::Evict => {
+            v1::TerminationWrite { rests_on: eviction_rests_on(case), ..to_pod(case, "Evict", evict(false)) }
         }
+        Call::Delete { grace_seconds } => {
+            to_pod(case, "Delete", Action::Delete(v1::Deletion { grace_seconds: Some(grace_seconds) }))
+        }
+        Call::SetUnready => to_pod(case, "SetUnready", Action::SetUnready(v1::Unready { time: now })),
         Call::Reserve { cost } => to_budget(case, "Reserve", now, cost)?,
         Call::Unreserve => to_budget(case, "UndoReservation", None, 0)?,
     })
 }
 
-fn to_pod(case: &Case, reason: &str, effect: Effect, action: Action) -> v1::TerminationWrite {
-    v1::TerminationWrite {
+fn to_pod(case: &Case, reason: &str, action: Action) -> v1::TerminationWrite {
+    let write = v1::TerminationWrite {
         target: Some(case.pod.reference()),
         resource_version: case.pod.lifecycle.resource_version.clone(),
         node_name: case.pod.message.node_name.clone(),
         reason: reason.into(),
         action: Some(action),
-        effect: effect.into(),
-        rests_on: Vec::new(),
-    }
+        ..Default::default()
+    };
+    v1::TerminationWrite { effect: effect::of(&write).into(), ..write }
 }
 
 fn to_budget(
@@ -68,7 +62,7 @@ fn to_budget(
     Some(v1::TerminationWrite {
         target: Some(blocker::budget_reference(budget)),
         resource_version: budget.resource_version.clone(),
-        ..to_pod(case, reason, Effect::Unspecified, action)
+        ..to_pod(case, reason, action)
     })
 }
 

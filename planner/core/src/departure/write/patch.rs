@@ -1,12 +1,12 @@
 //! The one patch that takes a pod from the marks it has to the marks it should have.
 
 use sluice_names as names;
-use sluice_proto::planner::v1::{self, Effect};
+use sluice_proto::planner::v1;
 
 use crate::departure::facts::{marks::Marks, pod::Pod};
 
-/// The patch, with its reason and its effect. `None` if the pod has these marks already.
-pub(super) fn towards(wanted: &Marks, pod: &Pod) -> Option<(&'static str, Effect, v1::Patch)> {
+/// The patch and its reason. `None` if the pod has these marks already.
+pub(super) fn towards(wanted: &Marks, pod: &Pod) -> Option<(&'static str, v1::Patch)> {
     let mut patch = v1::Patch::default();
     for (key, text) in names::POD_MARKS.into_iter().zip(wanted.annotations()) {
         match text {
@@ -41,15 +41,10 @@ pub(super) fn towards(wanted: &Marks, pod: &Pod) -> Option<(&'static str, Effect
         .filter(|(key, _)| !wanted.removed_labels.contains_key(*key) && !has_label(key));
     patch.set_labels.extend(returned.map(|(key, value)| (key.clone(), value.clone())));
 
-    let takes_it = patch.set_annotations.contains_key(names::WITHDRAWN)
-        || (wanted.evicting.is_some() && pod.marks.evicting.is_none())
-        || (wanted.given_back.is_some() && pod.is_released() && !wanted.added.contains(names::DELETION_COST));
-    let mut effect = if takes_it { Effect::TakesOutOfService } else { Effect::Unspecified };
     let reason = match (&pod.marks.release, &wanted.release) {
         (None, Some(release)) => {
             patch.remove_labels.push(release.key().into());
             patch.owners = Some(with_controller(pod, Some(&release.deployment)));
-            effect = Effect::Releases;
             "Release"
         }
         (Some(release), None) if pod.home.is_some() => {
@@ -61,7 +56,7 @@ pub(super) fn towards(wanted: &Marks, pod: &Pod) -> Option<(&'static str, Effect
         }
         _ => reason(&pod.marks, wanted),
     };
-    Some((reason, effect, patch))
+    Some((reason, patch))
 }
 
 fn reason(old: &Marks, new: &Marks) -> &'static str {

@@ -95,3 +95,11 @@ fn an_uninstall_carries_out_what_was_promised() {
     world.policy().uninstall = true;
     assert_eq!(world.settle(), "Evict web-1");
 }
+
+#[test]
+fn a_drainer_that_comes_after_a_promise_hears_yes_too() {
+    let mut world = open(2);
+    ask(&mut world, "web-1");
+    world.node("n1").unschedulable = true;
+    assert_eq!(ask(&mut world, "web-1"), "promised");
+}

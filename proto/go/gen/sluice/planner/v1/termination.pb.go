@@ -1150,7 +1150,7 @@ type TerminationWrite struct {
 	//	*TerminationWrite_SetUnready
 	//	*TerminationWrite_Reserve
 	Action isTerminationWrite_Action `protobuf_oneof:"action"`
-	// What it does to its pod's Services and workload. Send it back in `pending_write` as it came.
+	// What it does to its pod's Services and workload.
 	Effect Effect `protobuf:"varint,13,opt,name=effect,proto3,enum=sluice.planner.v1.Effect" json:"effect,omitempty"`
 	// What a late watch may have wrong, and no precondition checks. A caller that plans from a cache reads each from
 	// the API server first, as it does the plan's witnesses, and sends the write only if all are true.
