@@ -8,7 +8,7 @@ use sluice_actuator::{
     index::{Change, Event, Name, Pod, RelatedEvent},
     slices::{self, Mode},
     state::State,
-    termination::Effect,
+    termination::{Effect, Settings},
     work::Now,
 };
 use sluice_names as names;
@@ -27,13 +27,21 @@ struct Actuator(State);
 impl Actuator {
     /// The Service `web` has `web-1` on the cordoned node `n1`, and `web-2` on `n2`. The drain has asked for `web-1`.
     fn draining() -> Self {
+        Self::draining_with(Default::default())
+    }
+
+    fn with_admission() -> Self {
+        Self::draining_with(v1::TerminationPolicy { admission: true, ..Default::default() })
+    }
+
+    fn draining_with(policy: v1::TerminationPolicy) -> Self {
         let settings = slices::Settings {
             mode: Mode::All,
             managed_by: "test".into(),
             policy: Default::default(),
             concurrency: 1,
         };
-        let mut actuator = Self(State::new(settings));
+        let mut actuator = Self(State::new(settings).with_drains(Settings { policy, ..Default::default() }));
         let service = v1::Service {
             namespace: "ns".into(),
             name: "web".into(),
@@ -68,6 +76,14 @@ impl Actuator {
 
     fn apply(&mut self, events: impl IntoIterator<Item = Event>) {
         events.into_iter().for_each(|event| self.0.apply(event, Instant::now()));
+    }
+
+    /// The watch shows a new version of the pod.
+    fn change(&mut self, name: &str, change: impl FnOnce(&mut v1::Pod)) {
+        let mut pod = self.0.index.pods.get("ns", name).expect("a known pod").message();
+        pod.lifecycle.iter_mut().for_each(|it| it.resource_version.push('0'));
+        change(&mut pod);
+        self.apply([Event::Pod(Change::Put(Pod::new(pod, None)))]);
     }
 
     fn node_snapshot(&mut self) -> Option<drains::NodeSnapshot> {
@@ -391,7 +407,20 @@ fn a_namespaces_plan_cannot_reach_outside_its_snapshot_or_give_a_pod_a_label_or_
         ("web-1", "1", annotate("example.com/theirs", ""), Some("someone else's annotation")),
         ("web-1", "1", annotate(names::REMOVED_LABELS, r#"{"role":"admin"}"#), Some("records a label")),
         ("web-1", "1", annotate(names::DRAIN_STATE, release), Some("records a release")),
-        ("web-1", "1", annotate(names::REQUESTERS, requesters), Some("makes up a requester")),
+        ("web-1", "1", annotate(names::REQUESTERS, requesters), Some("makes up a request")),
+        (
+            "web-1",
+            "1",
+            annotate(names::REQUESTERS, r#"{"podUid":"web-1","promised":"2026-01-01T00:00:00Z"}"#),
+            Some("makes up a request"),
+        ),
+        ("web-1", "1", annotate(names::DELETION_COST, "-1"), Some("someone else's annotation")),
+        (
+            "web-1",
+            "1",
+            patch(|it| it.remove_annotations = vec![names::SAFE_TO_EVICT.into()]),
+            Some("someone else's annotation"),
+        ),
     ];
     let mut actuator = Actuator::draining();
     let snapshot = actuator.next().unwrap();
@@ -402,6 +431,63 @@ fn a_namespaces_plan_cannot_reach_outside_its_snapshot_or_give_a_pod_a_label_or_
         assert_eq!(jobs.is_empty(), fault.is_some(), "{plan:?}");
         assert!(forbidden.iter().all(|it| it.to_string().contains(fault.unwrap())), "{forbidden:?}");
     }
+}
+
+const ASKED: &str = r#"{"podUid":"web-2","requesters":[{"user":"ann","time":"2026-01-01T00:00:00Z"}]}"#;
+const PROMISED: &str = r#"{"podUid":"web-2","promised":"2026-01-01T00:00:00Z"}"#;
+
+#[test]
+fn a_plan_may_evict_for_a_caller_only_if_that_was_promised() {
+    for (requests, may_evict) in [(ASKED, false), (PROMISED, true)] {
+        let mut actuator = Actuator::with_admission();
+        actuator.change("web-2", |pod| pod.annotations = one(names::REQUESTERS, requests));
+        let evict = Action::Evict(v1::Eviction { dry_run: false, grace_seconds: Some(1) });
+        let plan =
+            v1::DeparturePlan { writes: vec![write("Pod", "web-2", "10", evict)], ..Default::default() };
+        assert_eq!(actuator.next().unwrap().vet(&plan).forbidden.is_empty(), may_evict, "{requests}");
+    }
+}
+
+#[test]
+fn a_promise_stands_after_somebody_has_removed_its_annotation() {
+    for (requests, stands) in [(ASKED, false), (PROMISED, true)] {
+        let mut actuator = Actuator::with_admission();
+        actuator.change("web-2", |pod| pod.annotations = one(names::REQUESTERS, requests));
+        actuator.change("web-2", |pod| pod.annotations.clear());
+        actuator.change("web-2", |_| ());
+        let is_planned = |it: &v1::Departure| it.pod.iter().any(|pod| pod.name == "web-2");
+        assert_eq!(actuator.next_plan().departures.iter().any(is_planned), stands, "{requests}");
+    }
+}
+
+#[test]
+fn the_planner_is_told_when_somebody_else_removes_the_marks() {
+    let mut actuator = Actuator::draining();
+    actuator.withdraw(Reply::new(200, ""), Effect::Changed);
+    actuator.change("web-1", |pod| pod.annotations = one(names::WITHDRAWN, &NOW.to_string()));
+    assert_eq!(actuator.next().unwrap().request.histories[0].last_marks_lost_time, None);
+    actuator.change("web-1", |pod| pod.annotations.clear());
+    assert!(actuator.next().unwrap().request.histories[0].last_marks_lost_time.is_some());
+}
+
+#[test]
+fn held_pods_are_bounded_in_each_namespace_and_in_all() {
+    let free_beside = |held: &[(&str, usize)]| {
+        let mut actuator = Actuator::with_admission();
+        for (namespace, number) in
+            held.iter().flat_map(|&(it, count)| (0..count).map(move |number| (it, number)))
+        {
+            let (namespace, name) = (namespace.into(), format!("held-{number}"));
+            let pod =
+                v1::Pod { namespace, name, labels: one(names::HELD_UNREADY, "true"), ..Default::default() };
+            actuator.apply([Event::Pod(Change::Put(Pod::new(pod, None)))]);
+        }
+        let State { index, slices, departures, .. } = &mut actuator.0;
+        departures.snapshot(index, slices, &"ns".into(), now()).unwrap().complete().request.free_holds
+    };
+    assert_eq!(free_beside(&[("a", 100)]), Some(100));
+    assert_eq!(free_beside(&[("a", 100), ("b", 97)]), Some(3));
+    assert_eq!(free_beside(&[("ns", 95)]), Some(5));
 }
 
 #[test]

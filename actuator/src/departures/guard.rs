@@ -82,7 +82,7 @@ impl<'a> Guard<'a> {
             Action::Evict(eviction) => {
                 require(
                     may_evict || (may_leave && eviction.dry_run),
-                    "evicts a pod that is its caller's to evict, or nobody's",
+                    "evicts a pod that nobody asked Sluice to evict",
                 )?;
                 require(eviction.grace_seconds.or(lifecycle.grace_seconds) != Some(0), "has grace 0")
             }

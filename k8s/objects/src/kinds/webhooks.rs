@@ -52,3 +52,28 @@ impl ValidatingWebhookConfiguration {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_webhook_covers_evictions_by_its_rules_and_its_namespace_selector() {
+        let shop = v1::Namespace { name: "shop".into(), labels: [("team".into(), "a".into())].into() };
+        for (resource, team, covers) in [
+            ("pods/eviction", "a", true),
+            ("*/*", "a", true),
+            ("pods/*", "a", true),
+            ("pods", "a", false),
+            ("*", "a", false),
+            ("pods/eviction", "b", false),
+        ] {
+            let rule = json!({"apiGroups": ["*"], "operations": ["CREATE"], "resources": [resource]});
+            let webhook = json!({"rules": [rule], "namespaceSelector": {"matchLabels": {"team": team}}});
+            let configuration = ValidatingWebhookConfiguration::deserialize(json!({"webhooks": [webhook]}));
+            assert_eq!(configuration.unwrap().covers_evictions(&shop), covers, "{resource} for team {team}");
+        }
+    }
+}

@@ -1,6 +1,6 @@
 //! On a closed node the caller retries. Sluice prepares the pod meanwhile, and the caller's own eviction takes it.
 
-use sluice_proto::planner::v1::{PodStep, Waiver};
+use sluice_proto::planner::v1::{PodStep, Severity, Waiver};
 
 use super::{
     judge::Judged,
@@ -65,7 +65,7 @@ fn record(judged: &Judged, decision: &Decision) -> Next {
             Err(lookup) => return Next::Find(lookup),
         }
     }
-    let own = wait.and_then(|it| it.blockers.first()).filter(|it| it.reason != "AwaitingWithdrawal");
+    let own = wait.and_then(|it| it.blockers.first()).filter(|it| it.severity() > Severity::Detail);
     let leaders = requests.waits_for.as_deref().filter(|_| !pod.is_out_of_service()).map(short);
     let message =
         leaders.or(own.map(|it| it.message.clone())).unwrap_or_else(|| refusal::being_prepared(pod));

@@ -157,14 +157,8 @@ impl<'r, 'a> Judged<'r, 'a> {
 
     /// These requests without the claim that this review made, now that the eviction does not go through.
     pub(super) fn unclaimed(&self, requests: Requests) -> Requests {
-        let is_anothers = |it: &LetThrough| Some(it.first) != self.review.found.recorded;
-        let let_through = self.case.pod.marks.requests.as_ref().and_then(|it| it.let_through);
-        let let_through = let_through.filter(|it| {
-            is_anothers(it)
-                && case::kept_requests(self.case.snapshot, self.case.pod)
-                    .is_some_and(|it| it.let_through.is_some())
-        });
-        Requests { let_through, ..requests }
+        let stored = case::kept_requests(self.case.snapshot, self.case.pod).and_then(|it| it.let_through);
+        Requests { let_through: stored.filter(|it| Some(it.first) != self.review.found.recorded), ..requests }
     }
 
     /// `None` if the pod has these requests already.
@@ -190,7 +184,7 @@ impl<'r, 'a> Judged<'r, 'a> {
 }
 
 impl Record {
-    /// A write whose fate does not change the answer.
+    /// A write that leaves the answer the same, whatever becomes of it.
     pub(super) fn regardless(write: v1::TerminationWrite, verdict: Verdict) -> Self {
         let [landed, refused, failed, unanswered] = std::array::repeat(verdict);
         Self { write, landed: Some(landed), refused, failed, unanswered, remember: None }

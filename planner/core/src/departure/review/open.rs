@@ -34,8 +34,9 @@ pub(super) fn decide(judged: &Judged) -> Next {
         (_, Some(Deferral::Waived(waiver))) => judged.let_through(Some(waiver), as_without_sluice),
         _ if judged.is_promised() => judged.refuse(Verdict::Wait(refusal::already_promised(pod))),
         (_, None) => judged.let_through(Some(Waiver::Unavailable), as_without_sluice),
-        // It could go a moment ago, or had no room then. Now it is too late to make it a dry run.
+        // The mutating phase may have found the budget spent, although the watch does not show that.
         _ if judged.review.found.dry_run.is_none() && !pod.budgets.is_empty() => Next::Find(Lookup::DryRun),
+        // It could go a moment ago, and now it is too late to make it a dry run.
         _ => judged.refuse(Verdict::Wait(refusal::ask_again(pod))),
     }
 }
