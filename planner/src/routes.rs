@@ -3,7 +3,8 @@
 
 use std::{convert::Infallible, sync::Arc};
 
-use http::{Request, Response};
+use http::{HeaderValue, Request, Response};
+use sluice_plan::shared::{REVISION, REVISION_KEY};
 use sluice_proto::planner::v1::{
     json_service_server::{self, JsonServiceServer},
     planner_service_server::{self, PlannerServiceServer},
@@ -58,7 +59,7 @@ impl Router {
     }
 
     pub(crate) async fn call(self, mut request: Request<Body>) -> Response<Body> {
-        match self.0.methods.get(request.uri().path()) {
+        let mut response = match self.0.methods.get(request.uri().path()) {
             Some(method) => {
                 request.extensions_mut().insert(method.clone());
                 self.0.planning.clone().oneshot(request).await.unwrap_or_else(Status::into_http)
@@ -66,7 +67,9 @@ impl Router {
             None => {
                 self.0.plain.clone().oneshot(request).await.unwrap_or_else(|never: Infallible| match never {})
             }
-        }
+        };
+        response.headers_mut().insert(REVISION_KEY, HeaderValue::from_static(REVISION));
+        response
     }
 }
 

@@ -1,5 +1,6 @@
 //! `PlannerService`: each RPC is one call into the core. The layers choose the thread that it runs on.
 
+use sluice_plan::shared::{REVISION, REVISION_KEY};
 use sluice_proto::planner::v1::{
     PlanDeparturesRequest, PlanDeparturesResponse, PlanDrainsRequest, PlanDrainsResponse,
     PlanEndpointsRequest, PlanEndpointsResponse, PlanTerminationRequest, PlanTerminationResponse,
@@ -42,7 +43,20 @@ impl PlannerService for Planner {
         &self,
         request: Request<PlanDeparturesRequest>,
     ) -> Result<Response<PlanDeparturesResponse>, Status> {
+        require_same_webhooks(&request)?;
         let plan = sluice_plan::plan_departures(request.get_ref()).map_err(status::unplannable)?;
         Ok(Response::new(PlanDeparturesResponse { plan: Some(plan) }))
     }
+}
+
+/// With `policy.admission`, a plan counts on the caller's webhooks to keep a held pod unready. Webhooks of another
+/// revision would read the marks differently, and the pod could be evicted in service.
+fn require_same_webhooks(request: &Request<PlanDeparturesRequest>) -> Result<(), Status> {
+    let has_webhooks = request.get_ref().policy.as_ref().is_some_and(|policy| policy.admission);
+    if has_webhooks && request.metadata().get(REVISION_KEY).is_none_or(|theirs| theirs != REVISION) {
+        return Err(Status::unimplemented(format!(
+            "policy.admission needs the webhooks of this release's actuator ({REVISION_KEY}: {REVISION})"
+        )));
+    }
+    Ok(())
 }

@@ -9,7 +9,7 @@ use k8s_openapi::api::{
 use kube::ResourceExt;
 use serde_json::json;
 use sluice_tests::{
-    Cluster, Launch, Server, ServerLaunch, check, deployment, eventually,
+    Cluster, Launch, ServerLaunch, check, deployment, eventually,
     field::{Field, is_untouched},
     object, planner, service, stateful_set,
 };
@@ -77,31 +77,6 @@ async fn the_new_actuator_finishes_the_old_ones_drains_and_rewrites_no_slice() {
         field.reopened().await;
     }
     assert_eq!(versions().await, before);
-}
-
-async fn drains_and_cancels(cluster: &Cluster, actuator: &Server) {
-    let field = field(cluster, "skew").await;
-    field.run(deployment(field.pod("web"), 2), 2).await;
-    field.drain().await;
-    field.drained().await;
-    field.has_ready(2).await;
-    field.cancel().await;
-    field.reopened().await;
-    assert_eq!(actuator.metrics().await.sum("sluice_drain_plan_failures_total", &[("cause", "guard")]), 0.0);
-}
-
-#[tokio::test]
-async fn the_old_actuator_works_with_the_new_planner() {
-    let (cluster, planner) = (Cluster::start().await, planner().start().await);
-    let _controllers = cluster.workload_controllers();
-    drains_and_cancels(&cluster, &released(cluster.actuator()).planner(&planner).start().await).await;
-}
-
-#[tokio::test]
-async fn the_new_actuator_copes_with_the_old_planner() {
-    let (cluster, planner) = (Cluster::start().await, released(planner()).start().await);
-    let _controllers = cluster.workload_controllers();
-    drains_and_cancels(&cluster, &cluster.actuator().planner(&planner).start().await).await;
 }
 
 /// `scripts/released.sh` has built their released source against today's crates and Go module.

@@ -18,3 +18,9 @@ pub use crate::{
     },
     wire::{Value, next_field, varint},
 };
+
+/// The revision of the rules for drains and departures. The actuator's guards and webhooks must agree with its planner
+/// on what a pod's marks mean, so raise it whenever that changes.
+pub const REVISION: &str = "3";
+/// The gRPC metadata in which the actuator and the planner state their [`REVISION`].
+pub const REVISION_KEY: &str = "sluice-revision";

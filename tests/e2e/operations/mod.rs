@@ -4,5 +4,6 @@ mod dashboard;
 mod failover;
 mod names;
 mod replicas;
+mod revision;
 mod site;
 mod traces;

@@ -3,6 +3,7 @@
 use std::{fs, path::Path};
 
 use serde_json::{Value, json};
+use sluice_plan::shared::{REVISION, REVISION_KEY};
 use sluice_proto::planner::v1::{
     DeparturePlan, PlanDeparturesRequest, planner_service_client::PlannerServiceClient,
 };
@@ -31,6 +32,12 @@ async fn departures_get_the_golden_plans() {
     for file in files {
         let mut case: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
         let request: PlanDeparturesRequest = serde_json::from_value(case["request"].take()).unwrap();
+        if request.policy.as_ref().is_some_and(|policy| policy.admission) {
+            let refusal = client.plan_departures(request.clone()).await.unwrap_err();
+            assert_eq!(refusal.code(), tonic::Code::Unimplemented, "admission needs the same revision");
+        }
+        let mut request = tonic::Request::new(request);
+        request.metadata_mut().insert(REVISION_KEY, REVISION.parse().unwrap());
         let mut plan = json!(client.plan_departures(request).await.unwrap().into_inner().plan);
         without_sentences(&mut plan);
         let expected: DeparturePlan = serde_json::from_value(case["plan"].take()).unwrap();

@@ -5,14 +5,17 @@ use std::{error::Error, time::Duration};
 use bytes::Bytes;
 use http::uri::PathAndQuery;
 use prost::Message;
-use sluice_plan::InvalidRequest;
+use sluice_plan::{
+    InvalidRequest,
+    shared::{REVISION, REVISION_KEY},
+};
 use sluice_proto::{
     codec::{Codec, Encoded},
     planner::v1,
 };
 use sluice_runtime::telemetry;
 use tokio::time::timeout;
-use tonic::{Code, Request, Status, client::Grpc};
+use tonic::{Code, Request, Response, Status, client::Grpc, metadata::MetadataValue};
 use tracing::{Instrument, info_span};
 
 use super::replicas::Replica;
@@ -24,8 +27,8 @@ const HEALTH_CHECK: &str = "/grpc.health.v1.Health/Check";
 pub(super) trait Method: Message + Default + 'static {
     const NAME: &str;
     const PATH: &str;
-    /// Whether every released planner serves it. If not, an older planner's `UNIMPLEMENTED` is expected.
-    const ALWAYS_SERVED: bool = false;
+    /// Whether only a planner of this actuator's [`REVISION`] may make its plans. Slices have no marks to disagree on.
+    const NEEDS_SAME_REVISION: bool = true;
     type Response: Message + Default + 'static;
     type Plan: Send;
 
@@ -37,7 +40,7 @@ pub(super) trait Method: Message + Default + 'static {
 impl Method for v1::PlanSlicesRequest {
     const NAME: &str = "PlanSlices";
     const PATH: &str = "/sluice.planner.v1.PlannerService/PlanSlices";
-    const ALWAYS_SERVED: bool = true;
+    const NEEDS_SAME_REVISION: bool = false;
     type Response = v1::PlanSlicesResponse;
     type Plan = v1::SlicePlan;
 
@@ -101,7 +104,19 @@ pub(super) async fn send<M: Method>(
         info_span!("plan", otel.name = M::NAME, otel.kind = "client", planner = replica.authority.as_str());
     // Dropping the call resets its stream, which ends it in the planner too.
     let answer = timeout(limit, unary(replica, M::PATH, encoded).instrument(span)).await;
-    answer.map_err(|_| Status::deadline_exceeded(format!("no plan within --planner-timeout ({limit:?})")))?
+    let late = |_| Status::deadline_exceeded(format!("no plan within --planner-timeout ({limit:?})"));
+    let response = answer.map_err(late)??;
+    if M::NEEDS_SAME_REVISION && !has_our_revision(&response) {
+        // UNAVAILABLE sends the call on to the next replica, which may have been upgraded already.
+        return Err(Status::unavailable("the planner is of another release than this actuator"));
+    }
+    Ok(response.into_inner())
+}
+
+/// Whether the replica responds, and may plan departures for this actuator.
+pub(super) async fn can_plan(replica: &Replica, limit: Duration) -> bool {
+    let response = timeout(limit, unary::<()>(replica, HEALTH_CHECK, Bytes::new())).await;
+    matches!(response, Ok(Ok(response)) if has_our_revision(&response))
 }
 
 /// Whether the replica answers at all. Its health service does so under any load.
@@ -114,17 +129,17 @@ async fn unary<R: Message + Default + 'static>(
     replica: &Replica,
     path: &'static str,
     encoded: Bytes,
-) -> Result<R, Status> {
+) -> Result<Response<R>, Status> {
     let mut request = Request::new(Encoded(encoded));
+    request.metadata_mut().insert(REVISION_KEY, MetadataValue::from_static(REVISION));
     telemetry::inject(request.metadata_mut());
     let mut client = Grpc::new(replica.channel.clone()).max_decoding_message_size(LARGEST_PLAN);
     client.ready().await.map_err(|error| Status::from_error(error.into()))?;
-    Ok(client.unary(request, PathAndQuery::from_static(path), Codec::default()).await?.into_inner())
+    client.unary(request, PathAndQuery::from_static(path), Codec::default()).await
 }
 
-/// Whether the planner is of an older release than this actuator, as during a rolling upgrade.
-pub(super) fn is_too_old<M: Method>(status: &Status) -> bool {
-    status.code() == Code::Unimplemented && !M::ALWAYS_SERVED
+fn has_our_revision<R>(response: &Response<R>) -> bool {
+    response.metadata().get(REVISION_KEY).is_some_and(|theirs| theirs == REVISION)
 }
 
 /// Whether another replica, or this one a little later, may do better. A status that has a source was made

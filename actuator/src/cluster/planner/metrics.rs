@@ -1,7 +1,6 @@
 //! Reports on planning, as the actuator sees it.
 
 use std::{
-    collections::BTreeMap,
     sync::Mutex,
     time::{Duration, Instant},
 };
@@ -21,8 +20,6 @@ pub(super) struct Metrics {
     fallbacks: IntCounter,
     /// When the log last said that plans are made in process, if they still are.
     warned: Mutex<Option<Instant>>,
-    /// The same, for each method that a planner has been too old to serve.
-    unserved: Mutex<BTreeMap<&'static str, Instant>>,
 }
 
 impl Metrics {
@@ -38,7 +35,6 @@ impl Metrics {
             ),
             fallbacks: counter("sluice_plan_fallbacks_total", "Plans made in process for want of a planner."),
             warned: Mutex::new(None),
-            unserved: Mutex::default(),
         }
     }
 
@@ -52,18 +48,6 @@ impl Metrics {
         if warned.is_none_or(|warned| warned.elapsed() >= REMINDER) {
             *warned = Some(Instant::now());
             warn!(error, "no planner answers; planning in process");
-        }
-    }
-
-    pub(super) fn outgrew_planner(&self, method: &'static str) {
-        self.fallbacks.inc();
-        let mut unserved = self.unserved.lock().expect("a panic ends the actuator");
-        if unserved.get(method).is_none_or(|warned| warned.elapsed() >= REMINDER) {
-            unserved.insert(method, Instant::now());
-            warn!(
-                method,
-                "the planner is too old for this call; planning it in process until it is upgraded"
-            );
         }
     }
 

@@ -89,7 +89,7 @@ impl Planner {
         }
         let replicas = self.replicas.all();
         let mut checks: FuturesUnordered<_> =
-            replicas.iter().map(|it| call::is_alive(it, PROBE_TIMEOUT)).collect();
+            replicas.iter().map(|it| call::can_plan(it, PROBE_TIMEOUT)).collect();
         (&mut checks).any(ready).await
     }
 
@@ -106,7 +106,6 @@ impl Planner {
                 self.metrics.planned_remotely();
                 return M::plan_of(response).ok_or(PlannerError::NoPlan);
             }
-            Err(status) if call::is_too_old::<M>(&status) => self.metrics.outgrew_planner(M::NAME),
             Err(status) if self.fallback && !call::is_about_the_snapshot(&status) => {
                 self.metrics.fell_back(&error::describe(&status));
             }
