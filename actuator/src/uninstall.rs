@@ -60,8 +60,7 @@ where
 {
     let api = kube::Api::<K>::namespaced(client.clone(), &args.election.namespace(client));
     match api.delete(name, &Default::default()).await {
-        // The rights of an older install do not cover this, and must not keep its drains from being undone.
-        Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => Ok(()),
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
         answer => answer.map(drop).map_err(Error::Remove),
     }
 }

@@ -1,7 +1,5 @@
 //! Which kinds are watched, and as which events they reach the index.
 
-use std::time::Duration;
-
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use kube::{Api, Client, runtime::watcher};
 use sluice_objects::{self as objects, protobuf::StoredSlice};
@@ -11,8 +9,6 @@ use super::{
     protobuf::follow,
 };
 use crate::index::{Change, Event, RelatedEvent, Sink};
-
-const NAMESPACES_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Feeds the kinds that are watched all the time. It never returns.
 pub(crate) async fn always(client: &Client, sink: Sink<'_>) {
@@ -30,13 +26,7 @@ pub(crate) async fn always(client: &Client, sink: Sink<'_>) {
 /// Feeds the kinds that only drains and departures read. It never returns.
 pub(crate) async fn related(client: &Client, node_claims: bool, sink: Sink<'_>) {
     use RelatedEvent as To;
-    // An install with older RBAC may not list Namespaces. Plans are only more cautious without them.
-    let go_on_without_namespaces = async {
-        tokio::time::sleep(NAMESPACES_PATIENCE).await;
-        sink(Event::Related(To::Namespace(Change::ListDone)));
-    };
     let always = [
-        go_on_without_namespaces.boxed(),
         feed::<objects::Namespace, _>(client, sink, To::Namespace).boxed(),
         feed::<objects::PodDisruptionBudget, _>(client, sink, To::Budget).boxed(),
         feed::<objects::Deployment, _>(client, sink, To::Deployment).boxed(),

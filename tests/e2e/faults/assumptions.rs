@@ -1,6 +1,9 @@
 //! What the actuator assumes of the API server and of other controllers.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
 
 use k8s_openapi::api::{core::v1::Service, discovery::v1::EndpointSlice};
 use kube::{
@@ -74,4 +77,38 @@ async fn a_restore_of_etcd_is_noticed_although_no_watch_is_refused() {
         .await
         .expect("patch");
     actuator.logged("kube-controller-manager still writes").await;
+}
+
+#[tokio::test]
+async fn no_review_is_answered_until_the_namespaces_are_listed_however_long_that_takes() {
+    let (cluster, planner) = (Cluster::start().await, planner().start().await);
+    let (proxy, first) = (cluster.proxy(), std::sync::OnceLock::new());
+    let (refusing_for, mut refused_for) = tokio::sync::watch::channel(Duration::ZERO);
+    proxy.intercept(move |request| {
+        if request.resource != "namespaces" {
+            return Verdict::Forward;
+        }
+        refusing_for.send_replace(first.get_or_init(Instant::now).elapsed());
+        Verdict::refuse(500, "not now")
+    });
+    let actuator = cluster.actuator().kubeconfig(proxy.kubeconfig()).planner(&planner).admission().spawn();
+    actuator.logged("registered the webhooks").await;
+    refused_for.wait_for(|time| time.as_secs() >= 4).await.unwrap();
+    assert_eq!(actuator.admin("/readyz").await.unwrap().0, 503);
+
+    proxy.forward_all();
+    actuator.ready().await;
+}
+
+#[tokio::test]
+async fn an_uninstall_that_may_not_delete_the_lease_fails_and_says_so() {
+    let cluster = Cluster::start().await;
+    let proxy = cluster.proxy();
+    proxy.intercept(|request| match request.writes("leases") {
+        true => Verdict::refuse(403, "leases are forbidden"),
+        false => Verdict::Forward,
+    });
+    let uninstall = cluster.actuator().kubeconfig(proxy.kubeconfig()).arg("--uninstall").spawn();
+    assert!(!uninstall.exit().await.success());
+    assert!(uninstall.log().contains("leases are forbidden"), "{}", uninstall.log());
 }
