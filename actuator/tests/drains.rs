@@ -511,3 +511,28 @@ fn a_nodes_plan_cannot_reach_outside_its_snapshot() {
     let asks = vec![v1::Ask { pod, turn: v1::Turn::Now.into(), ..Default::default() }];
     assert!(fault_of(v1::DrainPlan { asks, ..Default::default() }).contains("outside the snapshot"));
 }
+
+#[test]
+fn a_drain_is_cancelled_though_its_node_has_the_only_pod_of_a_local_service() {
+    let mut actuator = Actuator::draining();
+    let service = v1::Service {
+        namespace: "ns".into(),
+        name: "edge".into(),
+        uid: "edge".into(),
+        r#type: "LoadBalancer".into(),
+        external_traffic_policy: "Local".into(),
+        selector: [("app".into(), "edge".into())].into(),
+        ..Default::default()
+    };
+    let mut node = draining_node();
+    node.lifecycle.as_mut().unwrap().annotations.remove(names::DRAIN);
+    actuator.apply([
+        Event::Service(Change::Put(service)),
+        pod("edge-1", "n1", "1"),
+        Event::Node(Change::Put(node)),
+    ]);
+
+    let request = actuator.node_snapshot().unwrap().request;
+    assert_eq!(request.services.len(), 1);
+    assert_eq!(plan_drains(&request).unwrap().nodes[0].stage(), v1::Stage::Cancelling);
+}

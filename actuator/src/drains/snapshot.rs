@@ -84,8 +84,10 @@ impl NodeSnapshot {
         }
         request.volume_claims = claims.into_values().cloned().collect();
         request.instances = known.into_values().collect();
-        let reliefs =
-            services.values().filter(|it| is_node_local(&it.message)).filter_map(|it| relief(index, it));
+        let reliefs = services
+            .values()
+            .filter(|it| is_node_local(&it.message))
+            .filter_map(|it| relief(index, it, nodes));
         let reliefs: BTreeMap<_, _> = reliefs.map(|pod| (&pod.key, pod)).collect();
         request.pods.extend(reliefs.into_values().map(|pod| for_drains(pod, |_| true)));
         request.services = services.into_values().map(|service| essentials(&service.message)).collect();
@@ -122,13 +124,17 @@ fn may_stay(pod: &Pod) -> bool {
 }
 
 /// The Service's longest-ready pod on a node that is not draining.
-fn relief<'a>(index: &'a Index, service: &Service) -> Option<&'a Pod> {
+///
+/// A `planned` node may be cancelling, and so no longer asked to drain. Its pods are in the request already.
+fn relief<'a>(index: &'a Index, service: &Service, planned: &[&v1::Node]) -> Option<&'a Pod> {
     let is_draining = |pod: &Pod| {
         index.nodes.get(&pod.node).and_then(|node| node.lifecycle.as_deref()).is_some_and(is_asked_to_drain)
     };
     let pods = index.pods.selected(&service.key.namespace, service.selector.as_ref()?).into_iter();
     pods.map(|pod| &**pod)
-        .filter(|pod| pod.in_service && !is_draining(pod))
+        .filter(|pod| {
+            pod.in_service && !is_draining(pod) && planned.iter().all(|node| node.name != *pod.node)
+        })
         .min_by_key(|pod| pod.ready_transition)
 }
 
