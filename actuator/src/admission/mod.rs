@@ -3,7 +3,8 @@
 //! Every replica answers, leader or not. Whatever goes wrong here, the API server carries on without Sluice.
 //!
 //! 1. `registration` keeps the `credentials` in a Secret, and the `configurations` that name each `webhook`.
-//! 2. `server` accepts the API server's connections and checks the token.
+//! 2. `server` accepts the API server's connections and checks the token. `size` passes over a review that holds
+//!    too much.
 //! 3. `reviewer` reads each `review`, and passes it to one of three rules:
 //!    - `eviction` answers an `eviction_request`, with the facts that `lookup` reads from the API server.
 //!    - `hold` keeps a withdrawn pod unready.
@@ -26,6 +27,7 @@ mod registration;
 mod review;
 mod reviewer;
 mod server;
+mod size;
 mod stop_delay;
 mod webhook;
 

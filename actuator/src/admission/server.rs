@@ -36,10 +36,11 @@ use tracing::{debug, warn};
 use super::{
     credentials::Serving,
     reviewer::Reviewer,
+    size,
     webhook::{TIMEOUT, Webhook},
 };
 
-/// An unauthenticated connection is dropped after this time, or sooner once [`MOST_UNAUTHENTICATED`] newer connections have come.
+/// An unauthenticated connection is dropped after this time, or once [`MOST_UNAUTHENTICATED`] newer ones have come.
 const PROBATION: Duration = Duration::from_secs(10);
 const MOST_UNAUTHENTICATED: usize = 512;
 /// The API server closes an idle connection after 90 s. If this side closed first, it could cut a review off.
@@ -130,7 +131,8 @@ impl Connection {
         self.has_shown_token.store(true, Ordering::Relaxed);
         // A body that is too large, too slow or broken off is reviewed as an unreadable one.
         let body = timeout(TIMEOUT, Limited::new(request.into_body(), LARGEST_BODY).collect()).await;
-        let body = body.ok().and_then(Result::ok).map(|body| body.to_bytes()).unwrap_or_default();
+        let body =
+            body.ok().and_then(Result::ok).map(|body| size::limit(body.to_bytes())).unwrap_or_default();
         let mut response = Response::new(self.reviewer.answer(webhook, &body).await.into());
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         response

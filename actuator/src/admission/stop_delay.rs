@@ -15,6 +15,8 @@ use super::{
 };
 
 const USUAL_GRACE_SECONDS: i64 = 30;
+/// A pod with more gets no sleep. The patch takes about 3 KiB of memory for each container.
+const MOST_CONTAINERS: usize = 1000;
 /// The kubelet runs a static pod from its own file, whatever its mirror in the API says.
 const MIRROR: &str = "kubernetes.io/config.mirror";
 
@@ -55,6 +57,9 @@ struct Container {
 
 pub(super) fn review(request: &Request<Pod>, delays: &Delays) -> Decision {
     let pod = &request.object;
+    if pod.spec.containers.len() > MOST_CONTAINERS {
+        return Decision::Allow;
+    }
     let given = pod.given_seconds();
     let Some(seconds) = given.or_else(|| wanted_seconds(request, delays)) else { return Decision::Allow };
     let containers = pod.spec.containers.iter().enumerate();

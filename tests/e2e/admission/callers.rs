@@ -52,3 +52,24 @@ async fn every_webhook_allows_a_review_that_it_cannot_read() {
     let labels = [("webhook", "eviction"), ("answer", "unreadable")];
     assert_eq!(sluice.actuator.metrics().await.sum("sluice_admission_reviews_total", &labels), 3.0);
 }
+
+#[tokio::test]
+async fn a_pod_with_too_many_containers_or_entries_is_passed_over() {
+    let (cluster, _) = shared().await;
+    let endpoint = Endpoint::of(cluster).await.unwrap();
+    let is_patched = async |containers: usize, ports: usize| {
+        let (containers, ports) = (",{}".repeat(containers - 1), ",{}".repeat(ports - 1));
+        let spec = format!(r#"{{"containers": [{{"ports": [{{}}{ports}]}}{containers}]}}"#);
+        let pod = json!({"metadata": {"ownerReferences": [{"controller": true}]}, "spec": "SPEC"});
+        let review = json!({"request": {"uid": "u", "namespace": "a", "object": pod}}).to_string();
+        let path = format!("/{}/stop-delay", endpoint.token());
+        let (_, reply) = endpoint.post(&path, review.replace("\"SPEC\"", &spec)).await.unwrap();
+        let response = serde_json::from_slice::<Value>(&reply).unwrap()["response"].take();
+        assert_eq!((&response["uid"], &response["allowed"]), (&json!("u"), &json!(true)));
+        response["patch"].is_string()
+    };
+    assert!(is_patched(1000, 40_000).await);
+    assert!(!is_patched(1001, 1).await);
+    assert!(!is_patched(1, 60_000).await);
+    assert!(!is_patched(500_000, 1).await);
+}
