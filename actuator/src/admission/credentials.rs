@@ -1,4 +1,4 @@
-//! The token and the certificates that the replicas share, and when each certificate is made and used.
+//! The certificates that the replicas share, and when each certificate is made and used.
 //!
 //! Every certificate has an authority of its own, whose key is thrown away once it has signed. The API
 //! server is told to trust a new authority long before any replica uses it, so a renewal leaves no gap.
@@ -23,8 +23,8 @@ const LIFE: i64 = 360 * DAY;
 const RENEWAL: i64 = 120 * DAY;
 /// A certificate is valid from this many seconds before it was made, since the API server's clock may be behind.
 const BACKDATING: i64 = 3600;
-const TOKEN: &str = "token";
-const TOKEN_BYTES: usize = 24;
+/// The key of the registered token, and the prefix of the keys that its rotation needs.
+pub(super) const TOKEN: &str = "token";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -36,7 +36,8 @@ pub enum Error {
 
 /// What a replica needs in order to answer.
 pub(super) struct Serving {
-    pub token: String,
+    /// Each of these opens the webhooks.
+    pub tokens: Vec<String>,
     pub tls: Arc<ServerConfig>,
 }
 
@@ -47,7 +48,7 @@ pub(super) struct Identity {
     pub authorities: String,
 }
 
-/// The Secret's data. It has the token, and for each certificate `ID.crt`, `ID.key` and `ID.ca`, in PEM.
+/// The Secret's data. It has the `token` entries, and for each certificate `ID.crt`, `ID.key` and `ID.ca`, in PEM.
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct Stored(pub BTreeMap<String, String>);
 
@@ -62,26 +63,13 @@ struct Certificate<'a> {
 }
 
 impl Stored {
-    /// The token, which is made first if there is none that is long enough and fits in a path.
-    pub(super) fn token(&mut self) -> Result<String, Error> {
-        let token = self.0.entry(TOKEN.into()).or_default();
-        if token.len() != 2 * TOKEN_BYTES || !token.bytes().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'))
-        {
-            let mut random = [0; TOKEN_BYTES];
-            let filled = tls::provider().secure_random.fill(&mut random);
-            filled.map_err(|_| Error::Make("the system gives no random numbers".into()))?;
-            *token = random.iter().map(|byte| format!("{byte:02x}")).collect();
-        }
-        Ok(token.clone())
-    }
-
     /// Drops what has expired or is unreadable, makes a certificate if one is due, and picks the one to show.
     pub(super) fn identity(&mut self, host: &str, now: i64) -> Result<Identity, Error> {
         let usable = self.certificates(now);
         let is_due = !usable.iter().any(|it| it.is_for(host) && it.expires - now > RENEWAL);
         let ids: Vec<_> = usable.iter().map(|it| it.id.to_owned()).collect();
         let is_kept = |key: &str| key.rsplit_once('.').is_some_and(|(id, _)| ids.iter().any(|it| it == id));
-        self.0.retain(|key, _| key == TOKEN || is_kept(key));
+        self.0.retain(|key, _| key.starts_with(TOKEN) || is_kept(key));
         if is_due {
             self.issue(host, now).map_err(|error| Error::Make(error.to_string()))?;
         }
@@ -221,10 +209,8 @@ mod tests {
         let rounds = ["a.example", "::1", "a.example", "::1"].map(|host| on_day(&mut stored, host, 0));
         assert_eq!(rounds, [(1, true), (2, true), (2, false), (2, false)]);
 
-        let token = stored.token().unwrap();
-        assert_eq!(stored.token().unwrap(), token);
         stored.0.values_mut().for_each(|value| value.truncate(40));
         assert_eq!(on_day(&mut stored, "a.example", 0), (1, true));
-        assert_eq!((stored.token().unwrap().len(), stored.0.len()), (48, 4));
+        assert_eq!(stored.0.len(), 3);
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! Every replica answers, leader or not. Whatever goes wrong here, the API server carries on without Sluice.
 //!
-//! 1. `registration` keeps the `credentials` in a Secret, and the `configurations` that name each `webhook`.
+//! 1. `registration` keeps the `credentials` and the `token` in a Secret, and the `configurations` that name each
+//!    `webhook`.
 //! 2. `server` accepts the API server's connections and checks the token. `size` passes over a review that holds
 //!    too much.
 //! 3. `reviewer` reads each `review`, and passes it to one of three rules:
@@ -29,6 +30,7 @@ mod reviewer;
 mod server;
 mod size;
 mod stop_delay;
+mod token;
 mod webhook;
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};

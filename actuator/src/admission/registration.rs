@@ -81,19 +81,22 @@ impl Registration {
         let found = secret.get().await?;
         let before = found.as_ref().map(|found| decode(&found.data["data"])).unwrap_or_default();
         let mut stored = before.clone();
-        let token = stored.token()?;
+        let token = stored.token(now)?;
         let identity = match &self.files {
             Some(files) => files.read()?,
             None => stored.identity(&self.address.host(), now)?,
         };
-        if stored != before {
-            secret.put(found, encode(&stored)).await?;
+        let is_unchanged = stored == before;
+        if !is_unchanged {
+            secret.put(found.clone(), encode(&stored)).await?;
             info!(secret = NAME, "stored the webhooks' credentials");
         }
-        self.publish.send_replace(Some(Arc::new(Serving { token: token.clone(), tls: identity.tls })));
+        self.publish
+            .send_replace(Some(Arc::new(Serving { tokens: stored.accepted_tokens(), tls: identity.tls })));
         if !is_leading {
             return Ok(());
         }
+        let mut is_settled = is_unchanged;
         for (kind, webhooks) in CONFIGURATIONS {
             let entry = |webhook: &_| self.address.entry(*webhook, &token, &identity.authorities);
             let wanted: Vec<_> = webhooks.iter().map(entry).collect();
@@ -102,6 +105,14 @@ impl Registration {
             if !found.as_ref().is_some_and(|found| configurations::agree(&found.data["webhooks"], &wanted)) {
                 configuration.put(found, wanted.into()).await?;
                 info!(kind, name = NAME, "registered the webhooks");
+                is_settled = false;
+            }
+        }
+        // A rotation drops the previous token, so the API server must have had the current one since an earlier round.
+        if is_settled {
+            stored.rotate(now)?;
+            if stored != before {
+                secret.put(found, encode(&stored)).await?;
             }
         }
         Ok(())

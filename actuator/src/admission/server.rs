@@ -142,7 +142,13 @@ impl Connection {
     fn route(&self, request: &Request<Incoming>) -> Option<Webhook> {
         let mut parts = request.uri().path().rsplit('/');
         let (webhook, token) = (Webhook::named(parts.next()?)?, parts.next()?);
-        let is_ours: bool = self.serving.borrow().as_ref()?.token.as_bytes().ct_eq(token.as_bytes()).into();
+        let is_ours = self
+            .serving
+            .borrow()
+            .as_ref()?
+            .tokens
+            .iter()
+            .any(|ours| ours.as_bytes().ct_eq(token.as_bytes()).into());
         (is_ours && request.method() == Method::POST).then_some(webhook)
     }
 }

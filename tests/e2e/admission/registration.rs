@@ -129,3 +129,42 @@ async fn a_standby_answers_with_the_given_certificate_files_and_leaves_registeri
     cluster.webhooks_answer().await;
     assert!(Endpoint::of(&cluster).await.unwrap().url.contains(address));
 }
+
+#[tokio::test]
+async fn the_token_is_rotated_with_no_gap_at_either_replica_until_an_old_one_is_refused() {
+    let (cluster, planner) = (Cluster::start().await, planner().start().await);
+    let (secrets, released) = (cluster.within("default"), "a".repeat(48));
+    secrets.create(object::<Secret>(NAME).with(json!({"stringData": {"token": released}}))).await;
+    let launch = || cluster.actuator().planner(&planner).arg("--leader-elect=true").admission();
+    let _leader = launch().start().await;
+    cluster.webhooks_answer().await;
+    let standby = launch().start().await;
+    let address = standby.logged("serving admission").await.rsplit('=').next().unwrap().trim().to_owned();
+    let leader = Endpoint::of(&cluster).await.unwrap();
+    assert_eq!(leader.token(), released);
+
+    let replicas = [Endpoint { url: format!("https://{address}"), ..leader.clone() }, leader];
+    let statuses = async |token: &str| {
+        let path = format!("/{token}/hold");
+        [replicas[0].post(&path, "").await.unwrap().0, replicas[1].post(&path, "").await.unwrap().0]
+    };
+    let end_period = async || {
+        secrets.patch::<Secret>(NAME, json!({"stringData": {"token.since": "0"}})).await;
+    };
+    end_period().await;
+    eventually("another token is registered", async || {
+        let registered = Endpoint::of(&cluster).await?;
+        assert_eq!(statuses(registered.token()).await, [200, 200]);
+        assert_eq!(statuses(&released).await, [200, 200]);
+        check!(registered.token() != released);
+        Ok(())
+    })
+    .await;
+    end_period().await;
+    eventually("the first token is refused", async || {
+        check!(statuses(&released).await == [404, 404]);
+        Ok(())
+    })
+    .await;
+    cluster.webhooks_answer().await;
+}
