@@ -1,6 +1,6 @@
 //! Which Services are ours, and which of their slices.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use sluice_names::{self as names, MANAGED_BY_SLUICE, MANAGED_BY_UPSTREAM};
 use sluice_proto::planner::v1;
@@ -64,7 +64,11 @@ impl Settings {
             (Mode::None, _) => return None,
             // Left by an earlier run in `all` mode, and perhaps the only slices that the Service has.
             (Mode::Annotated, Some(Source::Selector)) if !was_annotated => return None,
-            (Mode::Annotated, Some(Source::Selector)) | (_, None) => (false, &*self.managed_by, inherited),
+            // It is being handed back, and has only our slices until upstream has made its own.
+            (Mode::Annotated, Some(Source::Selector)) => {
+                (!upstream_serves(in_use.clone(), annotated_by), &*self.managed_by, inherited)
+            }
+            (_, None) => (false, &*self.managed_by, inherited),
             (_, Some(Source::Selector)) => (true, &*self.managed_by, inherited),
             (_, Some(Source::Annotation)) => (true, annotated_by, Some(&*self.managed_by)),
         };
@@ -72,4 +76,25 @@ impl Settings {
         let claim = Claim { publish, managed_by: managed_by.into(), superseded };
         (publish || in_use.clone().any(|slice| claim.covers(slice))).then_some(claim)
     }
+}
+
+/// Whether upstream's slices have every pod ready that ours have. That they exist is not enough: they may be left
+/// over from before the Service was annotated.
+fn upstream_serves<'a>(slices: impl Iterator<Item = &'a Arc<Slice>> + Clone, managed_by: &str) -> bool {
+    let ready = |slice: &'a Arc<Slice>| {
+        let ready = slice.endpoints().map(|it| it.message()).filter(|it| it.ready != Some(false));
+        ready.filter_map(|it| Some((slice.header.address_type, it.target_ref?.uid)))
+    };
+    let mut theirs = slices.clone().filter(|it| it.managed_by() == MANAGED_BY_UPSTREAM && !it.is_annotated);
+    let served: BTreeSet<_> = theirs.clone().flat_map(ready).collect();
+    let ours = slices.filter(|it| it.managed_by() == managed_by);
+    theirs.next().is_some() && ours.flat_map(ready).all(|pod| served.contains(&pod))
+}
+
+/// Moves `spec.selector` into the annotation. The planner then keeps the annotation on the slices, which is how a
+/// later sync knows that they are still to be handed back.
+pub(super) fn as_annotated(service: &mut v1::Service) {
+    let terms =
+        std::mem::take(&mut service.selector).into_iter().map(|(key, value)| format!("{key}={value}"));
+    service.annotations.insert(names::SELECTOR.into(), Vec::from_iter(terms).join(","));
 }

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use super::{
     Mode, Removals, Settings,
-    ownership::Claim,
+    ownership::{Claim, as_annotated},
     pending::{Extent, Pending},
     refusals::Refusals,
 };
@@ -55,9 +55,14 @@ impl ServiceSnapshot {
         );
         // The planner creates nothing for a Service that is being deleted, and keeps its slices current.
         message.deleting |= refusals.bars_creates(key);
-        let (extent, shown) = choose_slices(settings, index, key, &message, &pending);
+        let (extent, mut shown) = choose_slices(settings, index, key, &message, &pending);
         let claim =
             settings.claim(service.as_ref().map(|service| &service.message), shown.iter().copied())?;
+        if claim.publish && !settings.publishes(&message) {
+            as_annotated(&mut message);
+            // Otherwise the planner would warn that upstream's slices are left over.
+            shown.retain(|slice| claim.covers(slice));
+        }
         let ours = shown.iter().copied().filter(|slice| claim.covers(slice));
         let slices: BTreeMap<_, _> = ours.map(|slice| (slice.header.name.clone(), slice.clone())).collect();
         let is_owned = |slice: &Arc<Slice>| slice.header.owners.iter().any(|owner| owner.uid == message.uid);

@@ -14,6 +14,7 @@ use tokio::time::Instant;
 
 use super::{
     Mode, ServiceSnapshot, Settings, Shadow,
+    ownership::Claim,
     pending::{Extent, Pending},
     refusals::Refusals,
     rival::Rival,
@@ -35,6 +36,8 @@ pub struct Tracker {
     pending: BTreeMap<Key, Pending>,
     /// Services whose hints depend on every Node.
     hinted: BTreeSet<Key>,
+    /// Services that have gained a `spec.selector`, and are published until upstream serves them.
+    handing_back: BTreeSet<Key>,
     refusals: Refusals,
     rival: Rival,
     shadow: Shadow,
@@ -68,6 +71,7 @@ impl Tracker {
             settings,
             pending: BTreeMap::new(),
             hinted: BTreeSet::new(),
+            handing_back: BTreeSet::new(),
             refusals: Refusals::default(),
             rival: Rival::default(),
             shadow: Shadow::default(),
@@ -108,9 +112,7 @@ impl Tracker {
         for service in sides.flat_map(|pod| index.services.selecting(pod)) {
             let [old, new] =
                 [&diff.old, &diff.new].map(|side| side.as_ref().filter(|pod| service.selects(pod)));
-            if !self.settings.publishes(&service.message)
-                || !changes_endpoint && old.is_some() == new.is_some()
-            {
+            if !self.publishes(service) || !changes_endpoint && old.is_some() == new.is_some() {
                 continue;
             }
             let leaves = old.is_some_and(|pod| pod.in_service) && !new.is_some_and(|pod| pod.in_service);
@@ -148,7 +150,7 @@ impl Tracker {
             let priority = if diff.new.is_none() { Priority::Urgent } else { Priority::Normal };
             for pod in index.pods.on_node(&node.name) {
                 for service in index.services.selecting(pod) {
-                    if self.settings.publishes(&service.message) {
+                    if self.publishes(service) {
                         self.mark(&service.key, priority).pods.insert(pod.key.name.clone());
                     }
                 }
@@ -293,6 +295,10 @@ impl Tracker {
         if index.slices.release(key) {
             self.slices_changed(index, key);
         }
+        // Our own write may have removed the last pod that upstream lacks, and no event would say so.
+        if self.handing_back.contains(key) && self.claim(index, key).is_none_or(|claim| !claim.publish) {
+            self.mark_complete(index, key, Priority::Normal);
+        }
         self.forget_if_sliceless(index, key);
     }
 
@@ -314,11 +320,17 @@ impl Tracker {
         self.queue.is_idle() && self.pending.is_empty() && self.refusals.is_empty()
     }
 
+    fn publishes(&self, service: &Service) -> bool {
+        self.settings.publishes(&service.message) || self.handing_back.contains(&service.key)
+    }
+
+    fn claim(&self, index: &Index, key: &Key) -> Option<Claim> {
+        self.settings.claim(index.services.get(key).map(|service| &service.message), index.slices.of(key))
+    }
+
     fn is_left_to_upstream(&self, index: &Index, key: &Key) -> bool {
-        let service = || index.services.get(key).map(|service| &service.message);
         self.stands_back_from(key)
-            && (self.settings.claim(service(), index.slices.of(key)))
-                .is_some_and(|claim| claim.managed_by == MANAGED_BY_UPSTREAM)
+            && self.claim(index, key).is_some_and(|claim| claim.managed_by == MANAGED_BY_UPSTREAM)
     }
 
     fn forget_if_sliceless(&mut self, index: &Index, service: &Key) {
@@ -336,8 +348,13 @@ impl Tracker {
         if !index.is_synced() {
             return;
         }
-        let service = index.services.get(key).map(|service| &service.message);
-        match self.settings.claim(service, index.slices.of(key)) {
+        let claim = self.claim(index, key);
+        let is_ours = index.services.get(key).is_some_and(|it| self.settings.publishes(&it.message));
+        match claim.as_ref().is_some_and(|claim| claim.publish && !is_ours) {
+            true => self.handing_back.insert(key.clone()),
+            false => self.handing_back.remove(key),
+        };
+        match claim {
             Some(claim) => {
                 let unpublished = !index.slices.of(key).any(|slice| claim.covers(slice));
                 self.mark(key, if unpublished { Priority::Urgent } else { priority }).extent =

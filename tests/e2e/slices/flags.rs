@@ -7,7 +7,7 @@ use sluice_names as names;
 use sluice_tests::{check, eventually, node, service};
 
 use crate::slices::{
-    fixture::{slice, vacant, web, web_pod},
+    fixture::{cluster, slice, upstream, vacant, web, web_pod},
     observe::{GapWatch, Observe, endpoints},
 };
 
@@ -27,9 +27,40 @@ async fn by_default_only_annotated_services_are_published() {
     ns.patch::<Service>("web", annotate).await;
     ns.shows(&["10.1.0.1 ready", "192.0.2.1 unset"]).await;
     assert!(ns.event("LeftoverSlices").await.message.unwrap().contains("web-upstream"));
+}
 
-    ns.patch::<Service>("web", json!({"spec": {"selector": {"app": "web"}}})).await;
-    ns.shows(&["192.0.2.1 unset"]).await;
+#[tokio::test]
+async fn a_service_that_is_handed_back_is_kept_current_until_upstream_serves_it() {
+    let cluster = cluster().await;
+    let ns = cluster.namespace("handed-back").await;
+    let sluice = cluster.sluice(&[]).await;
+    ns.create(web_pod(1)).await;
+    ns.create(service("web").sluice_selector("app in (web)")).await;
+    ns.create(slice("web-leftover", "web", names::MANAGED_BY_UPSTREAM)).await;
+    ns.shows(&["10.1.0.1 ready", "192.0.2.1 unset"]).await;
+
+    let selects =
+        json!({"metadata": {"annotations": {names::SELECTOR: null}}, "spec": {"selector": {"app": "web"}}});
+    ns.patch::<Service>("web", selects).await;
+    ns.caught_up().await;
+    ns.create(web_pod(2)).await;
+    ns.shows(&["10.1.0.1 ready", "10.1.0.2 ready", "192.0.2.1 unset"]).await;
+    drop(sluice);
+    let _sluice = cluster.sluice(&[]).await;
+    ns.delete::<EndpointSlice>("web-leftover").await;
+    ns.create(web_pod(3)).await;
+    let all = ["10.1.0.1 ready", "10.1.0.2 ready", "10.1.0.3 ready"];
+    ns.shows(&all).await;
+
+    let (watch, _upstream) = (GapWatch::start(&ns).await, upstream(&cluster, &[]));
+    eventually("only upstream's slices are left", async || {
+        let slices = ns.slices().await;
+        check!(slices.iter().all(|it| it.labels()[names::MANAGED_BY] == names::MANAGED_BY_UPSTREAM));
+        Ok(())
+    })
+    .await;
+    ns.shows(&all).await;
+    watch.assert_no_gap(&ns).await;
 }
 
 #[tokio::test]
