@@ -2,16 +2,20 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::{FutureExt, future::OptionFuture};
+use futures::{FutureExt, StreamExt, future::OptionFuture, stream};
 use kube::{Client, Config};
+use sluice_objects as objects;
 use sluice_runtime::{admin, shutdown, telemetry};
+use tokio::time::{Instant, timeout};
 use tracing::info;
 
 use crate::{
     Args, Error,
     admission::{Admission, Health, Parts},
-    cluster::{Outside, Real, api, leader::Election, planner::Planner},
+    cluster::{Api, Outside, Real, api, leader::Election, planner::Planner},
+    index::Name,
     lead::lead,
+    slices::gone,
     state::{Shared, State},
     uninstall,
     watch::{self, feed},
@@ -19,6 +23,9 @@ use crate::{
 
 /// How long writes in flight get to finish after SIGTERM.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(10);
+/// Slices wait for [`recall_deleted_nodes`], so it gives up after this time.
+const RECALL_TIMEOUT: Duration = Duration::from_secs(5);
+const RECALLS_AT_ONCE: usize = 16;
 
 /// Runs until SIGTERM or SIGINT.
 pub async fn run(args: Args) -> Result<(), Error> {
@@ -67,6 +74,7 @@ pub async fn run(args: Args) -> Result<(), Error> {
             return Ok(());
         }
         info!("every watch has synced");
+        recall_deleted_nodes(&state, &Api::new(outside.clone())).await;
         // A standby is ready too, or a rolling update would wait for ever.
         match admission.as_ref().map(Admission::can_answer) {
             None => readiness.set(true),
@@ -97,6 +105,26 @@ pub async fn run(args: Args) -> Result<(), Error> {
     info!("stopped");
     telemetry.flush().await;
     Ok(result?)
+}
+
+/// A deleted Node's pods stay Ready for about a minute, until Kubernetes collects them. No watch event tells an
+/// actuator that starts in that time.
+async fn recall_deleted_nodes(state: &Shared, api: &Api) {
+    let deleted: Vec<_> = {
+        let index = &mut state.lock().index;
+        let missing: Vec<_> =
+            index.pods.nodes().filter(|it| index.nodes.get(it).is_none()).cloned().collect();
+        missing.iter().for_each(|name| index.nodes.found_missing(name.clone()));
+        missing.into_iter().filter(|name| gone::show_deleted(index, name)).collect()
+    };
+    // The Nodes may have been listed before the pods, so one may only be new.
+    let confirm = async |name: Name| {
+        if let Ok(None) = api.get::<objects::Node>("", &name).await {
+            state.lock().index.nodes.found_deleted(name, Instant::now());
+        }
+    };
+    let _ =
+        timeout(RECALL_TIMEOUT, stream::iter(deleted).for_each_concurrent(RECALLS_AT_ONCE, confirm)).await;
 }
 
 /// Never `~/.kube/config` by default: a controller must not wander into whichever cluster its user last used.

@@ -1,6 +1,10 @@
 //! Nodes by name, and the names of those that have left.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use sluice_proto::planner::v1;
 use tokio::time::Instant;
@@ -14,6 +18,8 @@ const DEPARTURE_MEMORY: Duration = Duration::from_secs(3600);
 pub struct Nodes {
     nodes: BTreeMap<Name, Arc<v1::Node>>,
     departed: BTreeMap<Name, Instant>,
+    /// Nodes that pods named at the start, and that have not been seen since.
+    missing: BTreeSet<Name>,
     relist: Relist<Name>,
 }
 
@@ -44,14 +50,30 @@ impl Nodes {
         self.nodes.values()
     }
 
-    /// Whether the Node was seen to leave the API. One that was never seen has not.
+    /// Whether the Node is known to have left the API. One that was only never seen has not.
     pub fn has_departed(&self, name: &str) -> bool {
         self.departed.contains_key(name)
     }
 
-    /// Every such Node.
+    /// The Nodes whose pods keep no floor. To count a dead pod could empty a Service, so this needs no proof that a
+    /// missing Node ever existed.
     pub fn departed(&self) -> impl Iterator<Item = &str> {
-        self.departed.keys().map(|name| &**name)
+        self.departed
+            .keys()
+            .chain(self.missing.iter().filter(|it| !self.has_departed(it)))
+            .map(|name| &**name)
+    }
+
+    /// Records that the first list lacked a Node that pods name.
+    pub fn found_missing(&mut self, name: Name) {
+        self.missing.insert(name);
+    }
+
+    /// Records that a Node was deleted before the first list, unless the watch has shown it since.
+    pub fn found_deleted(&mut self, name: Name, now: Instant) {
+        if self.missing.contains(&name) {
+            self.departed.insert(name, now);
+        }
     }
 
     /// Forgets old departures that no pod refers to.
@@ -64,6 +86,7 @@ impl Nodes {
         let name = Name::from(node.name.as_str());
         self.relist.saw(&name);
         self.departed.remove(&name);
+        self.missing.remove(&name);
         if self.get(&name).is_some_and(|old| **old == node) {
             return None;
         }

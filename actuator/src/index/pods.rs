@@ -102,6 +102,11 @@ impl Pods {
         Some(&self.namespaces.get(namespace)?.pods.get(name)?.0)
     }
 
+    /// The names of the Nodes that pods are bound to.
+    pub fn nodes(&self) -> impl Iterator<Item = &Name> {
+        self.by_node.keys().filter(|name| !name.is_empty())
+    }
+
     pub fn on_node(&self, node: &str) -> impl Iterator<Item = &Arc<Pod>> {
         self.by_node.get(node).into_iter().flat_map(pods)
     }

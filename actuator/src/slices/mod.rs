@@ -9,9 +9,11 @@
 //! 5. `confirm` has a removal checked against the API server if it undoes somebody else's write.
 //! 6. `sync` calls the planner, sends the writes, and tells `tracker` how they went.
 //!
-//! Two things stop the writes: `shadow` mode, which only reports, and a `rival` that still writes.
+//! Two things stop the writes: `shadow` mode, which only reports, and a `rival` that still writes. At the start,
+//! `gone` reads from the slices which Nodes were deleted.
 
 mod confirm;
+pub(crate) mod gone;
 mod guard;
 mod metrics;
 mod ownership;

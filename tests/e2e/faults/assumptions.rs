@@ -12,7 +12,9 @@ use kube::{
 };
 use serde_json::json;
 use sluice_tests::{
-    Cluster, Namespace, Verdict, check, eventually, field::ready_endpoints, planner, pod, service,
+    Cluster, Namespace, Verdict, check, deployment, eventually,
+    field::{Field, ready_endpoints},
+    planner, pod, service,
 };
 
 async fn has_endpoints(ns: &Namespace, count: usize) {
@@ -111,4 +113,19 @@ async fn an_uninstall_that_may_not_delete_the_lease_fails_and_says_so() {
     let uninstall = cluster.actuator().kubeconfig(proxy.kubeconfig()).arg("--uninstall").spawn();
     assert!(!uninstall.exit().await.success());
     assert!(uninstall.log().contains("leases are forbidden"), "{}", uninstall.log());
+}
+
+#[tokio::test]
+async fn a_ready_pod_whose_node_left_before_the_start_keeps_no_floor() {
+    let cluster = Cluster::start().await;
+    let (_controllers, field) = (cluster.workload_controllers(), Field::on(&cluster, "left-before").await);
+    field.create(field.pod("ghost").label("app", "web").on("gone").ready_at("198.18.255.3")).await;
+    field.run(deployment(field.pod("web"), 1), 2).await;
+    let _sluice = cluster.sluice(&["--withdraw-delay=1s"]).await;
+    field.drain().await;
+    field.drained().await;
+    assert!(
+        field.writes().iter().any(|call| call.body.to_string().contains("templateHash")),
+        "no replacement came first"
+    );
 }

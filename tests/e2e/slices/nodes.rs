@@ -6,7 +6,7 @@ use sluice_names as names;
 use sluice_tests::node;
 
 use crate::slices::{
-    fixture::{published, shared, web_pod},
+    fixture::{published, shared, vacant, web, web_pod},
     observe::Observe,
 };
 
@@ -41,4 +41,28 @@ async fn a_pod_is_removed_when_its_node_has_gone_and_not_while_it_terminates() {
     ns.shows(&["10.1.0.1 ready", "10.1.0.2 ready zone=d"]).await;
     cluster.patch::<Node>("leaving", json!({"metadata": {"finalizers": null}})).await;
     ns.shows(&["10.1.0.1 ready"]).await;
+}
+
+#[tokio::test]
+async fn the_pods_of_a_deleted_node_stay_out_after_a_restart_and_a_new_pod_on_an_unknown_node_does_not() {
+    let cluster = vacant().await;
+    let ns = cluster.namespace("restart").await;
+    let first = cluster.sluice(&["--services=all"]).await;
+    cluster.create(node("seen-to-go")).await;
+    cluster.create(node("goes-unseen").zone("a")).await;
+    for (number, node) in [(1, "n1"), (2, "seen-to-go"), (3, "goes-unseen"), (4, "never-was")] {
+        ns.create(web_pod(number).on(node)).await;
+    }
+    ns.create(web()).await;
+    ns.shows(&["10.1.0.1 ready", "10.1.0.2 ready", "10.1.0.3 ready zone=a", "10.1.0.4 ready"]).await;
+    cluster.delete::<Node>("seen-to-go").await;
+    ns.shows(&["10.1.0.1 ready", "10.1.0.3 ready zone=a", "10.1.0.4 ready"]).await;
+    drop(first);
+
+    cluster.delete::<Node>("goes-unseen").await;
+    ns.create(web_pod(5).on("not-known-yet")).await;
+    let _second = cluster.sluice(&["--services=all"]).await;
+    ns.create(web_pod(6).on("nor-this")).await;
+    ns.shows(&["10.1.0.1 ready", "10.1.0.4 ready", "10.1.0.5 ready", "10.1.0.6 ready"]).await;
+    ns.delete::<Service>("web").await;
 }
