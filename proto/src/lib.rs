@@ -7,6 +7,9 @@
 #[cfg(feature = "grpc")]
 #[doc(hidden)]
 pub mod codec;
+// Likewise, for Sluice's own crates.
+#[doc(hidden)]
+pub mod wire;
 
 pub use pbjson_types::{Duration, Timestamp};
 

@@ -147,8 +147,8 @@ impl Api {
         let mut request = url::<EndpointSlice>(namespace).list(&which).map_err(not_sent)?;
         request.headers_mut().insert(ACCEPT, http::HeaderValue::from_static(protobuf::CONTENT_TYPE));
         let list = protobuf::List::read(&self.send(request).await?.0)?;
-        let slices: Result<_, _> = list.items.iter().map(|item| StoredSlice::decode(item)).collect();
-        Ok((slices.map_err(Unreadable::from)?, list.metadata.resource_version))
+        let slices: Result<_, Unreadable> = list.items.iter().map(|item| StoredSlice::decode(item)).collect();
+        Ok((slices?, list.metadata.resource_version))
     }
 
     /// Reads one object from the API server itself, not from a cache.

@@ -37,7 +37,7 @@ pub(crate) trait Kind: Sized {
     const API: &str;
     const RESOURCE: &str;
 
-    fn decode(object: Bytes) -> Result<Self, DecodeError>;
+    fn decode(object: Bytes) -> Result<Self, Unreadable>;
 
     fn version(&self) -> &str;
 
@@ -50,8 +50,8 @@ impl Kind for Pod {
     const API: &str = "/api/v1";
     const RESOURCE: &str = "pods";
 
-    fn decode(object: Bytes) -> Result<Self, DecodeError> {
-        Self::from_protobuf(object)
+    fn decode(object: Bytes) -> Result<Self, Unreadable> {
+        Ok(Self::from_protobuf(object)?)
     }
 
     fn version(&self) -> &str {
@@ -63,7 +63,7 @@ impl Kind for StoredSlice {
     const API: &str = "/apis/discovery.k8s.io/v1";
     const RESOURCE: &str = "endpointslices";
 
-    fn decode(object: Bytes) -> Result<Self, DecodeError> {
+    fn decode(object: Bytes) -> Result<Self, Unreadable> {
         Self::decode(&object)
     }
 

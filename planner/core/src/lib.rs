@@ -12,7 +12,6 @@ pub mod shared;
 mod slices;
 mod termination;
 mod view;
-mod wire;
 
 pub use departure::plan_departures;
 pub use drain::plan_drains;

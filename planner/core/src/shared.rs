@@ -16,7 +16,6 @@ pub use crate::{
         claims::{claim_names, has_single_writer},
         policy::NEVER,
     },
-    wire::{Value, next_field, varint},
 };
 
 /// The revision of the rules for drains and departures. The actuator's guards and webhooks must agree with its planner

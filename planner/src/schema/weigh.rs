@@ -2,7 +2,7 @@
 //!
 //! Size alone does not tell: an empty pod is two bytes on the wire and some 300 in memory.
 
-use sluice_plan::shared::{Value, next_field, varint};
+use sluice_proto::wire::{Value, next_field, varint};
 use tonic::Status;
 
 use super::{Field, Kind, Method, Shape};

@@ -13,6 +13,8 @@ const MAGIC: &[u8] = b"k8s\0";
 pub enum Unreadable {
     #[error("the answer is not Kubernetes protobuf")]
     Envelope,
+    #[error("the protobuf is garbled")]
+    Garbled,
     #[error(transparent)]
     Decode(#[from] DecodeError),
 }

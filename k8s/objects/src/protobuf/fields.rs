@@ -1,20 +1,28 @@
 //! Walks a message's fields without decoding them. prost drops the fields that it does not know; this keeps them.
 
-use prost::{
-    DecodeError,
-    encoding::{DecodeContext, WireType, decode_key, decode_varint, encode_key, encode_varint, skip_field},
-};
+use prost::encoding::{WireType, encode_key, encode_varint};
+use sluice_proto::wire::{Value, next_field};
 
 pub(super) struct Field<'a> {
     pub tag: u32,
     /// With its tag and length, so that it can be copied as it is.
     pub whole: &'a [u8],
+    /// Empty for a number.
     pub content: &'a [u8],
 }
 
-/// An error is the last item.
-pub(super) fn try_fields(mut rest: &[u8]) -> impl Iterator<Item = Result<Field<'_>, DecodeError>> {
-    std::iter::from_fn(move || (!rest.is_empty()).then(|| take(&mut rest).inspect_err(|_| rest = &[])))
+/// `None` stands for garbled bytes, and is the last item.
+pub(super) fn try_fields(mut rest: &[u8]) -> impl Iterator<Item = Option<Field<'_>>> {
+    std::iter::from_fn(move || {
+        let from = Some(std::mem::take(&mut rest)).filter(|from| !from.is_empty())?;
+        let mut after = from;
+        Some(next_field(&mut after).map(|(tag, value)| {
+            rest = after;
+            let whole = &from[..from.len() - after.len()];
+            let content = if let Value::Delimited(content) = value { content } else { &whole[..0] };
+            Field { tag: tag as u32, whole, content }
+        }))
+    })
 }
 
 /// For a message that has been walked before.
@@ -38,16 +46,4 @@ pub(super) fn put(message: &mut Vec<u8>, tag: u32, content: &[u8]) {
     encode_key(tag, WireType::LengthDelimited, message);
     encode_varint(content.len() as u64, message);
     message.extend_from_slice(content);
-}
-
-fn take<'a>(rest: &mut &'a [u8]) -> Result<Field<'a>, DecodeError> {
-    let whole = *rest;
-    let (tag, wire_type) = decode_key(rest)?;
-    let mut content = *rest;
-    skip_field(wire_type, tag, rest, DecodeContext::default())?;
-    if wire_type == WireType::LengthDelimited {
-        decode_varint(&mut content)?;
-    }
-    let up_to_rest = |from: &'a [u8]| &from[..from.len() - rest.len()];
-    Ok(Field { tag, whole: up_to_rest(whole), content: up_to_rest(content) })
 }

@@ -10,7 +10,10 @@ use prost::{DecodeError, Message, bytes::Bytes};
 use serde::{Deserialize, de::IgnoredAny};
 use sluice_proto::planner::v1;
 
-use super::fields::{fields, get, put, try_fields};
+use super::{
+    envelope::Unreadable,
+    fields::{fields, get, put, try_fields},
+};
 use crate::kinds::{
     Metadata,
     wire::{WireMetadata, WireName, WireTime, messages, text, time},
@@ -89,25 +92,25 @@ pub struct StoredEndpoint<'a> {
 
 impl StoredSlice {
     /// Decodes a slice that is already out of its envelope.
-    pub fn decode(object: &[u8]) -> Result<Self, DecodeError> {
+    pub fn decode(object: &[u8]) -> Result<Self, Unreadable> {
         Self::assemble(object, object)
     }
 
     /// The slice that a write left: the API server's answer, with the endpoints and ports that were sent. A
     /// mutating webhook may have changed those, and to see that would be to fight it.
-    pub fn written(sent: &[u8], answer: &[u8]) -> Result<Self, DecodeError> {
+    pub fn written(sent: &[u8], answer: &[u8]) -> Result<Self, Unreadable> {
         Self::assemble(answer, sent)
     }
 
-    fn assemble(object: &[u8], content: &[u8]) -> Result<Self, DecodeError> {
+    fn assemble(object: &[u8], content: &[u8]) -> Result<Self, Unreadable> {
         let (mut encoded, mut metadata) = (Vec::with_capacity(content.len()), Vec::new());
         let mut upstream_write = None;
         for field in try_fields(object) {
-            let field = field?;
+            let field = field.ok_or(Unreadable::Garbled)?;
             match field.tag {
                 METADATA => {
                     for field in try_fields(field.content) {
-                        let field = field?;
+                        let field = field.ok_or(Unreadable::Garbled)?;
                         match field.tag {
                             MANAGED_FIELDS => {
                                 upstream_write = upstream_write.max(by_upstream(field.content)?)
@@ -124,7 +127,7 @@ impl StoredSlice {
         let mut header =
             header(WireMetadata::decode(Bytes::from(metadata))?.into(), get(object, ADDRESS_TYPE));
         for field in try_fields(content) {
-            let field = field?;
+            let field = field.ok_or(Unreadable::Garbled)?;
             if field.tag == PORT {
                 header.ports.push(WirePort::decode(field.content)?.into());
             }

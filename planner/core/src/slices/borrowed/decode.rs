@@ -1,13 +1,15 @@
 //! Reads an encoded `PlanSlicesRequest` as prost would. The numbers are those of the fields in the schema.
 
 use prost::Message;
-use sluice_proto::planner::v1::PlanSlicesRequest;
+use sluice_proto::{
+    planner::v1::PlanSlicesRequest,
+    wire::{Value, next_field},
+};
 
 use super::{
     pod::{Pod, Port},
     slice::{Shown, Slice},
 };
-use crate::wire::{Value, next_field};
 
 /// The request without its pods and slices, and then those. `None` if it is garbled.
 pub(in crate::slices) fn decode(encoded: &[u8]) -> Option<(PlanSlicesRequest, Vec<Pod<'_>>, Vec<Slice<'_>>)> {

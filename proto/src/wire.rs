@@ -11,7 +11,7 @@ pub enum Value<'a> {
 
 /// Takes one field off the bytes, and returns its number and value. `None` if they are garbled.
 ///
-/// That includes groups: proto3 has none, and they are the one way to nest without the schema.
+/// That includes groups: neither proto3 nor Kubernetes has any, and they are the one way to nest without the schema.
 #[inline(always)]
 pub fn next_field<'a>(bytes: &mut &'a [u8]) -> Option<(usize, Value<'a>)> {
     let key = u32::try_from(varint(bytes)?).ok().filter(|key| key >> 3 != 0)?;
