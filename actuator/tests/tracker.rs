@@ -216,7 +216,7 @@ fn a_pod_may_be_ready_in_the_slices_while_a_write_that_says_so_is_unanswered() {
     let planned = sluice_plan::plan_slices(&request).unwrap().writes.remove(0).slice.unwrap();
     let (slices, now) = (&mut actuator.state.index.slices, Instant::now());
     assert!(!slices.may_show_ready(&web, "web-2", now));
-    slices.unanswered.sending(&web, &planned, now);
+    slices.unconfirmed.sending(&web, &planned, now);
     // A list that does not show the write is no proof, since it may land afterwards.
     let listed = slices.of(&web).map(|slice| slice.message().into()).collect();
     slices.listed(&web, listed, "9".into());
@@ -237,7 +237,7 @@ fn a_list_that_our_write_overtook_does_not_undo_it() {
     let slices = &mut actuator.state.index.slices;
     let written = slices.of(&web).next().unwrap().message();
     slices.apply(Change::ListStarted);
-    slices.hold(&web);
+    slices.begin_writes(&web);
     slices.apply(Change::Put(v1::EndpointSlice { endpoints: Vec::new(), ..written.clone() }.into()));
     slices.wrote(&web, v1::EndpointSlice { resource_version: "99".into(), ..written }.into());
     slices.apply(Change::ListDone);
@@ -253,7 +253,7 @@ fn a_slice_that_is_buffered_during_a_write_can_still_show_a_pod_as_ready() {
         &web,
         v1::EndpointSlice { resource_version: "98".into(), endpoints: Vec::new(), ..shown.clone() }.into(),
     );
-    slices.hold(&web);
+    slices.begin_writes(&web);
     for (version, is_news) in [("97", false), ("99", true)] {
         slices.apply(Change::Put(
             v1::EndpointSlice { resource_version: version.into(), ..shown.clone() }.into(),
@@ -266,13 +266,13 @@ fn a_slice_that_is_buffered_during_a_write_can_still_show_a_pod_as_ready() {
 fn a_services_list_is_unconfirmed_if_a_whole_relist_ended_while_it_was_read() {
     let (mut actuator, web) = (Actuator::settled(), Key::new("ns", "web"));
     let slices = &mut actuator.state.index.slices;
-    slices.hold(&web);
-    slices.mark_unconfirmed(&web);
-    assert!(slices.take_unconfirmed(&web));
+    slices.begin_writes(&web);
+    slices.unconfirmed.require_list(&web);
+    assert!(slices.unconfirmed.begin_list(&web));
     slices.apply(Change::ListStarted);
     slices.apply(Change::ListDone);
     slices.listed(&web, Vec::new(), "9".into());
-    assert!(slices.take_unconfirmed(&web));
+    assert!(slices.unconfirmed.begin_list(&web));
 }
 
 #[test]
@@ -324,7 +324,7 @@ fn a_throttled_sync_lists_nothing_and_backs_off_only_while_no_write_gets_through
         let (State { index, slices, .. }, now) = (&mut actuator.state, Instant::now());
         let outcome = Outcome::Throttled { retry_after: Duration::from_secs(seconds), written };
         slices.finish(index, &web, Some(snapshot), outcome, now);
-        assert!(!index.slices.is_unconfirmed(&web));
+        assert!(!index.slices.unconfirmed.needs_list(&web));
         (slices.next_due().unwrap() - now).as_millis()
     };
     let pauses =

@@ -45,7 +45,8 @@ pub struct Tracker {
 struct Node {
     /// `None` if only its finalizer is to be added or, when uninstalling, removed.
     place: Option<Place>,
-    /// The writes for it that are on their way, or that the watches do not show yet, by the target's UID.
+    /// The writes for it that are on their way, or that the watches do not show yet, by the target's UID. While there
+    /// are any, a plan rests on a Node that is out of date, so its writes are dropped.
     pending: BTreeMap<String, Pending>,
     /// For the Node and its NodeClaim, by UID.
     back_offs: BTreeMap<String, BackOff>,

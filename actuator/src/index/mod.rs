@@ -17,7 +17,7 @@ mod services;
 mod slice;
 mod slices;
 mod store;
-mod unanswered;
+mod unconfirmed;
 
 pub use change::{Change, Diff};
 pub use key::{Key, Name};

@@ -2,7 +2,8 @@
 //!
 //! Three sources feed this store: the watch, the answers to our writes, and fresh lists of one Service's
 //! slices. The watch runs behind the other two, so its events are weighed by resourceVersion, and one that
-//! only repeats what is known is dropped. What is left is somebody else's write.
+//! only repeats what is known is dropped. What is left is somebody else's write. So the next plan starts from our
+//! last write, whether or not the watch has shown it.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,7 +13,7 @@ use std::{
 use sluice_names::syntax::is_later;
 use tokio::time::Instant;
 
-use super::{Change, Key, Name, Slice, service_slices::ServiceSlices, unanswered::Unanswered};
+use super::{Change, Key, Name, Slice, service_slices::ServiceSlices, unconfirmed::Unconfirmed};
 
 #[derive(Debug, Default)]
 pub struct Slices {
@@ -24,10 +25,8 @@ pub struct Slices {
     /// The version of a Service's fresh list, until the watch passes it.
     listed_at: BTreeMap<Key, String>,
     /// Events for Services that are being written: an echo can arrive before the write's own answer.
-    held: BTreeMap<Key, Vec<Sighting>>,
-    /// Services whose slices may be other than the store says.
-    unconfirmed: BTreeSet<Key>,
-    pub unanswered: Unanswered,
+    buffered: BTreeMap<Key, Vec<Sighting>>,
+    pub unconfirmed: Unconfirmed,
     list: Option<List>,
     synced: bool,
 }
@@ -51,7 +50,7 @@ impl Slices {
     pub fn apply(&mut self, change: Change<Slice>) -> Vec<Key> {
         match (change, &mut self.list) {
             (Change::ListStarted, list) => {
-                *list = Some(List { slices: Vec::new(), overtaken: self.held.keys().cloned().collect() });
+                *list = Some(List { slices: Vec::new(), overtaken: self.buffered.keys().cloned().collect() });
             }
             (Change::Put(slice), Some(list)) => list.slices.push(slice),
             (Change::Put(slice), None) => return self.watched(slice, true),
@@ -94,16 +93,16 @@ impl Slices {
     }
 
     /// Buffers a Service's watch events while we write its slices.
-    pub fn hold(&mut self, service: &Key) {
-        self.held.entry(service.clone()).or_default();
+    pub fn begin_writes(&mut self, service: &Key) {
+        self.buffered.entry(service.clone()).or_default();
         if let Some(list) = &mut self.list {
             list.overtaken.insert(service.clone());
         }
     }
 
     /// Takes in the events that were buffered. True if any was somebody else's write.
-    pub fn release(&mut self, service: &Key) -> bool {
-        let sightings = self.held.remove(service).unwrap_or_default();
+    pub fn end_writes(&mut self, service: &Key) -> bool {
+        let sightings = self.buffered.remove(service).unwrap_or_default();
         sightings.into_iter().fold(false, |foreign, sighting| self.weigh(service, sighting) | foreign)
     }
 
@@ -111,17 +110,18 @@ impl Slices {
     pub fn may_show_ready(&self, service: &Key, pod: &str, now: Instant) -> bool {
         let version = |slice| self.get(service, slice).map_or("", |it| &it.header.resource_version);
         // A write that hangs can keep events buffered for longer than a withdraw delay.
-        let news = self.held.get(service).into_iter().flatten().filter_map(|sighting| match sighting {
+        let news = self.buffered.get(service).into_iter().flatten().filter_map(|sighting| match sighting {
             Sighting::Present(slice) => Some(slice).filter(|it| self.is_news(service, it)),
             Sighting::Gone(_) => None,
         });
         let slices = self.of(service).chain(news);
         let shown: Vec<_> = slices.flat_map(|it| it.endpoints_of(pod)).map(|it| it.message()).collect();
-        // Otherwise only our next write's conflict would reveal that the watch is behind.
+        // A late watch can show the pod as it was before it turned ready, and only our next write's conflict would
+        // reveal that. So while a write hangs, only a terminating endpoint counts as withdrawn.
         let is_written = shown.iter().any(|endpoint| endpoint.terminating == Some(true));
         shown.iter().any(|endpoint| endpoint.ready != Some(false))
-            || (!is_written && self.unanswered.has_stalled(service, now))
-            || self.unanswered.listing(service, pod, now).any(|(slice, needed)| version(slice) == needed)
+            || (!is_written && self.unconfirmed.has_stalled(service, now))
+            || self.unconfirmed.listing(service, pod, now).any(|(slice, needed)| version(slice) == needed)
     }
 
     /// Records the API server's answer to our create or update.
@@ -134,20 +134,6 @@ impl Slices {
     pub fn deleted(&mut self, service: &Key, name: &str, uid: &str) {
         self.deleted.insert(uid.into());
         self.remove_if(service, name, |known| known.header.uid == uid);
-    }
-
-    /// Marks a Service as needing [`Self::listed`] before its next plan.
-    pub fn mark_unconfirmed(&mut self, service: &Key) {
-        self.unconfirmed.insert(service.clone());
-    }
-
-    pub fn is_unconfirmed(&self, service: &Key) -> bool {
-        self.unconfirmed.contains(service)
-    }
-
-    /// Whether the Service's slices must be listed now. If they become unconfirmed during that list, another is needed.
-    pub fn take_unconfirmed(&mut self, service: &Key) -> bool {
-        self.unconfirmed.remove(service)
     }
 
     /// Records a fresh, consistent list of one Service's slices.
@@ -176,14 +162,14 @@ impl Slices {
 
         let mut rewritten = Vec::new();
         for (service, sighting) in sightings {
-            if let Some(held) = self.held.get_mut(&service) {
-                held.push(sighting);
+            if let Some(buffered) = self.buffered.get_mut(&service) {
+                buffered.push(sighting);
             } else if self.weigh(&service, sighting) {
                 rewritten.push(service);
             }
         }
-        let (held, version) = (&self.held, &slice.header.resource_version);
-        self.listed_at.retain(|service, listed| held.contains_key(service) || is_later(listed, version));
+        let (buffered, version) = (&self.buffered, &slice.header.resource_version);
+        self.listed_at.retain(|service, listed| buffered.contains_key(service) || is_later(listed, version));
         rewritten
     }
 
@@ -239,14 +225,14 @@ impl Slices {
     fn replace_all(&mut self, list: List) {
         let old = std::mem::take(self);
         self.synced = true;
-        self.unanswered = old.unanswered;
-        self.held = old.held.into_keys().map(|service| (service, Vec::new())).collect();
+        self.unconfirmed = old.unconfirmed;
+        self.buffered = old.buffered.into_keys().map(|service| (service, Vec::new())).collect();
         // Until those are listed afresh, the answers to our writes are the latest that is known of them.
         for service in &list.overtaken {
+            self.unconfirmed.require_list(service);
             let slices = old.by_service.get(service).into_iter().flat_map(ServiceSlices::all);
             slices.for_each(|slice| _ = self.insert_if_later(service, slice.clone()));
         }
-        self.unconfirmed = old.unconfirmed.into_iter().chain(list.overtaken).collect();
         for slice in list.slices {
             if let Some(service) = slice.service() {
                 self.service_of

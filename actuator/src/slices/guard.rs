@@ -48,6 +48,7 @@ impl ServiceSnapshot {
                 "is not named after the Service",
             )?;
         } else {
+            // The slice may have changed since the snapshot. With these, the API server then answers 409.
             let known = known.map(|known| (&known.header.uid, &known.header.resource_version));
             require(known.is_some(), "is not to one of the Service's slices")?;
             require(

@@ -182,7 +182,7 @@ impl<S: Access> Publisher<S> {
         // A loop, since a relist that ends during the call makes the slices unconfirmed again.
         loop {
             let snapshot = self.state.edit(|index, slices| {
-                (!index.slices.take_unconfirmed(key)).then(|| slices.snapshot(index, key))
+                (!index.slices.unconfirmed.begin_list(key)).then(|| slices.snapshot(index, key))
             });
             if let Some(snapshot) = snapshot {
                 return Ok(snapshot);
@@ -190,11 +190,11 @@ impl<S: Access> Publisher<S> {
             let selector = format!("{}={}", names::SERVICE_NAME, key.name);
             let list = self.api.list_slices(&key.namespace, ListParams::default().labels(&selector)).await;
             let (slices, version) = list
-                .inspect_err(|_| self.state.edit(|index, _| index.slices.mark_unconfirmed(key)))
+                .inspect_err(|_| self.state.edit(|index, _| index.slices.unconfirmed.require_list(key)))
                 .map_err(SyncError::List)?;
             let slices = slices.into_iter().map(Slice::from).collect();
             self.state.edit(|index, _| index.slices.listed(key, slices, version));
-            // The list may show as ready a pod whose withdrawal a late watch seemed to show.
+            // The list may show as ready a pod whose withdrawal a late watch seemed to show. Its delay then starts again.
             self.state.changed(&key.namespace);
         }
     }
@@ -268,14 +268,14 @@ impl<S: Access> Publisher<S> {
         let (key, name) = (&snapshot.key, &planned.name);
         let failed =
             |error| SyncError::Write { slice: name.into(), operation: write.operation(), written, error };
-        self.state.edit(|index, _| index.slices.unanswered.sending(key, planned, Instant::now()));
+        self.state.edit(|index, _| index.slices.unconfirmed.sending(key, planned, Instant::now()));
         let sent = request.body.clone();
         let answer = self.api.write_slice(request).await;
         match &answer {
             Err(error) if error.may_have_effect() => {
-                self.state.edit(|index, _| index.slices.unanswered.forget_old(Instant::now()))
+                self.state.edit(|index, _| index.slices.unconfirmed.forget_old(Instant::now()))
             }
-            _ => self.state.edit(|index, _| index.slices.unanswered.answered(key)),
+            _ => self.state.edit(|index, _| index.slices.unconfirmed.answered(key)),
         }
         let answer = answer.map_err(failed)?;
         if write.operation() == SliceOperation::Delete {

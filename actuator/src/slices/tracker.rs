@@ -218,7 +218,7 @@ impl Tracker {
         loop {
             let key = self.queue.pop(now)?;
             if !self.is_left_to_upstream(index, &key) {
-                index.slices.hold(&key);
+                index.slices.begin_writes(&key);
                 return Some(key);
             }
             // Its changes stay pending, and it is queued again when upstream has gone silent.
@@ -279,12 +279,12 @@ impl Tracker {
                 self.queue.retry(key, retry_after, now);
             }
             Outcome::WriteFailed { retry_after } => {
-                index.slices.mark_unconfirmed(key);
+                index.slices.unconfirmed.require_list(key);
                 self.queue.retry(key, retry_after, now);
             }
             Outcome::NameTaken(name) => {
                 self.refusals.name_is_taken(key, name);
-                index.slices.mark_unconfirmed(key);
+                index.slices.unconfirmed.require_list(key);
                 self.queue.retry(key, Duration::ZERO, now);
             }
             Outcome::CreateForbidden => {
@@ -292,7 +292,7 @@ impl Tracker {
                 self.queue.retry(key, Duration::ZERO, now);
             }
         }
-        if index.slices.release(key) {
+        if index.slices.end_writes(key) {
             self.slices_changed(index, key);
         }
         // Our own write may have removed the last pod that upstream lacks, and no event would say so.
@@ -361,7 +361,7 @@ impl Tracker {
                     Extent::Complete;
             }
             // A write in flight, or an unconfirmed one, may yet give it a slice.
-            None if self.queue.priority(key).is_some() || index.slices.is_unconfirmed(key) => {
+            None if self.queue.priority(key).is_some() || index.slices.unconfirmed.needs_list(key) => {
                 self.mark(key, priority).extent = Extent::Complete;
             }
             None => self.shadow.clear(key),

@@ -59,6 +59,8 @@ pub(crate) fn overreach(target: &v1::ObjectRef, fault: &'static str) -> Forbidde
     Forbidden::Overreach { target: format!("{} {}/{}", target.kind, target.namespace, target.name), fault }
 }
 
+/// The target may have changed since the snapshot, so a write names the UID and resourceVersion that were planned on.
+/// An eviction is sent with the UID alone, since one whose precondition fails has still spent the budget.
 pub(crate) fn preconditions(write: &v1::TerminationWrite, uid: &str, version: &str) -> Check {
     let same =
         write.target.as_ref().is_some_and(|target| target.uid == uid) && write.resource_version == version;

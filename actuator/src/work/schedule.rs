@@ -15,7 +15,8 @@ const PLANS_AT_ONCE: usize = 32;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 /// Bounds the harm of a wall clock that jumps.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
-/// A write that has not started this long after its snapshot was taken is planned afresh.
+/// A write that has not started this long after its snapshot was taken is planned afresh. The planner may be
+/// slow or a slot long in coming, and no precondition covers the other objects that the plan rests on.
 pub const PLAN_LIFETIME: Duration = Duration::from_secs(5);
 
 /// One moment on both clocks. Plans speak of the wall clock, and timers run on the other.

@@ -1,4 +1,10 @@
-//! Slice writes that have had no answer. One that lands late can put a withdrawn pod back in service.
+//! What the slice store may lack of our own writes.
+//!
+//! After a write that conflicted or got no answer, the Service's slices are listed before its next plan. A
+//! resourceVersion alone would not keep a second create from publishing the same pods twice.
+//!
+//! A write with no answer may land even after that list, and put a withdrawn pod back in service. So the pods that it
+//! lists as ready count as ready until its slice has changed, or for two minutes.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -15,9 +21,12 @@ const MEMORY: Duration = Duration::from_secs(120);
 /// A busy Service always has a write in flight, but not one this old.
 const STALLED: Duration = Duration::from_secs(1);
 
-/// By Service, oldest first.
 #[derive(Debug, Default)]
-pub struct Unanswered(BTreeMap<Key, Vec<Write>>);
+pub struct Unconfirmed {
+    /// The writes that have had no answer, by Service, oldest first.
+    writes: BTreeMap<Key, Vec<Write>>,
+    to_list: BTreeSet<Key>,
+}
 
 #[derive(Debug)]
 struct Write {
@@ -28,10 +37,24 @@ struct Write {
     sent: Instant,
 }
 
-impl Unanswered {
+impl Unconfirmed {
+    /// Has the Service's slices listed before its next plan.
+    pub fn require_list(&mut self, service: &Key) {
+        self.to_list.insert(service.clone());
+    }
+
+    pub fn needs_list(&self, service: &Key) -> bool {
+        self.to_list.contains(service)
+    }
+
+    /// Whether the Service's slices must be listed now. A [`Self::require_list`] during that list asks for another.
+    pub fn begin_list(&mut self, service: &Key) -> bool {
+        self.to_list.remove(service)
+    }
+
     pub fn sending(&mut self, service: &Key, slice: &v1::EndpointSlice, now: Instant) {
         let ready = slice.endpoints.iter().filter(|endpoint| endpoint.ready != Some(false));
-        self.0.entry(service.clone()).or_default().push(Write {
+        self.writes.entry(service.clone()).or_default().push(Write {
             slice: slice.name.clone(),
             version: slice.resource_version.clone(),
             ready: ready.filter_map(|endpoint| Some(endpoint.target_ref.as_ref()?.name.clone())).collect(),
@@ -41,13 +64,13 @@ impl Unanswered {
 
     /// The Service's last write has been carried out, or never will be.
     pub fn answered(&mut self, service: &Key) {
-        if self.0.get_mut(service).is_some_and(|writes| writes.pop().is_some() && writes.is_empty()) {
-            self.0.remove(service);
+        if self.writes.get_mut(service).is_some_and(|writes| writes.pop().is_some() && writes.is_empty()) {
+            self.writes.remove(service);
         }
     }
 
     pub fn forget_old(&mut self, now: Instant) {
-        self.0.retain(|_, writes| {
+        self.writes.retain(|_, writes| {
             writes.retain(|write| write.may_land(now));
             !writes.is_empty()
         });
@@ -70,7 +93,7 @@ impl Unanswered {
     }
 
     fn may_land(&self, service: &Key, now: Instant) -> impl Iterator<Item = &Write> {
-        self.0.get(service).into_iter().flatten().filter(move |it| it.may_land(now))
+        self.writes.get(service).into_iter().flatten().filter(move |it| it.may_land(now))
     }
 }
 
