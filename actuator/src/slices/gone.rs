@@ -11,7 +11,7 @@ use crate::index::{Index, Key, Pod};
 
 /// For a Node that does not exist: whether the slices show that it once did.
 pub(crate) fn show_deleted(index: &Index, node: &str) -> bool {
-    let is_endpoint = |pod: v1::Pod| !is_finished(&pod) && !(pod.ip.is_empty() && pod.ips.is_empty());
+    let is_endpoint = |pod: v1::Pod| !is_finished(&pod) && (!pod.ip.is_empty() || !pod.ips.is_empty());
     let pods = index.pods.on_node(node).filter(|pod| is_endpoint(pod.endpoint_facts()));
     let signs: Vec<_> = pods
         .flat_map(|pod| {
