@@ -64,6 +64,11 @@ impl Address {
             "sideEffects": "None",
             "admissionReviewVersions": ["v1"],
         });
+        if matches!(webhook, Webhook::Defer | Webhook::Eviction) {
+            // A review sends dry runs, and would otherwise wait for two more reviews of each.
+            let expression = format!("!object.metadata.?annotations[?'{}'].hasValue()", names::OWN_EVICTION);
+            entry["matchConditions"] = json!([{"name": "not-sluices-own", "expression": expression}]);
+        }
         match webhook {
             // The object of these reviews is the Eviction, so no selector can pick pods.
             Webhook::Defer => entry["reinvocationPolicy"] = "Never".into(),

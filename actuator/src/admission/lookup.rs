@@ -5,14 +5,14 @@ use std::time::Duration;
 use kube::api::ListParams;
 use sluice_names as names;
 use sluice_objects::{self as objects, ValidatingWebhookConfiguration, requests::termination_request};
-use sluice_plan::shared::{Answer, Found, Lookup};
+use sluice_plan::shared::{Found, Lookup};
 use sluice_proto::planner::v1::{self, termination_write::Action};
 use tokio::time::timeout;
 
 use crate::cluster::{Api, Reply};
 
-/// A lookup that takes longer counts as failed, so that the review still has time to record the request.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// A lookup that takes longer counts as failed, so that the review still has time to answer.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) struct Lookups {
     pub found: Found,
@@ -54,19 +54,21 @@ impl Lookups {
             Lookup::Promise => {
                 let (others, patch, eviction) =
                     tokio::join!(biased; self.has_other_webhook(), self.patch(), self.evict());
-                self.found.has_other_webhook = Some(others);
-                self.found.can_patch = matches!(Answer::of(&patch), Answer::Accepted);
-                self.found.dry_run = Some(eviction);
+                (self.found.has_other_webhook, self.found.patch, self.found.dry_run) =
+                    (others, Some(patch), Some(eviction));
             }
         }
     }
 
-    async fn has_other_webhook(&self) -> bool {
-        let all =
-            timeout(PATIENCE, self.api.list::<ValidatingWebhookConfiguration>("", ListParams::default()))
-                .await;
-        let Ok(Ok((all, _))) = all else { return true };
-        all.iter().any(|it| it.metadata.name != names::WEBHOOKS && it.covers_evictions(&self.namespace))
+    async fn has_other_webhook(&self) -> Option<bool> {
+        let all = self.api.list::<ValidatingWebhookConfiguration>("", ListParams::default());
+        let is_other = |it: &ValidatingWebhookConfiguration| {
+            it.metadata.name != names::WEBHOOKS && it.covers_evictions(&self.namespace)
+        };
+        match timeout(PATIENCE, all).await.ok()? {
+            Ok((all, _)) => Some(all.iter().any(is_other)),
+            Err(error) => error.reply().kind().is_refusal().then_some(true),
+        }
     }
 
     async fn evict(&self) -> v1::Answer {

@@ -1,5 +1,6 @@
 //! On a closed node the caller retries. Sluice prepares the pod meanwhile, and the caller's own eviction takes it.
 
+use jiff::SignedDuration;
 use sluice_proto::planner::v1::{PodStep, Severity, Waiver};
 
 use super::{
@@ -16,6 +17,8 @@ use crate::{
     },
     view::wording::short,
 };
+
+const LOOKUPS_PATIENCE: SignedDuration = SignedDuration::from_secs(30);
 
 pub(super) fn decide(judged: &Judged) -> Next {
     let Judged { case, review, request, ledger, .. } = judged;
@@ -61,6 +64,10 @@ fn record(judged: &Judged, decision: &Decision) -> Next {
     let is_first = requests.first_time() == Some(case.now());
     if is_first && case.no_room.is_none() && wait.is_some_and(|it| it.step == PodStep::Replacing) {
         match judged.can_promise() {
+            // Nothing begins on a guess while the next retry may yet find out.
+            Ok(Err(Waiver::Unavailable)) if requests.waited(case.now()) < LOOKUPS_PATIENCE => {
+                return Next::Refuse(Verdict::Wait(refusal::ask_again(pod)), requests);
+            }
             Ok(can) => requests.could_promise = can.is_ok() && !judged.was_refused_by_budget(),
             Err(lookup) => return Next::Find(lookup),
         }

@@ -81,14 +81,16 @@ impl<'r, 'a> Judged<'r, 'a> {
     /// The inner error says why not.
     pub(super) fn can_promise(&self) -> Result<Result<(), Waiver>, Lookup> {
         let found = self.review.found;
-        let is_fine =
-            |answer| matches!(Answer::of(answer), Answer::Accepted | Answer::Refused(Refuser::Budget));
-        Ok(match () {
-            () if self.has_own_options() => Err(Waiver::CallersOptions),
-            () if found.has_other_webhook.ok_or(Lookup::Promise)? => Err(Waiver::OtherWebhook),
-            () if !found.can_patch => Err(Waiver::CannotPromise),
-            () if !is_fine(found.dry_run.as_ref().ok_or(Lookup::DryRun)?) => Err(Waiver::CannotPromise),
-            () => Ok(()),
+        if self.has_own_options() {
+            return Ok(Err(Waiver::CallersOptions));
+        }
+        let (patch, eviction) = found.patch.as_ref().zip(found.dry_run.as_ref()).ok_or(Lookup::Promise)?;
+        Ok(match (found.has_other_webhook, Answer::of(patch), Answer::of(eviction)) {
+            (Some(true), ..) => Err(Waiver::OtherWebhook),
+            (Some(false), Answer::Accepted, Answer::Accepted | Answer::Refused(Refuser::Budget)) => Ok(()),
+            (_, Answer::Refused(_), _) => Err(Waiver::CannotPromise),
+            (.., Answer::Refused(refuser)) if refuser != Refuser::Budget => Err(Waiver::CannotPromise),
+            _ => Err(Waiver::Unavailable),
         })
     }
 

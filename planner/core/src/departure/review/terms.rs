@@ -67,10 +67,10 @@ pub struct Found {
     pub has_read_node: bool,
     /// Of [`Lookup::DryRun`].
     pub dry_run: Option<v1::Answer>,
-    /// Of [`Lookup::Promise`]. True also if that cannot be told.
+    /// Of [`Lookup::Promise`]: the answer to the dry run of a patch.
+    pub patch: Option<v1::Answer>,
+    /// Of the same. It stays `None` if the list got no answer, and is true if Sluice may not make that list.
     pub has_other_webhook: Option<bool>,
-    /// Of [`Lookup::Promise`].
-    pub can_patch: bool,
     /// The `now` of the review whose [`Record`] the snapshot shows, along with every write to a pod before it.
     pub recorded: Option<Timestamp>,
 }

@@ -10,6 +10,8 @@ use crate::departure::{Eviction, Found, Lookup, Next, Requests, Review, Verdict,
 pub(super) struct Caller {
     pub eviction: Eviction<'static>,
     pub has_other_webhook: bool,
+    /// The list of webhooks gets no answer.
+    pub gets_no_list: bool,
     /// What the reviewing replica keeps between evictions.
     remembered: Option<Requests>,
 }
@@ -119,8 +121,9 @@ impl Caller {
             Lookup::Node => found.has_read_node = true,
             Lookup::DryRun => found.dry_run = Some(answer),
             Lookup::Promise => {
-                (found.dry_run, found.can_patch, found.has_other_webhook) =
-                    (Some(answer), true, Some(self.has_other_webhook))
+                (found.dry_run, found.patch) =
+                    (Some(answer), Some(v1::Answer { code: 200, ..Default::default() }));
+                found.has_other_webhook = (!self.gets_no_list).then_some(self.has_other_webhook);
             }
         }
     }

@@ -88,3 +88,15 @@ fn a_released_pod_that_has_lost_its_annotations_is_recognised_by_its_owner() {
     assert_eq!(world.pod(name).life().owners[0].uid, "web-rs");
     assert_eq!(world.pod(name).0.labels["pod-template-hash"], "abc");
 }
+
+#[test]
+fn a_lookup_that_got_no_answer_is_made_again_before_a_release() {
+    let (mut world, mut caller) = (cordoned(1), Caller::default());
+    caller.gets_no_list = true;
+    assert_eq!((caller.ask(&mut world, "web-1").as_str(), world.settle().as_str()), ("wait", ""));
+    let mut never = (world.clone(), caller.clone());
+    caller.gets_no_list = false;
+    assert!(abandoned(world, caller).settle().starts_with("Withdraw web-1"));
+    never.0.wait(30);
+    assert_goes_back(&mut abandoned(never.0, never.1));
+}
