@@ -24,7 +24,7 @@ BUILD := cargo build $(WORKSPACE) --bins --test nodes
 IN_ISOLATION := --config "target.'cfg(unix)'.runner = ['$(CURDIR)/scripts/isolate.sh']"
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: help demo test lint generate test-rust test-go test-nodes test-dist test-upgrade parity differential simulate fuzz mutants
+.PHONY: help demo test lint generate test-rust test-go test-nodes test-crowd test-dist test-upgrade parity differential simulate fuzz mutants
 .PHONY: bench bench-growth bench-reviews bench-isolation bench-terminate bench-core bench-drain load dist tools test-programs release rust
 
 help: ## List the targets
@@ -73,6 +73,11 @@ test-nodes: rust ## Drain real nodes under real traffic (Linux, root)
 	$(BUILD)
 	cargo test $(WORKSPACE) $(IN_ISOLATION) --test nodes -- --test-threads 1 $(ARGS)
 
+test-crowd: rust ## Drain 500 pods at once while the API server takes 25 pod writes a second
+	$(TOOLS) $(CONTROL_PLANE)
+	cargo build $(WORKSPACE) --bins --test e2e
+	SLUICE_PODS=500 cargo test $(WORKSPACE) --test e2e evictions::crowd -- --nocapture
+
 test-dist: dist ## Install what `make dist` builds on real nodes, and use it as a new user would (Linux, root)
 	$(TOOLS) $(REAL_NODES) kubectl-krew
 	$(BUILD)
@@ -84,7 +89,7 @@ test-upgrade: rust ## Upgrade from the released commit's programs in the middle 
 	$(BUILD)
 	cargo test $(WORKSPACE) --test upgrade
 
-differential: rust ## Compare with kubectl drain over many random workloads; SEEDS sets how many
+differential: rust ## Compare callers with Sluice and without, over many random workloads; SEEDS sets how many
 	$(TOOLS) $(CONTROL_PLANE)
 	cargo build $(WORKSPACE) --bins --test e2e
 	SLUICE_SEEDS=$(or $(SEEDS),200) cargo test $(WORKSPACE) --test e2e differential::

@@ -5,9 +5,10 @@ use std::process::ExitCode;
 use clap::{Parser, ValueEnum};
 use sluice_tests::nodes::{Install, Mover, Outcome, RealNodes, Workload, trial};
 
-const EVICTED: [Workload; 4] = [
+const EVICTED: [Workload; 5] = [
     Workload::OneReplica,
     Workload::OneReplicaMinAvailable,
+    Workload::OneReplicaMaxUnavailable,
     Workload::ThreeReplicasMaxUnavailable,
     Workload::ThreeStatefulMaxUnavailable,
 ];

@@ -25,7 +25,9 @@ pub(crate) async fn plain_kubectl_drain(Stage { cluster, ns, kubelet }: &Stage) 
     );
     show_once(ns, "api", &["not ready", "ready"]).await;
 
-    screen::say("The replacement becomes ready. The old pod is taken out of service, and only then evicted.");
+    screen::say(
+        "The replacement becomes ready. The old pod is taken out of service, and kubectl's retry evicts it.",
+    );
     kubelet.start_pods_ready(true).finish_deletions(false);
     for pod in ns.list::<Pod>("app=api").await.iter().filter(|pod| pod.name_any() != old) {
         ns.set_ready(&pod.name_any(), true).await;

@@ -98,6 +98,11 @@ impl<'c> Field<'c> {
         self.list::<Pod>("app=web").await.into_iter().filter(|pod| !is_finished(pod)).collect()
     }
 
+    pub async fn pods_on_old(&self) -> Vec<Pod> {
+        let is_on_old = |pod: &Pod| pod.spec.iter().any(|it| it.node_name.as_ref() == Some(&self.old));
+        self.pods().await.into_iter().filter(is_on_old).collect()
+    }
+
     pub async fn has_ready(&self, count: usize) -> Vec<Pod> {
         eventually(&format!("{count} pod(s) are ready"), async || {
             let ready: Vec<_> = self.pods().await.into_iter().filter(serves).collect();
@@ -184,10 +189,7 @@ impl<'c> Field<'c> {
 
     /// Sluice's evictions and deletes of pods that were carried out.
     pub fn removals(&self) -> Vec<crate::Call> {
-        let removes = |it: &crate::Call| {
-            it.resource == "pods/eviction" || (it.resource == "pods" && it.verb == "delete")
-        };
-        self.writes().into_iter().filter(|it| removes(it) && it.succeeded() && !it.is_dry_run()).collect()
+        self.writes().into_iter().filter(crate::Call::removed_a_pod).collect()
     }
 }
 
@@ -222,8 +224,10 @@ pub fn is_untouched(object: &Value) -> bool {
         .filter_map(|it| metadata[it].as_object())
         .flat_map(|it| it.keys());
     let is_ours = |key: &String| {
-        (key.starts_with("sluice.dev/") && key != sluice_names::REPLACE_FIRST)
+        (key.starts_with("sluice.dev/")
+            && ![sluice_names::REPLACE_FIRST, sluice_names::DO_NOT_DISRUPT].contains(&key.as_str()))
             || key == sluice_names::EXCLUDE_FROM_LOAD_BALANCERS
+            || key == sluice_names::DELETION_COST
     };
     !keys.into_iter().any(is_ours)
         && !format!("{}{}", object["spec"]["taints"], metadata["finalizers"]).contains("sluice.dev/")

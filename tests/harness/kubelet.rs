@@ -1,11 +1,11 @@
 //! Plays kubelet, and scheduler if asked, for nodes that are only API objects.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 use std::pin::pin;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::{Node, Pod};
@@ -20,6 +20,8 @@ use crate::objects::{ready_condition, running_status};
 
 /// How often every pod is looked at again, for changed settings and failed calls.
 const SWEEP: Duration = Duration::from_millis(250);
+/// How often it tries to make a held pod Ready. Each try costs a webhook call, and a real kubelet waits 10 s.
+const RESYNC: Duration = Duration::from_secs(2);
 
 /// Until dropped, makes pending pods Running and Ready and removes terminating ones.
 ///
@@ -101,10 +103,18 @@ async fn run(scope: Scope, settings: Arc<Mutex<Settings>>) {
     let mut changes = pin!(changes.ready_chunks(1000));
     // Versions that the server has moved past. Trying them in every round would keep the watch from catching up.
     let mut outdated = BTreeSet::new();
+    let mut resynced = BTreeMap::new();
     loop {
         let _ = tokio::time::timeout(SWEEP, changes.next()).await;
         let known = std::mem::take(&mut outdated);
+        resynced.retain(|_, at: &mut Instant| at.elapsed() < RESYNC);
         for pod in pods.state() {
+            if was_made_unready(&pod) && pod.metadata.deletion_timestamp.is_none() {
+                if resynced.contains_key(&pod.resource_version()) {
+                    continue;
+                }
+                resynced.insert(pod.resource_version(), Instant::now());
+            }
             let (settings, version) = (settings.lock().expect("settings").clone(), pod.resource_version());
             // Every call is guarded, and one that fails otherwise is tried again in the next round.
             let is_outdated =

@@ -1,14 +1,16 @@
 //! Direct calls to Sluice's webhooks, as the API server makes them.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use http::Uri;
 use http_body_util::{BodyExt, Full};
 use hyper::{body::Bytes, client::conn::http1};
 use hyper_util::rt::TokioIo;
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
+use serde_json::{Value, json};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
@@ -30,7 +32,8 @@ impl Endpoint {
     }
 
     pub fn registered_in(configuration: Option<ValidatingWebhookConfiguration>) -> anyhow::Result<Self> {
-        let webhook = configuration.and_then(|it| it.webhooks?.pop()).context("it is not registered")?;
+        let mut webhooks = configuration.into_iter().flat_map(|it| it.webhooks).flatten();
+        let webhook = webhooks.find(|it| it.name == "eviction.sluice.dev").context("it is not registered")?;
         let authorities =
             String::from_utf8(webhook.client_config.ca_bundle.context("it has no authority")?.0)?;
         Ok(Self { url: webhook.client_config.url.context("it has no URL")?, authorities })
@@ -38,6 +41,19 @@ impl Endpoint {
 
     pub fn token(&self) -> &str {
         self.url.rsplit('/').nth(1).expect("the path has a token")
+    }
+
+    /// The same webhook on the replica that listens at `address`.
+    pub fn at(&self, address: SocketAddr) -> Self {
+        Self { url: format!("https://{address}/{}/eviction", self.token()), ..self.clone() }
+    }
+
+    /// Sends the `request` of an AdmissionReview to one of Sluice's webhooks, and returns the `response`.
+    pub async fn review(&self, webhook: &str, request: Value) -> anyhow::Result<Value> {
+        let body = json!({"request": request}).to_string();
+        let (status, reply) = self.post(&format!("/{}/{webhook}", self.token()), body).await?;
+        ensure!(status == 200, "{webhook} answers with {status}");
+        Ok(serde_json::from_slice::<Value>(&reply)?["response"].take())
     }
 
     /// Posts on a new connection, and returns the answer's status and body.

@@ -23,8 +23,13 @@ async fn kubectl_drain_moves_a_stateful_set() {
 }
 
 #[tokio::test]
-async fn a_caller_that_asks_once_moves_a_replica_whose_budget_allows_no_eviction() {
-    loses_nothing(Mover::AskOnce, Workload::OneReplicaMinAvailable).await;
+async fn kubectl_drain_moves_a_replica_whose_budget_allows_no_eviction() {
+    loses_nothing(Mover::KubectlDrain, Workload::OneReplicaMinAvailable).await;
+}
+
+#[tokio::test]
+async fn a_caller_that_asks_once_moves_a_single_replica_under_max_unavailable() {
+    loses_nothing(Mover::AskOnce, Workload::OneReplicaMaxUnavailable).await;
 }
 
 #[tokio::test]

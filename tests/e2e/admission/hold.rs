@@ -1,21 +1,22 @@
 //! The webhook on `pods/status`. The tests play the kubelet, which keeps setting Ready to True.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
-use sluice_names::{ADMISSION, DISABLED, HELD_UNREADY};
-const HOLD_SECONDS: i64 = 15;
+use sluice_names::{ADMISSION, DISABLED, DRAIN_STATE, HELD_UNREADY};
 use sluice_tests::{Cluster, Scope, check, eventually, pod};
 
 use super::shared::shared;
 
-/// What a write of `new` would leave in the Ready condition of a pod whose hold ends at `lapse`.
+/// What a write of `new` would leave in the Ready condition of a pod whose hold ends at `end`.
 ///
-/// The label is set in the same dry run, so the leader never sees it and cannot clear it.
-async fn ready_after(ns: &Scope, name: &str, lapse: String, new: &str) -> String {
+/// The marks are set in the same dry run, so the leader never sees them and cannot clear them.
+async fn ready_after(ns: &Scope, name: &str, end: String, new: &str) -> String {
     let conditions = json!([{"type": "PodScheduled", "status": "True"}, {"type": "Ready", "status": new}]);
-    let patch = json!({"metadata": {"labels": {HELD_UNREADY: lapse}}, "status": {"conditions": conditions}});
+    let state = json!({"holdUntil": end}).to_string();
+    let metadata = json!({"labels": {HELD_UNREADY: "true"}, "annotations": {DRAIN_STATE: state}});
+    let patch = json!({"metadata": metadata, "status": {"conditions": conditions}});
     let params = PatchParams::default().dry_run();
     let pod =
         ns.api::<Pod>().patch_status(name, &params, &Patch::Merge(patch)).await.expect("patch the status");
@@ -24,25 +25,26 @@ async fn ready_after(ns: &Scope, name: &str, lapse: String, new: &str) -> String
 }
 
 fn in_seconds(seconds: i64) -> String {
-    (Timestamp::now().as_second() + seconds).to_string()
+    (Timestamp::now() + SignedDuration::from_secs(seconds)).to_string()
 }
 
 async fn until_ready_is(expected: &str, ns: &Scope) {
     eventually(&format!("the kubelet's write leaves Ready {expected}"), async || {
-        check!(ready_after(ns, "web", in_seconds(HOLD_SECONDS), "True").await == expected);
+        check!(ready_after(ns, "web", in_seconds(60), "True").await == expected);
         Ok(())
     })
     .await;
 }
 
 #[tokio::test]
-async fn a_pod_is_held_unready_only_until_its_label_lapses() {
+async fn a_pod_is_held_unready_only_until_its_hold_ends() {
     let ns = shared().await.0.namespace("hold").await;
     ns.create(pod("web").on("n1").unready_at("10.1.0.1")).await;
     until_ready_is("False", &ns).await;
 
-    for lapse in [in_seconds(0), in_seconds(-60), in_seconds(3600), "soon".into(), String::new()] {
-        assert_eq!(ready_after(&ns, "web", lapse.clone(), "True").await, "True", "with {lapse:?}");
+    // Sluice writes no end that is a week away.
+    for end in [in_seconds(0), in_seconds(-60), in_seconds(7 * 24 * 3600), "soon".into(), String::new()] {
+        assert_eq!(ready_after(&ns, "web", end.clone(), "True").await, "True", "with {end:?}");
     }
 }
 
@@ -55,7 +57,7 @@ async fn a_pod_that_is_ready_or_has_opted_out_is_not_held() {
     until_ready_is("False", &ns).await;
 
     for name in ["ready", "opted-out"] {
-        assert_eq!(ready_after(&ns, name, in_seconds(HOLD_SECONDS), "True").await, "True", "{name}");
+        assert_eq!(ready_after(&ns, name, in_seconds(60), "True").await, "True", "{name}");
     }
 }
 
@@ -74,5 +76,5 @@ async fn nothing_is_held_without_a_planner_or_without_the_actuator() {
     until_ready_is("False", &ns).await;
 
     sluice.actuator.kill();
-    assert_eq!(ready_after(&ns, "web", in_seconds(HOLD_SECONDS), "True").await, "True");
+    assert_eq!(ready_after(&ns, "web", in_seconds(60), "True").await, "True");
 }

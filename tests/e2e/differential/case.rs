@@ -1,4 +1,4 @@
-//! A random workload, and what happens to it during its drain.
+//! A random workload, who wants its pods gone, and what happens meanwhile.
 
 use fastrand::Rng;
 use k8s_openapi::api::{
@@ -7,10 +7,21 @@ use k8s_openapi::api::{
     core::v1::{Pod, ResourceQuota},
     policy::v1::PodDisruptionBudget,
 };
+use kube::ResourceExt;
 use serde_json::json;
 use sluice_tests::{
-    Builder, budget, check, daemon_set, deployment, eventually, field::Field, object, stateful_set,
+    Builder, OtherWebhook, Review, budget, check, daemon_set, deployment, eventually, field::Field, object,
+    stateful_set,
 };
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Caller {
+    Drains,
+    /// It stops asking at the case's moment, and leaves its cordon.
+    GivesUp,
+    /// Once for each pod, on an open node.
+    AsksOnce,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Owner {
@@ -23,6 +34,8 @@ pub(super) enum Owner {
     StatefulSet,
     DaemonSet,
     Job,
+    /// A custom resource that controls pods with no ReplicaSet, and replaces none.
+    Operator,
     Nothing,
 }
 
@@ -36,6 +49,8 @@ pub(super) enum Budget {
     AboveTheReplicas,
     Overlapping,
     AllWithAFailedPod,
+    /// It keeps one pod, by a label that the pod got at run time.
+    Leader,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -57,6 +72,16 @@ pub(super) enum Refuser {
     Policy,
 }
 
+/// Another program's validating webhook on evictions.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Webhook {
+    None,
+    Allows,
+    SaysLater,
+    AllowsOnlyDryRuns,
+    AllowsOnlySluice,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Moment {
     None,
@@ -69,11 +94,13 @@ pub(super) enum Moment {
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Case {
+    pub caller: Caller,
     pub owner: Owner,
     pub replicas: u32,
     pub budget: Budget,
     pub placement: Placement,
     pub refuser: Refuser,
+    pub webhook: Webhook,
     pub moment: Moment,
     /// When the moment comes, after the drain's start.
     pub delay_ms: u64,
@@ -95,13 +122,29 @@ impl Case {
             StatefulSet,
             DaemonSet,
             Job,
+            Operator,
             Nothing,
         ];
-        let budgets =
-            [AllButOne, OneUnavailable, Half, All, AboveTheReplicas, Overlapping, AllWithAFailedPod];
+        let budgets = [
+            AllButOne,
+            OneUnavailable,
+            Half,
+            All,
+            AboveTheReplicas,
+            Overlapping,
+            AllWithAFailedPod,
+            Leader,
+            Leader,
+        ];
         let owner = pick(rng, Deployment, &owners);
         let placement = pick(rng, Free, &[NodeName, ToleratesEverything, AntiAffinity, HardSpread, NoRoom]);
+        // Any three seeds in a row have each caller.
+        let caller = [Caller::Drains, Caller::AsksOnce, Caller::GivesUp][seed as usize % 3];
+        let moments = [Uncordon, Rollout, ScaleUp, ScaleDown, BudgetLifted];
+        let webhooks =
+            [Webhook::Allows, Webhook::SaysLater, Webhook::AllowsOnlyDryRuns, Webhook::AllowsOnlySluice];
         Self {
+            caller,
             owner,
             replicas: if owner == DaemonSet { 2 } else { rng.u32(1..=3) },
             budget: pick(rng, Budget::None, &budgets),
@@ -111,12 +154,27 @@ impl Case {
                 Refuser::None,
                 &[Refuser::None, Refuser::Quota, Refuser::Quota, Refuser::Policy],
             ),
-            moment: pick(rng, Moment::None, &[Uncordon, Rollout, ScaleUp, ScaleDown, BudgetLifted]),
+            moment: pick(rng, Moment::None, &moments[usize::from(caller == Caller::AsksOnce)..]),
             delay_ms: rng.u64(..6000),
+            webhook: if rng.u8(..3) == 0 { webhooks[rng.usize(..webhooks.len())] } else { Webhook::None },
         }
     }
 
-    pub(super) async fn set_up(self, field: &Field<'_>) {
+    /// How many pods the workload's own controller takes away at the case's moment.
+    pub(super) fn pods_taken_by_owner(self) -> usize {
+        use Owner::*;
+        match (self.moment, self.owner) {
+            (_, DaemonSet | Job | Operator | Nothing) => 0,
+            (Moment::ScaleDown, _) => 1,
+            (Moment::Rollout, Deployment | RecreateDeployment | StalledRollout | StatefulSet) => {
+                self.replicas as usize
+            }
+            _ => 0,
+        }
+    }
+
+    /// The case's webhook serves until the result is dropped.
+    pub(super) async fn set_up(self, field: &Field<'_>) -> Option<OtherWebhook> {
         if matches!(self.placement, Placement::AntiAffinity | Placement::HardSpread) {
             // One pod in each zone.
             for zone in ["c", "d"].into_iter().take(self.replicas as usize - 1) {
@@ -170,6 +228,14 @@ impl Case {
                     .await,
             ),
         }
+        let judge: fn(&Review) -> Option<u16> = match self.webhook {
+            Webhook::None => return None,
+            Webhook::Allows => |_| None,
+            Webhook::SaysLater => |_| Some(429),
+            Webhook::AllowsOnlyDryRuns => |review| (!review.is_dry_run).then_some(403),
+            Webhook::AllowsOnlySluice => |review| (!review.is_sluices).then_some(429),
+        };
+        Some(field.cluster.other_webhook(field, "pods/eviction", judge).await)
     }
 
     fn template(self, field: &Field) -> Builder<Pod> {
@@ -223,7 +289,10 @@ impl Case {
                     .create(object::<Job>("web").spec(json!({"parallelism": replicas, "template": template})))
                     .await;
             }
-            Owner::Nothing => {
+            Owner::Operator | Owner::Nothing => {
+                let owner = json!({"apiVersion": "example.com/v1", "kind": "Database", "name": "web", "uid": field.name(), "controller": true});
+                let owners = (self.owner == Owner::Operator).then_some([owner]);
+                let pod = pod.with(json!({"metadata": {"ownerReferences": owners}}));
                 for number in 0..replicas {
                     field
                         .create(pod.clone().with(json!({"metadata": {"name": format!("web-{number}")}})))
@@ -248,6 +317,11 @@ impl Case {
             Budget::Half => web.min_available("50%"),
             Budget::All | Budget::AllWithAFailedPod => web.min_available(self.replicas),
             Budget::AboveTheReplicas => web.min_available(self.replicas + 1),
+            Budget::Leader => {
+                let leader = field.pods_on_old().await[0].name_any();
+                field.label::<Pod>(&leader, "role", "leader").await;
+                web.spec(json!({"selector": {"matchLabels": {"role": "leader"}}})).min_available(1)
+            }
         };
         field.protect(web).await;
     }
@@ -271,7 +345,7 @@ impl Case {
             Moment::ScaleDown => json!({"spec": {"replicas": self.replicas - 1}}),
         };
         match self.owner {
-            Owner::DaemonSet | Owner::Job | Owner::Nothing => {}
+            Owner::DaemonSet | Owner::Job | Owner::Operator | Owner::Nothing => {}
             Owner::StatefulSet => drop(field.patch::<StatefulSet>("web", spec).await),
             Owner::BareReplicaSet | Owner::CustomController => {
                 drop(field.patch::<ReplicaSet>("web", spec).await)

@@ -1,4 +1,4 @@
-//! Drains one case with one drainer, and records what its Service and its pods went through.
+//! Runs one case with one drainer, and records what its Service and its pods went through.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -10,25 +10,29 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 use sluice_tests::{
     Cluster,
-    field::{Field, condition, is_untouched},
+    field::{Field, condition, is_untouched, serves},
 };
 use tokio::time::sleep;
 
-use super::case::{Case, Moment, Placement};
+use super::case::{Caller, Case, Moment, Placement, Webhook};
+use super::consent::Consent;
 
 /// A new pod takes this long to start, so that a gap in a Service is long enough to be seen.
 const START_SECONDS: i64 = 3;
 const LOOK: Duration = Duration::from_millis(400);
 /// Time for three pods in turn to wait out the replacement timeout, with room for a busy machine.
-const PATIENCE: Duration = Duration::from_secs(100);
+const PATIENCE: Duration = Duration::from_secs(150);
+/// A request lapses after a minute of silence.
+const SILENCE: Duration = Duration::from_secs(60);
 /// kubectl moves three pods under a budget in half of this.
 const PATIENCE_WITH_KUBECTL: Duration = Duration::from_secs(40);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Drainer {
-    /// With admission off.
-    Kubectl,
-    KubectlThroughAdmission,
+    /// The case's caller, with admission off.
+    CallerAlone,
+    CallerThroughAdmission,
+    /// Sluice's own drain, in the caller's place.
     Sluice,
 }
 
@@ -45,6 +49,10 @@ pub(super) struct Outcome {
     /// The pods in each zone at the end.
     pub zones: Vec<usize>,
     pub leftovers: Vec<String>,
+    /// How many times a caller that asks once heard yes.
+    pub accepted: usize,
+    /// The pods that left with nobody's consent, and who removed each.
+    pub unasked: Vec<String>,
 }
 
 /// `is_hopeless` says that kubectl has failed, after which there is no point in waiting for a blocked drain.
@@ -55,10 +63,11 @@ pub(super) async fn run(
     is_hopeless: impl Fn() -> bool,
 ) -> Outcome {
     let field = Field::on(cluster, "case").await;
-    if drainer == Drainer::Kubectl {
+    if drainer == Drainer::CallerAlone {
         cluster.label::<Namespace>(field.name(), "sluice.dev/admission", "disabled").await;
     }
-    case.set_up(&field).await;
+    let _webhook = case.set_up(&field).await;
+    let consent = Consent::watch(&field).await;
     field.kubelet.start_pods_after(START_SECONDS);
 
     let mut watch = Watch {
@@ -69,43 +78,10 @@ pub(super) async fn run(
         seen: BTreeSet::new(),
     };
     watch.look().await;
-    let flags = ["drain", &field.old, "--ignore-daemonsets", "--force"];
-    let kubectl = (drainer != Drainer::Sluice).then(|| cluster.kubectl(&flags).spawn());
-    if kubectl.is_none() {
-        field.drain().await;
-    }
-    let (start, mut outcome, mut is_disturbed) = (Instant::now(), Outcome::default(), false);
-    let patience = if drainer == Drainer::Kubectl { PATIENCE_WITH_KUBECTL } else { PATIENCE };
-    while start.elapsed() < patience {
-        watch.look().await;
-        let node = field.old_node().await;
-        if !is_disturbed
-            && start.elapsed().as_millis() >= case.delay_ms.into()
-            && node["spec"]["unschedulable"] == true
-        {
-            is_disturbed = true;
-            case.disturb(&field).await;
-            if case.moment == Moment::Uncordon {
-                break;
-            }
-        }
-        let has_ended =
-            kubectl.as_ref().map_or(condition(&node, "Drained")["status"] == "True", |it| !it.is_running());
-        if has_ended && is_disturbed {
-            outcome.finished = kubectl.is_none() || kubectl.as_ref().unwrap().exit().await.success();
-            break;
-        }
-        if is_hopeless() && start.elapsed() > PATIENCE_WITH_KUBECTL {
-            if kubectl.is_some() {
-                break;
-            }
-            outcome.blockers = field.blockers().await;
-            if outcome.blockers.iter().any(|it| it["waitingHelps"].is_null()) {
-                break;
-            }
-        }
-    }
-    drop(kubectl);
+    let mut outcome = match case.caller {
+        Caller::AsksOnce => ask_once(&mut watch, case).await,
+        Caller::Drains | Caller::GivesUp => drain(&mut watch, case, drainer, is_hopeless).await,
+    };
     if case.moment != Moment::Uncordon {
         watch.until_pods_have_started().await;
     }
@@ -116,8 +92,80 @@ pub(super) async fn run(
     if case.placement == Placement::HardSpread {
         outcome.zones = zones(&field).await;
     }
+    if case.caller == Caller::GivesUp && case.moment != Moment::Uncordon {
+        outcome.leftovers = leftovers(&field, SILENCE + PATIENCE_WITH_KUBECTL).await;
+    }
     field.set_cordon(&field.old, false).await;
-    outcome.leftovers = leftovers(&field).await;
+    outcome.leftovers.extend(leftovers(&field, PATIENCE_WITH_KUBECTL).await);
+    outcome.unasked = consent.unasked(case, drainer).await;
+    outcome
+}
+
+/// It has finished once every pod has gone for which it heard yes.
+async fn ask_once(watch: &mut Watch<'_>, case: Case) -> Outcome {
+    let (field, mut accepted) = (watch.field, BTreeSet::new());
+    for pod in field.pods_on_old().await.into_iter().filter(serves) {
+        if field.evict(&pod.name_any()).await.is_ok() {
+            accepted.insert(pod.uid());
+        }
+    }
+    let (start, mut is_disturbed) = (Instant::now(), false);
+    let mut outcome = Outcome { accepted: accepted.len(), ..Outcome::default() };
+    while !outcome.finished && start.elapsed() < PATIENCE {
+        watch.look().await;
+        if !is_disturbed && start.elapsed().as_millis() >= case.delay_ms.into() {
+            is_disturbed = true;
+            case.disturb(field).await;
+        }
+        let stays = |pod: &Pod| accepted.contains(&pod.uid()) && pod.metadata.deletion_timestamp.is_none();
+        outcome.finished = is_disturbed && !field.pods().await.iter().any(stays);
+    }
+    outcome
+}
+
+async fn drain(
+    watch: &mut Watch<'_>,
+    case: Case,
+    drainer: Drainer,
+    is_hopeless: impl Fn() -> bool,
+) -> Outcome {
+    let field = watch.field;
+    let flags = ["drain", &field.old, "--ignore-daemonsets", "--force"];
+    let kubectl = (drainer != Drainer::Sluice).then(|| field.cluster.kubectl(&flags).spawn());
+    if kubectl.is_none() {
+        field.drain().await;
+    }
+    let (start, mut outcome, mut is_disturbed) = (Instant::now(), Outcome::default(), false);
+    let patience = if drainer == Drainer::CallerAlone { PATIENCE_WITH_KUBECTL } else { PATIENCE };
+    while start.elapsed() < patience {
+        watch.look().await;
+        let node = field.old_node().await;
+        if !is_disturbed
+            && start.elapsed().as_millis() >= case.delay_ms.into()
+            && node["spec"]["unschedulable"] == true
+        {
+            is_disturbed = true;
+            case.disturb(field).await;
+            if case.moment == Moment::Uncordon || case.caller == Caller::GivesUp {
+                break;
+            }
+        }
+        let has_ended =
+            kubectl.as_ref().map_or(condition(&node, "Drained")["status"] == "True", |it| !it.is_running());
+        if has_ended && is_disturbed {
+            outcome.finished = kubectl.is_none() || kubectl.as_ref().unwrap().exit().await.success();
+            break;
+        }
+        if is_hopeless() && start.elapsed() > PATIENCE_WITH_KUBECTL {
+            if kubectl.is_some() || case.webhook == Webhook::SaysLater {
+                break;
+            }
+            outcome.blockers = field.blockers().await;
+            if outcome.blockers.iter().any(|it| it["waitingHelps"].is_null()) {
+                break;
+            }
+        }
+    }
     outcome
 }
 
@@ -138,8 +186,7 @@ impl Watch<'_> {
             self.dark += self.last.elapsed();
         }
         self.last = Instant::now();
-        let is_on_old = |pod: &Pod| pod.spec.as_ref().unwrap().node_name.as_ref() == Some(&self.field.old);
-        self.seen.extend(self.field.pods().await.into_iter().filter(is_on_old).filter_map(|pod| pod.uid()));
+        self.seen.extend(self.field.pods_on_old().await.iter().filter_map(Pod::uid));
     }
 
     /// Some never start, so there is no condition to wait for.
@@ -159,8 +206,8 @@ async fn zones(field: &Field<'_>) -> Vec<usize> {
     zones.into_values().collect()
 }
 
-/// What Sluice has not cleared in good time after the uncordon.
-async fn leftovers(field: &Field<'_>) -> Vec<String> {
+/// What Sluice has not cleared within `patience`.
+async fn leftovers(field: &Field<'_>, patience: Duration) -> Vec<String> {
     let start = Instant::now();
     loop {
         let objects = field.pods().await.into_iter().map(|pod| json!(pod)).chain([field.old_node().await]);
@@ -168,7 +215,7 @@ async fn leftovers(field: &Field<'_>) -> Vec<String> {
             format!("{} {} {}", it["metadata"]["name"], it["metadata"]["annotations"], it["spec"]["taints"])
         };
         let left: Vec<_> = objects.filter(|it| !is_untouched(it)).map(marked).collect();
-        if left.is_empty() || start.elapsed() > PATIENCE_WITH_KUBECTL {
+        if left.is_empty() || start.elapsed() > patience {
             return left;
         }
         sleep(LOOK).await;

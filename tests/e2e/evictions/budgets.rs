@@ -1,34 +1,13 @@
 //! Several drainers at once never overdraw a budget, although a status write checks none.
 
-use std::collections::BTreeMap;
-use std::pin::pin;
-
-use futures::{StreamExt, future::join_all};
+use futures::future::join_all;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use kube::runtime::{WatchStreamExt, watcher};
 use sluice_tests::{Builder, Kind, budget, check, deployment, eventually, node, pod, stateful_set};
 
-use super::site::{SHORT, Site, serves};
+use super::site::{SHORT, Site};
 
 const REPLICAS: u32 = 4;
-
-/// Follows every change of every pod, and panics if fewer than `fewest` ever serve.
-async fn watch_over(site: &Site<'_>, fewest: usize) {
-    let mut serving: BTreeMap<_, _> = site.uids().await.into_iter().map(|uid| (Some(uid), true)).collect();
-    let mut events = pin!(watcher(site.api::<Pod>(), Default::default()).default_backoff());
-    while let Some(event) = events.next().await {
-        match event {
-            Ok(watcher::Event::Apply(pod) | watcher::Event::InitApply(pod)) => {
-                serving.insert(pod.uid(), serves(&pod))
-            }
-            Ok(watcher::Event::Delete(pod)) => serving.remove(&pod.uid()),
-            _ => continue,
-        };
-        let count = serving.values().filter(|serves| **serves).count();
-        assert!(count >= fewest, "only {count} pods serve, after {:#?}", site.changes());
-    }
-}
 
 async fn drain_four_nodes_at_once<K: Kind>(prefix: &str, workload: Builder<K>) {
     let site = Site::new(prefix, SHORT).await;
@@ -49,6 +28,7 @@ async fn drain_four_nodes_at_once<K: Kind>(prefix: &str, workload: Builder<K>) {
     site.is_whole(REPLICAS as usize).await;
     site.budget_is_settled().await;
     site.kubelet.schedule_on(&[&site.new]);
+    let history = site.history().await;
 
     // kured asks again with no pause.
     let eager = async {
@@ -64,12 +44,10 @@ async fn drain_four_nodes_at_once<K: Kind>(prefix: &str, workload: Builder<K>) {
     };
     let own = site.cluster.kubectl_sluice(&["drain", &nodes[1], "--timeout=110s"]).stdout();
     let plain = join_all(nodes[2..].iter().map(|node| site.kubectl_drain(node).stdout()));
-    tokio::select! {
-        () = watch_over(&site, REPLICAS as usize - 1) => panic!("the watch ended"),
-        _ = async { tokio::join!(eager, own, plain) } => {}
-    }
+    tokio::join!(eager, own, plain);
     let pods = site.is_whole(REPLICAS as usize).await;
     assert!(pods.iter().all(|pod| pod.spec.iter().any(|spec| spec.node_name.as_ref() == Some(&site.new))));
+    assert!(history.fewest_serving("web").await >= REPLICAS as usize - 1, "{:#?}", site.changes());
     assert!(site.changes().iter().any(|change| change.starts_with("pods/status")), "none was made unready");
 }
 

@@ -1,33 +1,39 @@
 //! What the webhook lets through, puts off and records.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{Namespace, Pod};
+use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::ResourceExt;
 use serde_json::json;
-use sluice_names::{ADMISSION, DISABLED, DO_NOT_DISRUPT, REQUESTERS};
+use sluice_names::{ADMISSION, DISABLED, HELD_UNREADY};
 use sluice_tests::{budget, check, consistently, deployment, eventually, pod, stateful_set};
 
-use super::site::{LONG, SHORT, Site, serves, shared};
+use super::clusters::usual;
+use super::site::{LONG, SHORT, Site, assert_withdrawn_first, serves};
 
 #[tokio::test]
 async fn kubectl_drain_moves_a_lone_replica_whose_budget_allows_no_eviction() {
     let site = Site::new("lone", SHORT).await;
     site.create(budget("web").min_available(1)).await;
-    // `do-not-disrupt` holds only Sluice's own drains.
-    let old = site.run(deployment(pod("web").annotation(DO_NOT_DISRUPT, "true"), 1), 1).await.remove(0);
+    let old = site.run(deployment(pod("web"), 1), 1).await.remove(0);
+    let history = site.history().await;
 
     let output = site.kubectl_drain(&site.old).run().await;
     assert!(output.status.success() && output.stderr.contains("sluice.dev"), "{output:?}");
     assert_eq!(site.is_whole(1).await[0].spec.as_ref().unwrap().node_name.as_ref(), Some(&site.new));
 
+    assert_withdrawn_first(&history, &[&old]).await;
+    assert_eq!(history.fewest_serving("web").await, 1);
+
+    // Room is reserved before the pod is made unready, and the eviction is kubectl's own.
     let mut changes = site.changes();
+    changes.retain(|change| *change != format!("pods {old}"));
     changes.dedup();
-    let (patch, reserve) = (format!("pods {old}"), "poddisruptionbudgets/status web".to_owned());
-    assert_eq!(changes, [patch, reserve, format!("pods/status {old}"), format!("pods/eviction {old}")]);
+    assert_eq!(changes, ["poddisruptionbudgets/status web".to_owned(), format!("pods/status {old}")]);
     assert!(site.event(&old, "EvictionRequested").await.starts_with("admin asked"));
-    let metrics = shared().await.1.actuator.metrics().await;
+    let metrics = usual().await.1.actuator.metrics().await;
     assert!(metrics.sum("sluice_admission_reviews_total", &[("answer", "wait")]) > 0.0);
     assert!(metrics.sum("sluice_departure_phase_duration_seconds_count", &[("phase", "withdrawn")]) > 0.0);
 }
@@ -79,24 +85,29 @@ async fn a_retry_is_told_what_the_departure_waits_for_and_causes_no_write() {
         Ok(())
     })
     .await;
+    site.replacement_of(&name).await;
     let version = site.get::<Pod>(&name).await.resource_version();
-    for _ in 0..50 {
+    for _ in 0..20 {
         site.is_put_off(&name, json!({})).await;
     }
     assert_eq!(site.get::<Pod>(&name).await.resource_version(), version);
-    let records = site.writes().into_iter().filter(|it| it.body["metadata"]["resourceVersion"].is_null());
-    assert_eq!(records.filter(|it| it.body["metadata"]["annotations"][REQUESTERS].is_string()).count(), 1);
 }
 
 #[tokio::test]
-async fn the_callers_grace_is_used() {
+async fn a_drainers_own_retry_evicts_the_pod_with_the_drainers_grace() {
     let site = Site::new("grace", SHORT).await;
     let name = site.run(deployment(pod("web"), 2), 2).await.remove(0);
+    let history = site.history().await;
     site.kubelet.finish_deletions(false);
     site.cordon().await;
-    site.is_put_off(&name, json!({"deleteOptions": {"gracePeriodSeconds": 7}})).await;
-    site.pod_is(&name, "given 7 s to stop", |pod| pod.metadata.deletion_grace_period_seconds == Some(7))
-        .await;
+    let grace = |seconds| json!({"deleteOptions": {"gracePeriodSeconds": seconds}});
+
+    site.begin(&name, grace(1)).await;
+    site.pod_is(&name, "withdrawn", |pod| !serves(pod)).await;
+    site.keeps(&[&name]).await;
+    site.evict_with(&name, "", grace(7)).await.unwrap();
+    assert_eq!(site.get::<Pod>(&name).await.metadata.deletion_grace_period_seconds, Some(7));
+    assert_withdrawn_first(&history, &[&name]).await;
 }
 
 #[tokio::test]
@@ -112,19 +123,57 @@ async fn pods_that_gain_nothing_or_have_opted_out_are_evicted_at_once() {
     for name in ["no-service", "opted-out", "finished"] {
         site.evict(name).await.unwrap();
     }
-    site.cluster.label::<Namespace>(site.name(), ADMISSION, DISABLED).await;
+    site.opt_out().await;
     site.keep_asking("in-opted-out-namespace").await;
 }
 
 #[tokio::test]
-async fn a_pod_with_its_own_stop_delay_and_a_budget_with_room_is_evicted_at_once() {
-    let site = Site::new("sleeps", SHORT).await;
-    let sleeps = pod("web").container(json!({"lifecycle": {"preStop": {"sleep": {"seconds": 5}}}}));
-    site.create(budget("web").max_unavailable(1)).await;
-    let name = site.run(deployment(sleeps, 3), 3).await.remove(0);
-    site.cordon().await;
-    site.keep_asking(&name).await;
-    assert!(site.writes().is_empty(), "{:?}", site.writes());
+async fn a_pod_with_its_own_stop_delay_is_evicted_at_once_with_a_budget_or_without() {
+    let evict = async |has_budget| {
+        let site = Site::new("sleeps", SHORT).await;
+        let sleeps = pod("web").container(json!({"lifecycle": {"preStop": {"sleep": {"seconds": 5}}}}));
+        if has_budget {
+            site.create(budget("web").max_unavailable(1)).await;
+        }
+        let name = site.run(deployment(sleeps, 3), 3).await.remove(0);
+        let history = site.history().await;
+        site.cordon().await;
+        site.evict(&name).await.unwrap();
+        let stops = history.stops().await;
+        assert!(
+            stops.len() == 1 && serves(&stops[0].0) && site.removals().is_empty(),
+            "{:?}",
+            site.changes()
+        );
+    };
+    tokio::join!(evict(true), evict(false));
+}
+
+#[tokio::test]
+async fn a_held_pod_has_one_label_value_and_is_not_written_again() {
+    let site = Site::new("held", "40s").await;
+    let name = site.run(deployment(pod("web"), 2), 2).await.remove(0);
+    let history = site.history().await;
+    site.evict(&name).await.unwrap();
+    site.pod_is(&name, "withdrawn", |pod| !serves(pod)).await;
+    eventually("it has left", async || {
+        check!(!site.removals().is_empty());
+        Ok(())
+    })
+    .await;
+
+    let changes = history.changes().await;
+    let values: BTreeSet<_> = changes.iter().filter_map(|it| it.pod.labels().get(HELD_UNREADY)).collect();
+    assert_eq!(Vec::from_iter(values), ["true"]);
+    assert_withdrawn_first(&history, &[&name]).await;
+    let (evicted, mut writes) = (site.removals()[0].received, site.writes());
+    writes.retain(|it| it.resource.starts_with("pods") && !it.is_dry_run());
+    let withdrawn = writes.iter().find(|it| it.resource == "pods/status").unwrap().received;
+    assert!(evicted.duration_since(withdrawn).as_secs() >= 39, "{writes:#?}");
+    // Noting that the slices show the withdrawal, and the last step, each take a write.
+    let margin = Duration::from_secs(8);
+    writes.retain(|it| (withdrawn + margin..evicted - margin).contains(&it.received));
+    assert!(writes.is_empty(), "{writes:#?}");
 }
 
 #[tokio::test]

@@ -1,7 +1,15 @@
 //! Other software's evictions, under upstream's slices and the real workload and disruption controllers.
 
+mod autoscaler;
 mod budgets;
-mod callers;
+mod clusters;
 mod contract;
+mod crowd;
+mod drainers;
 mod outages;
+mod promises;
+mod protection;
+mod refusals;
+mod replicas;
 mod site;
+mod time;

@@ -11,7 +11,8 @@ use sluice_tests::{
     Builder, Cluster, Proxy, Sluice, Verdict, budget, check, deployment, eventually_within, planner, pod,
 };
 
-use super::site::{LONG, Site, controllers, serves};
+use super::clusters::controllers;
+use super::site::{LONG, Site, serves};
 
 /// A pod is held unready when the outage begins. It must serve again, and then `kubectl drain` must move both pods.
 async fn survives(budget: Option<Builder<PodDisruptionBudget>>, outage: impl FnOnce(&Sluice, &Proxy)) {

@@ -115,7 +115,7 @@ async fn status_lists_a_departure_that_someone_elses_eviction_began() {
     let field = field("evicted").await;
     let pods = field.run(deployment(field.pod("web"), 1), 1).await;
     field.kubelet.start_pods_ready(false);
-    assert!(field.evict(&pods[0]).await.unwrap_err().is_sluices());
+    field.evict(&pods[0]).await.unwrap();
     eventually("status lists it", async || {
         let text = field.cluster.kubectl_sluice(&["status", "-n", field.name()]).stdout().await;
         check!(text.contains(&format!("{} on {}, evicted by", pods[0], field.old)), "{text}");

@@ -150,7 +150,7 @@ async fn a_departure_is_one_trace_from_the_callers_eviction_to_sluices_own() {
     let actuator = collector.receive(actuator, "grpc").await.start().await;
     cluster.webhooks_answer().await;
 
-    assert!(ns.evict("leaves").await.unwrap_err().is_sluices());
+    ns.evict("leaves").await.unwrap();
     eventually("Sluice evicts the pod", async || {
         check!(ns.get::<Pod>("leaves").await.metadata.deletion_timestamp.is_some());
         Ok(())

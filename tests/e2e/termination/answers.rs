@@ -8,10 +8,9 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::ResourceExt;
 use kube::api::{EvictParams, PostParams};
 use serde_json::{Value, json};
-use sluice_tests::{Cluster, Verdict, budget, check, eventually, pod, service};
+use sluice_tests::{Cluster, Review, Verdict, budget, check, eventually, pod, service};
 
 use crate::termination::scene::{Scene, shared};
-use crate::termination::webhook;
 
 fn room_for(pods: u32) -> Value {
     json!({"observedGeneration": 1, "disruptionsAllowed": pods, "currentHealthy": 1 + pods, "desiredHealthy": 1, "expectedPods": 3})
@@ -74,14 +73,16 @@ async fn a_webhooks_refusal_is_shown_and_the_endpoint_serves_until_it_relents() 
     scene.create(scene.pod("vm-0").label("app", "vm")).await;
     scene.create(pod("vm-1").label("app", "vm").on("elsewhere").ready_at("198.18.255.2")).await;
     let refusal = Arc::new(AtomicU16::new(429));
-    webhook::start(&scene, refusal.clone()).await;
+    let code = refusal.clone();
+    let judge = move |_: &Review| Some(code.load(Ordering::SeqCst)).filter(|code| *code != 0);
+    let _webhook = scene.cluster.other_webhook(&scene, "pods/eviction", judge).await;
     dry_run_is_refused(&scene, "vm-0").await;
     scene.drain().await;
 
     let dry_runs: Vec<_> =
         scene.evictions("vm-0", 429, 3).await.iter().map(|call| call.is_dry_run()).collect();
     assert_eq!(dry_runs[..3], [false, true, false], "a refused probe is followed by the real call");
-    assert!(scene.events("WebhookRefused").await[0].contains("moving it, with 429"));
+    assert!(scene.events("WebhookRefused").await[0].contains("it says no, with 429"));
     assert_eq!(scene.get::<Pod>("vm-0").await.metadata.annotations, None, "the withdrawal is undone");
     refusal.store(500, Ordering::SeqCst);
     scene.evictions("vm-0", 500, 2).await;

@@ -6,4 +6,3 @@ mod lossless;
 mod provider;
 mod scene;
 mod stages;
-mod webhook;

@@ -5,7 +5,7 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::access::{CONTROLLER_MANAGER, SLUICE};
+use super::access::{ADMIN, CONTROLLER_MANAGER, SLUICE};
 use crate::{patch, process::logs};
 
 const WRITES: [&str; 5] = ["create", "update", "patch", "delete", "deletecollection"];
@@ -36,6 +36,12 @@ impl Call {
         (200..300).contains(&self.code)
     }
 
+    /// Whether it is an eviction or a delete of a pod that was accepted, and that its sender meant.
+    pub fn removed_a_pod(&self) -> bool {
+        let removes = self.resource == "pods/eviction" || (self.resource == "pods" && self.verb == "delete");
+        removes && self.succeeded() && !self.is_dry_run()
+    }
+
     pub fn is_dry_run(&self) -> bool {
         let in_body = [&self.body["dryRun"], &self.body["deleteOptions"]["dryRun"]];
         self.uri.contains("dryRun=") || in_body.iter().any(|option| option[0] == "All")
@@ -52,15 +58,19 @@ pub(super) fn policy() -> Value {
             {"level": "Request", "users": [SLUICE]},
             {"level": "Request", "userGroups": accounts},
             {"level": "Metadata", "users": [CONTROLLER_MANAGER], "verbs": WRITES},
+            {"level": "Metadata", "users": [ADMIN], "resources": [{"resources": ["pods/eviction"]}]},
         ],
     })
 }
 
-pub(super) fn read(log: &Path) -> Vec<Call> {
+pub(super) fn read(log: &Path, namespace: Option<&str>) -> Vec<Call> {
     let text = logs::read(log);
+    // Parsing every other test's calls would cost a second or more.
+    let lines = text.lines().filter(|line| namespace.is_none_or(|namespace| line.contains(namespace)));
     // The last line may be half written, as may one from before a restart.
-    let events = text.lines().filter_map(|line| serde_json::from_str(line).ok());
+    let events = lines.filter_map(|line| serde_json::from_str(line).ok());
     let mut calls: Vec<_> = events.filter_map(parse).collect();
+    calls.retain(|call| namespace.is_none_or(|namespace| namespace == call.namespace));
     calls.sort_by_key(|call| call.received);
     calls
 }

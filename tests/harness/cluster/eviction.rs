@@ -5,14 +5,16 @@ use serde_json::{Value, json};
 use super::scope::Scope;
 
 /// The API server's refusal of an eviction.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Refusal {
     pub code: u16,
     pub message: String,
+    /// The reasons in `details.causes`, such as `DisruptionBudget`.
+    pub causes: Vec<String>,
 }
 
 impl Refusal {
-    /// Whether Sluice's webhook gave it, in the one form that every drainer retries.
+    /// Whether one of Sluice's webhooks gave it, in the one form that every drainer retries.
     pub fn is_sluices(&self) -> bool {
         self.code == 429 && self.message.contains("sluice.dev\" denied the request")
     }
@@ -41,7 +43,11 @@ impl Scope {
                 .expect("a request");
         match self.client().request_text(request).await {
             Ok(_) => Ok(()),
-            Err(kube::Error::Api(status)) => Err(Refusal { code: status.code, message: status.message }),
+            Err(kube::Error::Api(status)) => {
+                let causes =
+                    status.details.into_iter().flat_map(|it| it.causes).map(|it| it.reason).collect();
+                Err(Refusal { code: status.code, message: status.message, causes })
+            }
             Err(error) => panic!("cannot send the eviction of {pod}: {error}"),
         }
     }

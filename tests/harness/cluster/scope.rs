@@ -144,11 +144,10 @@ impl Scope {
         self.calls().into_iter().filter(wanted).collect()
     }
 
-    /// Every call here by the user `sluice` or a service account, and `kube-controller-manager`'s writes.
+    /// Every call here by the user `sluice` or a service account, `kube-controller-manager`'s writes, and the
+    /// administrator's evictions.
     pub fn calls(&self) -> Vec<Call> {
-        let mut calls = audit::read(&self.access.file("audit.log"));
-        calls.retain(|call| self.namespace.as_ref().is_none_or(|namespace| *namespace == call.namespace));
-        calls
+        audit::read(&self.access.file("audit.log"), self.namespace.as_deref())
     }
 
     fn path<K: Kind>(&self) -> Request {

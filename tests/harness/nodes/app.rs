@@ -19,6 +19,7 @@ use crate::{Builder, Namespace, budget, check, deployment, eventually, pod, serv
 pub enum Workload {
     OneReplica,
     OneReplicaMinAvailable,
+    OneReplicaMaxUnavailable,
     ThreeReplicasMaxUnavailable,
     ThreeStatefulMaxUnavailable,
     ThreeReplicas,
@@ -57,6 +58,7 @@ impl App {
             OneReplicaMinAvailable | OneReplicaMinAvailableOwnLabel => {
                 (1, Some(budget("web").min_available(1)))
             }
+            OneReplicaMaxUnavailable => (1, Some(budget("web").max_unavailable(1))),
             ThreeReplicasMaxUnavailable | ThreeStatefulMaxUnavailable => {
                 (3, Some(budget("web").max_unavailable(1)))
             }
@@ -143,6 +145,7 @@ impl fmt::Display for Workload {
         formatter.pad(match self {
             Self::OneReplica => "1 replica",
             Self::OneReplicaMinAvailable => "1 replica, minAvailable: 1",
+            Self::OneReplicaMaxUnavailable => "1 replica, maxUnavailable: 1",
             Self::ThreeReplicasMaxUnavailable => "3 replicas, maxUnavailable: 1",
             Self::ThreeStatefulMaxUnavailable => "StatefulSet of 3, maxUnavailable: 1",
             Self::ThreeReplicas => "3 replicas",

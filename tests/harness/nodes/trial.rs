@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::{Namespace, Node, Pod};
 use kube::ResourceExt;
+use serde_json::json;
 use sluice_names::{ENABLED, STOP_DELAY};
 
 use super::RealNodes;
@@ -16,14 +17,15 @@ use super::karpenter::Karpenter;
 use super::traffic::{Client, Tally};
 use crate::{check, eventually};
 
-/// Where a budget never allows an eviction, a drainer without Sluice would retry for ever.
+/// Where a budget never allows an eviction, a drainer without Sluice would retry for ever, and a caller on an open
+/// node is refused with Sluice too.
 const GIVE_UP: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Mover {
     KubectlDrain,
     Karpenter,
-    /// Asks once for each pod, with no cordon, as descheduler does.
+    /// Asks once for each pod, on an open node, as descheduler does.
     AskOnce,
     SluiceDrain,
     Rollout,
@@ -62,7 +64,8 @@ pub async fn trial(nodes: &RealNodes, mover: Mover, workload: Workload, install:
     };
 
     let (new_connections, kept_alive) = (app.traffic(Client::NewConnections), app.traffic(Client::KeepAlive));
-    let is_stuck = install == Install::NoSluice && workload == Workload::OneReplicaMinAvailable;
+    let is_stuck = workload == Workload::OneReplicaMinAvailable
+        && (install == Install::NoSluice || mover == Mover::AskOnce);
     let start = Instant::now();
     let patience = if is_stuck { GIVE_UP } else { Duration::MAX };
     let time =
@@ -103,10 +106,14 @@ impl Mover {
                 app.serves_from("n2").await;
             }
             Self::AskOnce => {
+                // The node stays open, so a successor may start on it. The UID keeps the caller off that one.
+                let mut accepted = 0;
                 for pod in &before {
-                    _ = app.ns.evict(&pod.name_any()).await;
+                    let options = json!({"deleteOptions": {"preconditions": {"uid": pod.uid()}}});
+                    accepted += usize::from(app.ns.evict_with(&pod.name_any(), "", options).await.is_ok());
                 }
-                app.serves_once("a pod has been replaced", |pods| new(pods) > 0).await;
+                let have_moved = |pods: &[Pod]| new(pods) == accepted.max(1);
+                app.serves_once("as many pods are new as were accepted, and one at least", have_moved).await;
             }
             Self::SluiceDrain => {
                 nodes.kubectl_sluice(&["drain", "n1", "--timeout=2m"]).stdout().await;
