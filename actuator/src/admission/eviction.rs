@@ -102,7 +102,7 @@ impl<'a> Call<'a> {
                 }
                 Next::Answer(verdict) => return Some(verdict),
                 Next::Refuse(verdict, requests) => {
-                    self.state.lock().departures.recorded.remember(&self.key, requests, self.now.instant);
+                    self.state.lock().departures.recorded.remember(&self.key, *requests, self.now.instant);
                     return Some(verdict);
                 }
                 Next::Find(lookup) => self.lookups.find(lookup).await,

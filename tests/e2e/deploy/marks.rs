@@ -51,7 +51,8 @@ async fn send(
 ) -> Result<(), (u16, String)> {
     let content_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
     let head = http::Request::builder().method(method).uri(path).header("Content-Type", content_type);
-    let request = head.header("Impersonate-User", user).body(body.to_string().into_bytes()).unwrap();
+    let request =
+        head.header("Impersonate-User", user).body(body.to_string().into_bytes()).expect("a valid request");
     match cluster.client().request_text(request).await {
         Ok(_) => Ok(()),
         Err(kube::Error::Api(status)) => Err((status.code, status.message)),

@@ -76,7 +76,7 @@ pub(super) fn decide<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>
     let hold_until = method.holds.then(|| hold_end(case, &method));
     let is_stored = (pod.marks.withdrawn, pod.marks.hold_until) == (Some(since), hold_until)
         && pod.marks.held == method.holds
-        && !(pod.marks.evicting.is_some() && !is_shown);
+        && (is_shown || pod.marks.evicting.is_none());
     let must_make_unready = method.holds && pod.message.ready;
     let waive =
         |waiver| Decision::waived(waiver, notes::not_withdrawn(pod, waiver, method.services.iter().copied()));

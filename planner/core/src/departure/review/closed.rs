@@ -66,7 +66,7 @@ fn record(judged: &Judged, decision: &Decision) -> Next {
         match judged.can_promise() {
             // Nothing begins on a guess while the next retry may yet find out.
             Ok(Err(Waiver::Unavailable)) if requests.waited(case.now()) < LOOKUPS_PATIENCE => {
-                return Next::Refuse(Verdict::Wait(refusal::ask_again(pod)), requests);
+                return Next::Refuse(Verdict::Wait(refusal::ask_again(pod)), requests.into());
             }
             Ok(can) => requests.could_promise = can.is_ok() && !judged.was_refused_by_budget(),
             Err(lookup) => return Next::Find(lookup),
@@ -88,6 +88,6 @@ fn record(judged: &Judged, decision: &Decision) -> Next {
             remember: Some(remember),
             ..Record::regardless(write, verdict)
         })),
-        None => Next::Refuse(verdict, remember),
+        None => Next::Refuse(verdict, remember.into()),
     }
 }

@@ -81,7 +81,7 @@ pub enum Next {
     /// Nothing: this is the answer.
     Answer(Verdict),
     /// The same, with a request that the replica is to remember.
-    Refuse(Verdict, Requests),
+    Refuse(Verdict, Box<Requests>),
     /// This, in [`Found`].
     Find(Lookup),
     /// A write.

@@ -88,7 +88,7 @@ impl Caller {
             match review(&Review { snapshot, eviction, found: &found, remembered }) {
                 Next::Answer(verdict) => return verdict,
                 Next::Refuse(verdict, requests) => {
-                    self.remembered = Some(requests);
+                    self.remembered = Some(*requests);
                     return verdict;
                 }
                 Next::Find(lookup) => self.find(world, name, lookup, &mut found),
