@@ -83,7 +83,7 @@ test-dist: dist ## Install what `make dist` builds on real nodes, and use it as 
 	$(BUILD)
 	cargo test $(WORKSPACE) $(IN_ISOLATION) --test dist
 
-test-upgrade: rust ## Upgrade from the released commit's programs in the middle of drains
+test-upgrade: rust ## Upgrade from each released commit's programs in the middle of drains and evictions
 	$(TOOLS) $(CONTROL_PLANE) go
 	scripts/released.sh
 	$(BUILD)
