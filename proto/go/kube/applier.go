@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -50,7 +49,7 @@ func NewApplier(client *http.Client, host string) *Applier {
 type Outcome struct {
 	// Applied is how many of the plan's writes were accepted.
 	Applied int
-	// Problems are the writes that failed or were held back. They are for the log: a later plan tries again, and
+	// Problems are the writes that failed or had to wait. They are for the log: a later plan tries again, and
 	// its blockers say what a person should do.
 	Problems []error
 	// AskAgainAfter is when to plan again even if nothing changes. Zero means that only a change can bring progress.
@@ -68,7 +67,7 @@ func (a *Applier) ApplyTerminationPlan(ctx context.Context, request *plannerv1.P
 		}
 	}
 	return a.apply(ctx, &round{
-		taken: request.GetNow(), policy: request.GetPolicy(), pods: request.GetPods(), attachments: request.GetVolumeAttachments(),
+		taken: request.GetNow(), pods: request.GetPods(), attachments: request.GetVolumeAttachments(),
 		writes: plan.GetWrites(), floors: []*plannerv1.Floor{floor}, withdrawals: plan.GetWithdrawals(), recheck: plan.GetRecheckTime(),
 	})
 }
@@ -76,7 +75,7 @@ func (a *Applier) ApplyTerminationPlan(ctx context.Context, request *plannerv1.P
 // ApplyDeparturePlan does the same for a plan of PlanDepartures.
 func (a *Applier) ApplyDeparturePlan(ctx context.Context, request *plannerv1.PlanDeparturesRequest, plan *plannerv1.DeparturePlan) (Outcome, error) {
 	return a.apply(ctx, &round{
-		taken: request.GetNow(), policy: request.GetPolicy(), pods: request.GetPods(),
+		taken: request.GetNow(), pods: request.GetPods(),
 		writes: plan.GetWrites(), floors: plan.GetFloors(), withdrawals: plan.GetWithdrawals(), recheck: plan.GetRecheckTime(),
 	})
 }
@@ -84,7 +83,7 @@ func (a *Applier) ApplyDeparturePlan(ctx context.Context, request *plannerv1.Pla
 // ApplyDrainPlan does the same for a plan of PlanDrains, which writes to no pod.
 func (a *Applier) ApplyDrainPlan(ctx context.Context, request *plannerv1.PlanDrainsRequest, plan *plannerv1.DrainPlan) (Outcome, error) {
 	return a.send(ctx, &round{
-		taken: request.GetNow(), policy: request.GetPolicy(), pods: request.GetPods(), attachments: request.GetVolumeAttachments(),
+		taken: request.GetNow(), pods: request.GetPods(), attachments: request.GetVolumeAttachments(),
 		writes: plan.GetWrites(), recheck: plan.GetRecheckTime(),
 	})
 }
@@ -92,7 +91,6 @@ func (a *Applier) ApplyDrainPlan(ctx context.Context, request *plannerv1.PlanDra
 // round is what the three kinds of request and plan have in common.
 type round struct {
 	taken, recheck *timestamppb.Timestamp
-	policy         *plannerv1.TerminationPolicy
 	pods           []*plannerv1.Pod
 	attachments    []*plannerv1.VolumeAttachment
 	writes         []*plannerv1.TerminationWrite
@@ -115,12 +113,12 @@ func (a *Applier) send(ctx context.Context, round *round) (outcome Outcome, err 
 			return Outcome{}, fmt.Errorf("write %d of the plan: %w", i+1, err)
 		}
 	}
-	held := a.checkFloors(ctx, round)
+	waiting := a.checkFloors(ctx, round)
 	problems := make([]error, len(requests))
 	var group sync.WaitGroup
 	slots := make(chan struct{}, writesAtOnce)
 	for i, write := range round.writes {
-		if problems[i] = held[podOf(write).GetUid()]; problems[i] == nil {
+		if problems[i] = waiting[podOf(write).GetUid()]; problems[i] == nil {
 			slots <- struct{}{}
 			group.Go(func() {
 				problems[i] = a.write(ctx, round, write, requests[i])
@@ -145,8 +143,8 @@ func (a *Applier) send(ctx context.Context, round *round) (outcome Outcome, err 
 }
 
 func (a *Applier) write(ctx context.Context, round *round, write *plannerv1.TerminationWrite, request *request) error {
-	if callsNodeEmpty(write, round.policy) {
-		if err := a.checkNothingElseOn(ctx, write.Target.Name, round); err != nil {
+	for _, assumption := range write.RestsOn {
+		if err := a.checkAssumption(ctx, round, write, assumption); err != nil {
 			return err
 		}
 	}
@@ -174,16 +172,6 @@ func podOf(write *plannerv1.TerminationWrite) *plannerv1.ObjectRef {
 		return write.Target
 	}
 	return write.GetReserve().GetPod()
-}
-
-// callsNodeEmpty is true of a write that would harm a pod which the snapshot lacks.
-func callsNodeEmpty(write *plannerv1.TerminationWrite, policy *plannerv1.TerminationPolicy) bool {
-	isDone := func(condition *plannerv1.Condition) bool {
-		return condition.Status == "True" && condition.Type != "DrainInProgress"
-	}
-	finalizers := write.GetPatch().GetFinalizers()
-	letsGo := finalizers != nil && !slices.Contains(finalizers.Items, "sluice.dev/termination") && !policy.GetUninstall()
-	return letsGo || write.GetTerminateInstance() != nil || slices.ContainsFunc(write.GetNodeConditions().GetSet(), isDone)
 }
 
 func (o *Outcome) fail(problem error) {

@@ -63,7 +63,7 @@ func snapshot(version string) *plannerv1.PlanDeparturesRequest {
 const (
 	old      = `{"kind": "Pod", "namespace": "shop", "name": "old", "uid": "old"}`
 	evict    = `{"target": ` + old + `, "evict": {}}`
-	withdraw = `{"target": ` + old + `, "resourceVersion": "1", "patch": {"setAnnotations": {"sluice.dev/withdrawn": "now"}}}`
+	withdraw = `{"target": ` + old + `, "resourceVersion": "1", "patch": {"setAnnotations": {"sluice.dev/withdrawn": "now"}}, "effect": "EFFECT_TAKES_OUT_OF_SERVICE"}`
 )
 
 func (s *server) apply(t *testing.T, plan string) (kube.Outcome, *plannerv1.PodHistory) {
@@ -136,6 +136,11 @@ func TestOnlyAWriteThatMayStillLandIsUnanswered(t *testing.T) {
 		t.Errorf("after a timeout: %v", history)
 	}
 	s = serve(t)
+	s.code = 504
+	if _, history := s.apply(t, `{"writes": [`+strings.Replace(withdraw, "TAKES_OUT_OF_SERVICE", "UNSPECIFIED", 1)+`]}`); history.UnansweredTime != nil {
+		t.Errorf("after a timeout of a write that costs no endpoint: %v", history)
+	}
+	s = serve(t)
 	s.Close()
 	if _, history := s.apply(t, `{"writes": [`+withdraw+`]}`); history.UnansweredTime != nil || !history.RefusedWrite.NotSent {
 		t.Errorf("after a refused connection: %v", history)
@@ -152,21 +157,22 @@ func TestAWriteIsPendingUntilTheSnapshotShowsIt(t *testing.T) {
 	}
 }
 
-func TestAWitnessThatNoLongerServesHoldsOnlyThePodsThatRelyOnIt(t *testing.T) {
+func TestAWitnessThatNoLongerServesBlocksOnlyThePodsThatRelyOnIt(t *testing.T) {
 	const ready = `"status": {"conditions": [{"type": "Ready", "status": "True"}]}`
 	plan := `{"floors": [{"leavingUids": ["old"], "witnessUids": ["new"]}], "writes": [` + evict + `, ` + strings.ReplaceAll(evict, "old", "other") + `]}`
-	for live, want := range map[string]int{
-		`{"metadata": {"uid": "new"}, ` + ready + `}`:                                              2,
-		`{"metadata": {"uid": "new"}}`:                                                             1,
-		`{"metadata": {"uid": "successor"}, ` + ready + `}`:                                        1,
-		`{"metadata": {"uid": "new", "labels": {"a": "b"}}, ` + ready + `}`:                        1,
-		`{"metadata": {"uid": "new", "annotations": {"sluice.dev/withdrawn": ""}}, ` + ready + `}`: 1,
-		`{"metadata": {"uid": "new", "deletionTimestamp": "2030-01-01T00:00:00Z"}, ` + ready + `}`: 1,
+	for fresh, want := range map[string]int{
+		`{"metadata": {"uid": "new"}, ` + ready + `}`:                                                 2,
+		`{"metadata": {"uid": "new", "annotations": {"sluice.dev/requesters": "{}"}}, ` + ready + `}`: 1,
+		`{"metadata": {"uid": "new"}}`:                                                                1,
+		`{"metadata": {"uid": "successor"}, ` + ready + `}`:                                           1,
+		`{"metadata": {"uid": "new", "labels": {"a": "b"}}, ` + ready + `}`:                           1,
+		`{"metadata": {"uid": "new", "annotations": {"sluice.dev/withdrawn": ""}}, ` + ready + `}`:    1,
+		`{"metadata": {"uid": "new", "deletionTimestamp": "2030-01-01T00:00:00Z"}, ` + ready + `}`:    1,
 	} {
 		s := serve(t)
-		s.reads["new"] = live
+		s.reads["new"] = fresh
 		if outcome, _ := s.apply(t, plan); outcome.Applied != want || len(s.writes) != want {
-			t.Errorf("%s: got %+v", live, outcome)
+			t.Errorf("%s: got %+v", fresh, outcome)
 		}
 	}
 }
@@ -192,9 +198,55 @@ func TestAWithdrawalCountsFromWhenTheSlicesShowIt(t *testing.T) {
 func TestANodeIsNotCalledDrainedWhileTheSnapshotLacksOneOfItsPods(t *testing.T) {
 	s := serve(t)
 	s.reads["pods"] = `{"items": [{"metadata": {"uid": "unseen"}}]}`
-	drained := `{"target": {"kind": "Node", "name": "n1", "uid": "n1"}, "resourceVersion": "1", "nodeConditions": {"set": [{"type": "Drained", "status": "True"}]}}`
+	drained := `{"target": {"kind": "Node", "name": "n1", "uid": "n1"}, "resourceVersion": "1", "nodeConditions": {"set": [{"type": "Drained", "status": "True"}]},
+		"restsOn": [{"hasNothingMore": {"kind": "Node", "name": "n1", "uid": "n1"}}]}`
 	if outcome, _ := s.apply(t, `{"writes": [`+drained+`]}`); len(s.writes) > 0 || len(outcome.Problems) != 1 {
 		t.Errorf("got %+v", outcome)
+	}
+}
+
+func TestAWriteIsSentOnlyIfWhatItRestsOnIsTrue(t *testing.T) {
+	const (
+		unchanged   = `{"unchanged": ` + old + `}`
+		wantsNoPods = `{"wantsNoPods": {"kind": "Deployment", "namespace": "shop", "name": "web", "uid": "web"}}`
+	)
+	for _, c := range []struct {
+		fact, resource, answer string
+		sent                   int
+	}{
+		{unchanged, "old", `{"metadata": {"resourceVersion": "1"}}`, 1},
+		{unchanged, "old", `{"metadata": {"resourceVersion": "2"}}`, 0},
+		{wantsNoPods, "deployments", `{"items": []}`, 1},
+		{wantsNoPods, "deployments", `{"items": [{"metadata": {"uid": "web"}, "spec": {"replicas": 0}}]}`, 1},
+		{wantsNoPods, "deployments", `{"items": [{"metadata": {"uid": "successor"}, "spec": {"replicas": 1}}]}`, 1},
+		{wantsNoPods, "deployments", `{"items": [{"metadata": {"uid": "web", "deletionTimestamp": "2030-01-01T00:00:00Z"}}]}`, 1},
+		{wantsNoPods, "deployments", `{"items": [{"metadata": {"uid": "web"}, "spec": {"replicas": 1}}]}`, 0},
+		{wantsNoPods, "deployments", `<html>`, 0},
+		// A later planner's kind of fact reads as none.
+		{`{}`, "", "", 0},
+	} {
+		s := serve(t)
+		s.reads[c.resource] = c.answer
+		outcome, _ := s.apply(t, `{"writes": [{"target": `+old+`, "resourceVersion": "1", "evict": {}, "restsOn": [`+c.fact+`]}]}`)
+		if len(s.writes) != c.sent || len(outcome.Problems) != 1-c.sent {
+			t.Errorf("%s with %s: got %+v", c.fact, c.answer, outcome)
+		}
+	}
+}
+
+func TestMarksAreLostOnlyIfSomebodyElseRemovesThem(t *testing.T) {
+	s := serve(t)
+	if _, history := s.apply(t, `{"writes": [`+withdraw+`]}`); history.FirstMarksLostTime != nil {
+		t.Errorf("before the snapshot shows the patch: %v", history)
+	}
+	if history := s.Histories(snapshot("3").Pods, nil)[0]; history.FirstMarksLostTime == nil || history.LastMarksLostTime == nil {
+		t.Errorf("after somebody has removed them: %v", history)
+	}
+	s = serve(t)
+	s.apply(t, `{"writes": [`+withdraw+`]}`)
+	s.apply(t, `{"writes": [{"target": `+old+`, "resourceVersion": "1", "patch": {"removeAnnotations": ["sluice.dev/withdrawn"]}}]}`)
+	if history := s.Histories(snapshot("3").Pods, nil)[0]; history.FirstMarksLostTime != nil {
+		t.Errorf("after a plan has removed them: %v", history)
 	}
 }
 

@@ -6,11 +6,14 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"slices"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 
 	plannerv1 "sluice.dev/sluice/proto/go/gen/sluice/planner/v1"
 )
@@ -18,11 +21,67 @@ import (
 // A snapshot may come from a cache, which can be behind by any amount. What a write relies on is read here from
 // the API server itself.
 
-const withdrawnAnnotation = "sluice.dev/withdrawn"
+// marks are the annotations that a departure stores on a pod.
+var marks = []string{"sluice.dev/drain-state", "sluice.dev/withdrawn", "sluice.dev/removed-labels", "sluice.dev/requesters"}
+
+// checkAssumption returns why a write must wait, unless this one of the facts that it rests on is true.
+func (a *Applier) checkAssumption(ctx context.Context, round *round, write *plannerv1.TerminationWrite, assumption *plannerv1.Assumption) error {
+	switch fact := assumption.GetFact().(type) {
+	case *plannerv1.Assumption_Unchanged:
+		return a.checkUnchanged(ctx, fact.Unchanged, write.ResourceVersion)
+	case *plannerv1.Assumption_WantsNoPods:
+		return a.checkWantsNoPods(ctx, fact.WantsNoPods)
+	case *plannerv1.Assumption_HasNothingMore:
+		return a.checkNothingElseOn(ctx, fact.HasNothingMore.GetName(), round)
+	default:
+		return errors.New("it rests on a kind of fact that this version does not know")
+	}
+}
+
+func (a *Applier) checkUnchanged(ctx context.Context, object *plannerv1.ObjectRef, version string) error {
+	path, err := objectPath(object)
+	if err != nil {
+		return err
+	}
+	var fresh metav1.PartialObjectMetadata
+	if err := a.api.get(ctx, path, &fresh); err != nil {
+		return err
+	}
+	if fresh.ResourceVersion != version {
+		return fmt.Errorf("%s %s has changed since the snapshot", object.Kind, object.Name)
+	}
+	return nil
+}
+
+// checkWantsNoPods lists, so that it needs no right beyond those of an informer.
+func (a *Applier) checkWantsNoPods(ctx context.Context, owner *plannerv1.ObjectRef) error {
+	resource, isKnown := map[string]string{"ReplicaSet": "replicasets", "Deployment": "deployments"}[owner.GetKind()]
+	if !isKnown {
+		return fmt.Errorf("it rests on a %q, which this version cannot read", owner.GetKind())
+	}
+	var list struct {
+		Items []struct {
+			Metadata metav1.ObjectMeta
+			Spec     struct{ Replicas *int32 }
+		}
+	}
+	byName := fields.OneTermEqualSelector("metadata.name", owner.Name).String()
+	path := fmt.Sprintf("/apis/apps/v1/namespaces/%s/%s?fieldSelector=%s", url.PathEscape(owner.Namespace), resource, url.QueryEscape(byName))
+	if err := a.api.get(ctx, path, &list); err != nil {
+		return err
+	}
+	for _, item := range list.Items {
+		wantsPods := item.Metadata.DeletionTimestamp == nil && (item.Spec.Replicas == nil || *item.Spec.Replicas > 0)
+		if wantsPods && string(item.Metadata.UID) == owner.Uid {
+			return fmt.Errorf("%s %s wants pods after all", owner.Kind, owner.Name)
+		}
+	}
+	return nil
+}
 
 // checkFloors returns, by UID, why a pod's write must wait.
 func (a *Applier) checkFloors(ctx context.Context, round *round) map[string]error {
-	pods, held := map[string]*plannerv1.Pod{}, map[string]error{}
+	pods, waiting := map[string]*plannerv1.Pod{}, map[string]error{}
 	for _, pod := range round.pods {
 		pods[pod.Uid] = pod
 	}
@@ -33,29 +92,34 @@ func (a *Applier) checkFloors(ctx context.Context, round *round) map[string]erro
 		for _, uid := range floor.WitnessUids {
 			if err := a.checkServes(ctx, pods[uid]); err != nil {
 				for _, leaving := range floor.LeavingUids {
-					held[leaving] = err
+					waiting[leaving] = err
 				}
 				break
 			}
 		}
 	}
-	return held
+	return waiting
 }
 
 func (a *Applier) checkServes(ctx context.Context, witness *plannerv1.Pod) error {
 	if witness == nil {
 		return errors.New("it relies on a pod that is not in the snapshot")
 	}
-	var live corev1.Pod
+	var fresh corev1.Pod
 	path := fmt.Sprintf("/api/v1/namespaces/%s/pods/%s", url.PathEscape(witness.Namespace), url.PathEscape(witness.Name))
-	if err := a.api.get(ctx, path, &live); err != nil {
+	if err := a.api.get(ctx, path, &fresh); err != nil {
 		return fmt.Errorf("it relies on pod %s: %w", witness.Name, err)
 	}
-	_, isWithdrawn := live.Annotations[withdrawnAnnotation]
-	isFinished := live.Status.Phase == corev1.PodSucceeded || live.Status.Phase == corev1.PodFailed
-	isReady := podCondition(&live, corev1.PodReady, corev1.ConditionTrue) != nil
-	isSame := string(live.UID) == witness.Uid && maps.Equal(live.Labels, witness.Labels)
-	if !isSame || !isReady || isWithdrawn || isFinished || live.DeletionTimestamp != nil {
+	// A mark that the plan has not seen may say that the pod is withdrawn, or that its eviction was let through.
+	hasNewMark := slices.ContainsFunc(marks, func(key string) bool {
+		value, isThere := fresh.Annotations[key]
+		planned, wasThere := witness.Annotations[key]
+		return isThere && (!wasThere || value != planned)
+	})
+	isFinished := fresh.Status.Phase == corev1.PodSucceeded || fresh.Status.Phase == corev1.PodFailed
+	isReady := podCondition(&fresh, corev1.PodReady, corev1.ConditionTrue) != nil
+	isSame := string(fresh.UID) == witness.Uid && maps.Equal(fresh.Labels, witness.Labels)
+	if !isSame || !isReady || hasNewMark || isFinished || fresh.DeletionTimestamp != nil {
 		return fmt.Errorf("it relies on pod %s, which no longer serves", witness.Name)
 	}
 	return nil

@@ -1,7 +1,9 @@
 package kube
 
 import (
+	"cmp"
 	"net/http"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -16,10 +18,12 @@ const forgetAfter = 10 * time.Minute
 type remembered struct {
 	history *plannerv1.PodHistory
 	seen    time.Time
+	// Whether our last patch left marks on the pod. If a later snapshot has none, somebody else removed them.
+	marked bool
 }
 
 // Histories returns what the next request must say of its pods: the answers to their writes, the writes that
-// the snapshot does not show yet, and when the slices showed a withdrawal.
+// the snapshot does not show yet, when the slices showed a withdrawal, and when somebody removed a pod's marks.
 func (a *Applier) Histories(pods []*plannerv1.Pod, budgets []*plannerv1.Budget) (histories []*plannerv1.PodHistory) {
 	a.lock.Lock()
 	defer a.lock.Unlock()
@@ -36,6 +40,10 @@ func (a *Applier) Histories(pods []*plannerv1.Pod, budgets []*plannerv1.Budget) 
 		if pending := known.history.PendingWrite; pending != nil && versions[pending.Target.Uid] != pending.ResourceVersion {
 			known.history.PendingWrite = nil
 		}
+		if known.marked && known.history.PendingWrite == nil && !hasMark(pod.Annotations) {
+			known.marked, known.history.LastMarksLostTime = false, timestamppb.Now()
+			known.history.FirstMarksLostTime = cmp.Or(known.history.FirstMarksLostTime, known.history.LastMarksLostTime)
+		}
 		known.seen = time.Now()
 		histories = append(histories, proto.CloneOf(known.history))
 	}
@@ -50,7 +58,7 @@ func (a *Applier) Histories(pods []*plannerv1.Pod, budgets []*plannerv1.Budget) 
 // history needs the lock.
 func (a *Applier) history(uid string) *plannerv1.PodHistory {
 	if a.pods[uid] == nil {
-		a.pods[uid] = &remembered{&plannerv1.PodHistory{Uid: uid}, time.Now()}
+		a.pods[uid] = &remembered{history: &plannerv1.PodHistory{Uid: uid}, seen: time.Now()}
 	}
 	return a.pods[uid].history
 }
@@ -66,7 +74,7 @@ func (a *Applier) record(write *plannerv1.TerminationWrite, answer *plannerv1.An
 	history, verdict := a.history(pod.Uid), classify(answer)
 	answer.Time = timestamppb.Now()
 	mayLandLate := verdict == failed && !answer.NotSent && (answer.Code == 0 || answer.Code == http.StatusGatewayTimeout)
-	if mayLandLate && takesOutOfService(write) {
+	if mayLandLate && write.Effect == plannerv1.Effect_EFFECT_TAKES_OUT_OF_SERVICE {
 		history.UnansweredTime = answer.Time
 	}
 	if write.GetEvict() != nil {
@@ -86,6 +94,10 @@ func (a *Applier) record(write *plannerv1.TerminationWrite, answer *plannerv1.An
 		history.ReservedTime = write.GetReserve().Time
 	default:
 		*failure = nil
+	}
+	if patch := write.GetPatch(); verdict == accepted && patch != nil {
+		known := a.pods[pod.Uid]
+		known.marked = hasMark(patch.SetAnnotations) || (known.marked && len(patch.RemoveAnnotations) == 0)
 	}
 	if verdict == accepted && version != write.ResourceVersion {
 		history.PendingWrite = write
@@ -108,8 +120,6 @@ func countOn(last, answer *plannerv1.Answer) *plannerv1.Answer {
 	return answer
 }
 
-func takesOutOfService(write *plannerv1.TerminationWrite) bool {
-	_, withdraws := write.GetPatch().GetSetAnnotations()[withdrawnAnnotation]
-	evicts := write.GetEvict() != nil && !write.GetEvict().DryRun
-	return withdraws || evicts || write.GetDelete() != nil || write.GetSetUnready() != nil
+func hasMark(annotations map[string]string) bool {
+	return slices.ContainsFunc(marks, func(key string) bool { return annotations[key] != "" })
 }
