@@ -1,7 +1,8 @@
 //! Why a workload would lose requests. Each rule gives at most one finding.
 
-use sluice_names as names;
+use sluice_names::{self as names, Selector};
 use sluice_plan::shared::{self, TEMPLATE_HASH};
+use sluice_runtime::duration;
 
 use super::{
     budgets,
@@ -46,7 +47,11 @@ impl Case<'_> {
         let name = |&at: &usize| self.space.budgets[at].message.name.as_str();
         let (reason, message, remedy) = match self.workload.budgets[..] {
             [] => return None,
-            [at] if excesses[at]? < 0 || (excesses[at] == Some(0) && self.is_replaced_first()) => {
+            [at] if excesses[at]? < 0
+                || (excesses[at] == Some(0)
+                    && self.is_replaced_first()
+                    && self.selects_new_pods(&self.space.budgets[at].selector)) =>
+            {
                 return None;
             }
             [at] => (
@@ -72,10 +77,12 @@ impl Case<'_> {
 
     fn only_replica(&self) -> Option<Finding> {
         let (mut affects, workload) = (Vec::new(), self.workload);
-        affects.extend((!self.is_replaced_first()).then_some(Cause::Drain));
+        let is_left_out = workload.services.iter().any(|it| !self.selects_new_pods(&it.selector));
+        let obstacle = self.obstacle().or(is_left_out.then_some("its Service would not select the new pod"));
+        affects.extend((!self.is_admitted() || obstacle.is_some()).then_some(Cause::Drain));
         affects.extend((!matches!(workload.kind, Kind::Deployment { .. })).then_some(Cause::Rollout));
         let scale = format!("kubectl -n {} scale {} --replicas=2", self.space.name, workload.title());
-        let (why, remedy) = match (self.obstacle(), &workload.kind) {
+        let (why, remedy) = match (obstacle, &workload.kind) {
             (None, _) => {
                 (String::new(), format!("# Have Sluice start the replacement first.\n{}", self.admit()))
             }
@@ -197,7 +204,20 @@ impl Case<'_> {
         let Workload { kind, pod, services, .. } = self.workload;
         let Kind::Deployment { message, .. } = kind else { return Some("it is not a Deployment") };
         let reads_hash = services.iter().any(|service| service.selector.reads(TEMPLATE_HASH));
+        // A mark that names a duration ends by itself.
+        let never_ends = |value: &String| {
+            !value.trim().eq_ignore_ascii_case("false") && duration::parse(value.trim()).is_err()
+        };
+        let is_marked = [names::DO_NOT_DISRUPT, names::KARPENTER_DO_NOT_DISRUPT]
+            .iter()
+            .any(|key| pod.annotations.get(*key).is_some_and(never_ends));
         shared::lasting_obstacle(pod, message, shared::has_single_writer(pod, &self.space.claims), reads_hash)
+            .or(is_marked.then_some("it has a do-not-disrupt annotation"))
+    }
+
+    /// A label that was set at run time, as on a leader, is not on a replacement.
+    fn selects_new_pods(&self, selector: &Selector) -> bool {
+        selector.matches(&self.workload.pod.labels)
     }
 
     /// What would make admission look after the workload.

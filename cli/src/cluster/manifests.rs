@@ -3,10 +3,8 @@
 use kube::api::ListParams;
 use sluice_files::{Kind, Manifests};
 use sluice_objects::{
-    Namespace, PersistentVolumeClaim,
-    declared::{
-        DaemonSet, Deployment, Pod, PodDisruptionBudget, Service, StatefulSet, ValidatingWebhookConfiguration,
-    },
+    Namespace, PersistentVolumeClaim, ValidatingWebhookConfiguration,
+    declared::{DaemonSet, Deployment, Pod, PodDisruptionBudget, Service, StatefulSet},
 };
 
 use super::Cluster;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+use sluice_plan::shared::explain_waiver;
 use sluice_proto::planner::v1;
 
 use super::words;
@@ -62,7 +63,7 @@ pub(crate) fn departure(text: &mut Text, departure: &v1::Departure, now: Timesta
     let (tone, step) = words::step(departure.step());
     let askers = Some(departure.requesters.join(", "))
         .filter(|it| !it.is_empty())
-        .map(|it| format!(", evicted by {it}"));
+        .map(|it| format!(", asked for by {it}"));
     let name = words::name(departure.pod.as_ref());
     text.line(tone, format!("  {step:<12}{name} on {}{}", departure.node_name, askers.unwrap_or_default()));
     departure
@@ -70,6 +71,9 @@ pub(crate) fn departure(text: &mut Text, departure: &v1::Departure, now: Timesta
         .iter()
         .filter(|it| is_notable(it))
         .for_each(|it| blocker(text, "      ", it, Some(now)));
+    for waiver in departure.waivers() {
+        text.line(Tone::Caution, format!("      warning: it may lose requests: {}", explain_waiver(waiver)));
+    }
 }
 
 fn pods(text: &mut Text, progress: &v1::NodeProgress, now: Timestamp, detail: Detail) {
@@ -171,5 +175,23 @@ fn state(report: &NodeReport) -> &'static str {
         // The plan made here sees nothing left, but a node is drained only once the actuator says so.
         (_, Some(v1::Stage::Drained)) => "finishing",
         (_, stage) => words::stage(stage.unwrap_or_default()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_departure_says_who_has_asked_and_what_protection_it_goes_without() {
+        let (requesters, waivers) = (vec!["kured".into()], vec![v1::Waiver::LastEndpoint.into()]);
+        let mut text = Text::default();
+        departure(
+            &mut text,
+            &v1::Departure { requesters, waivers, ..Default::default() },
+            Timestamp::UNIX_EPOCH,
+        );
+        let text = text.styled();
+        assert!(text.contains("asked for by kured") && text.contains("no other ready pod"), "{text}");
     }
 }

@@ -87,7 +87,7 @@ bag! {
         stateful_sets: declared::StatefulSet, Namespaced;
         daemon_sets: declared::DaemonSet, Namespaced;
         volume_claims: objects::PersistentVolumeClaim, Namespaced;
-        webhook_configurations: declared::ValidatingWebhookConfiguration, Cluster;
+        webhook_configurations: objects::ValidatingWebhookConfiguration, Cluster;
     }
 }
 

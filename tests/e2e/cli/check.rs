@@ -116,7 +116,27 @@ async fn each_cause_of_loss_is_named_with_and_without_admission() {
         service("web").selects("app", "web").annotation("alb.ingress.kubernetes.io/target-type", "ip");
     let second_budget = budget("web").max_unavailable(1).with(json!({"metadata": {"name": "other"}}));
     let three = |pod| manifest(deployment(pod, 3));
+    let marked =
+        |value| manifest(deployment(sleeping(5).annotation("karpenter.sh/do-not-disrupt", value), 1));
+    let owner = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": "web", "controller": true});
+    let leader = sleeping(5).label("app", "web").label("role", "leader");
+    let leader = manifest(leader.with(json!({"metadata": {"ownerReferences": [owner]}})));
+    let of_leader =
+        budget("web").max_unavailable(0).spec(json!({"selector": {"matchLabels": {"role": "leader"}}}));
+    let to_leader = service("leader").selects("role", "leader");
     let cases = [
+        (vec![marked("true")], "Loses Safe Safe OnlyReplica", "Loses Safe Safe OnlyReplica"),
+        (vec![marked("10m")], "Loses Safe Safe OnlyReplica", "Safe Safe Safe"),
+        (
+            vec![three(sleeping(5)), leader.clone(), manifest(of_leader)],
+            "Blocked Safe Safe BudgetNeverAllows",
+            "Blocked Safe Safe BudgetNeverAllows",
+        ),
+        (
+            vec![manifest(deployment(sleeping(5), 1)), leader, manifest(to_leader)],
+            "Loses Safe Safe OnlyReplica",
+            "Loses Safe Safe OnlyReplica",
+        ),
         (vec![three(sleeping(5))], "Safe Safe Safe", "Safe Safe Safe"),
         (vec![three(web())], "Loses Loses Loses NoStopDelay", "Safe Loses Loses NoStopDelay"),
         (vec![three(web()), manifest(opted_in)], "Loses Loses Loses NoStopDelay", "Safe Safe Safe"),

@@ -118,7 +118,7 @@ async fn status_lists_a_departure_that_someone_elses_eviction_began() {
     field.evict(&pods[0]).await.unwrap();
     eventually("status lists it", async || {
         let text = field.cluster.kubectl_sluice(&["status", "-n", field.name()]).stdout().await;
-        check!(text.contains(&format!("{} on {}, evicted by", pods[0], field.old)), "{text}");
+        check!(text.contains(&format!("{} on {}, asked for by", pods[0], field.old)), "{text}");
         Ok(())
     })
     .await;

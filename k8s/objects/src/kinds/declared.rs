@@ -9,12 +9,8 @@ use serde::{
     de::{DeserializeOwned, Error, IgnoredAny},
 };
 use serde_json::Value;
-use sluice_proto::planner::v1;
 
-use super::{
-    Hooks, Metadata, Object,
-    meta::{IntOrString, LabelSelector},
-};
+use super::{Hooks, Metadata, Object, meta::IntOrString};
 
 /// The usual slim form of an object, and the further fields in `More`.
 #[derive(Debug, Clone, Default)]
@@ -131,31 +127,4 @@ pub struct AllAnnotations {
 #[serde(default)]
 pub struct Annotated {
     pub annotations: BTreeMap<String, String>,
-}
-
-/// A ValidatingWebhookConfiguration, without its URLs, one of which holds Sluice's token.
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct ValidatingWebhookConfiguration {
-    pub metadata: Metadata,
-    webhooks: Vec<Webhook>,
-}
-super::object!(
-    ValidatingWebhookConfiguration,
-    "admissionregistration.k8s.io",
-    "v1",
-    "validatingwebhookconfigurations"
-);
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Webhook {
-    namespace_selector: LabelSelector,
-}
-
-impl ValidatingWebhookConfiguration {
-    /// The namespaces that its first webhook sees. `None` while it has no webhook.
-    pub fn namespace_selector(&self) -> Option<v1::LabelSelector> {
-        Some(self.webhooks.first()?.namespace_selector.clone().into())
-    }
 }

@@ -4,7 +4,7 @@ use sluice_proto::planner::v1;
 
 use super::{Metadata, meta::LabelSelector, object};
 
-/// A ValidatingWebhookConfiguration.
+/// A ValidatingWebhookConfiguration, without its URLs, one of which holds Sluice's token.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct ValidatingWebhookConfiguration {
@@ -35,6 +35,11 @@ struct Rule {
 }
 
 impl ValidatingWebhookConfiguration {
+    /// The namespaces that its first webhook sees. `None` while it has no webhook.
+    pub fn namespace_selector(&self) -> Option<v1::LabelSelector> {
+        Some(self.webhooks.first()?.namespace_selector.clone().into())
+    }
+
     /// Whether one of its webhooks may be called for an eviction in the namespace. Its `objectSelector` and
     /// `matchConditions` are taken to match, since they may depend on the caller.
     pub fn covers_evictions(&self, namespace: &v1::Namespace) -> bool {
