@@ -216,7 +216,7 @@ pub fn ready_endpoints(slice: &EndpointSlice) -> usize {
     endpoints.as_array().into_iter().flatten().filter(|it| it["conditions"]["ready"] == true).count()
 }
 
-/// Whether a Node or a Pod has nothing on it that Sluice writes.
+/// Whether a Node or a Pod has nothing on it that a drain or a departure writes.
 pub fn is_untouched(object: &Value) -> bool {
     let metadata = &object["metadata"];
     let keys = ["labels", "annotations"]
@@ -225,7 +225,8 @@ pub fn is_untouched(object: &Value) -> bool {
         .flat_map(|it| it.keys());
     let is_ours = |key: &String| {
         (key.starts_with("sluice.dev/")
-            && ![sluice_names::REPLACE_FIRST, sluice_names::DO_NOT_DISRUPT].contains(&key.as_str()))
+            && ![sluice_names::REPLACE_FIRST, sluice_names::DO_NOT_DISRUPT, sluice_names::STOP_DELAY]
+                .contains(&key.as_str()))
             || key == sluice_names::EXCLUDE_FROM_LOAD_BALANCERS
             || key == sluice_names::DELETION_COST
     };

@@ -51,9 +51,14 @@ impl<'a> Consent<'a> {
     /// A successor may reuse the name, so only the first call counts.
     async fn first_removal(&self, pod: &Pod) -> Call {
         eventually("the audit log shows who removed the pod", async || {
-            let removal =
-                self.field.calls().into_iter().find(|it| it.removed_a_pod() && it.name == pod.name_any());
-            removal.ok_or(anyhow::anyhow!("it has nothing on {}", pod.name_any()))
+            let mut calls = self.field.calls();
+            calls.retain(|it| it.name == pod.name_any());
+            // The API server may carry out an eviction whose caller has just hung up, and log a timeout for it.
+            let was_cut_off = |it: &&Call| it.user == "admin" && it.code == 504;
+            let removal = calls.iter().find(|it| it.removed_a_pod()).or(calls.iter().find(was_cut_off));
+            let answers: Vec<_> =
+                calls.iter().map(|it| (&it.user, &it.verb, &it.resource, it.code)).collect();
+            removal.cloned().ok_or(anyhow::anyhow!("for {} it has {answers:?}", pod.name_any()))
         })
         .await
     }

@@ -83,10 +83,12 @@ fn fault(case: Case, drainer: Drainer, alone: &Outcome, ours: &Outcome) -> Optio
     let is_comparable = alone.finished && matches!(case.moment, Moment::None | Moment::BudgetLifted);
     let is_stuck = drainer == Drainer::Sluice && !ours.finished && case.moment != Moment::Uncordon;
     let is_told_to_wait = case.webhook == Webhook::SaysLater;
+    let has_error = |it: &Outcome| it.refusals.iter().any(|it| it.code >= 500);
     let skew = |it: &Outcome| it.zones.iter().max().copied().unwrap_or(0);
     // A rollout may replace each pod once more, and a release that is undone costs the replacement.
     let most_lost = (case.replicas as usize + 1) * if case.moment == Moment::Rollout { 3 } else { 2 };
     Some(match () {
+        () if has_error(ours) && !has_error(alone) => "gives its caller a server error",
         () if ours.unasked.len() > case.pods_taken_by_owner() => "removes a pod that would have stayed",
         () if case.caller == Caller::AsksOnce && !ours.finished => "keeps a pod after saying yes",
         () if ours.accepted != alone.accepted => "says yes to another number of pods",

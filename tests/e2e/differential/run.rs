@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::{Namespace, Pod};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use sluice_tests::{
-    Cluster,
+    Cluster, Refusal,
     field::{Field, condition, is_untouched, serves},
 };
 use tokio::time::sleep;
@@ -51,6 +51,8 @@ pub(super) struct Outcome {
     pub leftovers: Vec<String>,
     /// How many times a caller that asks once heard yes.
     pub accepted: usize,
+    /// What it heard the other times.
+    pub refusals: Vec<Refusal>,
     /// The pods that left with nobody's consent, and who removed each.
     pub unasked: Vec<String>,
 }
@@ -103,14 +105,15 @@ pub(super) async fn run(
 
 /// It has finished once every pod has gone for which it heard yes.
 async fn ask_once(watch: &mut Watch<'_>, case: Case) -> Outcome {
-    let (field, mut accepted) = (watch.field, BTreeSet::new());
+    let (field, mut accepted, mut refusals) = (watch.field, BTreeSet::new(), Vec::new());
     for pod in field.pods_on_old().await.into_iter().filter(serves) {
-        if field.evict(&pod.name_any()).await.is_ok() {
-            accepted.insert(pod.uid());
+        match field.evict(&pod.name_any()).await {
+            Ok(()) => _ = accepted.insert(pod.uid()),
+            Err(refusal) => refusals.push(refusal),
         }
     }
     let (start, mut is_disturbed) = (Instant::now(), false);
-    let mut outcome = Outcome { accepted: accepted.len(), ..Outcome::default() };
+    let mut outcome = Outcome { accepted: accepted.len(), refusals, ..Outcome::default() };
     while !outcome.finished && start.elapsed() < PATIENCE {
         watch.look().await;
         if !is_disturbed && start.elapsed().as_millis() >= case.delay_ms.into() {
