@@ -152,15 +152,15 @@ async fn a_worker_under_max_unavailable_zero_moves_if_its_owner_asks_for_a_repla
 
 /// Sends this test's actuator what the API server would for one eviction, though nobody has asked for any.
 async fn make_up_reviews(site: &Site<'_>, pod: &str, options: Value) {
-    let endpoint = Endpoint::of(site.cluster).await.unwrap();
+    let endpoint = Endpoint::of(site.cluster).await.expect("the webhook is registered");
     let request = |labels: Value, options: &Value| {
         let eviction = json!({"kind": "Eviction", "metadata": {"name": pod, "labels": labels}, "deleteOptions": options});
         json!({"uid": "u", "namespace": site.name(), "name": pod, "userInfo": {"username": "made-up"}, "object": eviction})
     };
-    endpoint.review("eviction", request(json!({}), &options)).await.unwrap();
+    endpoint.review("eviction", request(json!({}), &options)).await.expect("it answers");
     let mut deferred = options;
     deferred["dryRun"] = json!(["All"]);
-    endpoint.review("promise", request(json!({DEFERRAL: LATER}), &deferred)).await.unwrap();
+    endpoint.review("promise", request(json!({DEFERRAL: LATER}), &deferred)).await.expect("it answers");
 }
 
 #[tokio::test]

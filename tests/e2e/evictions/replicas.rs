@@ -20,7 +20,10 @@ async fn two_pods_with_a_stop_delay() -> Site<'static> {
 }
 
 async fn is_allowed(site: &Site<'_>, replica: usize, pod: &str) -> bool {
-    let endpoint = Endpoint::of(site.cluster).await.unwrap().at(hurried().await.replicas[replica]);
+    let endpoint = Endpoint::of(site.cluster)
+        .await
+        .expect("the webhook is registered")
+        .at(hurried().await.replicas[replica]);
     let request = json!({
         "uid": "u",
         "namespace": site.name(),
@@ -28,7 +31,7 @@ async fn is_allowed(site: &Site<'_>, replica: usize, pod: &str) -> bool {
         "userInfo": {"username": "drainer"},
         "object": {"kind": "Eviction"},
     });
-    endpoint.review("eviction", request).await.unwrap()["allowed"] == true
+    endpoint.review("eviction", request).await.expect("it answers")["allowed"] == true
 }
 
 #[tokio::test]
