@@ -39,7 +39,7 @@ pub(super) struct Judged<'r, 'a> {
 
 impl<'r, 'a> Judged<'r, 'a> {
     pub(super) fn new(review: &'r Review<'r>, snapshot: &'a Snapshot<'a>, pod: &'a Pod<'a>) -> Self {
-        let mut ledger = others_at_their_worst(snapshot, pod);
+        let mut ledger = without_others(snapshot, pod, Asked::Leave);
         let mut case = Case::new(snapshot, pod, Ask::NOTHING, &mut ledger);
         // The API server knows better than the watch, except of the room that Sluice has promised.
         let has_room = review.found.dry_run.as_ref().is_some_and(|it| Answer::of(it) == Answer::Accepted);
@@ -48,19 +48,16 @@ impl<'r, 'a> Judged<'r, 'a> {
         let request = request::of_caller(&case, &requests, Asker::Review);
         case.requests = Some(requests);
 
-        let (facts, mut waived) = ((&case, &request, &ledger), Vec::new());
-        let mut run = |gates: &[gate::Gate]| gate::first_closed(gates, facts, &mut waived);
+        let (staying, mut waived) = (without_others(snapshot, pod, Asked::Stay), Vec::new());
+        let mut run = |gates, ledger| gate::first_closed(gates, (&case, &request, ledger), &mut waived);
         // Only the leader has seen the slices show the withdrawal, and the answers to its writes.
         let is_prepared = is_prepared(&case);
-        let closed = run(&gate::IN_SERVICE)
-            .or_else(|| {
-                if is_prepared {
-                    None
-                } else {
-                    run(&gate::CAN_WITHDRAW).or_else(|| run(&gate::OUT_OF_SERVICE))
-                }
+        let closed = run(&gate::IN_SERVICE[..], &ledger)
+            .or_else(|| match is_prepared {
+                true => None,
+                false => run(&gate::CAN_WITHDRAW, &staying).or_else(|| run(&gate::OUT_OF_SERVICE, &staying)),
             })
-            .or_else(|| run(&gate::BEFORE_EXIT));
+            .or_else(|| run(&gate::BEFORE_EXIT, &ledger));
         let stored = pod.marks.waivers.iter().copied().filter(|_| is_prepared);
         let mut waivers: Vec<_> = waived.iter().map(|it| it.waiver).chain(stored).collect();
         waivers.sort();
@@ -197,9 +194,18 @@ fn is_on_closed_node(case: &Case) -> bool {
     case.snapshot.node_of(case.pod).is_some_and(node::is_closed)
 }
 
-/// The leader may take any pod that somebody has asked for out of service at any moment, so none of those keeps a
-/// floor here. That does not go for a pod which the leader itself has found free to go.
-fn others_at_their_worst<'a>(snapshot: &'a Snapshot<'a>, pod: &Pod) -> Ledger<'a> {
+/// What is assumed of the other pods that somebody has asked for, and that still serve.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Asked {
+    /// The leader may take them out of service at any moment, so none of them keeps a floor.
+    Leave,
+    /// They may also serve on, so none of them makes this pod a last endpoint, which is not withdrawn.
+    Stay,
+}
+
+/// The ledger less the other pods that are leaving. A pod that the leader itself has found free to go counts only
+/// those that are out of service.
+fn without_others<'a>(snapshot: &'a Snapshot<'a>, pod: &Pod, asked: Asked) -> Ledger<'a> {
     let mut ledger = Ledger::new(snapshot);
     for other in snapshot.pods.iter().filter(|other| other.name() != pod.name()) {
         let (node, requests) = (snapshot.node_of(other), case::kept_requests(snapshot, other));
@@ -208,6 +214,7 @@ fn others_at_their_worst<'a>(snapshot: &'a Snapshot<'a>, pod: &Pod) -> Ledger<'a
             || node.is_some_and(|it| node::taint(it, names::DRAINING_TAINT).is_some());
         match pod.marks.evicting {
             _ if other.is_out_of_service() || other.is_committed() => ledger.take(other),
+            _ if asked == Asked::Stay => {}
             None if is_promised => ledger.take(other),
             None if is_asked || other.is_released() => ledger.take_from_floors(other),
             _ => {}

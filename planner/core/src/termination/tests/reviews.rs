@@ -245,3 +245,13 @@ fn a_webhook_that_refuses_only_sluice_does_not_keep_the_caller_waiting() {
     world.answer("web-1", 403, NOT_YET).dry_run = true;
     assert_eq!(world.settle(), "Withdraw web-1; SetUnready web-1");
 }
+
+#[test]
+fn a_pod_is_no_last_endpoint_while_a_sibling_that_is_only_asked_for_serves() {
+    let mut world = cordoned(2);
+    // The last of these come after the wait for other pods has ended.
+    for _ in 0..59 {
+        world.wait(10);
+        assert_eq!([ask(&mut world, "web-1"), ask(&mut world, "web-2")], ["wait"; 2]);
+    }
+}
