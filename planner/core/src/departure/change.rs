@@ -24,9 +24,10 @@ pub(super) fn marks(case: &Case, steps: &[Step], wait: &Wait, waivers: &[Waiver]
                 let (release, requests) = (Some(release.clone()), marks.requests);
                 marks = Marks { waiting_since: Some(now), release, requests, ..Marks::default() };
             }
-            Change::GiveBack { is_one_too_many } => {
-                marks.given_back =
-                    (pod.is_released() && pod.home.is_some() && *is_one_too_many).then_some(now);
+            Change::GiveBack => {
+                // Even with no replacement in sight, since the pod watch may be behind. Once the watch shows this
+                // patch, it has shown every pod that the ReplicaSet made before.
+                marks.given_back = (pod.is_released() && pod.home.is_some()).then_some(now);
                 marks.release = None;
                 marks.removed_labels.clear();
             }

@@ -42,9 +42,7 @@ pub(super) enum Change {
     StopWaiting,
     Release(Release),
     /// Returns it to its ReplicaSet, which may then have a pod too many.
-    GiveBack {
-        is_one_too_many: bool,
-    },
+    GiveBack,
     ReleaseFailed,
     /// Its ReplicaSet has the right number of pods again.
     Settled,

@@ -27,7 +27,7 @@ pub(super) fn decide(case: &Case, request: &Request) -> Decision {
             Decision::call(Call::Delete { grace_seconds }, leaving)
         }
         Exit::AtDeadline => Decision::Wait(Wait::on(PodStep::Withdrawing, blocker::awaiting_deadline(pod))),
-        Exit::HandBack => Decision::mark(Change::GiveBack { is_one_too_many: true }, leaving),
+        Exit::HandBack => Decision::mark(Change::GiveBack, leaving),
         Exit::Remain => Decision::mark(Change::AwaitCaller, Wait::at(PodStep::Withdrawing)),
     }
 }

@@ -17,7 +17,7 @@ const KUBELET_PATIENCE: SignedDuration = SignedDuration::from_secs(15);
 const REPLICA_SET_PATIENCE: SignedDuration = SignedDuration::from_mins(2);
 
 /// For a pod that nobody asks for.
-pub(super) fn start<'a>(case: &Case<'a>, ledger: &Ledger<'a>, waived: &mut Vec<Waived>) -> Decision {
+pub(super) fn start(case: &Case, waived: &mut Vec<Waived>) -> Decision {
     let (Case { snapshot, pod, .. }, state) = (case, case.replacement.state);
     let awaits_autoscaler = case.requests.as_ref().is_some_and(|it| it.awaits_autoscaler(case.now()));
     let stays_released = match state {
@@ -34,8 +34,7 @@ pub(super) fn start<'a>(case: &Case<'a>, ledger: &Ledger<'a>, waived: &mut Vec<W
         waived
             .push(Waived { waiver: Waiver::ReplacementDeleted, note: Some(notes::replacement_deleted(pod)) });
     }
-    let give_back = Change::GiveBack { is_one_too_many: ledger.surge.has_too_many(pod) };
-    Decision::Do(vec![Step::Mark(Change::Clear), Step::Mark(give_back)], Wait::at(PodStep::Queued))
+    Decision::Do(vec![Step::Mark(Change::Clear), Step::Mark(Change::GiveBack)], Wait::at(PodStep::Queued))
 }
 
 /// Puts the pod back in service, if need be, ahead of a decision that takes it to be serving.

@@ -25,8 +25,7 @@ pub(super) fn decide<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>
     if let Some(wish) = pod.do_not_disrupt(case.snapshot.policy, now).filter(|_| is_own) {
         let (end, mut steps) = (wish.end, Vec::new());
         if case.replacement.goes_back_freely() {
-            steps.push(Step::Mark(Change::Clear));
-            steps.push(Step::Mark(Change::GiveBack { is_one_too_many: ledger.surge.has_too_many(pod) }));
+            steps.extend([Change::Clear, Change::GiveBack].map(Step::Mark));
         }
         return Decision::Do(
             steps,

@@ -44,9 +44,8 @@ pub(super) fn decide<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>
         };
     };
     if replacement.state == State::Failed {
-        let give_back = Change::GiveBack { is_one_too_many: ledger.surge.has_too_many(pod) };
         let wait = Wait::on(PodStep::Blocked, blocker::replacement_failed(snapshot, pod));
-        return Decision::Do(vec![Step::Mark(give_back), Step::Mark(Change::ReleaseFailed)], wait);
+        return Decision::Do(vec![Step::Mark(Change::GiveBack), Step::Mark(Change::ReleaseFailed)], wait);
     }
 
     let since = pod.marks.waiting_since.unwrap_or(now);

@@ -191,7 +191,7 @@ fn opening_the_node_ends_the_request() {
     ask(&mut world, "web-1");
     assert_eq!(world.settle(), "Probe web-1; Release web-1");
     reopen(&mut world);
-    assert_eq!(world.settle(), "UndoRelease web-1");
+    assert_eq!(world.settle(), "UndoRelease web-1; RecordWait web-1");
     assert_eq!(world.request.pods, cordoned(1).request.pods);
 }
 

@@ -100,3 +100,15 @@ fn a_lookup_that_got_no_answer_is_made_again_before_a_release() {
     never.0.wait(30);
     assert_goes_back(&mut abandoned(never.0, never.1));
 }
+
+#[test]
+fn the_old_pod_gets_its_deletion_cost_even_if_the_watch_shows_no_replacement() {
+    let mut world = cordoned(1);
+    Caller::default().ask(&mut world, "web-1");
+    assert!(world.settle().ends_with("Release web-1"));
+    reopen(&mut world);
+    assert_eq!(world.step(), "UndoRelease web-1");
+    assert_eq!(world.pod("web-1").0.annotations[names::DELETION_COST], i32::MAX.to_string());
+    world.settle();
+    assert_eq!(*world.pod("web-1").0, *web(1).pod("web-1").0);
+}
