@@ -99,8 +99,8 @@ parity: rust ## Compare with kube-controller-manager over many random histories;
 	cargo build $(WORKSPACE) --bins --test e2e
 	SLUICE_SEEDS=$(or $(SEEDS),100) cargo test $(WORKSPACE) --test e2e parity::
 
-simulate: rust ## Run the simulation over many more histories; SEEDS is a range, and ARGS=--release is faster for thousands
-	SLUICE_SIM_SEEDS=$(or $(SEEDS),1000..20000) cargo test $(WORKSPACE) $(ARGS) --test model simulation::
+simulate: rust ## Run the simulation over many more histories; SEEDS is a range
+	SLUICE_SIM_SEEDS=$(or $(SEEDS),1000..20000) cargo test $(WORKSPACE) --profile simulation --test model simulation::every_history -- --nocapture
 
 fuzz: rust ## Fuzz each parser; TIME is the seconds for each (needs a C++ compiler)
 	command -v cargo-fuzz >/dev/null || cargo install --root .cache $(CARGO_FUZZ)

@@ -2,3 +2,7 @@
 
 mod properties;
 mod simulation;
+
+/// A history is mostly small JSON values, made and dropped.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

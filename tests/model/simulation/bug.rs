@@ -22,6 +22,22 @@ pub(crate) enum Bug {
     ReturnsForgotten,
     /// The planner is not told of writes that got no answer and may still land.
     LateWritesIgnored,
+    /// The planner takes the withdraw delay to be zero, and calls every pod its Service's last endpoint.
+    PlanWaivesFreely,
+    /// The planner of drains sees no Service, so it takes a `Local` Service's only node out of its balancer.
+    LocalPolicyIgnored,
+    /// The webhooks allow every eviction.
+    WebhookAlwaysAllows,
+    /// The webhooks allow every eviction, and say that its time is up.
+    WebhookWaivesFreely,
+    /// A caller is promised an eviction, and nothing is recorded.
+    PromiseForgotten,
+    /// A promise is recorded, and its caller is refused.
+    EvictsAfterRefusal,
+    /// An eviction turns into a delete on the way, which nobody can refuse.
+    DeletesPastRefusals,
+    /// A pod goes back to its ReplicaSet without a deletion cost.
+    NoDeletionCost,
     /// A write loses its resourceVersion on the way.
     NoOptimisticLock,
     /// An eviction asks for no grace.

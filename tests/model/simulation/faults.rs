@@ -17,12 +17,16 @@ pub(crate) struct Faults {
     late_odds: u32,
     /// One watch event in this many is held up for long.
     stall_odds: u32,
+    /// Every fault is this many times rarer. A promise takes a dozen calls, which seldom all succeed in a storm.
+    rarity: u32,
     outage: Option<Outage>,
+    /// Until when something was last slow or failing.
+    troubled_until: Option<Instant>,
 }
 
 /// What becomes of a request.
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Fate {
+pub(crate) enum Delivery {
     Answered,
     /// It has no effect.
     Fails(Failure),
@@ -58,13 +62,22 @@ enum Reach {
 }
 
 impl Faults {
-    pub(crate) fn new(mut rng: Rng) -> Self {
+    pub(crate) fn new(mut rng: Rng, has_admission: bool) -> Self {
         let (late_odds, stall_odds) = (if rng.bool() { 20 } else { 4 }, if rng.bool() { 40 } else { 10 });
-        Self { rng, is_calm: false, late_odds, stall_odds, outage: None }
+        let rarity = if has_admission && rng.bool() { 6 } else { 1 };
+        Self { rng, is_calm: false, late_odds, stall_odds, rarity, outage: None, troubled_until: None }
     }
 
     pub(crate) fn one_in(&mut self, odds: u32) -> bool {
-        !self.is_calm && self.rng.u32(..odds) == 0
+        !self.is_calm && self.rng.u32(..odds * self.rarity) == 0
+    }
+
+    pub(crate) fn note_trouble(&mut self, lasts: Duration) {
+        self.troubled_until = self.troubled_until.max(Some(Instant::now() + lasts));
+    }
+
+    pub(crate) fn was_troubled_since(&self, time: Instant) -> bool {
+        self.troubled_until >= Some(time)
     }
 
     pub(crate) fn up_to(&mut self, milliseconds: u64) -> Duration {
@@ -73,13 +86,18 @@ impl Faults {
 
     /// The time that a message takes, one way.
     pub(crate) fn latency(&mut self) -> Duration {
-        let longest = if self.one_in(12) { 1500 } else { 20 };
-        self.up_to(longest)
+        if self.one_in(12) { self.slow(1500) } else { self.up_to(20) }
+    }
+
+    fn slow(&mut self, milliseconds: u64) -> Duration {
+        let time = self.up_to(milliseconds);
+        self.note_trouble(time);
+        time
     }
 
     /// How long a watch holds back its next event.
     pub(crate) fn watch_lag(&mut self) -> Duration {
-        if self.one_in(self.stall_odds) { self.up_to(30_000) } else { self.latency() }
+        if self.one_in(self.stall_odds) { self.slow(30_000) } else { self.latency() }
     }
 
     pub(crate) fn begin_outage(&mut self) -> &Outage {
@@ -90,29 +108,29 @@ impl Faults {
         self.outage.insert(Outage { reach, failure, end })
     }
 
-    pub(crate) fn fate(&mut self, request: &Request) -> Fate {
+    pub(crate) fn delivery(&mut self, request: &Request) -> Delivery {
         use Failure::{BrokenConnection, NotSent, Silence};
         let status = Failure::Status;
         if let Some(outage) = self.outage.as_ref().filter(|outage| outage.reaches(request)) {
-            Fate::Fails(outage.failure)
+            Delivery::Fails(outage.failure)
         } else if self.one_in(15) {
-            Fate::Fails(self.pick([
+            Delivery::Fails(self.pick([
                 NotSent,
                 BrokenConnection,
                 status(Status::Throttled),
                 status(Status::Unavailable),
             ]))
         } else if request.is_read() {
-            Fate::Answered
+            Delivery::Answered
         } else if self.one_in(self.late_odds) {
             let failure =
                 if self.one_in(8) { Silence } else { self.pick([BrokenConnection, status(Status::Timeout)]) };
             let longest = self.pick([2000, 10_000, REQUEST_LIFETIME_MS]);
-            Fate::LandsLate(failure, self.up_to(longest))
+            Delivery::LandsLate(failure, self.up_to(longest))
         } else if self.one_in(20) {
-            Fate::AnswerLost(self.pick([BrokenConnection, status(Status::InternalError)]))
+            Delivery::AnswerLost(self.pick([BrokenConnection, status(Status::InternalError)]))
         } else {
-            Fate::Answered
+            Delivery::Answered
         }
     }
 

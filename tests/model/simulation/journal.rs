@@ -1,6 +1,6 @@
 //! What happened in this thread's history, in words, with the actuator's own warnings among them.
 
-use std::{cell::RefCell, io, sync::Once};
+use std::{cell::RefCell, collections::BTreeMap, io, sync::Once};
 
 use tokio::time::Instant;
 
@@ -9,11 +9,15 @@ const GUARD_STOPPED_A_PLAN: [&str; 2] = ["refused the plan", "refused a part of 
 
 thread_local!(static JOURNAL: RefCell<Option<Journal>> = const { RefCell::new(None) });
 
+/// How often the judges met each thing that is worth counting.
+pub(crate) type Counts = BTreeMap<String, u64>;
+
 struct Journal {
     start: Instant,
     /// `None` unless somebody will read them, since writing them takes longer than the history itself.
     lines: Option<Vec<String>>,
     stopped_plan: Option<String>,
+    counts: Counts,
 }
 
 pub(crate) fn open(keeps_lines: bool) {
@@ -26,11 +30,21 @@ pub(crate) fn open(keeps_lines: bool) {
         start: Instant::now(),
         lines: keeps_lines.then(Vec::new),
         stopped_plan: None,
+        counts: Counts::new(),
     }));
 }
 
-pub(crate) fn close() -> Vec<String> {
-    JOURNAL.take().and_then(|journal| journal.lines).unwrap_or_default()
+pub(crate) fn close() -> (Vec<String>, Counts) {
+    JOURNAL.take().map(|journal| (journal.lines.unwrap_or_default(), journal.counts)).unwrap_or_default()
+}
+
+pub(crate) fn count(what: String) {
+    say(|| format!("JUDGED: {what}"));
+    JOURNAL.with_borrow_mut(|journal| {
+        if let Some(journal) = journal {
+            *journal.counts.entry(what).or_default() += 1;
+        }
+    });
 }
 
 pub(crate) fn say(line: impl FnOnce() -> String) {

@@ -12,6 +12,7 @@ mod actuator;
 mod bug;
 mod cluster;
 mod controllers;
+mod decision;
 mod faults;
 mod journal;
 mod judges;
@@ -44,22 +45,35 @@ fn planted_slice_bugs_are_caught() {
 
 #[test]
 fn planted_drain_bugs_are_caught() {
-    catch(drains::start, Bug::FloorsIgnored, "the floor", 0);
-    catch(drains::start, Bug::DelayIgnored, "withdraw delay", 0);
+    catch(drains::start, Bug::FloorsIgnored, "the floor", 4);
+    catch(drains::start, Bug::DelayIgnored, "withdraw delay", 2);
     catch(drains::start, Bug::GraceZero, "grace 0", 0);
     catch(drains::start, Bug::DaemonsForgotten, "went early", 3);
     catch(drains::start, Bug::InstanceGoneEarly, "before its instance", 9);
     catch(drains::start, Bug::ReturnsForgotten, "never ended", 17);
-    catch(drains::start, Bug::LateWritesIgnored, "evicted in service", 285);
-    catch(drains::with_failing_pods, Bug::StaleReads, "the floor", 1110);
-    catch(drains::with_admission, Bug::BudgetsIgnored, "overdrawn", 31);
+    catch(drains::start, Bug::LateWritesIgnored, "stopped in service", 447);
+    catch(drains::start, Bug::PlanWaivesFreely, "without cause", 2);
+    catch(drains::start, Bug::LocalPolicyIgnored, "left the balancer", 6);
+    catch(drains::with_failing_pods, Bug::StaleReads, "the floor", 1283);
+    catch(drains::with_admission, Bug::BudgetsIgnored, "overdrawn", 32);
     catch(drains::with_admission, Bug::DelayIgnored, "withdraw delay", 3);
-    catch(drains::with_admission, Bug::ReturnsForgotten, "never ended", 4);
+    catch(drains::with_admission, Bug::ReturnsForgotten, "never ended", 14);
+}
+
+#[test]
+fn planted_admission_bugs_are_caught() {
+    catch(drains::with_callers, Bug::WebhookAlwaysAllows, "stopped in service", 0);
+    catch(drains::with_callers, Bug::WebhookAlwaysAllows, "the floor", 6);
+    catch(drains::with_callers, Bug::WebhookWaivesFreely, "without cause", 0);
+    catch(drains::with_callers, Bug::PromiseForgotten, "never happened", 1);
+    catch(drains::with_callers, Bug::EvictsAfterRefusal, "were refused", 0);
+    catch(drains::with_callers, Bug::DeletesPastRefusals, "no deadline", 0);
+    catch(drains::with_callers, Bug::NoDeletionCost, "given back", 4);
 }
 
 #[test]
 fn a_seed_repeats_its_history() {
-    for start in [drains::start, drains::with_admission, churn::start] {
+    for start in [drains::start, drains::with_admission, drains::with_callers, churn::start] {
         let journal = || run::simulate(start, 7, None, true).journal;
         let first = journal();
         assert!(first.len() > 100);

@@ -23,6 +23,7 @@ pub(crate) struct History {
     pub(crate) verdict: Result<(), Violation>,
     /// Empty unless it was asked for.
     pub(crate) journal: Vec<String>,
+    pub(crate) counts: journal::Counts,
 }
 
 pub(crate) fn simulate(start: Start, seed: u64, bug: Option<Bug>, keeps_journal: bool) -> History {
@@ -35,11 +36,12 @@ pub(crate) fn simulate(start: Start, seed: u64, bug: Option<Bug>, keeps_journal:
         world.spawn(run_controllers(world.clone()));
         let replicas = Replicas::start(&world);
         if world.lock().scenario.flags().policy.admission {
-            world.spawn(run_drainers(world.clone(), replicas.clone()));
+            world.spawn(run_callers(world.clone(), replicas.clone()));
         }
         storm(&world, &replicas).await;
         let verdict = calm(&world, &replicas).await;
-        History { verdict, journal: journal::close() }
+        let (journal, counts) = journal::close();
+        History { verdict, journal, counts }
     })
 }
 
@@ -101,20 +103,21 @@ fn judge_so_far(world: &World) -> Result<(), Violation> {
 async fn run_controllers(world: World) {
     let changed = world.lock().store.changed.clone();
     loop {
-        let (wait, lag) = {
+        let (wait, lag, verdict) = {
             let Parts { store, faults, scenario, .. } = &mut *world.lock();
             store.actor = Actor::Kubernetes;
             let mut round = Round { store, rng: &mut faults.rng, is_calm: faults.is_calm, next: None };
-            scenario.reconcile(&mut round);
+            let verdict = scenario.reconcile(&mut round);
             let wait = round.next.map(|next| next.duration_since(store.now()).try_into().unwrap_or_default());
-            (wait.unwrap_or(Duration::MAX), faults.up_to(1500))
+            (wait.unwrap_or(Duration::MAX), faults.up_to(1500), verdict)
         };
+        verdict.unwrap_or_else(|violation| world.violate(violation));
         let _ = timeout(wait, changed.notified()).await;
         sleep(lag).await;
     }
 }
 
-async fn run_drainers(world: World, replicas: Replicas) {
+async fn run_callers(world: World, replicas: Replicas) {
     loop {
         let (evictions, pause) = {
             let Parts { store, faults, scenario, .. } = &mut *world.lock();

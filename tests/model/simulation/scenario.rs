@@ -7,7 +7,10 @@ use jiff::{SignedDuration, Timestamp};
 use sluice_actuator::slices::Mode;
 use sluice_proto::planner::v1;
 
-use crate::simulation::cluster::{Actor, Object, Request, Store};
+use crate::simulation::{
+    cluster::{Object, Request, Store},
+    decision::{Decision, Heard},
+};
 
 /// Small, so that a few pods make several slices.
 pub(crate) const ENDPOINTS_PER_SLICE: usize = 3;
@@ -27,10 +30,14 @@ pub(crate) trait Scenario: Send {
     fn evictions(&mut self, _: &Store) -> Vec<Request> {
         Vec::new()
     }
-    /// Kubernetes' own controllers and kubelets each take a step.
-    fn reconcile(&mut self, round: &mut Round);
+    /// One of those evictions has reached the API server.
+    fn asked(&mut self, _: &Store, _: &Object, _: &Request) {}
+    /// Its caller has its answer about this pod.
+    fn answered(&mut self, _: &Store, _: &Object, _: Heard, _: &Decision) {}
+    /// Kubernetes' own controllers and kubelets each take a step. What Sluice made them do is judged.
+    fn reconcile(&mut self, round: &mut Round) -> Result<(), Violation>;
     /// Judges a write that has just succeeded.
-    fn judge(&self, store: &Store, write: &Landed) -> Result<(), Violation>;
+    fn judge(&mut self, store: &Store, write: &Landed) -> Result<(), Violation>;
     /// Judges the cluster once it has come to rest.
     fn judge_end(&self, store: &Store) -> Result<(), Violation>;
 }
@@ -48,13 +55,12 @@ pub(crate) struct Flags {
 
 /// A write that the API server has carried out.
 pub(crate) struct Landed<'a> {
-    pub(crate) actor: Actor,
     pub(crate) request: &'a Request,
+    pub(crate) decision: &'a Decision,
     /// The object that it found.
     pub(crate) before: Option<Arc<Object>>,
-    /// For a drain's write, how long the store's log was when its plan reached the actuator.
-    pub(crate) planned_at: usize,
-    pub(crate) two_leaders: bool,
+    /// How long the store's log was just before.
+    pub(crate) position: usize,
 }
 
 /// One turn of the controllers. The next comes after a change, or at a time that one of them waits for.

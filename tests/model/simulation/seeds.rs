@@ -11,6 +11,7 @@ use std::{
 
 use crate::simulation::{
     bug::Bug,
+    journal::Counts,
     run::simulate,
     scenario::Start,
     scenarios::{churn, drains},
@@ -22,7 +23,8 @@ const FAILURES_TO_SHOW: usize = 40;
 const SEEDS_TO_CATCH: u64 = 3_000;
 
 /// A seed's kind of history is the one at its remainder.
-const KINDS: [Start; 4] = [drains::start, churn::start, drains::with_admission, churn::flapping];
+const KINDS: [Start; 5] =
+    [drains::start, churn::start, drains::with_admission, churn::flapping, drains::with_callers];
 
 fn chosen() -> Range<u64> {
     let Ok(text) = std::env::var("SLUICE_SIM_SEEDS") else { return QUICK };
@@ -34,6 +36,7 @@ pub(crate) fn all_pass() {
     let (seeds, started) = (chosen(), Instant::now());
     let (next, failures) = (AtomicU64::new(seeds.start), Mutex::new(Vec::new()));
     let failed = || failures.lock().expect("a panic fails the test");
+    let counts = Mutex::new(Counts::new());
     let run = || {
         while let seed = next.fetch_add(1, Ordering::Relaxed)
             && seed < seeds.end
@@ -42,6 +45,9 @@ pub(crate) fn all_pass() {
             let history =
                 simulate(KINDS[seed as usize % KINDS.len()], seed, None, seeds.end - seeds.start == 1);
             history.journal.iter().for_each(|line| println!("{line}"));
+            for (what, count) in history.counts {
+                *counts.lock().expect("a panic fails the test").entry(what).or_default() += count;
+            }
             if let Err(violation) = history.verdict {
                 println!(
                     "seed {seed}: {violation}\n  see its history with: make simulate SEEDS={seed}..{}",
@@ -53,6 +59,9 @@ pub(crate) fn all_pass() {
     };
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     std::thread::scope(|scope| (0..cores).for_each(|_| drop(scope.spawn(run))));
+    for (what, count) in counts.into_inner().expect("a panic fails the test") {
+        println!("{count:9} {what}");
+    }
     assert!(failed().is_empty(), "these seeds failed: {:?}", failures.lock().map(|seeds| seeds.clone()));
     println!("seeds {seeds:?} passed in {:.1?} on {cores} cores", started.elapsed());
 }

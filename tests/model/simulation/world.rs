@@ -7,7 +7,8 @@ use tokio::time::Instant;
 
 use crate::simulation::{
     bug::Bug,
-    cluster::{self, Actor, Request, Status, Store},
+    cluster::{self, Request, Status, Store},
+    decision::Decision,
     faults::Faults,
     journal,
     scenario::{Landed, Scenario, Start, Violation},
@@ -35,7 +36,7 @@ impl World {
         let two_leaders = rng.u8(..3) == 0;
         let scenario = start(&mut store, &mut rng);
         journal::say(|| format!("two leaders: {two_leaders}, {:?}", scenario.flags()));
-        let faults = Faults::new(rng);
+        let faults = Faults::new(rng, scenario.flags().policy.admission);
         let parts = Parts { store, faults, scenario, last_write: Instant::now(), violation: None };
         Self { parts: Arc::new(Mutex::new(parts)), bug, two_leaders }
     }
@@ -55,13 +56,14 @@ impl World {
     }
 
     /// Carries out a write, and has it judged.
-    pub(crate) fn land(&self, actor: Actor, request: &Request, planned_at: usize) -> Result<String, Status> {
+    pub(crate) fn land(&self, request: &Request, decision: &Decision) -> Result<String, Status> {
         let mut parts = self.lock();
-        let before = parts.store.get(request.kind, &request.namespace, &request.name);
-        parts.store.actor = actor;
-        let answer = cluster::write(&mut parts.store, request)?;
-        let landed = Landed { actor, request, before, planned_at, two_leaders: self.two_leaders };
-        let verdict = parts.scenario.judge(&parts.store, &landed);
+        let Parts { store, scenario, .. } = &mut *parts;
+        let (before, position) =
+            (store.get(request.kind, &request.namespace, &request.name), store.log.len());
+        store.actor = decision.actor;
+        let answer = cluster::write(store, request)?;
+        let verdict = scenario.judge(store, &Landed { request, decision, before, position });
         drop(parts);
         verdict.unwrap_or_else(|violation| self.violate(violation));
         Ok(answer)

@@ -10,7 +10,12 @@ use sluice_objects as objects;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
 use super::{link::Link, planner::deliver, watch::watch};
-use crate::simulation::{bug::Bug, cluster::Kind, journal};
+use crate::simulation::{
+    bug::Bug,
+    cluster::{Actor, Kind},
+    decision::{Decision, Waiver, Watched},
+    journal,
+};
 
 pub(super) fn enable(state: State, policy: v1::TerminationPolicy) -> State {
     state.with_drains(Settings { policy, ..Default::default() })
@@ -38,8 +43,12 @@ pub(super) async fn plan_drains(
     if link.world.has(Bug::DaemonsForgotten) {
         request.pods.retain(|pod| !pod.name.starts_with("agent-"));
     }
+    if link.world.has(Bug::LocalPolicyIgnored) {
+        request.services.clear();
+    }
+    let watched = link.notes().watched;
     let mut plan = deliver(link, sluice_plan::plan_drains(&request)).await?;
-    receive(link, &mut plan.writes);
+    receive(link, &mut plan.writes, watched, |_| Vec::new());
     Ok(plan)
 }
 
@@ -54,8 +63,14 @@ pub(super) async fn plan_departures(
     if link.world.has(Bug::LateWritesIgnored) {
         request.histories.iter_mut().for_each(|history| history.unanswered_time = None);
     }
+    let watched = link.notes().watched;
     let mut plan = deliver(link, sluice_plan::plan_departures(&request)).await?;
-    receive(link, &mut plan.writes);
+    receive(link, &mut plan.writes, watched, |target| {
+        let departures =
+            plan.departures.iter().filter(|it| it.pod.as_ref().is_some_and(|pod| pod.uid == target.uid));
+        let planted = link.world.has(Bug::PlanWaivesFreely).then_some(Waiver::LastEndpoint);
+        departures.flat_map(v1::Departure::waivers).chain(planted).collect()
+    });
     Ok(plan)
 }
 
@@ -63,21 +78,30 @@ fn mislead_about_services(link: &Link, services: &mut [v1::Service]) {
     let lies = [
         (Bug::FloorsIgnored, "sluice.dev/min-ready-endpoints", "0"),
         (Bug::DelayIgnored, "sluice.dev/withdraw-delay", "0s"),
+        (Bug::PlanWaivesFreely, "sluice.dev/withdraw-delay", "0s"),
     ];
     for (_, key, value) in lies.into_iter().filter(|(bug, ..)| link.world.has(*bug)) {
         services.iter_mut().for_each(|service| drop(service.annotations.insert(key.into(), value.into())));
     }
 }
 
-/// Notes when each write's plan arrived. What happened before then, the actuator could have found out.
-fn receive(link: &Link, writes: &mut Vec<v1::TerminationWrite>) {
+/// Notes the decision behind each write. `watched` is as of the snapshot.
+fn receive(
+    link: &Link,
+    writes: &mut Vec<v1::TerminationWrite>,
+    watched: Watched,
+    waivers: impl Fn(&v1::ObjectRef) -> Vec<Waiver>,
+) {
     if link.world.has(Bug::ReturnsForgotten) {
         writes.retain(|write| !is_return(write));
     }
-    let position = link.world.lock().store.log.len();
     for (write, target) in writes.iter().filter_map(|write| Some((write, write.target.as_ref()?))) {
-        journal::say(|| format!("actuator {} plans {} for {}", link.number, write.reason, target.name));
-        link.notes().planned_at.insert((target.namespace.clone(), target.name.clone()), position);
+        let waivers = waivers(target);
+        journal::say(|| {
+            format!("actuator {} plans {} for {} {waivers:?}", link.number, write.reason, target.name)
+        });
+        let decision = Decision { watched, waivers, ..link.decide(Actor::Leader(link.number)) };
+        link.notes().decisions.insert((target.namespace.clone(), target.name.clone()), decision);
     }
 }
 

@@ -8,7 +8,11 @@ use std::{
 use jiff::Timestamp;
 use tokio::time::sleep;
 
-use crate::simulation::world::World;
+use crate::simulation::{
+    cluster::Actor,
+    decision::{Decision, Watched},
+    world::World,
+};
 
 /// No history comes near this many calls at one instant, unless the actuator is in a loop that never waits.
 const SPINNING: u32 = 20_000;
@@ -24,9 +28,9 @@ pub(super) struct Link {
 pub(super) struct Notes {
     pub(super) is_dead: bool,
     /// By kind, how much of the store's log its watch has shown.
-    pub(super) watched: BTreeMap<usize, usize>,
-    /// By an object's namespace and name, how long the log was when a plan last had a write for it.
-    pub(super) planned_at: BTreeMap<(String, String), usize>,
+    pub(super) watched: Watched,
+    /// By an object's namespace and name, the last plan that had a write for it.
+    pub(super) decisions: BTreeMap<(String, String), Decision>,
     calls: (Timestamp, u32),
 }
 
@@ -37,6 +41,12 @@ impl Link {
 
     pub(super) fn notes(&self) -> MutexGuard<'_, Notes> {
         self.notes.lock().expect("nothing panics with the notes")
+    }
+
+    /// A decision that this process makes now.
+    pub(super) fn decide(&self, actor: Actor) -> Decision {
+        let (read_at, watched) = (self.world.lock().store.log.len(), self.notes().watched);
+        Decision { actor, read_at, watched, waivers: Vec::new(), was_troubled: false }
     }
 
     /// Virtual time stands still while a task spins, so a spin would hang the test if this did not end it.

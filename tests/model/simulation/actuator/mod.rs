@@ -2,8 +2,9 @@
 //!
 //! `replicas` starts and kills processes. Each runs the real `work`, which reaches the model through
 //! `outside`: the API server by `network` and `watch`, the `planner` and the `provider`. `drains` holds the
-//! calls and kinds that only drains use, and `webhook` reviews other software's evictions.
+//! calls and kinds that only drains use, and `admission` reviews other software's evictions.
 
+mod admission;
 mod drains;
 mod link;
 mod network;
@@ -12,6 +13,5 @@ mod planner;
 mod provider;
 mod replicas;
 mod watch;
-mod webhook;
 
 pub(crate) use replicas::Replicas;

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use serde_json::Value;
 use sluice_actuator::cluster::SendError;
 use sluice_tests::protobuf::seal_slices;
 use tokio::time::{Instant, sleep};
@@ -11,13 +12,15 @@ use super::link::Link;
 use crate::simulation::{
     bug::Bug,
     cluster::{self, Actor, Kind, Request, Status, Verb},
-    faults::{Failure, Fate},
+    controllers::DELETION_COST,
+    decision::Decision,
+    faults::{Delivery, Failure},
     journal,
 };
 
 type Answer = Result<http::Response<Bytes>, SendError>;
 
-pub(super) async fn send(link: &Arc<Link>, request: http::Request<Vec<u8>>) -> Answer {
+pub(super) async fn send(link: &Arc<Link>, actor: Actor, request: http::Request<Vec<u8>>) -> Answer {
     // Events change nothing that is judged, so they go unread unless there is a journal.
     if request.uri().path().ends_with("/events") {
         journal::say(|| {
@@ -29,26 +32,30 @@ pub(super) async fn send(link: &Arc<Link>, request: http::Request<Vec<u8>>) -> A
     let (world, mut request) = (&link.world, Request::parse(&request));
     tamper(link, &mut request);
     let key = (request.namespace.clone(), request.name.clone());
-    let planned_at = link.notes().planned_at.get(&key).copied().unwrap_or_default();
-    let fate = world.lock().faults.fate(&request);
-    journal::say(|| format!("actuator {} sends {request}: {fate:?}", link.number));
+    let planned = link.notes().decisions.get(&key).filter(|it| it.actor == actor).cloned();
+    let decision = planned.unwrap_or_else(|| link.decide(actor));
+    let delivery = world.lock().faults.delivery(&request);
+    journal::say(|| format!("actuator {} sends {request}: {delivery:?}", link.number));
+    if !matches!(delivery, Delivery::Answered) {
+        world.lock().faults.note_trouble(Duration::ZERO);
+    }
     if !request.is_read() {
         world.lock().last_write = Instant::now();
     }
-    if let Fate::LandsLate(_, delay) = fate {
-        world.spawn(land_late(link.clone(), request.clone(), planned_at, delay));
+    if let Delivery::LandsLate(_, delay) = delivery {
+        world.spawn(land_late(link.clone(), request.clone(), decision.clone(), delay));
     }
 
     link.travel().await;
-    let answer = match fate {
-        Fate::Answered if request.is_read() => Ok(read(link, &request)),
-        Fate::Answered => Ok(world.land(Actor::Sluice, &request, planned_at)),
-        Fate::AnswerLost(failure) => {
-            let _ = world.land(Actor::Sluice, &request, planned_at);
+    let answer = match delivery {
+        Delivery::Answered if request.is_read() => Ok(read(link, &request)),
+        Delivery::Answered => Ok(world.land(&request, &decision)),
+        Delivery::AnswerLost(failure) => {
+            let _ = world.land(&request, &decision);
             Err(failure)
         }
-        Fate::Fails(failure) => false_success(link, &request).map(Ok).ok_or(failure),
-        Fate::LandsLate(failure, _) => Err(failure),
+        Delivery::Fails(failure) => false_success(link, &request).map(Ok).ok_or(failure),
+        Delivery::LandsLate(failure, _) => Err(failure),
     };
     link.travel().await;
     match answer {
@@ -66,20 +73,16 @@ pub(super) async fn send(link: &Arc<Link>, request: http::Request<Vec<u8>>) -> A
     }
 }
 
-async fn land_late(link: Arc<Link>, request: Request, planned_at: usize, delay: Duration) {
+async fn land_late(link: Arc<Link>, request: Request, decision: Decision, delay: Duration) {
     sleep(delay).await;
-    // A dead leader's write to a pod that lands under its successor makes two leaders for a moment.
-    if link.notes().is_dead && request.kind == Kind::Pod && !link.world.two_leaders {
-        return;
-    }
     journal::say(|| format!("actuator {}'s {request} arrives late", link.number));
-    let _ = link.world.land(Actor::Sluice, &request, planned_at);
+    let _ = link.world.land(&request, &decision);
 }
 
 fn read(link: &Link, request: &Request) -> Result<String, Status> {
     let store = &link.world.lock().store;
     if link.world.has(Bug::StaleReads) && request.verb == Verb::Get {
-        let position = link.notes().watched.get(&(request.kind as usize)).copied().unwrap_or_default();
+        let position = link.notes().watched[request.kind as usize];
         return cluster::read(request, &store.all_at(request.kind, position), position);
     }
     cluster::read(request, store.all(request.kind), store.log.len())
@@ -88,6 +91,15 @@ fn read(link: &Link, request: &Request) -> Result<String, Status> {
 fn tamper(link: &Link, request: &mut Request) {
     if link.world.has(Bug::GraceZero) && request.verb == Verb::Evict {
         request.body["deleteOptions"]["gracePeriodSeconds"] = 0.into();
+    }
+    if link.world.has(Bug::DeletesPastRefusals) && request.verb == Verb::Evict && !request.is_dry_run() {
+        (request.verb, request.body) = (Verb::Delete, request.body["deleteOptions"].take());
+    }
+    if link.world.has(Bug::NoDeletionCost)
+        && let Some(annotations) =
+            request.body.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut)
+    {
+        annotations.remove(DELETION_COST);
     }
     if link.world.has(Bug::NoOptimisticLock) && request.kind == Kind::Slice && request.verb == Verb::Update {
         request.body["metadata"]["resourceVersion"].take();

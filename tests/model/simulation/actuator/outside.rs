@@ -12,15 +12,17 @@ use sluice_actuator::{
 use sluice_proto::planner::v1;
 
 use super::{drains, link::Link, network, planner, provider};
+use crate::simulation::cluster::Actor;
 
-pub(super) struct Model(pub(super) Arc<Link>);
+/// The actor is the process itself for its `work`, and admission for its reviews.
+pub(super) struct Model(pub(super) Arc<Link>, pub(super) Actor);
 
 impl Outside for Model {
     fn send(
         &self,
         request: http::Request<Vec<u8>>,
     ) -> BoxFuture<'_, Result<http::Response<Bytes>, SendError>> {
-        network::send(&self.0, request).boxed()
+        network::send(&self.0, self.1, request).boxed()
     }
 
     fn watch_related<'a>(&'a self, sink: Sink<'a>) -> BoxFuture<'a, ()> {

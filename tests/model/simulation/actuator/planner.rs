@@ -1,5 +1,7 @@
 //! The real core, behind a connection that is slow and sometimes fails.
 
+use std::time::Duration;
+
 use sluice_actuator::cluster::PlannerError;
 use sluice_plan::InvalidRequest;
 use sluice_proto::planner::v1::{self, SliceOperation};
@@ -16,7 +18,11 @@ pub(super) async fn deliver<Plan>(
         link.world.violate(format!("invalid snapshot: {error}"));
     }
     link.travel().await;
-    if link.fault(15) { Err(tonic::Status::unavailable("no planner").into()) } else { Ok(plan?) }
+    if link.fault(15) {
+        link.world.lock().faults.note_trouble(Duration::ZERO);
+        return Err(tonic::Status::unavailable("no planner").into());
+    }
+    Ok(plan?)
 }
 
 pub(super) async fn plan_slices(

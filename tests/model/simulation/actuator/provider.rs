@@ -14,7 +14,7 @@ pub(super) async fn terminate(link: &Link, provider_id: String) -> Result<Instan
     reach(link).await?;
     let request = Request::new(Verb::Delete, Kind::Instance, "", name(&provider_id), Value::Null);
     // An instance that is not found is gone, which the answer will say.
-    let _ = link.world.land(Actor::Sluice, &request, 0);
+    let _ = link.world.land(&request, &link.decide(Actor::Leader(link.number)));
     get(link, provider_id).await
 }
 

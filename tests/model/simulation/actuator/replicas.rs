@@ -16,14 +16,14 @@ use sluice_proto::planner::v1;
 use tokio::{task::AbortHandle, time::sleep};
 
 use super::{
+    admission::{self, Replica},
     drains,
     link::Link,
     outside::Model,
     watch::{watch, watch_slices},
-    webhook,
 };
 use crate::simulation::{
-    cluster::{Kind, Request},
+    cluster::{Actor, Kind, Request},
     journal,
     scenario::ENDPOINTS_PER_SLICE,
     world::World,
@@ -66,14 +66,18 @@ impl Replicas {
         if victims == [0] {
             self.processes().swap(0, 1);
         }
+        self.world.lock().faults.note_trouble(downtime.max(election));
         self.elect(election);
     }
 
-    /// Sends another caller's eviction, which either replica may come to review.
+    /// Sends another caller's eviction. Either replica may get either of its reviews.
     pub(crate) fn evict(&self, request: Request) {
-        let place = self.world.lock().faults.pick([0, 1]);
-        let Process { link, state, .. } = &self.processes()[place];
-        self.world.spawn(webhook::evict(link.clone(), state.clone(), request));
+        let replicas = [(); 2].map(|()| {
+            let place = self.world.lock().faults.pick([0, 1]);
+            let Process { link, state, .. } = &self.processes()[place];
+            Replica { link: link.clone(), state: state.clone() }
+        });
+        self.world.spawn(admission::evict(replicas, request));
     }
 
     pub(crate) fn keep_one_leader(&self) {
@@ -123,8 +127,14 @@ impl Process {
             state.synced().await;
             journal::say(|| format!("actuator {} leads", link.number));
             let (world, flags) = (link.world.clone(), link.world.lock().scenario.flags());
-            sluice_actuator::lead(state, Arc::new(Model(link)), flags.audit_interval, Default::default())
-                .await;
+            let actor = Actor::Leader(link.number);
+            sluice_actuator::lead(
+                state,
+                Arc::new(Model(link, actor)),
+                flags.audit_interval,
+                Default::default(),
+            )
+            .await;
             world.violate("the leader stopped working".into());
         };
         self.work.get_or_insert_with(|| self.link.world.spawn(work));

@@ -35,7 +35,7 @@ async fn follow(link: &Link, kind: Kind, sink: Sink<'_>) {
     let watchers = link.world.lock().store.watchers(kind);
     let mut position = list(link, kind, sink).await;
     loop {
-        if !link.world.lock().store.log[position..].iter().any(|entry| entry.object.kind == kind) {
+        if link.world.lock().store.since(kind, position).next().is_none() {
             watchers.notified().await;
         }
         // Events that come during the wait are mostly delivered together, but the burst can stop at any one.
@@ -62,9 +62,10 @@ async fn follow(link: &Link, kind: Kind, sink: Sink<'_>) {
 
 /// The next version of an object of this kind, and whether it is the last.
 fn next(link: &Link, kind: Kind, position: &mut usize) -> Option<(std::sync::Arc<Object>, bool)> {
-    let log = &link.world.lock().store.log;
-    *position += log[*position..].iter().position(|entry| entry.object.kind == kind)? + 1;
-    Some((log[*position - 1].object.clone(), log[*position - 1].removed))
+    let store = &link.world.lock().store;
+    let entry = store.since(kind, *position).next()?;
+    *position = entry.position + 1;
+    Some((entry.object.clone(), entry.removed))
 }
 
 /// Returns the position in the store's log from which the watch goes on.
@@ -91,5 +92,5 @@ async fn lag(link: &Link) {
 
 fn shown(link: &Link, kind: Kind, position: usize) {
     journal::say(|| format!("actuator {} sees {kind:?} up to version {position}", link.number));
-    link.notes().watched.insert(kind as usize, position);
+    link.notes().watched[kind as usize] = position;
 }

@@ -8,6 +8,7 @@ mod request;
 mod server;
 mod status;
 mod store;
+pub(crate) mod webhooks;
 
 pub(crate) use json::Json;
 pub(crate) use object::{Kind, Object, SERVICE_NAME};

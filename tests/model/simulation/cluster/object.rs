@@ -1,6 +1,6 @@
 //! One version of one object.
 
-use std::fmt;
+use std::{fmt, sync::OnceLock};
 
 use serde_json::Value;
 
@@ -23,12 +23,14 @@ pub(crate) enum Kind {
     Claim,
     Attachment,
     Event,
+    /// A ValidatingWebhookConfiguration.
+    Webhook,
     /// The machine behind the Node of the same name. Only the instance provider shows it.
     Instance,
 }
 
 impl Kind {
-    pub(super) const COUNT: usize = Self::Instance as usize + 1;
+    pub(crate) const COUNT: usize = Self::Instance as usize + 1;
 
     pub(super) fn of_resource(resource: &str) -> Self {
         match resource {
@@ -42,6 +44,7 @@ impl Kind {
             "replicasets" => Self::ReplicaSet,
             "statefulsets" => Self::StatefulSet,
             "volumeattachments" => Self::Attachment,
+            "validatingwebhookconfigurations" => Self::Webhook,
             "events" => Self::Event,
             _ => panic!("the model API server has no {resource}"),
         }
@@ -62,6 +65,7 @@ pub(crate) struct Object {
     pub(crate) is_ready: bool,
     pub(crate) is_deleting: bool,
     pub(crate) json: Value,
+    text: OnceLock<String>,
 }
 
 impl Object {
@@ -78,7 +82,12 @@ impl Object {
             is_ready: condition(&json, "Ready")["status"] == "True",
             is_deleting: !metadata["deletionTimestamp"].is_null(),
             json,
+            text: OnceLock::new(),
         }
+    }
+
+    pub(super) fn text(&self) -> &str {
+        self.text.get_or_init(|| self.json.to_string())
     }
 
     pub(crate) fn metadata(&self) -> &Value {
@@ -111,6 +120,11 @@ impl Object {
 
     pub(crate) fn is_of_app(&self, other: &Self) -> bool {
         self.app == other.app && self.namespace == other.namespace
+    }
+
+    /// How long a pod serves on after it has been told to stop.
+    pub(crate) fn stop_delay(&self) -> i64 {
+        self.spec()["containers"][0]["lifecycle"]["preStop"]["sleep"]["seconds"].number()
     }
 
     /// Whether a budget counts the pod.

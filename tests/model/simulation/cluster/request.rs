@@ -7,6 +7,8 @@ use sluice_tests::protobuf::open_slice;
 
 use super::{json::Json, object::Kind};
 
+const SLUICE: &str = "sluice";
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Verb {
     Get,
@@ -28,12 +30,21 @@ pub(crate) struct Request {
     pub(crate) namespace: String,
     pub(crate) name: String,
     pub(crate) body: Value,
+    pub(crate) user: &'static str,
     pub(super) query: String,
 }
 
 impl Request {
     pub(crate) fn new(verb: Verb, kind: Kind, namespace: &str, name: &str, body: Value) -> Self {
-        Self { verb, kind, namespace: namespace.into(), name: name.into(), body, query: String::new() }
+        Self {
+            verb,
+            kind,
+            namespace: namespace.into(),
+            name: name.into(),
+            body,
+            user: SLUICE,
+            query: String::new(),
+        }
     }
 
     pub(crate) fn parse(request: &http::Request<Vec<u8>>) -> Self {
@@ -59,11 +70,15 @@ impl Request {
             (method, _) => panic!("the model API server cannot {method} {}", request.uri()),
         };
         let query = request.uri().query().unwrap_or_default().replace("%3D", "=").replace("%2F", "/");
-        Self { verb, kind, namespace: namespace.into(), name, body, query }
+        Self { verb, kind, namespace: namespace.into(), name, body, user: SLUICE, query }
     }
 
     pub(crate) fn is_read(&self) -> bool {
         matches!(self.verb, Verb::Get | Verb::List)
+    }
+
+    pub(crate) fn is_from_sluice(&self) -> bool {
+        self.user == SLUICE
     }
 
     /// The options of a delete or an eviction.

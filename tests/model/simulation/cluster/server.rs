@@ -11,14 +11,14 @@ use super::{
     request::{Request, Verb},
     status::Status,
     store::Store,
+    webhooks,
 };
 
 /// Answers a get or a list from `objects`, which are those of its kind at `version`.
 pub(crate) fn read(request: &Request, objects: &[Arc<Object>], version: usize) -> Result<String, Status> {
-    let mut found =
-        objects.iter().filter(|object| is_asked_for(request, object)).map(|it| it.json.to_string());
+    let mut found = objects.iter().filter(|object| is_asked_for(request, object)).map(|it| it.text());
     if request.verb == Verb::Get {
-        return found.next().ok_or(Status::NotFound);
+        return found.next().map(Into::into).ok_or(Status::NotFound);
     }
     let items = found.collect::<Vec<_>>().join(",");
     Ok(format!(r#"{{"metadata":{{"resourceVersion":"{version}"}},"items":[{items}]}}"#))
@@ -37,6 +37,9 @@ fn is_asked_for(request: &Request, object: &Object) -> bool {
 /// The actuator asks for a whole slice back, and for only the metadata of anything else.
 pub(crate) fn write(store: &mut Store, request: &Request) -> Result<String, Status> {
     let Request { verb, kind, namespace, name, body, .. } = request;
+    if *verb == Verb::Evict {
+        webhooks::ask_others(store, request)?;
+    }
     let written = match (verb, store.get(*kind, namespace, name)) {
         (Verb::Create, Some(_)) => return Err(Status::AlreadyExists),
         (Verb::Create, None) => store.create(*kind, namespace, body.clone()),
@@ -46,7 +49,7 @@ pub(crate) fn write(store: &mut Store, request: &Request) -> Result<String, Stat
     };
     Ok(match verb {
         Verb::Evict => r#"{"kind":"Status","status":"Success","code":201}"#.into(),
-        _ if *kind == Kind::Slice => written.json.to_string(),
+        _ if *kind == Kind::Slice => written.text().into(),
         _ => format!(r#"{{"metadata":{}}}"#, written.metadata()),
     })
 }
@@ -69,6 +72,9 @@ fn patch(store: &mut Store, request: &Request, object: &Arc<Object>) -> Result<A
         let kept = object.status()["conditions"].items().iter().filter(is_kept);
         let set = changes.iter().filter(|change| change["$patch"].is_null());
         new["status"]["conditions"] = kept.chain(set).cloned().collect();
+    }
+    if request.is_dry_run() {
+        return Ok(Arc::new(Object::new(object.kind, new)));
     }
     if object.kind == Kind::Node && object.is_deleting && new["metadata"]["finalizers"].items().is_empty() {
         // The last finalizer takes the object with it, and the answer keeps the old resourceVersion.

@@ -1,6 +1,6 @@
 //! The truth: every object, and the log of their changes that watches and judges read.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -18,9 +18,10 @@ const EPOCH: Timestamp = Timestamp::constant(1_800_000_000, 0);
 pub(crate) enum Actor {
     User,
     Kubernetes,
-    Sluice,
-    /// Other software that evicts pods.
-    Drainer,
+    /// An actuator process that carries out plans, by its number.
+    Leader(usize),
+    /// Sluice's webhooks on any replica, with the evictions that they let through.
+    Admission,
 }
 
 pub(crate) struct Store {
@@ -28,6 +29,9 @@ pub(crate) struct Store {
     objects: [Vec<Arc<Object>>; Kind::COUNT],
     /// Entry `n` has the resourceVersion `n + 1`.
     pub(crate) log: Vec<Entry>,
+    /// Places in the log, by kind and by UID.
+    of_kind: [Vec<usize>; Kind::COUNT],
+    of_uid: HashMap<String, Vec<usize>>,
     /// Who is making changes now.
     pub(crate) actor: Actor,
     watchers: [Arc<Notify>; Kind::COUNT],
@@ -36,6 +40,8 @@ pub(crate) struct Store {
 }
 
 pub(crate) struct Entry {
+    /// Its place in the log.
+    pub(crate) position: usize,
     pub(crate) time: Timestamp,
     pub(crate) actor: Actor,
     pub(crate) before: Option<Arc<Object>>,
@@ -49,6 +55,8 @@ impl Store {
             start: Instant::now(),
             objects: Default::default(),
             log: Vec::new(),
+            of_kind: Default::default(),
+            of_uid: HashMap::new(),
             actor: Actor::User,
             watchers: Default::default(),
             changed: Arc::default(),
@@ -72,12 +80,18 @@ impl Store {
         &self.objects[kind as usize]
     }
 
+    /// The changes of one kind from this place in the log on, oldest first.
+    pub(crate) fn since(&self, kind: Kind, position: usize) -> impl DoubleEndedIterator<Item = &Entry> {
+        let places = &self.of_kind[kind as usize];
+        places[places.partition_point(|&place| place < position)..].iter().map(|&place| &self.log[place])
+    }
+
     /// The objects as they were when the log had this length.
     pub(crate) fn all_at(&self, kind: Kind, position: usize) -> Vec<Arc<Object>> {
-        let mut objects = Vec::<Arc<Object>>::new();
-        for entry in self.log[..position].iter().filter(|entry| entry.object.kind == kind) {
+        let mut objects = self.all(kind).to_vec();
+        for entry in self.since(kind, position).rev() {
             objects.retain(|object| object.uid != entry.object.uid);
-            objects.extend((!entry.removed).then(|| entry.object.clone()));
+            objects.extend(entry.before.clone());
         }
         objects
     }
@@ -105,8 +119,11 @@ impl Store {
     }
 
     /// Every change of one object, oldest first.
-    pub(crate) fn history<'a>(&'a self, object: &'a Object) -> impl DoubleEndedIterator<Item = &'a Entry> {
-        self.log.iter().filter(|entry| entry.object.kind == object.kind && entry.object.uid == object.uid)
+    pub(crate) fn history<'a>(
+        &'a self,
+        object: &Object,
+    ) -> impl DoubleEndedIterator<Item = &'a Entry> + use<'a> {
+        self.of_uid[&object.uid].iter().map(|&place| &self.log[place])
     }
 
     pub(crate) fn create(&mut self, kind: Kind, namespace: &str, object: Value) -> Arc<Object> {
@@ -171,7 +188,10 @@ impl Store {
             None => format!("{:?} creates {object} {}", self.actor, object.json),
         });
         let (time, actor, before) = (self.now(), self.actor, before.cloned());
-        self.log.push(Entry { time, actor, before, object: object.clone(), removed });
+        let position = self.log.len();
+        self.of_kind[kind as usize].push(position);
+        self.of_uid.entry(object.uid.clone()).or_default().push(position);
+        self.log.push(Entry { position, time, actor, before, object: object.clone(), removed });
         self.watchers[kind as usize].notify_waiters();
         self.changed.notify_one();
         object

@@ -6,9 +6,9 @@ mod slices;
 mod workloads;
 
 pub(crate) use budgets::desired_healthy;
-pub(crate) use nodes::{new_pod, readiness};
+pub(crate) use nodes::{GRACE_SECONDS, new_pod, readiness};
 pub(crate) use slices::upstream_slices;
-pub(crate) use workloads::{REVISION, replicas};
+pub(crate) use workloads::{DELETION_COST, REVISION, replicas, surplus};
 
 use crate::simulation::scenario::Round;
 

@@ -9,14 +9,20 @@ use crate::simulation::{
     scenario::Round,
 };
 
+pub(crate) const GRACE_SECONDS: i64 = 30;
+/// How often a kubelet writes a status again that a webhook has changed.
+const STATUS_RETRY_SECONDS: i64 = 10;
+
 /// A pod of `owner`'s application. Its probe's delay is how long it takes both to start and to stop.
 pub(crate) fn new_pod(rng: &mut Rng, name: &str, node: &str, owner: &Object) -> Value {
     let kind = if owner.kind == Kind::Node { "DaemonSet".into() } else { format!("{:?}", owner.kind) };
     let owners = json!([{"apiVersion": "apps/v1", "kind": kind, "name": owner.name, "uid": owner.uid, "controller": true}]);
     let delay = if rng.u8(..8) == 0 { rng.u8(..25) } else { rng.u8(..3) };
+    let lifecycle = &owner.spec()["template"]["spec"]["containers"][0]["lifecycle"];
+    let container = json!({"readinessProbe": {"initialDelaySeconds": delay}, "lifecycle": lifecycle});
     json!({
         "metadata": {"name": name, "labels": {"app": owner.app}, "ownerReferences": owners},
-        "spec": {"nodeName": node, "containers": [{"readinessProbe": {"initialDelaySeconds": delay}}]},
+        "spec": {"nodeName": node, "containers": [container], "terminationGracePeriodSeconds": GRACE_SECONDS},
         "status": {"phase": "Pending"},
     })
 }
@@ -41,7 +47,10 @@ pub(super) fn kubelets(round: &mut Round) {
         let delay = pod.spec()["containers"][0]["readinessProbe"]["initialDelaySeconds"].number();
         if pod.is_deleting {
             let grace = pod.metadata()["deletionGracePeriodSeconds"].number();
-            if round.has_waited(pod.metadata()["deletionTimestamp"].time(), delay.min(grace) - grace) {
+            if round.has_waited(
+                pod.metadata()["deletionTimestamp"].time(),
+                (pod.stop_delay() + delay).min(grace) - grace,
+            ) {
                 round.store.remove(pod);
             }
         } else if pod.status()["phase"] == "Pending" {
@@ -62,6 +71,7 @@ fn is_held(round: &mut Round, pod: &Object) -> bool {
     let map = |field: &str| serde_json::from_value(pod.metadata()[field].clone()).unwrap_or_default();
     admission::is_held(&map("labels"), &map("annotations"), round.store.now())
         && (round.is_calm || round.rng.u8(..40) > 0)
+        && !round.has_waited(Some(round.store.now()), STATUS_RETRY_SECONDS)
 }
 
 /// A claim's volume follows the first pod of the StatefulSet of its name, one step behind.

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::nodes::{new_pod, open_node};
+use super::nodes::{GRACE_SECONDS, new_pod, open_node};
 use crate::simulation::{
     cluster::{Json, Kind, Object, Store},
     scenario::Round,
 };
 
 const TEMPLATE_HASH: &str = "pod-template-hash";
+pub(crate) const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 /// A user starts a rollout by raising this. It is also the hash of the new pods.
 pub(crate) const REVISION: &str = "deployment.kubernetes.io/revision";
 
@@ -20,6 +21,11 @@ pub(crate) fn replicas(workload: &Object) -> i64 {
 
 fn pods_of<'a>(store: &'a Store, set: &'a Object) -> impl Iterator<Item = &'a Arc<Object>> {
     store.all(Kind::Pod).iter().filter(|pod| pod.owner == set.uid && !pod.is_deleting)
+}
+
+/// How many more pods a ReplicaSet has than it wants.
+pub(crate) fn surplus(store: &Store, set: &Object) -> i64 {
+    pods_of(store, set).count() as i64 - replicas(set)
 }
 
 /// A rolling update with a surge of one and no pod unavailable.
@@ -62,19 +68,23 @@ fn create_replica_set(store: &mut Store, deployment: &Object) {
         "annotations": {REVISION: revision},
         "ownerReferences": [owner],
     });
-    let spec = json!({"replicas": 0, "selector": {"matchLabels": {"app": app, TEMPLATE_HASH: revision}}});
+    let labels = json!({"app": app, TEMPLATE_HASH: revision});
+    let template = json!({"metadata": {"labels": labels}, "spec": deployment.spec()["template"]["spec"]});
+    let spec = json!({"replicas": 0, "selector": {"matchLabels": labels}, "template": template});
     store.create(Kind::ReplicaSet, namespace, json!({"metadata": metadata, "spec": spec}));
 }
 
 pub(super) fn replica_sets(round: &mut Round) {
     for set in round.store.all(Kind::ReplicaSet).to_vec() {
-        let surplus = pods_of(round.store, &set).count() as i64 - replicas(&set);
+        let surplus = surplus(round.store, &set);
         if surplus > 0 {
-            // Unready pods go first. Which ready one goes is the controller's choice, so any may.
+            // Unready pods go first, and then the cheapest. The rest is the controller's choice, so any may go.
             let mut pods: Vec<_> = pods_of(round.store, &set).cloned().collect();
             round.rng.shuffle(&mut pods);
-            pods.sort_by_key(|pod| pod.is_ready);
-            round.store.terminate(&pods[0], 30);
+            let cost =
+                |pod: &Object| pod.annotation(DELETION_COST).and_then(|it| it.parse().ok()).unwrap_or(0);
+            pods.sort_by_key(|pod| (pod.is_ready, cost(pod)));
+            round.store.terminate(&pods[0], GRACE_SECONDS);
         } else if surplus < 0
             && let Some(node) = open_node(round)
         {

@@ -1,47 +1,51 @@
 //! No budget is overdrawn, by an eviction or by making a pod unready.
 
-use jiff::SignedDuration;
-
+use super::{
+    case::{Case, moves_traffic},
+    view::{View, is_released},
+    waivers::{Causes, Rule},
+};
 use crate::simulation::{
-    cluster::{Actor, Entry, Kind, Object, Store, Verb},
-    controllers::{desired_healthy, replicas},
-    scenario::{Landed, Violation, require},
+    cluster::{Actor, Entry, Json, Kind, Object},
+    decision::Waiver,
+    scenario::Violation,
 };
 
-/// How long ago room may have been reserved: what has changed since then is not its taker's fault.
-const RESERVATION: SignedDuration = SignedDuration::from_secs(120);
-
-pub(crate) fn judge(store: &Store, write: &Landed) -> Result<(), Violation> {
-    let Some(pod) = write.before.as_ref().filter(|it| it.kind == Kind::Pod && it.is_healthy()) else {
+pub(super) fn judge(case: &Case, causes: &Causes) -> Result<(), Violation> {
+    let takes_it = case.pod.is_healthy() && !case.entry.object.is_healthy();
+    let Some(budget) = case.store.of_app(Kind::Budget, case.pod).next().filter(|_| takes_it) else {
         return Ok(());
     };
-    let takes_it =
-        matches!(write.request.verb, Verb::Evict | Verb::PatchStatus) && !write.request.is_dry_run();
-    let Some(budget) = store.of_app(Kind::Budget, pod).next().filter(|_| takes_it) else { return Ok(()) };
-    let healthy = store.of_app(Kind::Pod, pod).filter(|pod| pod.is_healthy()).count() as i64;
-    let mut recent = store.log.iter().rev().take_while(|entry| store.now() < entry.time + RESERVATION);
-    let is_excused = recent.any(|entry| entry.object.is_of_app(pod) && goes_past_budgets(store, entry));
-    require(healthy >= desired_healthy(store, budget) || is_excused || is_surplus(store, pod), || {
-        format!("{budget} was overdrawn by {}", write.request)
-    })
-}
-
-/// A change of the workload or the budget, a failed probe, or a delete.
-fn goes_past_budgets(store: &Store, Entry { actor, before, object, removed, .. }: &Entry) -> bool {
-    let Some(before) = before else { return false };
-    let is_lost = before.is_healthy() && (*removed || object.is_deleting);
-    match actor {
-        Actor::User => true,
-        Actor::Kubernetes => is_lost || before.spec() != object.spec(),
-        Actor::Sluice => is_lost && super::nodes::deadlines(store, &object.node).next().is_some(),
-        Actor::Drainer => false,
+    if case.keeps("budget", &counted(case, budget), has_room) {
+        return Ok(());
     }
+    causes.excuse(Rule::Budget, format!("{budget} was overdrawn by the loss of {}", case.pod))
 }
 
-/// Whether the pod is one more than its Deployment wants. Such a pod goes as in a scale-down, which asks no budget.
-fn is_surplus(store: &Store, pod: &Object) -> bool {
-    let others =
-        store.of_app(Kind::Pod, pod).filter(|it| it.uid != pod.uid && it.is_healthy()).count() as i64;
-    let mut versions = store.of_app(Kind::Deployment, pod).flat_map(|deployment| store.history(deployment));
-    pod.owner_kind() == "Deployment" && versions.any(|entry| others >= replicas(&entry.object))
+/// Whether the budget can do without the pod. A released pod whose Deployment wants none goes as in a scale-down,
+/// which asks no budget.
+fn has_room(view: &View) -> bool {
+    let Some(budget) = view.of_app(Kind::Budget).next() else { return true };
+    let desired = match budget.spec()["maxUnavailable"].as_i64() {
+        Some(unavailable) => view.wanted() - unavailable,
+        None => budget.spec()["minAvailable"].number(),
+    };
+    view.other_pods().filter(|pod| pod.is_healthy()).count() as i64 >= desired
+        || (view.wanted() == 0 && view.pod().is_some_and(|pod| is_released(&pod)))
+}
+
+/// Room is read from a budget's status. So this is the cluster as the disruption controller had last counted it
+/// when the room was taken, with all that evictions and Sluice's leaders have done since.
+fn counted<'a>(case: &Case<'a>, budget: &Object) -> View<'a> {
+    let earlier = case.store.history(budget).rev().filter(|entry| entry.position < case.entry.position);
+    let is_reserved = |entry: &Entry| !entry.object.status()["disruptedPods"][&case.pod.name].is_null();
+    let count = earlier.skip_while(|entry| is_reserved(entry)).find(|entry| entry.actor == Actor::Kubernetes);
+    let position = count.map_or(0, |entry| entry.position);
+    let asked_the_budget = |entry: &&Entry| {
+        matches!(entry.actor, Actor::Leader(_) | Actor::Admission)
+            && moves_traffic(entry)
+            && case.waived.get(&entry.position).is_none_or(|it| !it.contains(&Waiver::Deadline))
+    };
+    let later = case.store.log[position..case.entry.position].iter();
+    View::at(case.store, case.pod, position).with(later.filter(asked_the_budget))
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::view::is_in_service;
 use crate::simulation::{
     cluster::{Json, Kind, Object, SERVICE_NAME, Store},
     scenario::{ENDPOINTS_PER_SLICE, Landed, Violation, require},
@@ -13,10 +14,6 @@ fn is_member(service: &Object, pod: &Object) -> bool {
         && selector.is_some_and(|labels| labels.iter().all(|(key, value)| pod.label(key) == value.as_str()))
         && pod.status()["podIP"].is_string()
         && pod.status()["phase"] == "Running"
-}
-
-pub(super) fn is_in_service(pod: &Object) -> bool {
-    pod.is_healthy() && pod.annotation("sluice.dev/withdrawn").is_none()
 }
 
 pub(crate) fn targets(slice: &Object) -> impl Iterator<Item = &Value> {

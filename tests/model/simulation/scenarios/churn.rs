@@ -154,7 +154,7 @@ impl Scenario for Churn {
     }
 
     /// Pod garbage collection. Until it has run, the right slices depend on who saw the Node leave.
-    fn reconcile(&mut self, Round { store, is_calm, .. }: &mut Round) {
+    fn reconcile(&mut self, Round { store, is_calm, .. }: &mut Round) -> Result<(), Violation> {
         if *is_calm {
             for pod in store.all(Kind::Pod).to_vec() {
                 if self.departed_nodes.contains(&pod.node) && store.get(Kind::Node, "", &pod.node).is_none() {
@@ -162,9 +162,10 @@ impl Scenario for Churn {
                 }
             }
         }
+        Ok(())
     }
 
-    fn judge(&self, store: &Store, write: &Landed) -> Result<(), Violation> {
+    fn judge(&mut self, store: &Store, write: &Landed) -> Result<(), Violation> {
         let is_excused =
             |pod: &Object| self.meddled.contains(&pod.uid) || self.departed_nodes.contains(&pod.node);
         slices::judge(store, write, is_excused)

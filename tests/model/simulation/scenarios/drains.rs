@@ -1,6 +1,6 @@
 //! Nodes are drained, deleted and reprieved, while their workloads are rolled, scaled and given new budgets.
 //!
-//! With admission, other drainers close nodes and evict as well, mostly under upstream's slices.
+//! With admission, other `callers` evict as well, mostly under upstream's slices.
 
 use std::time::Duration;
 
@@ -10,13 +10,12 @@ use serde_json::{Value, json};
 use sluice_actuator::slices::Mode;
 use sluice_proto::planner::v1;
 
+use super::callers::Callers;
 use crate::simulation::{
-    cluster::{Actor, Json, Kind, Object, Request, Store, Verb},
-    controllers::{self, REVISION, desired_healthy, new_pod, readiness, replicas},
-    judges::{
-        self,
-        nodes::{DEADLINE, DRAIN, OTHERS_TAINTS, has_taint},
-    },
+    cluster::{Json, Kind, Object, Request, Store, webhooks},
+    controllers::{self, GRACE_SECONDS, REVISION, desired_healthy, new_pod, readiness, replicas},
+    decision::{Decision, Heard},
+    judges::{self, DEADLINE, DRAIN, Judges, is_draining},
     scenario::{Flags, Landed, Round, Scenario, Violation},
 };
 
@@ -24,13 +23,14 @@ const VICTIMS: [&str; 3] = ["n0", "n1", "n2"];
 
 struct Drains {
     policy: v1::TerminationPolicy,
-    /// The actuator's `--replacement-timeout`.
-    patience: SignedDuration,
     /// What users do besides draining. Each history has only some, so that none is drowned by the rest.
     habits: Vec<Habit>,
     services: Mode,
-    /// The evictions of a caller that asks once, until they are sent.
-    unsent: Vec<Request>,
+    /// Of twenty steps, in how many a user asks Sluice for a drain, and in how many another caller acts.
+    drain_steps: u8,
+    caller_steps: u8,
+    callers: Callers,
+    judges: Judges,
 }
 
 #[derive(Clone, Copy)]
@@ -43,10 +43,6 @@ enum Habit {
     Roll,
     Scale,
     ChangeBudget,
-    /// Another drainer takes a node.
-    Close,
-    /// It gives up.
-    Reopen,
 }
 
 pub(crate) fn start(store: &mut Store, rng: &mut Rng) -> Box<dyn Scenario> {
@@ -59,15 +55,26 @@ pub(crate) fn with_failing_pods(store: &mut Store, rng: &mut Rng) -> Box<dyn Sce
 }
 
 pub(crate) fn with_admission(store: &mut Store, rng: &mut Rng) -> Box<dyn Scenario> {
+    Box::new(Drains { drain_steps: 1, caller_steps: 4, ..admission(store, rng) })
+}
+
+/// Sluice drains nothing itself, so every pod that it evicts needs a caller's word.
+pub(crate) fn with_callers(store: &mut Store, rng: &mut Rng) -> Box<dyn Scenario> {
+    let mut drains = Drains { drain_steps: 0, caller_steps: 6, ..admission(store, rng) };
+    drains.habits.retain(|habit| habit.kind() != Kind::Node);
+    Box::new(drains)
+}
+
+fn admission(store: &mut Store, rng: &mut Rng) -> Drains {
     let mut drains = drains(store, rng);
     drains.policy.admission = true;
     drains.habits.retain(|_| rng.bool());
-    drains.habits.extend([Habit::Close, Habit::Close, Habit::Reopen]);
+    webhooks::install_sluices(store);
     if rng.u8(..4) > 0 {
         drains.services = Mode::Annotated;
         controllers::upstream_slices(&mut Round { store, rng, is_calm: true, next: None });
     }
-    Box::new(drains)
+    drains
 }
 
 fn drains(store: &mut Store, rng: &mut Rng) -> Drains {
@@ -84,12 +91,17 @@ fn drains(store: &mut Store, rng: &mut Rng) -> Drains {
         ..Default::default()
     };
     populate(store, rng, &policy);
-    Drains { policy, patience, habits, services: Mode::All, unsent: Vec::new() }
+    let (callers, judges) = (Callers::new(rng), Judges::new(patience));
+    Drains { policy, habits, services: Mode::All, drain_steps: 3, caller_steps: 0, callers, judges }
 }
 
 fn populate(store: &mut Store, rng: &mut Rng, policy: &v1::TerminationPolicy) {
     for name in ["a", "b"] {
-        store.create(Kind::Namespace, "", json!({"metadata": {"name": name}}));
+        let metadata = json!({"name": name, "labels": {webhooks::NAMESPACE_NAME: name}});
+        store.create(Kind::Namespace, "", json!({"metadata": metadata}));
+    }
+    if rng.u8(..3) == 0 {
+        webhooks::install_another(store, rng);
     }
     for name in VICTIMS {
         let metadata =
@@ -129,16 +141,21 @@ fn populate(store: &mut Store, rng: &mut Rng, policy: &v1::TerminationPolicy) {
 }
 
 fn deploy(store: &mut Store, rng: &mut Rng, kind: Kind, namespace: &str, app: &str) {
-    // A StatefulSet's only pod cannot leave without loss, so one with a Service has more.
-    let replicas = rng.i64(if kind == Kind::StatefulSet { 2 } else { 1 }..4);
+    let replicas = rng.i64(1..4);
     let metadata = json!({"name": app, "generation": 1, "labels": {"app": app}});
     let selector = json!({"matchLabels": {"app": app}});
     let mut workload = json!({"metadata": metadata, "spec": {"replicas": replicas, "selector": selector}});
     workload["metadata"]["annotations"] = json!({REVISION: "1"});
+    let stop_delay = (rng.u8(..3) == 0).then(|| json!({"preStop": {"sleep": {"seconds": 5}}}));
+    workload["spec"]["template"] =
+        json!({"metadata": {"labels": {"app": app}}, "spec": {"containers": [{"lifecycle": stop_delay}]}});
     store.create(kind, namespace, workload);
     let ports = json!([{"port": 80, "protocol": "TCP", "targetPort": 80}]);
-    let spec =
+    let mut spec =
         json!({"selector": {"app": app}, "ports": ports, "clusterIP": "10.96.0.9", "ipFamilies": ["IPv4"]});
+    if rng.u8(..4) == 0 {
+        (spec["type"], spec["externalTrafficPolicy"]) = ("LoadBalancer".into(), "Local".into());
+    }
     store.create(Kind::Service, namespace, json!({"metadata": metadata, "spec": spec}));
     if rng.u8(..3) > 0 {
         let mut spec = budget_limit(rng, replicas);
@@ -148,7 +165,7 @@ fn deploy(store: &mut Store, rng: &mut Rng, kind: Kind, namespace: &str, app: &s
 }
 
 fn budget_limit(rng: &mut Rng, most: i64) -> Value {
-    match rng.u8(..3) {
+    match rng.u8(..2) {
         0 => json!({"minAvailable": null, "maxUnavailable": u8::from(rng.u8(..4) > 0)}),
         _ => json!({"minAvailable": rng.i64(1..=most), "maxUnavailable": null}),
     }
@@ -158,7 +175,7 @@ impl Habit {
     /// The kind of object that it changes.
     fn kind(self) -> Kind {
         match self {
-            Self::DeleteNode | Self::Cancel | Self::SetDeadline | Self::Close | Self::Reopen => Kind::Node,
+            Self::DeleteNode | Self::Cancel | Self::SetDeadline => Kind::Node,
             Self::DeletePod | Self::FailProbe => Kind::Pod,
             Self::Roll | Self::Scale => Kind::Deployment,
             Self::ChangeBudget => Kind::Budget,
@@ -176,32 +193,15 @@ impl Habit {
             Self::DeleteNode => return drop(store.terminate(&object, 0)),
             Self::Cancel => annotate(json!({DRAIN: null, DEADLINE: null})),
             Self::SetDeadline => annotate(json!({DRAIN: "true", DEADLINE: store.stamp(rng.i64(10..120))})),
-            Self::DeletePod => return drop(store.terminate(&object, 30)),
+            Self::DeletePod => return drop(store.terminate(&object, GRACE_SECONDS)),
             Self::FailProbe if !object.is_ready => return,
             Self::FailProbe => readiness(store, false),
             Self::Roll => annotate(json!({REVISION: store.log.len().to_string()})),
             Self::Scale => json!({"spec": {"replicas": if rng.u8(..8) == 0 { 0 } else { rng.u8(1..4) }}}),
             Self::ChangeBudget => respecify(&object, budget_limit(rng, 3)),
-            Self::Close | Self::Reopen => {
-                let mut taints = object.spec()["taints"].items().to_vec();
-                taints.retain(|taint| !OTHERS_TAINTS.contains(&taint["key"].text()));
-                let own = json!({"key": OTHERS_TAINTS[rng.usize(..2)], "effect": "NoSchedule"});
-                taints.extend(matches!(self, Self::Close).then_some(own));
-                json!({"spec": {"taints": taints}})
-            }
         };
         store.patch(&object, patch);
     }
-}
-
-/// Karpenter names the pod's UID, and cluster-autoscaler does not.
-fn eviction(pod: &Object, names_uid: bool) -> Request {
-    let body = json!({"deleteOptions": {"preconditions": {"uid": names_uid.then_some(&pod.uid)}}});
-    Request::new(Verb::Evict, Kind::Pod, &pod.namespace, &pod.name, body)
-}
-
-fn is_evictable(pod: &Object) -> bool {
-    !pod.is_deleting && pod.owner_kind() != "DaemonSet"
 }
 
 fn respecify(budget: &Object, spec: Value) -> Value {
@@ -209,15 +209,12 @@ fn respecify(budget: &Object, spec: Value) -> Value {
 }
 
 /// What a user must do in the end: loosen a budget that holds a drain and that no replacement can satisfy.
-fn loosen_hopeless_budgets(store: &mut Store) {
+fn loosen_hopeless_budgets(store: &mut Store, is_awaited: impl Fn(&Object) -> bool) {
     for budget in store.all(Kind::Budget).to_vec() {
         let surged = store.of_app(Kind::Deployment, &budget).map(|it| replicas(it) + 1);
         let most: i64 = surged.chain(store.of_app(Kind::StatefulSet, &budget).map(|it| replicas(it))).sum();
         let is_asked = |pod: &Object| {
-            let node = store.get(Kind::Node, "", &pod.node);
-            node.is_some_and(|node| {
-                node.is_deleting || node.annotation(DRAIN).is_some() || has_taint(&node, &OTHERS_TAINTS)
-            })
+            is_awaited(pod) || store.get(Kind::Node, "", &pod.node).is_some_and(|node| is_draining(&node))
         };
         if desired_healthy(store, &budget) >= most
             && store.of_app(Kind::Pod, &budget).any(|pod| is_asked(pod))
@@ -237,53 +234,56 @@ impl Scenario for Drains {
     }
 
     fn disturb(&mut self, store: &mut Store, rng: &mut Rng) {
-        match rng.u8(..20) {
-            0..2 if self.policy.admission => {
-                let pod = rng.choice(store.all(Kind::Pod)).filter(|pod| is_evictable(pod));
-                self.unsent.extend(pod.map(|pod| eviction(pod, false)));
+        let step = rng.u8(..20);
+        if step < self.drain_steps {
+            if let Some(node) = store.get(Kind::Node, "", VICTIMS[rng.usize(..VICTIMS.len())]) {
+                store.patch(&node, json!({"metadata": {"annotations": {DRAIN: "true"}}}));
             }
-            0..3 => {
-                if let Some(node) = store.get(Kind::Node, "", VICTIMS[rng.usize(..VICTIMS.len())]) {
-                    store.patch(&node, json!({"metadata": {"annotations": {DRAIN: "true"}}}));
-                }
-            }
-            3..9 => rng.choice(&self.habits).into_iter().for_each(|habit| habit.indulge(store, rng)),
-            _ => {}
+        } else if step < self.drain_steps + self.caller_steps {
+            let node = VICTIMS[rng.usize(..VICTIMS.len())];
+            self.callers.act(store, rng, node);
+        } else if step >= 14 {
+            rng.choice(&self.habits).into_iter().for_each(|habit| habit.indulge(store, rng));
         }
     }
 
     fn evictions(&mut self, store: &Store) -> Vec<Request> {
-        for node in store.all(Kind::Node).iter().filter(|node| has_taint(node, &OTHERS_TAINTS)) {
-            let pods = store.on_node(Kind::Pod, &node.name).filter(|pod| is_evictable(pod));
-            self.unsent.extend(pods.map(|pod| eviction(pod, has_taint(node, &OTHERS_TAINTS[..1]))));
-        }
-        std::mem::take(&mut self.unsent)
+        self.callers.evictions(store)
     }
 
-    fn reconcile(&mut self, round: &mut Round) {
+    fn asked(&mut self, store: &Store, pod: &Object, eviction: &Request) {
+        self.judges.answers.asked(store, pod, eviction);
+    }
+
+    fn answered(&mut self, store: &Store, pod: &Object, heard: Heard, decision: &Decision) {
+        self.judges.answers.answered(store, pod, heard, decision);
+    }
+
+    fn reconcile(&mut self, round: &mut Round) -> Result<(), Violation> {
+        let position = round.store.log.len();
         controllers::reconcile(round);
+        let verdict = self.judges.judge_round(round.store, position);
         if self.services != Mode::All && !round.lags() {
             controllers::upstream_slices(round);
         }
         if round.is_calm {
-            loosen_hopeless_budgets(round.store);
+            let is_awaited =
+                |pod: &Object| self.callers.retries_on(&pod.node) || self.judges.answers.is_promised(pod);
+            loosen_hopeless_budgets(round.store, is_awaited);
         }
+        verdict
     }
 
-    fn judge(&self, store: &Store, write: &Landed) -> Result<(), Violation> {
-        judges::budgets::judge(store, write)?;
-        // What a webhook that fails open lets through is no worse than without Sluice.
-        if write.actor == Actor::Drainer {
-            return Ok(());
-        }
+    fn judge(&mut self, store: &Store, write: &Landed) -> Result<(), Violation> {
         judges::slices::judge(store, write, |pod| store.get(Kind::Node, "", &pod.node).is_none())?;
-        judges::traffic::judge(store, write, self.patience)?;
-        judges::nodes::judge(store, write)
+        judges::nodes::judge(store, write)?;
+        self.judges.judge(store, write)
     }
 
     fn judge_end(&self, store: &Store) -> Result<(), Violation> {
+        self.judges.answers.judge_end(store)?;
         judges::departures::judge_end(store)?;
-        judges::nodes::judge_end(store)?;
+        judges::nodes::judge_end(store, |node| self.callers.retries_on(node))?;
         if self.services == Mode::All { judges::slices::judge_end(store) } else { Ok(()) }
     }
 }

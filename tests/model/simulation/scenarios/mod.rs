@@ -1,4 +1,5 @@
 //! The kinds of history.
 
+mod callers;
 pub(crate) mod churn;
 pub(crate) mod drains;
