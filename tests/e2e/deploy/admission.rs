@@ -44,13 +44,13 @@ async fn the_actuator_registers_with_the_shipped_rights_and_cannot_widen_its_web
         ]
     };
     eventually("the webhooks are registered", async || {
-        check!(counts().await == [2, 1, 4]);
+        check!(counts().await == [3, 2, 7]);
         Ok(())
     })
     .await;
     actuator.terminate().await;
     apply.stdout().await;
-    assert_eq!(counts().await, [2, 1, 4], "applying the manifests again takes nothing away");
+    assert_eq!(counts().await, [3, 2, 7], "applying the manifests again takes nothing away");
 
     let widenings = [
         ("/0/rules/0/resources", json!(["secrets"]), "see only evictions"),
@@ -59,6 +59,7 @@ async fn the_actuator_registers_with_the_shipped_rights_and_cannot_widen_its_web
         ("/0/namespaceSelector", json!({}), "leave out kube-system"),
         ("/0/objectSelector", json!({}), "have Sluice's label"),
         ("/1/namespaceSelector/matchLabels", json!({}), "that opt in"),
+        ("/2/failurePolicy", json!("Fail"), "fail open"),
     ];
     for (path, value, message) in widenings {
         let refusal =
