@@ -44,13 +44,13 @@ async fn the_actuator_registers_with_the_shipped_rights_and_cannot_widen_its_web
         ]
     };
     eventually("the webhooks are registered", async || {
-        check!(counts().await == [3, 2, 7]);
+        check!(counts().await == [3, 2, 6]);
         Ok(())
     })
     .await;
     actuator.terminate().await;
     apply.stdout().await;
-    assert_eq!(counts().await, [3, 2, 7], "applying the manifests again takes nothing away");
+    assert_eq!(counts().await, [3, 2, 6], "applying the manifests again takes nothing away");
 
     let widenings = [
         ("/0/rules/0/resources", json!(["secrets"]), "see only evictions"),

@@ -8,14 +8,18 @@ use kube::{Resource, ResourceExt};
 use serde_json::json;
 use sluice_tests::{budget, check, deployment, eventually, field::is_untouched, stateful_set};
 
-use super::{field, pod_is};
+use super::{field, newcomer, pod_is};
 
 #[tokio::test]
 async fn a_cancel_leaves_one_pod_even_under_a_budget_that_wants_two() {
     let field = field("above").await;
-    field.run(deployment(field.pod("web"), 1), 1).await;
-    field.protect(budget("web").min_available(2)).await;
+    let pods = field.run(deployment(field.pod("web"), 1), 1).await;
+    field.kubelet.start_pods_ready(false);
     field.drain().await;
+    let replacement = newcomer(&field, &pods).await;
+    field.protect(budget("web").min_available(2)).await;
+    field.kubelet.start_pods_ready(true);
+    field.set_ready(&replacement.name_any(), true).await;
     field.has_ready(2).await;
     field.cancel().await;
     let one_pod_runs = async |image: &str| {
