@@ -5,7 +5,7 @@ SHELL := bash
 export PATH := $(CURDIR)/.cache/bin:$(PATH)
 
 # The end-to-end tests mostly wait, so more of them run at once than there are cores.
-export RUST_TEST_THREADS ?= 8
+export RUST_TEST_THREADS ?= 6
 
 TOOLS := @scripts/tools.sh
 CONTROL_PLANE := etcd etcdctl kube-apiserver kube-controller-manager kube-scheduler kubectl

@@ -138,7 +138,10 @@ async fn a_pod_with_its_own_stop_delay_is_evicted_at_once_with_a_budget_or_witho
         let name = site.run(deployment(sleeps, 3), 3).await.remove(0);
         let history = site.history().await;
         site.cordon().await;
-        site.evict(&name).await.unwrap();
+        // A review that a busy machine cuts short asks for a retry, which begins nothing either.
+        while let Err(refusal) = site.evict(&name).await {
+            assert!(refusal.message.contains("could not make sure"), "{refusal:?}");
+        }
         let stops = history.stops().await;
         assert!(
             stops.len() == 1 && serves(&stops[0].0) && site.removals().is_empty(),

@@ -15,7 +15,6 @@ async fn shadow_mode_names_lasting_differences_and_writes_nothing() {
     let cluster = cluster().await;
     let ns = cluster.namespace("shadow").await;
     ns.create(web_pod(1)).await;
-    ns.create(web_pod(2).on("late").label("app", "late")).await;
     ns.create(web()).await;
     ns.create(service("agreed").selects("app", "web")).await;
     ns.create(service("waiting").selects("app", "late")).await;
@@ -39,6 +38,7 @@ async fn shadow_mode_names_lasting_differences_and_writes_nothing() {
         .await;
     };
     assert!(sluice.actuator.logged(&format!("delete slice {leftover}")).await.contains("/web"));
+    ns.create(web_pod(2).on("late").label("app", "late")).await;
     assert!(sluice.actuator.logged("add endpoint 10.1.0.2 (web-2)").await.contains("/waiting"));
     differing(2.0).await;
 

@@ -81,7 +81,7 @@ async fn a_webhooks_refusal_is_shown_and_the_endpoint_serves_until_it_relents() 
 
     let dry_runs: Vec<_> =
         scene.evictions("vm-0", 429, 3).await.iter().map(|call| call.is_dry_run()).collect();
-    assert_eq!(dry_runs[..3], [false, true, false], "a refused probe is followed by the real call");
+    assert_eq!(dry_runs[..3], [false, true, true], "only a withdrawn pod gets the real call");
     assert!(scene.events("WebhookRefused").await[0].contains("it says no, with 429"));
     assert_eq!(scene.get::<Pod>("vm-0").await.metadata.annotations, None, "the withdrawal is undone");
     refusal.store(500, Ordering::SeqCst);

@@ -241,6 +241,7 @@ async fn a_pod_that_the_watch_has_not_shown_keeps_its_node_and_the_next_node_que
 async fn a_floor_does_not_rest_on_a_pod_that_failed_behind_the_watchs_back() {
     let cluster = Cluster::start().await;
     let scene = Scene::on(&cluster, "witness").await;
+    cluster.create(sluice_tests::node("elsewhere")).await;
     scene.create(service("web").sluice_selector("app=web")).await;
     scene.create(scene.pod("web-0").label("app", "web")).await;
     scene.create(scene.pod("web-1").label("app", "web").on("elsewhere").ready_at("198.18.255.2")).await;

@@ -26,7 +26,8 @@ pub(super) fn decide(judged: &Judged) -> Next {
     let is_under_way =
         pod.marks.requests.as_ref().is_some_and(|it| it.stands(case.snapshot.node_of(pod), case.now()));
     let Some(decision) = &judged.closed else {
-        let if_unsure = match case.now() < request.last_wait {
+        // A prepared pod already counts as gone. To refuse it now would look like somebody else's refusal, and put it back.
+        let if_unsure = match case.now() < request.last_wait && pod.marks.evicting.is_none() {
             true => Verdict::Wait(refusal::ask_again(pod)),
             false => Verdict::Allow(Vec::new()),
         };
