@@ -17,10 +17,15 @@ use crate::{
 
 pub(super) fn decide<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>) -> Decision {
     let (pod, method) = (case.pod, method::of(case, request, ledger));
+    let phase = Phase::of(case.snapshot, pod);
+    // A pod that was left for its caller too early skips these gates from then on, so it keeps the reason.
+    let cut_short =
+        [Waiver::OutOfTime, Waiver::WithdrawalNotShown].into_iter().find(|it| pod.marks.waivers.contains(it));
+    if let (Phase::Evicting { .. }, Some(waiver)) = (phase, cut_short) {
+        return Decision::waived(waiver, None);
+    }
     // In any other phase the delay is over, or the gate before this one was waived.
-    let (Phase::Withdrawn { since: shown }, Some(first)) =
-        (Phase::of(case.snapshot, pod), method.services.first())
-    else {
+    let (Phase::Withdrawn { since: shown }, Some(first)) = (phase, method.services.first()) else {
         return Decision::Open;
     };
     let end = clock::after(shown, method.delay);

@@ -18,11 +18,14 @@ pub(super) fn later<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>)
     let (pod, wait) = (case.pod, explain(case, ledger));
     let failure = pod.failed_eviction();
     let is_callers_own = request.exit == Exit::ByCaller;
+    // Such an answer keeps the first gate closed, and so a replacement from making room, until a newer one replaces it.
+    let is_passing =
+        failure.is_some_and(|(kind, it)| kind != Answer::Refused(Refuser::Budget) && !answer::says_no(it));
     match &case.no_room {
         // An attempt could take the room from a pod that is already out of service.
         Some(NoRoom::Claimed(_)) => return Decision::Wait(wait.until(ledger.budgets.counted_by())),
         // The caller's retries are attempts already.
-        Some(_) if is_callers_own => return Decision::Wait(wait),
+        Some(_) if is_callers_own && !is_passing => return Decision::Wait(wait),
         _ if request.asker == Asker::Review => return Decision::Wait(wait),
         _ => {}
     }
@@ -30,7 +33,7 @@ pub(super) fn later<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>)
     // The eviction is attempted all the same, since some operators take that as the cue to move the pod. For a
     // Service's pod it is a dry run, or the pod might be evicted by luck before it is withdrawn.
     let usual = if pod.is_member() || is_callers_own { Call::DryRun } else { Call::Evict };
-    let cannot_succeed = case.no_room.as_ref().is_some_and(NoRoom::is_lasting);
+    let cannot_succeed = case.no_room.as_ref().is_some_and(NoRoom::is_lasting) && !is_callers_own;
     let (retry, call) = match failure {
         // A webhook has no side effects in a dry run.
         Some((Answer::Refused(Refuser::Webhook), answer)) if answer.dry_run && cannot_succeed => {

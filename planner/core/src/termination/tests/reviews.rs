@@ -255,3 +255,27 @@ fn a_pod_is_no_last_endpoint_while_a_sibling_that_is_only_asked_for_serves() {
         assert_eq!([ask(&mut world, "web-1"), ask(&mut world, "web-2")], ["wait"; 2]);
     }
 }
+
+#[test]
+fn a_failed_dry_run_is_tried_again_under_a_budget_that_needs_a_replacement() {
+    for (code, message) in [(429, NOT_YET), (500, "etcdserver: leader changed")] {
+        let mut world = cordoned(1);
+        world.budget("web", 1, 1, 1);
+        ask(&mut world, "web-1");
+        world.answer("web-1", code, message).dry_run = true;
+        assert_eq!(world.settle(), "RecordWait web-1");
+        assert_eq!(world.wait(1).settle(), "Probe web-1; Release web-1");
+    }
+}
+
+#[test]
+fn a_pod_that_was_left_for_its_caller_too_early_keeps_its_waiver() {
+    let mut world = cordoned(2);
+    // The slices never show the withdrawal.
+    let answer = (0..60).find_map(|_| {
+        let answer = ask(&mut world, "web-1");
+        world.wait(20).settle();
+        (answer != "wait").then_some(answer)
+    });
+    assert_eq!(answer.unwrap(), "allow [WithdrawalNotShown]");
+}
