@@ -96,6 +96,7 @@ impl State {
                 });
                 if let Change::Put(slice) = &change {
                     slices.slice_seen(index, slice, now);
+                    departures.slice_seen(index, slice);
                 }
                 for service in index.slices.apply(change) {
                     slices.slices_changed(index, &service);

@@ -11,7 +11,7 @@ use sluice_proto::planner::v1::{self, termination_write::Action};
 use super::job::Job;
 use crate::{
     cluster::Reply,
-    index::{Index, Key},
+    index::{Index, Key, Slice},
     termination::Effect,
     work::Now,
 };
@@ -135,6 +135,17 @@ impl Histories {
     pub(super) fn awaits_slices(&self) -> bool {
         let mut pods = self.withdrawals.iter().filter_map(|it| it.pod.as_ref());
         pods.any(|pod| self.get(&pod.name, &pod.uid).is_none_or(|it| it.withdrawal_shown_time.is_none()))
+    }
+
+    /// Starts the delay afresh for each pod that this slice lists as ready. A later event may have undone that by
+    /// the time of the next look.
+    pub(super) fn slice_seen(&mut self, service: &str, slice: &Slice) {
+        let of_service = self.withdrawals.iter().filter(|it| it.services.iter().any(|it| it == service));
+        for pod in of_service.filter_map(|it| it.pod.as_ref()) {
+            if slice.endpoints_of(&pod.name).any(|it| it.message().ready != Some(false)) {
+                entry(&mut self.pods, pod).message.withdrawal_shown_time = None;
+            }
+        }
     }
 
     /// Looks for the withdrawals in the slices. Returns whether anything is new.

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use sluice_plan::shared::keeps_floor;
 use sluice_proto::planner::v1;
 
+use super::watched::{Shown, Siblings};
 use crate::termination::Guarded;
 
 #[derive(Debug)]
@@ -15,6 +16,8 @@ pub struct Job {
     pub guarded: Guarded,
     /// The positions of the floors that it relies on, among those of its plan.
     pub floors: Vec<usize>,
+    pub(super) shown: Option<Shown>,
+    pub(super) siblings: Option<Siblings>,
     /// What the pod's drain asked when it was planned.
     pub(super) ask: Option<v1::Ask>,
     /// Tells it from other jobs for the pod. The tracker gives it out.

@@ -5,7 +5,8 @@
 //! 3. `snapshot` gathers the planner's request, with what `history` remembers and what `spread` adds, and `draft`
 //!    completes it. `holds` says how many more pods may be made unready. A review gets less: `for_review`.
 //! 4. `vetted` is what is left of the plan once `guard` has checked it against the snapshot.
-//! 5. `job` is one write, with the witnesses that must be read afresh before it is sent.
+//! 5. `job` is one write, with the witnesses that must be read afresh before it is sent. `watched` has the
+//!    slices and the siblings that must be.
 //! 6. `sync` calls the planner and sends the writes. The next plan does not wait for them.
 //! 7. `report` shows how far each departure is.
 
@@ -23,6 +24,7 @@ mod spread;
 mod sync;
 mod tracker;
 mod vetted;
+mod watched;
 
 pub use draft::{Draft, NamespaceSnapshot};
 pub use job::{Job, Witness};

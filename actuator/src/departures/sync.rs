@@ -1,6 +1,7 @@
 //! One namespace's sync: snapshot, plan, and then its writes, beside the plans that follow.
 
 use std::{
+    collections::BTreeMap,
     sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
@@ -20,10 +21,11 @@ use super::{
     report::{Report, locate},
     tracker::Tracker,
     vetted::Vetted,
+    watched::{self, Shown},
 };
 use crate::{
     cluster::{Events, Reply},
-    index::{Index, Name},
+    index::{Index, Key, Name, Slice},
     slices,
     termination::{Effect, Lane, Writer},
     work::{PLAN_LIFETIME, offload},
@@ -90,12 +92,14 @@ impl<S: Access> Departures<S> {
 
         let floors =
             floors.into_iter().map(|witnesses| Floor { witnesses, stands: OnceCell::new() }).collect();
+        let services = jobs.iter().flat_map(|job| &job.shown).flat_map(|shown| &shown.services);
         let writes = Writes {
             state: &self.state,
             writer: &self.writer,
             report: &self.report,
             namespace: &namespace,
             floors,
+            slices: services.map(|service| (&**service, OnceCell::new())).collect(),
             expiry,
         };
         let rest = async {
@@ -118,6 +122,8 @@ struct Writes<'a, S> {
     writer: &'a Writer,
     namespace: &'a Name,
     floors: Vec<Floor>,
+    /// Each Service's slices are listed once for all the writes that rely on them.
+    slices: BTreeMap<&'a str, OnceCell<Option<Vec<Slice>>>>,
     expiry: Instant,
 }
 
@@ -168,6 +174,21 @@ impl<S: Access> Writes<'_, S> {
     }
 
     async fn send(&self, job: &Job) -> Result<Reply, Unsent> {
+        if let Some(shown) = &job.shown
+            && !self.is_still_shown(&job.pod, shown).await
+        {
+            return Err(Unsent::Unconfirmed);
+        }
+        if let Some(siblings) = &job.siblings
+            && !siblings.are_known(&self.writer.api, self.namespace).await
+        {
+            let (namespace, pod) = (&job.pod.namespace, &job.pod.name);
+            warn!(
+                namespace,
+                pod, "cannot confirm which pods of the ReplicaSet are ready; the give-back waits"
+            );
+            return Err(Unsent::Unconfirmed);
+        }
         for floor in job.floors.iter().map(|&floor| &self.floors[floor]) {
             if !*floor.stands.get_or_init(|| self.all_serve(&floor.witnesses)).await {
                 return Err(Unsent::Unconfirmed);
@@ -188,6 +209,24 @@ impl<S: Access> Writes<'_, S> {
             && self.state.edit(|state| state.departures.is_still_asked(job));
         let request = job.guarded.request.as_ref().filter(|_| is_current).ok_or(Unsent::Outdated)?;
         Ok(self.writer.send(&job.guarded, request).await)
+    }
+
+    async fn is_still_shown(&self, pod: &v1::ObjectRef, shown: &Shown) -> bool {
+        for name in &shown.services {
+            let service = Key::new(self.namespace, name);
+            let listed =
+                self.slices[&**name].get_or_init(|| watched::list_slices(&self.writer.api, &service));
+            let Some(listed) = listed.await else { return false };
+            while !self.state.edit(|state| watched::has_caught_up(state.index, &service, listed, &pod.name)) {
+                if self.expiry <= Instant::now() || self.writer.stop.is_cancelled() {
+                    let (namespace, pod) = (&pod.namespace, &pod.name);
+                    warn!(namespace, pod, "the slice watch is behind on the pod; its eviction waits");
+                    return false;
+                }
+                self.writer.pause(watched::CATCH_UP_PAUSE).await;
+            }
+        }
+        self.state.edit(|state| state.departures.is_shown_since(pod, shown.since))
     }
 
     async fn is_true(&self, job: &Job, assumption: &v1::Assumption) -> bool {

@@ -27,7 +27,7 @@ use super::{
 };
 use crate::{
     cluster::Reply,
-    index::{Diff, Index, Key, Name, Pod, Reach},
+    index::{Diff, Index, Key, Name, Pod, Reach, Slice},
     slices,
     termination::{Effect, Settings},
     work::{Now, Schedule},
@@ -170,6 +170,23 @@ impl Tracker {
             Some(name) => self.to_look_at.extend(self.namespaces.get_key_value(name).and_then(expects_any)),
             None => self.to_look_at.extend(self.namespaces.iter().filter_map(expects_any)),
         }
+    }
+
+    /// A watch event, before the index has it.
+    pub fn slice_seen(&mut self, index: &Index, slice: &Slice) {
+        let Some(namespace) = self.namespaces.get_mut(&*slice.header.namespace) else { return };
+        let Some(service) = slice.service() else { return };
+        let known = index.slices.get(&service, &slice.header.name).map(|it| &it.header.resource_version);
+        if known.is_none_or(|known| names::syntax::is_later(&slice.header.resource_version, known)) {
+            namespace.histories.slice_seen(&service.name, slice);
+        }
+    }
+
+    /// Whether the slices have shown the pod's withdrawal without a break since this time.
+    pub(super) fn is_shown_since(&self, pod: &v1::ObjectRef, since: sluice_proto::Timestamp) -> bool {
+        let history =
+            self.namespaces.get(&*pod.namespace).and_then(|it| it.histories.get(&pod.name, &pod.uid));
+        history.is_some_and(|it| it.withdrawal_shown_time == Some(since))
     }
 
     pub fn has_marked_pods(&self) -> bool {

@@ -8,6 +8,7 @@ use super::{
     draft::NamespaceSnapshot,
     guard::Guard,
     job::{Job, Witness},
+    watched::{Shown, Siblings},
 };
 use crate::termination::{Forbidden, guard};
 
@@ -41,7 +42,17 @@ impl NamespaceSnapshot {
                 _ => guarded.target.clone(),
             };
             let floors = floors_by_pod.remove(&pod.uid).unwrap_or_default();
-            jobs.push(Job { ask: guard.ask(&pod).cloned(), floors, pod, guarded, ticket: 0 });
+            let shown = Shown::of(&guarded.write, plan, &self.request);
+            let siblings = Siblings::of(&guarded.write, &self.request);
+            jobs.push(Job {
+                ask: guard.ask(&pod).cloned(),
+                floors,
+                shown,
+                siblings,
+                pod,
+                guarded,
+                ticket: 0,
+            });
         }
         Vetted { jobs, floors: self.witnesses(plan), forbidden, withdrawals, recheck_time: plan.recheck_time }
     }

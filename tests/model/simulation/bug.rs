@@ -44,6 +44,10 @@ pub(crate) enum Bug {
     GraceZero,
     /// The API server answers a read with what the reader's own watch has shown.
     StaleReads,
+    /// It answers a list of slices in that way.
+    StaleSliceLists,
+    /// It answers a list of pods in that way.
+    StalePodLists,
     /// The API server says that it made a slice write which it dropped.
     FailedWritesHidden,
     /// A watch that lost events goes on without a list.

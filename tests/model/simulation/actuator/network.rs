@@ -81,7 +81,13 @@ async fn land_late(link: Arc<Link>, request: Request, decision: Decision, delay:
 
 fn read(link: &Link, request: &Request) -> Result<String, Status> {
     let store = &link.world.lock().store;
-    if link.world.has(Bug::StaleReads) && request.verb == Verb::Get {
+    let staleness = match (request.verb, request.kind) {
+        (Verb::Get, _) => Some(Bug::StaleReads),
+        (_, Kind::Slice) => Some(Bug::StaleSliceLists),
+        (_, Kind::Pod) => Some(Bug::StalePodLists),
+        _ => None,
+    };
+    if staleness.is_some_and(|bug| link.world.has(bug)) {
         let position = link.notes().watched[request.kind as usize];
         return cluster::read(request, &store.all_at(request.kind, position), position);
     }

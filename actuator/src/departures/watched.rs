@@ -1,0 +1,96 @@
+//! What a write takes on the word of a watch, and the lists that check it before the write is sent.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use kube::api::ListParams;
+use sluice_names as names;
+use sluice_objects as objects;
+use sluice_proto::planner::v1::{self, termination_write::Action};
+
+use crate::{
+    cluster::Api,
+    index::{Index, Key, Slice},
+};
+
+/// How often the index is looked at while the slice watch catches up with a list.
+pub(super) const CATCH_UP_PAUSE: Duration = Duration::from_millis(50);
+
+/// The withdrawal that lets a pod stop. The slice watch may be showing the pod as it was before it turned ready, or
+/// may not have shown that another leader has listed it as ready again.
+#[derive(Debug)]
+pub(super) struct Shown {
+    pub services: Vec<String>,
+    pub since: sluice_proto::Timestamp,
+}
+
+/// A ReplicaSet that gets a pod back, and the pods that the plan saw ready. If the pod watch has not shown that its
+/// replacement is ready, the ReplicaSet would delete a pod that serves.
+#[derive(Debug)]
+pub(super) struct Siblings {
+    set_uid: String,
+    selector: String,
+    ready_uids: BTreeSet<String>,
+}
+
+impl Shown {
+    /// A delete may be a deadline's, which waits for nothing.
+    pub(super) fn of(
+        write: &v1::TerminationWrite,
+        plan: &v1::DeparturePlan,
+        snapshot: &v1::PlanDeparturesRequest,
+    ) -> Option<Self> {
+        let is_delete = matches!(write.action, Some(Action::Delete(_)));
+        let pod = write
+            .target
+            .as_ref()
+            .filter(|_| write.effect() == v1::Effect::TakesOutOfService && !is_delete)?;
+        let since = snapshot.histories.iter().find(|it| it.uid == pod.uid)?.withdrawal_shown_time?;
+        let withdrawal = plan.withdrawals.iter().find(|it| it.pod.as_ref() == Some(pod))?;
+        Some(Self { services: withdrawal.services.clone(), since })
+    }
+}
+
+impl Siblings {
+    pub(super) fn of(write: &v1::TerminationWrite, snapshot: &v1::PlanDeparturesRequest) -> Option<Self> {
+        let Some(Action::Patch(patch)) = &write.action else { return None };
+        let set =
+            patch.owners.as_ref()?.items.iter().find(|it| it.controller() && it.kind == "ReplicaSet")?;
+        let labels: Vec<_> = patch.set_labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let ready = snapshot.pods.iter().filter(|pod| is_ready_in(pod, &set.uid));
+        Some(Self {
+            set_uid: set.uid.clone(),
+            selector: labels.join(","),
+            ready_uids: ready.map(|pod| pod.uid.clone()).collect(),
+        })
+    }
+
+    pub(super) async fn are_known(&self, api: &Api, namespace: &str) -> bool {
+        let fresh = api.list::<objects::Pod>(namespace, ListParams::default().labels(&self.selector)).await;
+        let is_news = |pod: v1::Pod| is_ready_in(&pod, &self.set_uid) && !self.ready_uids.contains(&pod.uid);
+        fresh.is_ok_and(|(fresh, _)| !fresh.into_iter().map(Into::into).any(is_news))
+    }
+}
+
+fn is_ready_in(pod: &v1::Pod, set_uid: &str) -> bool {
+    let mut owners = pod.lifecycle.iter().flat_map(|it| &it.owners);
+    pod.ready && pod.deletion_time.is_none() && owners.any(|it| it.uid == set_uid)
+}
+
+/// `None` if they could not be listed.
+pub(super) async fn list_slices(api: &Api, service: &Key) -> Option<Vec<Slice>> {
+    let selector = format!("{}={}", names::SERVICE_NAME, service.name);
+    let (slices, _) =
+        api.list_slices(&service.namespace, ListParams::default().labels(&selector)).await.ok()?;
+    Some(slices.into_iter().map(Slice::from).collect())
+}
+
+/// Whether the index is as new as every listed slice that has the pod. A list cannot tell since when a pod has been
+/// unready, so only the watch's events can.
+pub(super) fn has_caught_up(index: &Index, service: &Key, listed: &[Slice], pod: &str) -> bool {
+    listed.iter().filter(|slice| slice.endpoints_of(pod).next().is_some()).all(|slice| {
+        let known = index.slices.get(service, &slice.header.name);
+        known.is_some_and(|it| {
+            !names::syntax::is_later(&slice.header.resource_version, &it.header.resource_version)
+        })
+    })
+}
