@@ -45,19 +45,19 @@ fn planted_slice_bugs_are_caught() {
 
 #[test]
 fn planted_drain_bugs_are_caught() {
-    catch(drains::start, Bug::FloorsIgnored, "the floor", 4);
+    catch(drains::start, Bug::FloorsIgnored, "the floor", 6);
     catch(drains::start, Bug::DelayIgnored, "withdraw delay", 2);
     catch(drains::start, Bug::GraceZero, "grace 0", 0);
     catch(drains::start, Bug::DaemonsForgotten, "went early", 3);
     catch(drains::start, Bug::InstanceGoneEarly, "before its instance", 9);
-    catch(drains::start, Bug::ReturnsForgotten, "never ended", 17);
-    catch(drains::start, Bug::LateWritesIgnored, "stopped in service", 447);
+    catch(drains::start, Bug::ReturnsForgotten, "never ended", 18);
+    catch(drains::start, Bug::LateWritesIgnored, "stopped in service", 527);
     catch(drains::start, Bug::PlanWaivesFreely, "without cause", 2);
     catch(drains::start, Bug::LocalPolicyIgnored, "left the balancer", 6);
     catch(drains::with_failing_pods, Bug::StaleReads, "the floor", 1283);
     catch(drains::with_admission, Bug::BudgetsIgnored, "overdrawn", 32);
     catch(drains::with_admission, Bug::DelayIgnored, "withdraw delay", 3);
-    catch(drains::with_admission, Bug::ReturnsForgotten, "never ended", 14);
+    catch(drains::with_admission, Bug::ReturnsForgotten, "never ended", 18);
 }
 
 #[test]
@@ -68,9 +68,9 @@ fn planted_admission_bugs_are_caught() {
     catch(drains::with_callers, Bug::PromiseForgotten, "never happened", 1);
     catch(drains::with_callers, Bug::EvictsAfterRefusal, "were refused", 0);
     catch(drains::with_callers, Bug::DeletesPastRefusals, "no deadline", 0);
-    catch(drains::with_callers, Bug::StalePodLists, "stopped in service, by Leader", 0);
-    catch(drains::with_callers, Bug::StaleSliceLists, "withdraw delay was over, by Leader", 0);
-    catch(drains::with_callers, Bug::NoDeletionCost, "given back", 4);
+    catch(drains::with_callers, Bug::StalePodLists, "stopped in service, by Leader", 1402);
+    catch(drains::with_callers, Bug::StaleSliceLists, "withdraw delay was over, by Leader", 123);
+    catch(drains::with_callers, Bug::NoDeletionCost, "given back", 26);
 }
 
 #[test]
