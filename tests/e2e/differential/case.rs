@@ -354,3 +354,13 @@ impl Case {
         }
     }
 }
+
+/// Who moves the pods in one run of a case.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Drainer {
+    /// The case's caller, with admission off.
+    CallerAlone,
+    CallerThroughAdmission,
+    /// Sluice's own drain, in the caller's place.
+    Sluice,
+}

@@ -7,8 +7,7 @@ use sluice_tests::{
     field::{Field, serves},
 };
 
-use super::case::{Budget, Caller, Case, Moment, Refuser, Webhook};
-use super::run::Drainer;
+use super::case::{Budget, Caller, Case, Drainer, Moment, Refuser, Webhook};
 
 pub(super) struct Consent<'a> {
     field: &'a Field<'a>,

@@ -16,8 +16,8 @@ use serde_json::json;
 use sluice_tests::{Cluster, object, seeds};
 
 use self::{
-    case::{Caller, Case, Moment, Owner, Webhook},
-    run::{Drainer, Outcome, run},
+    case::{Caller, Case, Drainer, Moment, Owner, Webhook},
+    run::{Outcome, run},
 };
 
 /// Each caller, in cases where the pod waits for something, so that a pod which leaves unasked is seen.

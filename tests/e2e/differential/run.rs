@@ -14,7 +14,7 @@ use sluice_tests::{
 };
 use tokio::time::sleep;
 
-use super::case::{Caller, Case, Moment, Placement, Webhook};
+use super::case::{Caller, Case, Drainer, Moment, Placement, Webhook};
 use super::consent::Consent;
 
 /// A new pod takes this long to start, so that a gap in a Service is long enough to be seen.
@@ -26,15 +26,6 @@ const PATIENCE: Duration = Duration::from_secs(150);
 const SILENCE: Duration = Duration::from_secs(60);
 /// kubectl moves three pods under a budget in half of this.
 const PATIENCE_WITH_KUBECTL: Duration = Duration::from_secs(40);
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Drainer {
-    /// The case's caller, with admission off.
-    CallerAlone,
-    CallerThroughAdmission,
-    /// Sluice's own drain, in the caller's place.
-    Sluice,
-}
 
 #[derive(Debug, Default)]
 pub(super) struct Outcome {
