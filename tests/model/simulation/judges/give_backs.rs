@@ -60,17 +60,19 @@ impl GiveBacks {
 }
 
 impl GiveBack {
-    /// Whether Sluice could have foreseen this deletion: the ReplicaSet was full, and had no unready pod that it would
-    /// have deleted in this one's place.
+    /// Whether Sluice could have foreseen this deletion: the ReplicaSet was full, and nobody has since shrunk it or
+    /// changed which pod it deletes first.
     pub(super) fn is_the_cause(&self, case: &Case) -> bool {
         let (read, owner) = (case.read(), &self.pod.owner);
-        let wanted =
-            read.of_app(Kind::ReplicaSet).find(|set| set.uid == *owner).map_or(0, |set| replicas(&set));
+        let wanted = |view: &View| {
+            view.of_app(Kind::ReplicaSet).find(|set| set.uid == *owner).map_or(0, |set| replicas(&set))
+        };
         let is_sibling = |pod: &Object| pod.owner == *owner && pod.uid != self.pod.uid && !pod.is_deleting;
         let siblings: Vec<_> = read.of_app(Kind::Pod).filter(|pod| is_sibling(pod)).collect();
-        let was_spared =
-            read.pod().is_some_and(|pod| pod.is_ready) && siblings.iter().any(|pod| !pod.is_ready);
-        let is_the_cause = siblings.len() as i64 >= wanted && !was_spared;
+        let was_ready = read.pod().is_some_and(|pod| pod.is_ready);
+        let was_spared = was_ready && siblings.iter().any(|pod| !pod.is_ready);
+        let has_changed = (case.pod.is_ready && !was_ready) || wanted(&case.found()) < wanted(&read);
+        let is_the_cause = siblings.len() as i64 >= wanted(&read) && !was_spared && !has_changed;
         if !is_the_cause {
             journal::count("give-back: raced".into());
         }
