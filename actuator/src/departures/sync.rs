@@ -183,10 +183,7 @@ impl<S: Access> Writes<'_, S> {
             && !siblings.are_known(&self.writer.api, self.namespace).await
         {
             let (namespace, pod) = (&job.pod.namespace, &job.pod.name);
-            warn!(
-                namespace,
-                pod, "cannot confirm which pods of the ReplicaSet are ready; the give-back waits"
-            );
+            warn!(namespace, pod, "cannot confirm which of the pod's siblings are ready; its write waits");
             return Err(Unsent::Unconfirmed);
         }
         for floor in job.floors.iter().map(|&floor| &self.floors[floor]) {

@@ -23,11 +23,13 @@ pub(super) struct Shown {
     pub since: sluice_proto::Timestamp,
 }
 
-/// A ReplicaSet that gets a pod back, and the pods that the plan saw ready. If the pod watch has not shown that its
-/// replacement is ready, the ReplicaSet would delete a pod that serves.
+/// The pods that the plan saw ready, among those that the write takes to be unready. If the pod watch has not shown
+/// that one has turned ready, a give-back would have a ReplicaSet delete a pod that serves, and a pod would be
+/// evicted in service as a last endpoint that it no longer is.
 #[derive(Debug)]
 pub(super) struct Siblings {
-    set_uid: String,
+    /// For a give-back, the ReplicaSet.
+    set_uid: Option<String>,
     selector: String,
     ready_uids: BTreeSet<String>,
 }
@@ -51,29 +53,52 @@ impl Shown {
 }
 
 impl Siblings {
-    pub(super) fn of(write: &v1::TerminationWrite, snapshot: &v1::PlanDeparturesRequest) -> Option<Self> {
-        let Some(Action::Patch(patch)) = &write.action else { return None };
-        let set =
-            patch.owners.as_ref()?.items.iter().find(|it| it.controller() && it.kind == "ReplicaSet")?;
-        let labels: Vec<_> = patch.set_labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
-        let ready = snapshot.pods.iter().filter(|pod| is_ready_in(pod, &set.uid));
+    pub(super) fn of(
+        write: &v1::TerminationWrite,
+        plan: &v1::DeparturePlan,
+        snapshot: &v1::PlanDeparturesRequest,
+    ) -> Option<Self> {
+        let (set_uid, labels) = match write.action.as_ref()? {
+            Action::Patch(patch) => {
+                let set = patch
+                    .owners
+                    .as_ref()?
+                    .items
+                    .iter()
+                    .find(|it| it.controller() && it.kind == "ReplicaSet")?;
+                (Some(set.uid.clone()), &patch.set_labels)
+            }
+            Action::Evict(eviction) if !eviction.dry_run => {
+                let departure = plan.departures.iter().find(|it| it.pod == write.target)?;
+                departure.waivers().find(|it| *it == v1::Waiver::LastEndpoint)?;
+                let uid = &write.target.as_ref()?.uid;
+                let pod = snapshot.pods.iter().find(|it| it.uid == *uid)?;
+                let mut selectors =
+                    snapshot.services.iter().map(|it| &it.selector).filter(|it| !it.is_empty());
+                (None, selectors.find(|it| it.iter().all(|(key, value)| pod.labels.get(key) == Some(value)))?)
+            }
+            _ => return None,
+        };
+        let labels: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let ready = snapshot.pods.iter().filter(|pod| is_ready_in(pod, set_uid.as_deref()));
         Some(Self {
-            set_uid: set.uid.clone(),
             selector: labels.join(","),
             ready_uids: ready.map(|pod| pod.uid.clone()).collect(),
+            set_uid,
         })
     }
 
     pub(super) async fn are_known(&self, api: &Api, namespace: &str) -> bool {
         let fresh = api.list::<objects::Pod>(namespace, ListParams::default().labels(&self.selector)).await;
-        let is_news = |pod: v1::Pod| is_ready_in(&pod, &self.set_uid) && !self.ready_uids.contains(&pod.uid);
+        let is_news =
+            |pod: v1::Pod| is_ready_in(&pod, self.set_uid.as_deref()) && !self.ready_uids.contains(&pod.uid);
         fresh.is_ok_and(|(fresh, _)| !fresh.into_iter().map(Into::into).any(is_news))
     }
 }
 
-fn is_ready_in(pod: &v1::Pod, set_uid: &str) -> bool {
+fn is_ready_in(pod: &v1::Pod, set_uid: Option<&str>) -> bool {
     let mut owners = pod.lifecycle.iter().flat_map(|it| &it.owners);
-    pod.ready && pod.deletion_time.is_none() && owners.any(|it| it.uid == set_uid)
+    pod.ready && pod.deletion_time.is_none() && set_uid.is_none_or(|set| owners.any(|it| it.uid == set))
 }
 
 /// `None` if they could not be listed.
