@@ -25,7 +25,7 @@ IN_ISOLATION := --config "target.'cfg(unix)'.runner = ['$(CURDIR)/scripts/isolat
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
 .PHONY: help demo test lint generate test-rust test-go test-nodes test-crowd test-dist test-upgrade parity differential simulate fuzz mutants
-.PHONY: bench bench-growth bench-reviews bench-isolation bench-terminate bench-core bench-drain load dist tools test-programs release rust
+.PHONY: bench bench-growth bench-reviews bench-creations bench-isolation bench-terminate bench-core bench-drain load dist tools test-programs release rust
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -121,6 +121,11 @@ bench-growth: release ## Measure Sluice at 15,000 and 150,000 pods, or at the tw
 bench-reviews: release ## Time the eviction webhook with 150,000 pods indexed (Linux)
 	$(TOOLS) etcd kube-apiserver
 	cargo bench $(WORKSPACE) --bench cost -- reviews
+
+bench-creations: rust ## Time a pod's creation with Sluice healthy, frozen, dead and firewalled (Linux)
+	$(TOOLS) etcd kube-apiserver
+	cargo build $(WORKSPACE) --bins --bench cost
+	cargo bench $(WORKSPACE) --profile dev --bench cost -- creations
 
 bench-isolation: release ## Time one tenant's work with and without each fault of another's (Linux)
 	$(TOOLS) etcd kube-apiserver kube-controller-manager

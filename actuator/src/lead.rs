@@ -18,7 +18,7 @@ use crate::{
     departures::Departures,
     drains::Drains,
     index::{Event, RelatedEvent},
-    slices::Publisher,
+    slices::{Mode, Publisher},
     state::{Shared, State},
     termination::{Writer, status},
 };
@@ -26,6 +26,8 @@ use crate::{
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 /// Drains come in runs, so their watches outlast each one.
 const LINGER: Duration = Duration::from_secs(300);
+/// An Event may have been dropped, or be about to expire. One that was recorded lately is not sent again.
+const WARN_AGAIN: Duration = Duration::from_secs(300);
 
 /// Publishes slices and drains nodes until `stop`, or, when uninstalling, until nothing is left to undo.
 ///
@@ -41,12 +43,13 @@ pub async fn lead(
     let api = Api::new(outside.clone());
     let (events, send_events) = Events::new(outside.clone());
     let drainer = drain(state.clone(), Writer::new(outside.clone(), stop.clone()).into(), events.clone());
+    let warner = stop.run_until_cancelled(warn_of_settings(state.clone(), events.clone()));
     let publisher = Publisher::new(state, api, outside, events);
     let drain = async {
         drainer.await;
         stop.cancel();
     };
-    tokio::join!(biased; publisher.run(audit_interval, stop.clone()), drain, send_events);
+    tokio::join!(biased; publisher.run(audit_interval, stop.clone()), drain, warner, send_events);
 }
 
 /// Runs drains and departures until the writer is stopped, or, when uninstalling, until nothing is left to undo.
@@ -106,6 +109,18 @@ async fn start_syncs(
     syncs.join_all().await;
 }
 
+/// Records a Warning on each Service that has a setting which is ignored. In shadow mode nothing is written.
+async fn warn_of_settings(state: Shared, events: Events) {
+    let added = state.lock().warnings.added.clone();
+    while state.lock().slices.settings().mode != Mode::Shadow {
+        let notes = state.lock().warnings.all();
+        for (object, note) in notes.iter().filter_map(|note| Some((note.object.as_ref()?, note))) {
+            events.warn(object, &note.reason, &note.message);
+        }
+        let _ = timeout(WARN_AGAIN, added.notified()).await;
+    }
+}
+
 /// Runs the watches that only drains need, and only while there are drains.
 async fn watch_related(outside: &dyn Outside, state: &Shared, mut wanted: Receiver<bool>) {
     while wanted.wait_for(|wanted| *wanted).await.is_ok() {
@@ -125,6 +140,7 @@ fn settings(state: &State) -> Settings {
     let slices = state.slices.settings();
     Settings {
         services: slices.mode.to_possible_value().map(|it| it.get_name().into()).unwrap_or_default(),
+        stop_delay: state.drains.settings().stop_delay.clone(),
         slices: v1::SlicePolicy { managed_by: slices.managed_by.clone(), ..slices.policy.clone() },
         drains: state.drains.settings().policy.clone(),
     }

@@ -50,14 +50,14 @@ pub async fn run(args: Args) -> Result<(), Error> {
         node_claims: drains.node_claims,
     });
     let namespace = args.election.namespace(&client);
-    (drains.policy.admission, drains.left_out) =
-        (args.admission.is_on(), args.admission.left_out(namespace.clone()));
-    drains.status_namespace = Some(namespace.clone());
+    let address = args.admission.address(namespace.clone(), args.planner.needs_dns());
+    args.admission.apply_to(&mut drains, &address);
+    drains.status_namespace = Some(namespace);
     let withdraw_delay = drains.policy.withdraw_delay.and_then(|it| it.try_into().ok()).unwrap_or_default();
     let state = Shared::new(State::new(settings).with_drains(drains));
     let parts = Parts {
         client: watching.clone(),
-        namespace,
+        address,
         state: state.clone(),
         outside: outside.clone(),
         health: Health::new(election.anyones_leadership(), planner),

@@ -23,6 +23,7 @@ pub struct State {
     pub slices: slices::Tracker,
     pub drains: drains::Tracker,
     pub departures: departures::Tracker,
+    pub warnings: departures::Warnings,
 }
 
 impl State {
@@ -32,6 +33,7 @@ impl State {
             slices: slices::Tracker::new(settings),
             drains: drains::Tracker::new(Settings::default()),
             departures: departures::Tracker::new(Settings::default()),
+            warnings: departures::Warnings::default(),
         }
     }
 
@@ -45,7 +47,7 @@ impl State {
 
     /// Updates the index, and queues whatever the event affects.
     pub fn apply(&mut self, event: Event, now: Instant) {
-        let Self { index, slices, drains, departures } = self;
+        let Self { index, slices, drains, departures, warnings } = self;
         let list_done = matches!(
             event,
             Event::Pod(Change::ListDone)
@@ -64,6 +66,7 @@ impl State {
             Event::Service(change) => {
                 for diff in index.services.apply(change) {
                     slices.service_changed(index, &diff);
+                    warnings.service_changed(&diff);
                     diff.sides().for_each(|service| departures.namespace_changed(&service.key.namespace));
                 }
             }

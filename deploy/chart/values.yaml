@@ -11,6 +11,10 @@ admission:
   enabled: false
   # The control plane must reach the actuator's pods on it. Managed clusters leave the kubelet's port open.
   port: 10250
+  # Which new pods get a preStop sleep: all, or only those labelled sluice.dev/stop-delay=enabled (labelled).
+  stopDelay: all
+  # Withdraw a pod that has no such sleep by holding it unready. Turn it off if the data plane then cuts connections.
+  holdUnready: true
 
 # Which Services get slices: annotated, all, shadow or none. `all` runs at least two actuators, with
 # --planner-fallback.

@@ -1,8 +1,9 @@
 //! What Sluice costs: `make bench` beside kube-controller-manager, `make bench-growth` as a cluster grows,
-//! `make bench-reviews` for each eviction, `make bench-isolation` beside another tenant's fault, and
-//! `make bench-terminate` beside other drainers.
+//! `make bench-reviews` for each eviction, `make bench-creations` for each new pod,
+//! `make bench-isolation` beside another tenant's fault, and `make bench-terminate` beside other drainers.
 
 mod compare;
+mod creations;
 mod growth;
 mod isolation;
 mod terminate;
@@ -28,6 +29,8 @@ enum Command {
     Growth(growth::Args),
     /// The eviction webhook, fed by a synthetic API server
     Reviews,
+    /// The stop delay's webhook, on a real API server
+    Creations,
     /// One tenant's work, with and without each fault of another's
     Isolation,
     /// kubectl drain, Karpenter and Sluice, each terminating the same nodes
@@ -40,6 +43,7 @@ async fn main() {
         Command::Compare(args) => compare::run(args).await,
         Command::Growth(args) => growth::run(args).await,
         Command::Reviews => growth::reviews::run().await,
+        Command::Creations => creations::run().await,
         Command::Isolation => isolation::run().await,
         Command::Terminate(args) => terminate::run(args).await,
     }

@@ -9,7 +9,9 @@ use crate::{screen, stage::Stage};
 
 pub(crate) async fn plain_kubectl_drain(Stage { cluster, ns, kubelet }: &Stage) {
     screen::title("2. Plain kubectl drain moves a single replica with no gap");
-    screen::say("The node `old` runs the only replica of `api`. It has no budget and no preStop hook.");
+    screen::say(
+        "The node `old` runs the only replica of `api`. Its manifest has no budget and no preStop hook.",
+    );
     cluster.create(node("old").zone("zone-a")).await;
     kubelet.schedule_on(&["old", "n2"]);
     ns.create(service("api").selects("app", "api")).await;
@@ -26,7 +28,7 @@ pub(crate) async fn plain_kubectl_drain(Stage { cluster, ns, kubelet }: &Stage) 
     show_once(ns, "api", &["not ready", "ready"]).await;
 
     screen::say(
-        "The replacement becomes ready. The old pod is taken out of service, and kubectl's retry evicts it.",
+        "The replacement becomes ready, and kubectl's retry evicts the old pod. Sluice gave that a preStop sleep, so it serves on.",
     );
     kubelet.start_pods_ready(true).finish_deletions(false);
     for pod in ns.list::<Pod>("app=api").await.iter().filter(|pod| pod.name_any() != old) {

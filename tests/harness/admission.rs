@@ -7,6 +7,9 @@ use serde_json::json;
 
 use crate::{Cluster, ServerLaunch, Sluice, eventually, free_address, planner};
 
+/// The actuator's flag under which a test's pods get no stop delay, like pods that are older than Sluice.
+pub const OLDER_PODS: &str = "--stop-delay=labelled";
+
 impl ServerLaunch {
     /// Turns admission on, at a free port. Follow its start with [`Cluster::webhooks_answer`].
     pub fn admission(self) -> Self {

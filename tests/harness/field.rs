@@ -225,8 +225,13 @@ pub fn is_untouched(object: &Value) -> bool {
         .flat_map(|it| it.keys());
     let is_ours = |key: &String| {
         (key.starts_with("sluice.dev/")
-            && ![sluice_names::REPLACE_FIRST, sluice_names::DO_NOT_DISRUPT, sluice_names::STOP_DELAY]
-                .contains(&key.as_str()))
+            && ![
+                sluice_names::REPLACE_FIRST,
+                sluice_names::DO_NOT_DISRUPT,
+                sluice_names::STOP_DELAY,
+                sluice_names::STOP_DELAY_GRACE,
+            ]
+            .contains(&key.as_str()))
             || key == sluice_names::EXCLUDE_FROM_LOAD_BALANCERS
             || key == sluice_names::DELETION_COST
     };

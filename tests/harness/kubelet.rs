@@ -145,7 +145,8 @@ async fn tend(scope: &Scope, pod: &Pod, settings: &Settings) -> kube::Result<()>
         let patch = json!({"metadata": {"resourceVersion": pod.resource_version()}, "status": status});
         api.patch_status(&name, &PatchParams::default(), &Patch::Merge(patch)).await?;
     } else if was_made_unready(pod) {
-        let status = json!({"conditions": [ready_condition(true)]});
+        let containers = json!({"type": "ContainersReady", "status": "True"});
+        let status = json!({"conditions": [ready_condition(true), containers]});
         let patch = json!({"metadata": {"uid": pod.uid()}, "status": status});
         api.patch_status(&name, &PatchParams::default(), &Patch::Merge(patch)).await?;
     }

@@ -55,6 +55,7 @@ mod sluice;
 mod wait;
 pub mod webhook;
 
+pub use admission::OLDER_PODS;
 pub use anyhow::ensure as check;
 pub use certificates::{Authority, Credentials};
 pub use cluster::{Call, Cluster, ClusterOptions, Kind, Namespace, Refusal, Scope};

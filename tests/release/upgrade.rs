@@ -207,7 +207,7 @@ async fn the_second_releases_held_and_released_pods_leave_only_if_somebody_still
     // A clean stop could put the held pods back first.
     drop(old);
 
-    let _new = cluster.sluice_with_admission(&[]).await;
+    let _new = cluster.sluice_with_admission(&[sluice_tests::OLDER_PODS]).await;
     let refusal = retried_released.field.evict(&retried_released.pods[0]).await;
     assert!(refusal.is_err_and(|it| it.is_sluices()), "the released pod must wait for its replacement");
     own.end_the_delay().await;

@@ -2,9 +2,14 @@
 
 use std::{net::SocketAddr, path::PathBuf};
 
+use clap::{ArgAction, ValueEnum};
 use http::Uri;
 
-use super::{configurations::Address, credentials::Files};
+use super::{
+    configurations::{Address, StopDelay},
+    credentials::Files,
+};
+use crate::termination::Settings;
 
 #[derive(Debug, clap::Args)]
 #[group(id = "admission")]
@@ -12,6 +17,15 @@ pub(crate) struct Args {
     /// Where to serve the admission webhooks. It turns admission on [default: off]
     #[arg(long, env = "SLUICE_WEBHOOK_LISTEN", value_name = "ADDR")]
     pub(super) webhook_listen: Option<SocketAddr>,
+
+    /// Which new pods get a preStop sleep
+    #[arg(long, env = "SLUICE_STOP_DELAY", value_name = "MODE", default_value = "all")]
+    stop_delay: StopDelay,
+
+    /// Withdraw a pod that has no stop delay by holding it unready. Turn it off if the data plane then cuts connections
+    #[arg(long, env = "SLUICE_HOLD_UNREADY", value_name = "BOOL", action = ArgAction::Set)]
+    #[arg(num_args = 0..=1, default_value_t = true, default_missing_value = "true")]
+    hold_unready: bool,
 
     /// Where the API server reaches an actuator outside the cluster [default: the Service sluice-admission]
     #[arg(long, env = "SLUICE_WEBHOOK_URL", value_name = "URL", requires = "webhook_listen", value_parser = url)]
@@ -36,13 +50,17 @@ impl Args {
         self.webhook_listen.is_some()
     }
 
-    /// The namespaces that the webhooks do not see. `namespace` is Sluice's own.
-    pub(crate) fn left_out(&self, namespace: String) -> Vec<String> {
-        self.address(namespace).left_out().into_iter().map(String::from).collect()
+    /// `namespace` is Sluice's own, and `needs_dns` says whether plans depend on DNS.
+    pub(crate) fn address(&self, namespace: String, needs_dns: bool) -> Address {
+        Address { url: self.webhook_url.clone(), namespace, needs_dns, stop_delay: self.stop_delay }
     }
 
-    pub(super) fn address(&self, namespace: String) -> Address {
-        Address { url: self.webhook_url.clone(), namespace }
+    /// Tells drains and departures what the webhooks will do.
+    pub(crate) fn apply_to(&self, settings: &mut Settings, address: &Address) {
+        (settings.policy.admission, settings.policy.no_holds) = (self.is_on(), !self.hold_unready);
+        settings.left_out = address.left_out().into_iter().map(String::from).collect();
+        settings.stop_delay =
+            self.stop_delay.to_possible_value().map(|it| it.get_name().into()).unwrap_or_default();
     }
 
     pub(super) fn files(&self) -> Option<Files> {

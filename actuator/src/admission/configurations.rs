@@ -4,8 +4,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Uri;
 use serde_json::{Value, json};
 use sluice_names as names;
+use sluice_plan::shared::USUAL_OWNERS;
 
-use super::webhook::{TIMEOUT, Webhook};
+use super::webhook::{CREATION_TIMEOUT, TIMEOUT, Webhook};
 
 pub(super) const NAME: &str = names::WEBHOOKS;
 
@@ -16,12 +17,24 @@ pub(super) const CONFIGURATIONS: [(&str, &[Webhook]); 2] = [
     ("MutatingWebhookConfiguration", &[Webhook::Hold, Webhook::StopDelay, Webhook::Defer]),
 ];
 
-/// Where the API server finds the actuator.
-pub(super) struct Address {
+/// Which new pods get a preStop sleep.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(super) enum StopDelay {
+    /// Those of ReplicaSets, StatefulSets and DaemonSets too
+    All,
+    /// Only those that have the label sluice.dev/stop-delay=enabled, or whose namespace has it
+    Labelled,
+}
+
+/// Where the API server finds the actuator, and for which pods it calls it.
+pub(crate) struct Address {
     /// `None` stands for the Service.
-    pub url: Option<Uri>,
+    pub(super) url: Option<Uri>,
     /// Sluice's own namespace.
-    pub namespace: String,
+    pub(super) namespace: String,
+    /// Whether no plan can be had while DNS is down.
+    pub(super) needs_dns: bool,
+    pub(super) stop_delay: StopDelay,
 }
 
 impl Address {
@@ -33,13 +46,70 @@ impl Address {
         }
     }
 
-    /// One entry of a configuration. It spells out every default, so that it equals what is read back.
-    pub(super) fn entry(&self, webhook: Webhook, token: &str, authorities: &str) -> Value {
+    /// A configuration's entries. A selector has no "or", so each way to be covered needs an entry of its own.
+    pub(super) fn entries(&self, webhooks: &[Webhook], token: &str, authorities: &str) -> Vec<Value> {
+        let entry = |webhook| self.entry(webhook, token, authorities);
+        let mut usual: Vec<_> = webhooks.iter().copied().map(entry).collect();
+        if webhooks.contains(&Webhook::StopDelay) {
+            usual.push(self.for_unlabelled_namespaces(entry(Webhook::StopDelay)));
+        }
+        let may_opt_in = !self.left_out().contains(&names::KUBE_SYSTEM);
+        let twins: Vec<_> =
+            usual.iter().filter(|_| may_opt_in).map(|it| self.for_kube_system(it.clone())).collect();
+        [usual, twins].concat()
+    }
+
+    /// Where the namespace says nothing about the stop delay, the pod's own label or its owner decides.
+    fn for_unlabelled_namespaces(&self, mut entry: Value) -> Value {
+        entry["name"] = "default-stop-delay.sluice.dev".into();
+        let mut terms = self.namespace_terms(true);
+        terms.push(not_in(names::STOP_DELAY, &[names::ENABLED, names::DISABLED]));
+        entry["namespaceSelector"] = json!({"matchExpressions": terms});
+        match self.stop_delay {
+            StopDelay::Labelled => {
+                entry["objectSelector"]["matchLabels"] = json!({names::STOP_DELAY: names::ENABLED})
+            }
+            StopDelay::All => {
+                let expression = format!(
+                    "object.metadata.?labels[?'{}'].orValue('') == '{}' || object.metadata.?ownerReferences.orValue([])\
+                     .exists(o, o.?controller.orValue(false) && o.apiVersion == 'apps/v1' && o.kind in {USUAL_OWNERS:?})",
+                    names::STOP_DELAY,
+                    names::ENABLED,
+                );
+                entry["matchConditions"] =
+                    json!([{"name": "usual-owner-or-labelled", "expression": expression}]);
+            }
+        }
+        entry
+    }
+
+    /// The API server itself reads the label, so taking it off works even while Sluice is down.
+    fn for_kube_system(&self, mut entry: Value) -> Value {
+        let name = entry["name"].as_str().unwrap_or_default();
+        entry["name"] = name.replace(".sluice.dev", ".kube-system.sluice.dev").into();
+        let (selector, usual) = (&mut entry["namespaceSelector"], self.namespace_terms(true));
+        let terms = selector["matchExpressions"].as_array().into_iter().flatten();
+        let further = terms.filter(|term| !usual.contains(term)).cloned();
+        selector["matchExpressions"] = self.namespace_terms(false).into_iter().chain(further).collect();
+        selector["matchLabels"][names::NAMESPACE_NAME] = names::KUBE_SYSTEM.into();
+        selector["matchLabels"][names::ADMISSION] = names::ENABLED.into();
+        entry
+    }
+
+    fn namespace_terms(&self, leaves_out_kube_system: bool) -> Vec<Value> {
+        let mut left_out = self.left_out();
+        if leaves_out_kube_system && !left_out.contains(&names::KUBE_SYSTEM) {
+            left_out.insert(0, names::KUBE_SYSTEM);
+        }
+        let by_name = (!left_out.is_empty()).then(|| not_in(names::NAMESPACE_NAME, &left_out));
+        by_name.into_iter().chain([not_in(names::ADMISSION, &[names::DISABLED])]).collect()
+    }
+
+    /// A webhook's main entry. It spells out every default, so that it equals what is read back.
+    fn entry(&self, webhook: Webhook, token: &str, authorities: &str) -> Value {
         let mut client = self.client(&format!("/{token}/{}", webhook.name()));
         client["caBundle"] = BASE64_STANDARD.encode(authorities).into();
-        let not_disabled = json!({"key": names::ADMISSION, "operator": "NotIn", "values": [names::DISABLED]});
-        let not_left_out =
-            json!({"key": names::NAMESPACE_NAME, "operator": "NotIn", "values": self.left_out()});
+        let not_disabled = not_in(names::ADMISSION, &[names::DISABLED]);
         let deferred = |operator| json!({"matchExpressions": [{"key": names::DEFERRAL, "operator": operator, "values": [names::LATER]}]});
         let (operation, resource) = match webhook {
             Webhook::Defer | Webhook::Promise | Webhook::Eviction => ("CREATE", "pods/eviction"),
@@ -56,7 +126,7 @@ impl Address {
                 "resources": [resource],
                 "scope": "Namespaced",
             }],
-            "namespaceSelector": {"matchExpressions": [not_left_out, not_disabled]},
+            "namespaceSelector": {"matchExpressions": self.namespace_terms(true)},
             "objectSelector": {},
             "matchPolicy": "Equivalent",
             "failurePolicy": "Ignore",
@@ -90,8 +160,9 @@ impl Address {
             }
             Webhook::StopDelay => {
                 entry["namespaceSelector"]["matchLabels"] = json!({names::STOP_DELAY: names::ENABLED});
-                entry["objectSelector"] = json!({"matchExpressions": [not_disabled]});
-                // A sidecar that a later webhook injects needs the sleep too.
+                entry["objectSelector"] = json!({"matchExpressions": [not_disabled, not_in(names::STOP_DELAY, &[names::DISABLED])]});
+                entry["timeoutSeconds"] = CREATION_TIMEOUT.as_secs().into();
+                // A later webhook may inject a sidecar, which needs the sleep too, or lower the grace.
                 entry["reinvocationPolicy"] = "IfNeeded".into();
             }
         }
@@ -107,12 +178,18 @@ impl Address {
         }
     }
 
-    /// The namespaces whose pods must never depend on Sluice.
+    /// The namespaces that no label opts in, since Sluice could not go on without their pods.
     pub(super) fn left_out(&self) -> Vec<&str> {
         // An actuator outside the cluster has "default" only because its kubeconfig names no namespace.
         let is_own = self.url.is_none() || self.namespace != "default";
-        ["kube-system"].into_iter().chain(is_own.then_some(self.namespace.as_str())).collect()
+        let own = is_own.then_some(self.namespace.as_str());
+        let dns = (self.needs_dns && own != Some(names::KUBE_SYSTEM)).then_some(names::KUBE_SYSTEM);
+        dns.into_iter().chain(own).collect()
     }
+}
+
+fn not_in(key: &str, values: &[&str]) -> Value {
+    json!({"key": key, "operator": "NotIn", "values": values})
 }
 
 /// Whether a configuration's webhooks are as wanted.
@@ -135,9 +212,21 @@ pub(super) fn agree(found: &Value, wanted: &[Value]) -> bool {
 mod tests {
     use super::*;
 
+    fn address(namespace: &str, needs_dns: bool) -> Address {
+        Address { url: None, namespace: namespace.into(), needs_dns, stop_delay: StopDelay::All }
+    }
+
+    #[test]
+    fn kube_system_cannot_opt_in_where_sluice_runs_there_or_needs_its_dns() {
+        let count = |address: Address| address.entries(&[Webhook::Eviction], "token", "").len();
+        assert_eq!(count(address("sluice-system", false)), 2);
+        assert_eq!(count(address("sluice-system", true)), 1);
+        assert_eq!(count(address("kube-system", false)), 1);
+    }
+
     #[test]
     fn a_providers_narrower_selector_stays_and_any_other_change_is_corrected() {
-        let address = Address { url: None, namespace: "sluice-system".into() };
+        let address = address("sluice-system", false);
         let wanted = [address.entry(Webhook::Eviction, "token", "")];
         let changed = |change: fn(&mut Vec<Value>)| {
             let mut found = json!(wanted);

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use sluice_names::HELD_CONDITIONS;
 use sluice_plan::shared::is_held;
 
 use super::review::{Decision, Request};
@@ -32,22 +33,25 @@ struct Status {
 }
 
 pub(super) fn review(request: &Request<Pod>, now: Timestamp) -> Decision {
-    let is_false = |condition: &Value| condition["status"] == "False";
-    let old = request.old_object.as_ref().and_then(Pod::ready).filter(|(_, old)| is_false(old));
-    let new = request.object.ready().filter(|(_, new)| !is_false(new));
     // The label is the new object's, so that one write can both end the hold and make the pod Ready.
     let Metadata { labels, annotations } = &request.object.metadata;
-    match old.zip(new) {
-        Some(((_, old), (at, _))) if is_held(labels, annotations, now) => Decision::Patch(vec![
-            json!({"op": "replace", "path": format!("/status/conditions/{at}"), "value": old}),
-        ]),
-        _ => Decision::Allow,
+    let is_false = |condition: &Value| condition["status"] == "False";
+    let keep = |r#type| {
+        let (_, old) = request.old_object.as_ref()?.condition(r#type).filter(|(_, old)| is_false(old))?;
+        let (at, _) = request.object.condition(r#type).filter(|(_, new)| !is_false(new))?;
+        Some(json!({"op": "replace", "path": format!("/status/conditions/{at}"), "value": old}))
+    };
+    let patch: Vec<_> = HELD_CONDITIONS.into_iter().filter_map(keep).collect();
+    if !patch.is_empty() && is_held(labels, annotations, now) {
+        Decision::Patch(patch)
+    } else {
+        Decision::Allow
     }
 }
 
 impl Pod {
-    /// The Ready condition and its place in the list.
-    fn ready(&self) -> Option<(usize, &Value)> {
-        self.status.conditions.iter().enumerate().find(|(_, condition)| condition["type"] == "Ready")
+    /// A condition and its place in the list.
+    fn condition(&self, r#type: &str) -> Option<(usize, &Value)> {
+        self.status.conditions.iter().enumerate().find(|(_, condition)| condition["type"] == r#type)
     }
 }

@@ -38,10 +38,11 @@ use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 pub use sluice_plan::shared::{Deferral, Verdict, is_held};
 use tokio::{net::TcpListener, sync::watch, task::JoinHandle};
 use tokio_util::sync::CancellationToken;
-use tracing::info;
+use tracing::{info, warn};
 
 pub(crate) use self::{
     args::Args,
+    configurations::Address,
     health::Health,
     registration::{Error as RegistrationError, unregister},
 };
@@ -65,8 +66,7 @@ pub enum SetupError {
 /// What admission shares with the rest of the actuator.
 pub(crate) struct Parts {
     pub client: kube::Client,
-    /// Sluice's own namespace.
-    pub namespace: String,
+    pub address: Address,
     pub state: Shared,
     pub outside: Arc<dyn Outside>,
     pub health: Health,
@@ -90,14 +90,18 @@ impl Admission {
     ) -> Result<Option<Self>, SetupError> {
         let metrics = Metrics::register();
         let Some(listen) = args.webhook_listen else { return Ok(None) };
-        let Parts { client, namespace, state, outside, health, withdraw_delay } = parts;
+        let Parts { client, address, state, outside, health, withdraw_delay } = parts;
         let files = args.files();
         // A wrong path is a mistake in the flags, so it ends the start. Later failures are only retried.
         files.as_ref().map(credentials::Files::read).transpose()?;
         let listener = TcpListener::bind(listen).await.map_err(|error| SetupError::Listen(listen, error))?;
         info!(address = %listen, "serving admission");
 
-        let address = args.address(namespace);
+        if address.needs_dns {
+            warn!(
+                "kube-system cannot opt in, since the planner is found through DNS; use pods:// or --planner-fallback"
+            );
+        }
         let (publish, serving) = watch::channel(None);
         tokio::spawn(Registration::new(client, address, files, publish).keep(outside.clone()));
         tokio::spawn(probe::repeat(outside.clone(), metrics.unreachable.clone()));

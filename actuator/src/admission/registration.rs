@@ -98,8 +98,7 @@ impl Registration {
         }
         let mut is_settled = is_unchanged;
         for (kind, webhooks) in CONFIGURATIONS {
-            let entry = |webhook: &_| self.address.entry(*webhook, &token, &identity.authorities);
-            let wanted: Vec<_> = webhooks.iter().map(entry).collect();
+            let wanted = self.address.entries(webhooks, &token, &identity.authorities);
             let configuration = Object::configuration(&self.client, kind);
             let found = configuration.get().await?;
             if !found.as_ref().is_some_and(|found| configurations::agree(&found.data["webhooks"], &wanted)) {

@@ -52,7 +52,11 @@ impl Reviewer {
             },
             Webhook::Eviction => self.evict(EvictionRequest::read(body)?).await,
             Webhook::Hold => self.hold(&review::read(body)?),
-            Webhook::StopDelay => stop_delay::review(&review::read(body)?, &delays),
+            Webhook::StopDelay => {
+                let pod = stop_delay::Pod::read(body)?;
+                delays.await_workload(&pod.message).await;
+                pod.review(&delays)
+            }
         })
     }
 
@@ -109,7 +113,7 @@ pub fn review_pod(body: &[u8]) -> [Vec<u8>; 2] {
     let delays = Delays { state: &state, usual: Duration::from_secs(5) };
     [
         review::read(body).map(|request| hold::review(&request, jiff::Timestamp::UNIX_EPOCH)),
-        review::read(body).map(|request| stop_delay::review(&request, &delays)),
+        stop_delay::Pod::read(body).map(|pod| pod.review(&delays)),
     ]
     .map(|answer| answer.unwrap_or(Decision::Unreadable).reply_to(body))
 }

@@ -1,51 +1,46 @@
-//! Gives a new pod a preStop sleep, so that it serves while the proxies hear of its end.
+//! Gives a new pod a preStop sleep, so that it serves while its routes hear of its end.
 //!
-//! This covers what sends no eviction: rollouts, scale-downs, preemption and plain deletes.
-
-use std::collections::BTreeMap;
+//! This covers what sends no eviction: rollouts, scale-downs, preemption and plain deletes. The webhooks' selectors
+//! have already passed over the pods whose labels or owner rule a sleep out.
 
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 use sluice_names as names;
-use sluice_objects::Hooks;
+use sluice_objects::{self as objects, Hooks, declared::Declared};
+use sluice_plan::shared::Sleep;
+use sluice_proto::planner::v1;
 
 use super::{
     delay::Delays,
-    review::{Decision, Request},
+    review::{self, Decision, Request},
 };
 
-const USUAL_GRACE_SECONDS: i64 = 30;
 /// A pod with more gets no sleep. The patch takes about 3 KiB of memory for each container.
 const MOST_CONTAINERS: usize = 1000;
-/// The kubelet runs a static pod from its own file, whatever its mirror in the API says.
-const MIRROR: &str = "kubernetes.io/config.mirror";
+const GRACE: &str = "/spec/terminationGracePeriodSeconds";
 
-#[derive(Debug, Deserialize)]
 pub(super) struct Pod {
+    pub message: v1::Pod,
+    shape: Shape,
+}
+
+/// What a patch must know beyond the pod's message.
+#[derive(Debug, Deserialize)]
+struct Shape {
     #[serde(default)]
     metadata: Metadata,
     spec: Spec,
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
 struct Metadata {
-    labels: BTreeMap<String, String>,
-    annotations: Option<BTreeMap<String, String>>,
-    owner_references: Vec<Owner>,
+    annotations: Option<IgnoredAny>,
 }
 
 #[derive(Debug, Deserialize)]
-struct Owner {
-    controller: Option<bool>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
 struct Spec {
     /// Native sidecars are not among these. They need no sleep, since they stop last.
     containers: Vec<Container>,
-    termination_grace_period_seconds: Option<i64>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -55,68 +50,107 @@ struct Container {
     lifecycle: Option<Hooks>,
 }
 
-pub(super) fn review(request: &Request<Pod>, delays: &Delays) -> Decision {
-    let pod = &request.object;
-    if pod.spec.containers.len() > MOST_CONTAINERS {
-        return Decision::Allow;
-    }
-    let given = pod.given_seconds();
-    let Some(seconds) = given.or_else(|| wanted_seconds(request, delays)) else { return Decision::Allow };
-    let containers = pod.spec.containers.iter().enumerate();
-    let mut patch: Vec<_> = containers.filter_map(|(at, container)| container.sleep(at, seconds)).collect();
-    if patch.is_empty() {
-        return Decision::Allow;
-    }
-    if given.is_none() {
-        // The sleep is taken out of the grace, and the application must keep all that it had.
-        let grace = pod.spec.termination_grace_period_seconds.unwrap_or(USUAL_GRACE_SECONDS).max(0);
-        patch.push(add("/spec/terminationGracePeriodSeconds", grace.saturating_add(seconds).into()));
-        patch.extend(pod.metadata.annotations.is_none().then(|| add("/metadata/annotations", json!({}))));
-        let path = format!("/metadata/annotations/{}", names::STOP_DELAY.replace('/', "~1"));
-        patch.push(add(&path, seconds.to_string().into()));
-    }
-    Decision::Patch(patch)
-}
-
-fn wanted_seconds(request: &Request<Pod>, delays: &Delays) -> Option<i64> {
-    let pod = &request.object;
-    let selected = delays.of_pod(&request.namespace, &pod.metadata.labels);
-    let delay = selected.or_else(|| pod.may_get_a_service().then_some(delays.usual))?;
-    let seconds = sluice_plan::shared::sleep_seconds(delay);
-    (seconds > 0 && pod.annotation(MIRROR).is_none()).then_some(seconds)
-}
-
 impl Pod {
-    /// The sleep that an earlier call gave the pod. Its grace has been raised already.
-    fn given_seconds(&self) -> Option<i64> {
-        let seconds = self.annotation(names::STOP_DELAY)?.parse().ok()?;
-        // The annotation alone proves nothing, since it may have been copied into a template.
-        let mut hooks = self.spec.containers.iter().filter_map(|container| container.lifecycle.as_ref());
-        let fits = (1..=self.spec.termination_grace_period_seconds?).contains(&seconds);
-        (fits && hooks.any(|hooks| hooks.sleep_seconds() == seconds)).then_some(seconds)
+    pub(super) fn read(body: &[u8]) -> Option<Self> {
+        let Request { namespace, object, .. } = review::read::<Request<Declared<objects::Pod, Shape>>>(body)?;
+        Some(Self { message: v1::Pod { namespace, ..object.slim.into() }, shape: object.more })
     }
 
-    /// In one `kubectl apply`, a Deployment's first pods often come before their Service.
-    fn may_get_a_service(&self) -> bool {
-        self.metadata.owner_references.iter().any(|owner| owner.controller == Some(true))
-            && self.spec.containers.iter().any(|container| !container.ports.is_empty())
+    pub(super) fn review(&self, delays: &Delays) -> Decision {
+        // The kubelet runs a static pod from its own file, whatever its mirror in the API says.
+        let is_mirror = self.message.lifecycle.as_ref().is_some_and(|it| it.mirror);
+        let containers = &self.shape.spec.containers;
+        let patch = match self.given() {
+            _ if is_mirror || containers.len() > MOST_CONTAINERS => Vec::new(),
+            Some(given) => self.amend(given),
+            None => {
+                let has_ports = containers.iter().any(|container| !container.ports.is_empty());
+                delays.of_pod(&self.message, has_ports).map(|sleep| self.give(sleep)).unwrap_or_default()
+            }
+        };
+        if patch.is_empty() { Decision::Allow } else { Decision::Patch(patch) }
     }
 
-    fn annotation(&self, key: &str) -> Option<&String> {
-        self.metadata.annotations.as_ref()?.get(key)
+    fn give(&self, sleep: Sleep) -> Vec<Value> {
+        let mut patch: Vec<_> = self.add_hooks(sleep.seconds).collect();
+        if !patch.is_empty() {
+            patch.extend(
+                (sleep.grace_seconds != self.grace()).then(|| add(GRACE, sleep.grace_seconds.into())),
+            );
+            let lacks_annotations = self.shape.metadata.annotations.is_none();
+            patch.extend(lacks_annotations.then(|| add("/metadata/annotations", json!({}))));
+            patch.extend(record(sleep));
+        }
+        patch
     }
-}
 
-impl Container {
-    /// The operation that adds the sleep, unless the container's one preStop hook is taken.
-    fn sleep(&self, at: usize, seconds: i64) -> Option<Value> {
-        let (path, hook) =
-            (format!("/spec/containers/{at}/lifecycle"), json!({"sleep": {"seconds": seconds}}));
-        match &self.lifecycle {
-            None => Some(add(&path, json!({"preStop": hook}))),
-            Some(hooks) => (!hooks.has_pre_stop()).then(|| add(&format!("{path}/preStop"), hook)),
+    /// After another webhook has changed the pod. It may have added a container, or lowered the grace, and the API
+    /// server refuses a pod whose sleep is longer than that.
+    fn amend(&self, given: Sleep) -> Vec<Value> {
+        if self.grace() >= given.grace_seconds {
+            return self.add_hooks(given.seconds).collect();
+        }
+        let ours = self.sleeping(given.seconds).map(|at| format!("/spec/containers/{at}/lifecycle/preStop"));
+        match given.within(self.grace()) {
+            Some(sleep) => {
+                let shortened = ours.map(|path| add(&path, hook(sleep.seconds)));
+                shortened.chain(self.add_hooks(sleep.seconds)).chain(record(sleep)).collect()
+            }
+            None => {
+                let keys = [names::STOP_DELAY, names::STOP_DELAY_GRACE].into_iter();
+                let records =
+                    keys.filter(|key| self.message.annotations.contains_key(*key)).map(annotation_path);
+                ours.chain(records).map(|path| json!({"op": "remove", "path": path})).collect()
+            }
         }
     }
+
+    /// The sleep that an earlier call gave the pod.
+    fn given(&self) -> Option<Sleep> {
+        let number = |key| self.message.annotations.get(key)?.parse::<i64>().ok();
+        // The annotation alone proves nothing, since it may have been copied into a template.
+        let seconds = number(names::STOP_DELAY).filter(|&it| it > 0 && self.sleeping(it).next().is_some())?;
+        Some(Sleep { seconds, grace_seconds: number(names::STOP_DELAY_GRACE).unwrap_or(0).max(seconds) })
+    }
+
+    /// The positions of the containers whose preStop hook is a native sleep of this length.
+    fn sleeping(&self, seconds: i64) -> impl Iterator<Item = usize> {
+        let containers = self.shape.spec.containers.iter().enumerate();
+        let sleeps =
+            move |it: &Container| it.lifecycle.as_ref().and_then(Hooks::native_sleep) == Some(seconds);
+        containers.filter(move |(_, container)| sleeps(container)).map(|(at, _)| at)
+    }
+
+    /// An operation for each container whose one preStop hook is not taken.
+    fn add_hooks(&self, seconds: i64) -> impl Iterator<Item = Value> {
+        self.shape.spec.containers.iter().enumerate().filter_map(move |(at, container)| {
+            let path = format!("/spec/containers/{at}/lifecycle");
+            match &container.lifecycle {
+                None => Some(add(&path, json!({"preStop": hook(seconds)}))),
+                Some(hooks) => {
+                    (!hooks.has_pre_stop()).then(|| add(&format!("{path}/preStop"), hook(seconds)))
+                }
+            }
+        })
+    }
+
+    /// The API server has filled it in before any webhook.
+    fn grace(&self) -> i64 {
+        self.message.lifecycle.as_ref().and_then(|it| it.grace_seconds).unwrap_or_default()
+    }
+}
+
+fn record(sleep: Sleep) -> [Value; 2] {
+    [(names::STOP_DELAY, sleep.seconds), (names::STOP_DELAY_GRACE, sleep.grace_seconds)]
+        .map(|(key, number)| add(&annotation_path(key), number.to_string().into()))
+}
+
+fn annotation_path(key: &str) -> String {
+    format!("/metadata/annotations/{}", key.replace('/', "~1"))
+}
+
+fn hook(seconds: i64) -> Value {
+    json!({"sleep": {"seconds": seconds}})
 }
 
 fn add(path: &str, value: Value) -> Value {

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 /// How long the API server waits for an answer before it carries on without one.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(3);
+/// The same for a new pod. Most creations pass that webhook, so it gets the least that Kubernetes allows.
+pub(super) const CREATION_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Webhook {

@@ -24,6 +24,7 @@ mod spread;
 mod sync;
 mod tracker;
 mod vetted;
+mod warnings;
 mod watched;
 
 pub use draft::{Draft, NamespaceSnapshot};
@@ -33,3 +34,4 @@ pub(crate) use snapshot::essentials;
 pub(crate) use sync::{Access, Departures, View};
 pub use tracker::Tracker;
 pub use vetted::Vetted;
+pub use warnings::Warnings;

@@ -19,6 +19,8 @@ use crate::{
 
 /// No count or duration is longer, and the planner quotes less than this of one that it cannot read.
 const LONGEST_SETTING: usize = 200;
+/// GKE's status takes about 80 characters for each port.
+const LONGEST_ROUTE_ANNOTATION: usize = 16 << 10;
 /// A pod has one or two labels that a release might remove. Each costs a search of the NetworkPolicies.
 const MOST_HASHES: usize = 16;
 
@@ -83,6 +85,7 @@ pub(super) fn around<'a>(
         request.pods.push(message);
     }
 
+    request.route_sources = related.route_sources.of(services.keys().copied());
     for service in services.into_values() {
         interest.services.insert(service.key.clone());
         request
@@ -155,14 +158,17 @@ pub(crate) fn essentials(service: &v1::Service) -> v1::Service {
         annotation(names::MIN_READY_ENDPOINTS, LONGEST_SETTING),
         annotation(names::WITHDRAW_DELAY, LONGEST_SETTING),
     ];
+    let of_routes = names::ROUTE_ANNOTATIONS.map(|key| annotation(key, LONGEST_ROUTE_ANNOTATION));
     v1::Service {
         namespace: service.namespace.clone(),
         name: service.name.clone(),
         uid: service.uid.clone(),
-        annotations: annotations.into_iter().flatten().collect(),
+        annotations: annotations.into_iter().chain(of_routes).flatten().collect(),
         selector: service.selector.clone(),
         r#type: service.r#type.clone(),
         external_traffic_policy: service.external_traffic_policy.clone(),
+        internal_traffic_policy: service.internal_traffic_policy.clone(),
+        load_balancer_class: service.load_balancer_class.clone(),
         cluster_ip: service.cluster_ip.clone(),
         ip_families: service.ip_families.clone(),
         publish_not_ready_addresses: service.publish_not_ready_addresses,

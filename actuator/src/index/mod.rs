@@ -12,6 +12,7 @@ mod pods;
 mod policies;
 mod related;
 mod relist;
+mod routes;
 mod service_slices;
 mod services;
 mod slice;

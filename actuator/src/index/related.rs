@@ -1,8 +1,9 @@
 //! The kinds that only drains and departures read. Without admission they are watched only while there are any.
 
+use sluice_objects::RouteKind;
 use sluice_proto::planner::v1;
 
-use super::{Change, Diff, policies::Policies, store::Store};
+use super::{Change, Diff, policies::Policies, routes::RouteSources, store::Store};
 
 /// One step of one of these watches.
 #[derive(Debug, Clone)]
@@ -16,6 +17,9 @@ pub enum RelatedEvent {
     VolumeClaim(Change<v1::VolumeClaim>),
     VolumeAttachment(Change<v1::VolumeAttachment>),
     NodeClaim(Change<v1::NodeClaim>),
+    Route(RouteKind, Change<v1::RouteSource>),
+    /// Whether those kinds' first lists are still waited for. Some may never come.
+    RoutesAwaited(bool),
     /// The watches have been stopped, so what they showed can no longer be trusted.
     Stopped,
 }
@@ -45,6 +49,7 @@ pub struct Related {
     pub volume_claims: Store<v1::VolumeClaim>,
     pub volume_attachments: Store<v1::VolumeAttachment>,
     pub node_claims: Store<v1::NodeClaim>,
+    pub route_sources: RouteSources,
 }
 
 impl Related {
@@ -74,6 +79,14 @@ impl Related {
             NodeClaim(change) => {
                 each(self.node_claims.apply(change), |it| Reach::Instance(it.provider_id.clone()))
             }
+            // Routes, Gateways and classes all reach beyond their own namespace, and they seldom change.
+            Route(kind, change) => {
+                Vec::from_iter(self.route_sources.apply(kind, change).then_some(Reach::EveryNamespace))
+            }
+            RoutesAwaited(are_awaited) => {
+                self.route_sources.are_awaited = are_awaited;
+                Vec::new()
+            }
             Stopped => {
                 *self = Self::default();
                 Vec::new()
@@ -84,6 +97,7 @@ impl Related {
     pub fn is_synced(&self, with_node_claims: bool) -> bool {
         [&self.deployments, &self.replica_sets, &self.stateful_sets].iter().all(|store| store.is_synced())
             && self.budgets.is_synced()
+            && !self.route_sources.are_awaited
             && self.network_policies.is_synced()
             && self.namespaces.is_synced()
             && self.volume_claims.is_synced()

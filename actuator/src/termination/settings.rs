@@ -9,6 +9,8 @@ pub struct Settings {
     pub node_claims: bool,
     /// The namespaces that admission's webhooks do not see.
     pub left_out: Vec<String>,
+    /// The value of `--stop-delay`, for the status.
+    pub stop_delay: String,
     /// The namespace in which the leader publishes its status. `None` publishes none.
     pub status_namespace: Option<String>,
 }

@@ -7,6 +7,7 @@ use sluice_objects::{self as objects, protobuf::StoredSlice};
 use super::{
     kinds::{Watchable, changes},
     protobuf::follow,
+    routes,
 };
 use crate::index::{Change, Event, RelatedEvent, Sink};
 
@@ -27,6 +28,7 @@ pub(crate) async fn always(client: &Client, sink: Sink<'_>) {
 pub(crate) async fn related(client: &Client, node_claims: bool, sink: Sink<'_>) {
     use RelatedEvent as To;
     let always = [
+        routes::follow(client, sink).boxed(),
         feed::<objects::Namespace, _>(client, sink, To::Namespace).boxed(),
         feed::<objects::PodDisruptionBudget, _>(client, sink, To::Budget).boxed(),
         feed::<objects::Deployment, _>(client, sink, To::Deployment).boxed(),

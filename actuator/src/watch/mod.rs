@@ -8,6 +8,7 @@ pub(crate) mod feed;
 mod kinds;
 mod protobuf;
 mod retry;
+mod routes;
 mod slim;
 
 pub(crate) use careful::careful;

@@ -7,8 +7,9 @@ use sluice_runtime::duration;
 use super::{
     budgets,
     finding::{Cause, Finding, Outcome, Verdict, word},
-    space::{Cover, Space},
-    workload::{Kind, Workload, stop_delay},
+    space::{Cover, Service, Space},
+    stop,
+    workload::{Kind, Workload},
 };
 
 const TURN_ADMISSION_ON: &str = "helm upgrade --install sluice deploy/chart -n sluice-system --create-namespace --set admission.enabled=true";
@@ -17,7 +18,14 @@ const TURN_ADMISSION_ON: &str = "helm upgrade --install sluice deploy/chart -n s
 pub(super) fn judge(space: &Space, workload: &Workload, excesses: &[Option<i64>]) -> Verdict {
     let case = Case { space, workload };
     let is_drained = !matches!(workload.kind, Kind::DaemonSet);
-    let rules = [case.budget(excesses), case.only_replica(), case.strategy(), case.stop(), case.probe()];
+    let rules = [
+        case.budget(excesses),
+        case.only_replica(),
+        case.strategy(),
+        stop::judge(space, workload),
+        case.probe(),
+        case.annotations(),
+    ];
     let mut findings: Vec<_> = rules.into_iter().flatten().collect();
     findings.iter_mut().for_each(|it| it.affects.retain(|&cause| cause != Cause::Drain || is_drained));
     findings.retain(|it| !it.affects.is_empty());
@@ -79,7 +87,7 @@ impl Case<'_> {
         let (mut affects, workload) = (Vec::new(), self.workload);
         let is_left_out = workload.services.iter().any(|it| !self.selects_new_pods(&it.selector));
         let obstacle = self.obstacle().or(is_left_out.then_some("its Service would not select the new pod"));
-        affects.extend((!self.is_admitted() || obstacle.is_some()).then_some(Cause::Drain));
+        affects.extend((!self.workload.is_admitted() || obstacle.is_some()).then_some(Cause::Drain));
         affects.extend((!matches!(workload.kind, Kind::Deployment { .. })).then_some(Cause::Rollout));
         let scale = format!("kubectl -n {} scale {} --replicas=2", self.space.name, workload.title());
         let (why, remedy) = match (obstacle, &workload.kind) {
@@ -114,57 +122,20 @@ impl Case<'_> {
         })
     }
 
-    /// Whether a pod goes on serving until the proxies have heard of its end.
-    fn stop(&self) -> Option<Finding> {
-        let Workload { delay, cover, containers, running_stop_delay, .. } = *self.workload;
-        let hooked = || containers.iter().filter(|it| it.lifecycle.has_pre_stop());
-        let short_hook = hooked().find(|it| it.lifecycle.sleep_seconds() < delay);
-        let new_pods_wait = stop_delay(&self.workload.pod) >= delay
-            || (cover == Cover::StopDelay && short_hook.is_none() && hooked().count() < containers.len());
-        if running_stop_delay.map_or(new_pods_wait, |seconds| seconds >= delay) {
-            return None;
-        }
-        // An unready pod stays registered with a load balancer that targets it, so withdrawing does not help there.
-        let by_pod = self.workload.services.iter().find(|service| service.is_targeted_by_pod);
-        let mut affects = vec![Cause::Rollout, Cause::ScaleDown];
-        affects.splice(..0, (!self.is_admitted() || by_pod.is_some()).then_some(Cause::Drain));
-        let sleep = format!("lifecycle:\n  preStop:\n    sleep: {{seconds: {delay}}}");
-        let (reason, outcome, mut message, remedy) = match short_hook {
-            Some(container) => (
-                "PreStopMayBeTooShort",
-                Outcome::MayLose,
-                format!("The preStop hook of container {} does not begin with a sleep of {delay} s.", container.name),
-                format!("# Unless the hook waits that long by other means, make its first command:\nsleep {delay}"),
+    fn annotations(&self) -> Option<Finding> {
+        let ignored = |it: &&Service| shared::ignored_annotations(&it.message);
+        let notes: Vec<_> = self.workload.services.iter().flat_map(ignored).collect();
+        Some(Finding {
+            reason: "InvalidAnnotation",
+            affects: vec![Cause::Drain, Cause::Rollout, Cause::ScaleDown],
+            outcome: Outcome::MayLose,
+            message: Vec::from_iter(notes.iter().map(|note| format!("{}.", note.message))).join(" "),
+            remedy: format!(
+                "kubectl -n {} edit service {}",
+                self.space.name,
+                notes.first()?.object.as_ref()?.name
             ),
-            None if new_pods_wait => (
-                "RunningPodsLackStopDelay",
-                Outcome::Loses,
-                "Some running pods do not wait before they stop. They are older than the stop delay, or were given a \
-                 container without one."
-                    .into(),
-                self.opt_in(),
-            ),
-            None if hooked().count() == containers.len() => (
-                "GraceTooShort",
-                Outcome::Loses,
-                format!("Its grace ends before its preStop sleep has lasted {delay} s."),
-                format!("# In the pod's spec:\nterminationGracePeriodSeconds: {}", delay + 30),
-            ),
-            None => (
-                "NoStopDelay",
-                Outcome::Loses,
-                "A pod is told to stop while proxies still send it requests.".into(),
-                if self.is_admitted() { self.opt_in() } else { format!("# In each container:\n{sleep}") },
-            ),
-        };
-        if let Some(service) = by_pod {
-            message += &format!(
-                " The load balancer of Service {} targets pods, and may need a longer {}.",
-                service.message.name,
-                names::WITHDRAW_DELAY
-            );
-        }
-        Some(Finding { reason, affects, outcome, message, remedy })
+        })
     }
 
     fn probe(&self) -> Option<Finding> {
@@ -191,12 +162,8 @@ impl Case<'_> {
         })
     }
 
-    fn is_admitted(&self) -> bool {
-        matches!(self.workload.cover, Cover::Evictions | Cover::StopDelay)
-    }
-
     fn is_replaced_first(&self) -> bool {
-        self.is_admitted() && self.obstacle().is_none()
+        self.workload.is_admitted() && self.obstacle().is_none()
     }
 
     /// Why no replacement could start while the pod still serves.
@@ -224,25 +191,12 @@ impl Case<'_> {
     fn admit(&self) -> String {
         match self.workload.cover {
             Cover::LeftOut => format!(
-                "# Admission leaves out kube-system, its own namespace, and what has the label {}={}.",
+                "# Admission leaves out its own namespace, what has the label {0}={1}, and kube-system without {0}={2}.",
                 names::ADMISSION,
-                names::DISABLED
+                names::DISABLED,
+                names::ENABLED
             ),
             _ => TURN_ADMISSION_ON.into(),
         }
-    }
-
-    /// What would give all of its pods the stop delay.
-    fn opt_in(&self) -> String {
-        let namespace = self.space.name;
-        let mut steps = Vec::from_iter((!self.is_admitted()).then(|| self.admit()));
-        steps.extend((self.workload.cover != Cover::StopDelay).then(|| {
-            format!("kubectl label namespace {namespace} {}={}", names::STOP_DELAY, names::ENABLED)
-        }));
-        steps.push(match self.workload.kind {
-            Kind::Other(_) => "# Only new pods get the delay, so have these replaced.".into(),
-            _ => format!("kubectl -n {namespace} rollout restart {}", self.workload.title()),
-        });
-        steps.join("\n")
     }
 }

@@ -1,12 +1,12 @@
 //! A workload, with the facts that decide whether it loses requests.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use sluice_objects::{
     Object,
     declared::{self, Container, Declared, Spec},
 };
-use sluice_plan::shared::{self, TEMPLATE_HASH};
+use sluice_plan::shared::{self, Exempt, NewPod, Routes, Sleep, Sources, TEMPLATE_HASH};
 use sluice_proto::planner::v1;
 
 use super::space::{Cover, Service, Space, within};
@@ -36,6 +36,10 @@ pub(super) struct Workload<'a> {
     pub running_stop_delay: Option<i64>,
     pub cover: Cover,
     pub services: Vec<&'a Service>,
+    /// Those of each of `services`.
+    pub routes: Vec<Routes>,
+    /// What admission gives its new pods. `None` if it is not asked to.
+    pub sleep: Option<Result<Sleep, Exempt>>,
     /// The positions of its budgets in the namespace.
     pub budgets: Vec<usize>,
     /// The longest withdraw delay of its Services, in whole seconds.
@@ -45,7 +49,7 @@ pub(super) struct Workload<'a> {
 /// Running pods by the kind and the name of their workload.
 type Running<'a> = BTreeMap<(String, String), Vec<(v1::Pod, &'a declared::Pod)>>;
 
-pub(super) fn find<'a>(space: &'a Space<'a>, usual_delay: Duration) -> Vec<Workload<'a>> {
+pub(super) fn find<'a>(space: &'a Space<'a>, sources: &'a Sources<'a>) -> Vec<Workload<'a>> {
     let manifests = space.manifests;
     let mut running = Running::new();
     for pod in within(&manifests.pods, space.name) {
@@ -54,7 +58,7 @@ pub(super) fn find<'a>(space: &'a Space<'a>, usual_delay: Duration) -> Vec<Workl
             running.entry(owner(&message)).or_default().push((message, pod));
         }
     }
-    let mut finder = Finder { space, usual_delay, running, found: Vec::new() };
+    let mut finder = Finder { space, sources, running, found: Vec::new() };
     for deployment in within(&manifests.deployments, space.name) {
         let message = Box::new(v1::Workload::from(deployment.slim.clone()));
         let replicas = message.replicas.unwrap_or(1).into();
@@ -67,14 +71,14 @@ pub(super) fn find<'a>(space: &'a Space<'a>, usual_delay: Duration) -> Vec<Workl
     }
     within(&manifests.daemon_sets, space.name).for_each(|set| finder.declare(set, Kind::DaemonSet, None));
     for ((kind, name), pods) in std::mem::take(&mut finder.running) {
-        finder.add(Kind::Other(kind), name, pods.len() as i64, pods[0].1, &pods);
+        finder.add(Kind::Other(kind), name, pods.len() as i64, (pods[0].0.clone(), pods[0].1), &pods);
     }
     finder.found
 }
 
 struct Finder<'a> {
     space: &'a Space<'a>,
-    usual_delay: Duration,
+    sources: &'a Sources<'a>,
     running: Running<'a>,
     found: Vec<Workload<'a>>,
 }
@@ -90,7 +94,20 @@ impl<'a> Finder<'a> {
         let pods = self.running.remove(&(T::KIND.into(), name.clone())).unwrap_or_default();
         let replicas = replicas.unwrap_or(if pods.is_empty() { SEVERAL } else { pods.len() as i64 });
         if replicas > 0 {
-            self.add(kind, name, replicas, &object.more.spec.template, &pods);
+            let spec = &object.more.spec;
+            let mut pod = v1::Pod { namespace: self.space.name.into(), ..spec.template.slim.clone().into() };
+            // What the controller adds to the template.
+            let owner = v1::OwnerRef {
+                api_version: "apps/v1".into(),
+                kind: if matches!(kind, Kind::Deployment { .. }) { "ReplicaSet" } else { T::KIND }.into(),
+                controller: Some(true),
+                ..Default::default()
+            };
+            pod.lifecycle.get_or_insert_default().owners = vec![owner];
+            if matches!(kind, Kind::StatefulSet) {
+                (pod.hostname, pod.subdomain) = (format!("{name}-0"), spec.service_name.clone());
+            }
+            self.add(kind, name, replicas, (pod, &spec.template), &pods);
         }
     }
 
@@ -99,37 +116,68 @@ impl<'a> Finder<'a> {
         kind: Kind,
         name: String,
         replicas: i64,
-        template: &'a declared::Pod,
+        (pod, template): (v1::Pod, &'a declared::Pod),
         pods: &[(v1::Pod, &declared::Pod)],
     ) {
         let space = self.space;
-        let pod = v1::Pod { namespace: space.name.into(), ..template.slim.clone().into() };
         // Controllers and operators give running pods labels that the template lacks.
         let selects = |selector: &sluice_names::Selector| {
             selector.matches(&pod.labels) || pods.iter().any(|(pod, _)| selector.matches(&pod.labels))
         };
-        let services: Vec<_> = space.services.iter().filter(|it| selects(&it.selector)).collect();
-        let delays = services.iter().map(|it| shared::withdraw_delay(&it.message, self.usual_delay));
+        let (usual_delay, containers) = (space.settings.withdraw_delay, &template.more.spec.containers);
+        let routes =
+            |it: &v1::Service| Routes::of(it, self.sources, usual_delay, shared::names_pod(it, &pod));
+        let mut services: Vec<_> = space.services.iter().filter(|it| selects(&it.selector)).collect();
+        let cover = if space.cover == Cover::On && shared::opts_out(&pod.labels) {
+            Cover::LeftOut
+        } else {
+            space.cover
+        };
+        let stateful_set = v1::Workload {
+            kind: "StatefulSet".into(),
+            replicas: replicas.try_into().ok(),
+            ..Default::default()
+        };
+        let new = NewPod {
+            pod: &pod,
+            has_ports: containers.iter().any(|container| !container.ports.is_empty()),
+            workload: match &kind {
+                Kind::Deployment { message, .. } => Some(message),
+                Kind::StatefulSet => Some(&stateful_set),
+                Kind::DaemonSet | Kind::Other(_) => None,
+            },
+            has_single_writer: shared::has_single_writer(&pod, &space.claims),
+            services: services.iter().map(|it| (&it.message, routes(&it.message))).collect(),
+        };
+        let is_asked = cover == Cover::On
+            && shared::is_asked_for(&pod, &space.labels, space.settings.stop_delay_for_all);
+        let sleep = is_asked.then(|| new.sleep(usual_delay));
+        // Such a Service lists peers, ready or not, and promises them no traffic.
+        services.retain(|it| !it.message.publish_not_ready_addresses);
+        let routes: Vec<_> = services.iter().map(|it| routes(&it.message)).collect();
+        let delay = routes.iter().map(Routes::delay).max().unwrap_or_default();
         self.found.push(Workload {
             kind,
             name,
             replicas,
-            containers: &template.more.spec.containers,
+            containers,
             running_stop_delay: pods.iter().map(|(pod, _)| stop_delay(pod)).min(),
-            cover: if space.cover != Cover::Off && shared::opts_out(&pod.labels) {
-                Cover::LeftOut
-            } else {
-                space.cover
-            },
+            cover,
             budgets: (0..space.budgets.len()).filter(|&at| selects(&space.budgets[at].selector)).collect(),
-            delay: shared::sleep_seconds(delays.max().unwrap_or_default()),
+            delay: delay.as_millis().div_ceil(1000).try_into().unwrap_or(i32::MAX).into(),
             services,
+            routes,
+            sleep,
             pod,
         });
     }
 }
 
 impl Workload<'_> {
+    pub(super) fn is_admitted(&self) -> bool {
+        self.cover == Cover::On
+    }
+
     pub(super) fn kind_name(&self) -> &str {
         match &self.kind {
             Kind::Deployment { .. } => "Deployment",

@@ -61,12 +61,13 @@ impl Cluster {
         // Their labels say which of those policies apply.
         self.add_if_allowed::<Namespace>(&mut objects).await?;
         self.add::<VolumeAttachment>(&mut objects, &[""]).await?;
+        self.route_sources("").await?.found.into_iter().for_each(|it| objects.insert_route_source(it));
         if let Some(status) = self.status().await? {
             return Ok(DrainInputs { objects, settings: Some(status.settings), ..Default::default() });
         }
         let admission = match self.admission_configuration().await {
             Err(Error::Api { code: Some(403), .. }) => false,
-            found => found?.is_some_and(|it| it.namespace_selector().is_some()),
+            found => found?.is_some_and(|it| it.namespace_selectors().is_some()),
         };
         Ok(DrainInputs {
             objects,

@@ -3,12 +3,12 @@
 use kube::api::ListParams;
 use sluice_files::{Kind, Manifests};
 use sluice_objects::{
-    Namespace, PersistentVolumeClaim, ValidatingWebhookConfiguration,
-    declared::{DaemonSet, Deployment, Pod, PodDisruptionBudget, Service, StatefulSet},
+    Namespace, PersistentVolumeClaim, Service, ValidatingWebhookConfiguration,
+    declared::{DaemonSet, Deployment, Pod, PodDisruptionBudget, StatefulSet},
 };
 
 use super::Cluster;
-use crate::Error;
+use crate::{Error, output};
 
 impl Cluster {
     /// An empty `namespace` reads them all.
@@ -30,6 +30,15 @@ impl Cluster {
         self.gather::<Pod>(&mut all, namespace).await?;
         self.gather::<PodDisruptionBudget>(&mut all, namespace).await?;
         self.gather::<PersistentVolumeClaim>(&mut all, namespace).await?;
+        let sources = self.route_sources(namespace).await?;
+        sources.found.into_iter().for_each(|source| all.insert_route_source(source));
+        if !sources.unread.is_empty() {
+            let kinds = Vec::from_iter(sources.unread).join(", ");
+            output::complain(
+                "warning",
+                &format!("cannot list {kinds}, so a cloud's load balancer may go unrecognised"),
+            );
+        }
         Ok(all)
     }
 

@@ -5,6 +5,7 @@ mod evictions;
 mod inputs;
 mod manifests;
 mod nodes;
+mod routes;
 mod status;
 mod takeover;
 
@@ -84,6 +85,15 @@ impl Cluster {
         namespace: &str,
         params: ListParams,
     ) -> Result<Vec<Item>, Error> {
+        self.list_at(&url::<T>(namespace), T::PLURAL, params).await
+    }
+
+    async fn list_at<Item: DeserializeOwned>(
+        &self,
+        url: &Request,
+        plural: &str,
+        params: ListParams,
+    ) -> Result<Vec<Item>, Error> {
         #[derive(Deserialize)]
         struct Page<T> {
             metadata: kube::core::ListMeta,
@@ -92,8 +102,7 @@ impl Cluster {
         let (mut items, mut params) =
             (Vec::new(), ListParams { limit: Some(self.page).filter(|it| *it > 0), ..params });
         loop {
-            let request = url::<T>(namespace).list(&params);
-            let page: Page<Item> = self.send(format!("listing {}", T::PLURAL), request).await?;
+            let page: Page<Item> = self.send(format!("listing {plural}"), url.list(&params)).await?;
             items.extend(page.items.into_iter().flatten());
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {

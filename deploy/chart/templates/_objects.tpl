@@ -111,4 +111,14 @@ imagePullSecrets: {{ toJson . }}
 - apiGroups: [storage.k8s.io]
   resources: [volumeattachments]
   verbs: [list, watch]
+# How traffic reaches each Service. A kind that is absent or forbidden only hides its routes.
+- apiGroups: [networking.k8s.io]
+  resources: [ingresses, ingressclasses]
+  verbs: [list, watch]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [httproutes, grpcroutes, tlsroutes, tcproutes, udproutes, gateways, gatewayclasses]
+  verbs: [list, watch]
+- apiGroups: [elbv2.k8s.aws, eks.amazonaws.com]
+  resources: [targetgroupbindings]
+  verbs: [list, watch]
 {{- end }}

@@ -20,6 +20,16 @@
 {{- if (.Values.admission).enabled }}
 {{- $port := int (.Values.admission.port | default 10250) }}
 {{- $_ := merge $flags (dict "webhook-listen" (print .Values.listenAddress ":" $port) "planner-fallback" true) }}
+{{- $stopDelay := .Values.admission.stopDelay | default "all" }}
+{{- if not (has $stopDelay (list "all" "labelled")) }}
+{{- fail (printf "admission.stopDelay must be all or labelled, not %q" (toString $stopDelay)) }}
+{{- end }}
+{{- if eq $stopDelay "labelled" }}
+{{- $_ := set $flags "stop-delay" $stopDelay }}
+{{- end }}
+{{- if eq (toString .Values.admission.holdUnready) "false" }}
+{{- $_ := set $flags "hold-unready" "false" }}
+{{- end }}
 {{- $_ := set $workload "ports" (prepend $ports (dict "name" "webhook" "containerPort" $port)) }}
 {{- /* A review that reached a replica which has stopped would let its eviction through. */}}
 {{- $_ := merge $workload (dict "fewestReplicas" 2 "stopDelay" 5) }}

@@ -26,35 +26,39 @@ spec:
         request.kind.kind == 'ValidatingWebhookConfiguration'
         ? {'eviction.sluice.dev': ['CREATE', 'pods/eviction'], 'promise.sluice.dev': ['CREATE', 'pods/eviction']}
         : {'hold.sluice.dev': ['UPDATE', 'pods/status'], 'stop-delay.sluice.dev': ['CREATE', 'pods'],
-        'defer.sluice.dev': ['CREATE', 'pods/eviction']}
+        'default-stop-delay.sluice.dev': ['CREATE', 'pods'], 'defer.sluice.dev': ['CREATE', 'pods/eviction']}
   validations:
     - message: Sluice's webhooks see only evictions, pod statuses and new pods
       expression: >-
-        variables.webhooks.all(w, w.name in variables.rules && w.?rules.orValue([]).all(r,
-        r.apiGroups == [''] && r.operations + r.resources == variables.rules[w.name]))
+        variables.webhooks.all(w, w.name.replace('.kube-system.', '.') in variables.rules && w.?rules.orValue([]).all(r,
+        r.apiGroups == [''] && r.operations + r.resources == variables.rules[w.name.replace('.kube-system.', '.')]))
     - message: Sluice's webhooks fail open within 3 seconds, but for evictions that Sluice has turned into dry runs
       expression: >-
-        variables.webhooks.all(w, w.timeoutSeconds <= 3 && (w.failurePolicy == 'Ignore' || (w.name == 'promise.sluice.dev'
+        variables.webhooks.all(w, w.timeoutSeconds <= 3 && (w.failurePolicy == 'Ignore' || (w.name.startsWith('promise.')
         && w.objectSelector.?matchExpressions.orValue([]).exists(term,
         term.key == 'sluice.dev/eviction' && term.operator == 'In' && term.values == ['later']))))
     - message: Sluice's webhooks are served by the Service sluice-admission
       expression: >-
         variables.webhooks.all(w, has(w.clientConfig.service) && w.clientConfig.service.name == 'sluice-admission'
         && w.clientConfig.service.namespace == variables.home)
-    - message: Sluice's webhooks leave out kube-system, Sluice's own namespace and those that opt out
+    - message: Sluice's webhooks leave out kube-system unless it opts in, Sluice's own namespace and those that opt out
       expression: >-
         variables.webhooks.all(w,
         [['kubernetes.io/metadata.name', 'kube-system'], ['kubernetes.io/metadata.name', variables.home],
         ['sluice.dev/admission', 'disabled']].all(label, w.namespaceSelector.?matchExpressions.orValue([]).exists(term,
-        term.key == label[0] && term.operator == 'NotIn' && label[1] in term.values)))
+        term.key == label[0] && term.operator == 'NotIn' && label[1] in term.values)
+        || (label[1] == 'kube-system' && variables.home != 'kube-system'
+        && w.namespaceSelector.?matchLabels[?'sluice.dev/admission'].orValue('') == 'enabled')))
     - message: The hold sees only the pods that have Sluice's label
       expression: >-
-        variables.webhooks.all(w, w.name != 'hold.sluice.dev' || w.objectSelector.?matchExpressions.orValue([]).exists(term,
+        variables.webhooks.all(w, !w.name.startsWith('hold.') || w.objectSelector.?matchExpressions.orValue([]).exists(term,
         term.key == 'sluice.dev/held-unready' && term.operator == 'Exists'))
-    - message: The stop delay sees only the namespaces that opt in
+    - message: The stop delay leaves out the namespaces that opt out of it
       expression: >-
-        variables.webhooks.all(w, w.name != 'stop-delay.sluice.dev'
-        || w.namespaceSelector.?matchLabels[?'sluice.dev/stop-delay'].orValue('') == 'enabled')
+        variables.webhooks.all(w, !w.name.contains('stop-delay.')
+        || w.namespaceSelector.?matchLabels[?'sluice.dev/stop-delay'].orValue('') == 'enabled'
+        || w.namespaceSelector.?matchExpressions.orValue([]).exists(term,
+        term.key == 'sluice.dev/stop-delay' && term.operator == 'NotIn' && 'disabled' in term.values))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -76,6 +76,10 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [create, update, delete]
+  # OpenShift lets only those who have this right put an address of the pod network into a slice.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices/restricted]
+    verbs: [create]
   # Where owner references are policed, making a Service the owner of a slice needs this.
   - apiGroups: [""]
     resources: [services/finalizers]

@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde_json::Value;
 
 use super::{defaults, document::Mapping, text};
-use sluice_objects::{self as objects, Object, declared};
+use sluice_objects::{self as objects, Object, RouteKind, declared};
+use sluice_proto::planner::v1;
 
 /// The objects of one kind, by namespace and name. A cluster-scoped object has the empty namespace.
 pub type ByName<T> = BTreeMap<(String, String), T>;
@@ -17,6 +18,7 @@ macro_rules! bag {
         #[derive(Debug, Default)]
         pub struct $bag {
             $(pub $field: ByName<$kind>,)*
+            route_sources: BTreeMap<[String; 4], v1::RouteSource>,
             /// How many objects of each other kind were passed over.
             pub ignored: BTreeMap<String, usize>,
             /// The file that each object of the kinds above came from, by kind, namespace and name.
@@ -28,6 +30,17 @@ macro_rules! bag {
             pub fn insert<T: Kind<Self>>(&mut self, object: T) {
                 let metadata = object.metadata();
                 T::field(self).insert((metadata.namespace.clone(), metadata.name.clone()), object);
+            }
+
+            /// The same for an Ingress, a route or the like.
+            pub fn insert_route_source(&mut self, source: v1::RouteSource) {
+                let v1::RouteSource { group, kind, namespace, name, .. } = &source;
+                self.route_sources.insert([group, kind, namespace, name].map(String::clone), source);
+            }
+
+            /// Every object that says how traffic reaches a Service.
+            pub fn route_sources(&self) -> Vec<v1::RouteSource> {
+                self.route_sources.values().cloned().collect()
             }
 
             /// The file that an object was read from.
@@ -44,6 +57,12 @@ macro_rules! bag {
                     self.files.insert((<$kind>::KIND, key.0, key.1), file.clone());
                     return Ok(());
                 })*
+                if let Some(kind) = RouteKind::of(&object.api_version, &object.kind) {
+                    let mut fields = object.fields()?;
+                    defaults::name(&mut fields, Some(namespace).filter(|_| !kind.is_class()))?;
+                    self.insert_route_source(kind.read(&fields));
+                    return Ok(());
+                }
                 *self.ignored.entry(qualified_kind(object)).or_default() += 1;
                 Ok(())
             }
@@ -79,7 +98,7 @@ bag! {
 bag! {
     /// Every object that was read, of the kinds that `kubectl sluice check` needs.
     Manifests {
-        services: declared::Service, Namespaced;
+        services: objects::Service, Namespaced;
         pods: declared::Pod, Namespaced;
         namespaces: objects::Namespace, Cluster;
         budgets: declared::PodDisruptionBudget, Namespaced;

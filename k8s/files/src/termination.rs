@@ -33,6 +33,7 @@ impl Objects {
             volume_claims: all(&self.volume_claims),
             volume_attachments: all(&self.volume_attachments),
             node_claims: all(&self.node_claims),
+            route_sources: self.route_sources(),
             ..Default::default()
         }
     }
@@ -59,6 +60,7 @@ impl Objects {
             network_policies: all.network_policies,
             volume_claims: all.volume_claims,
             nodes: all.nodes,
+            route_sources: all.route_sources,
             ..Default::default()
         }
     }

@@ -100,15 +100,22 @@ pub const REMOVED_LABELS: &str = "sluice.dev/removed-labels";
 pub const APP_NAME: &str = "app.kubernetes.io/name";
 /// Pod label, written by Sluice: with the value "true", admission keeps the pod unready.
 pub const HELD_UNREADY: &str = "sluice.dev/held-unready";
+/// The Pod conditions that a hold keeps False. AWS's controller reads the second from a cache of its own when the
+/// slices change, so both are set in one write.
+pub const HELD_CONDITIONS: [&str; 2] = ["Ready", "ContainersReady"];
 /// The name of admission's two webhook configurations, its Secret and its Service.
 pub const WEBHOOKS: &str = "sluice-admission";
-/// Namespace and Pod label: with the value [`DISABLED`], admission leaves it alone.
+/// Namespace and Pod label: with the value [`DISABLED`], admission leaves it alone. [`KUBE_SYSTEM`] needs [`ENABLED`].
 pub const ADMISSION: &str = "sluice.dev/admission";
-/// The value of [`ADMISSION`] that opts out.
+/// The one namespace that admission leaves alone unless it opts in.
+pub const KUBE_SYSTEM: &str = "kube-system";
+/// The value of [`ADMISSION`] or [`STOP_DELAY`] that opts out.
 pub const DISABLED: &str = "disabled";
-/// Namespace label: with the value [`ENABLED`], new pods get a preStop sleep.
+/// Namespace and Pod label: whether new pods get a preStop sleep. As a Pod annotation, written by Sluice: its seconds.
 pub const STOP_DELAY: &str = "sluice.dev/stop-delay";
-/// The value of [`STOP_DELAY`] that opts in.
+/// Pod annotation, written by Sluice: the grace that the pod had once it was given its sleep.
+pub const STOP_DELAY_GRACE: &str = "sluice.dev/stop-delay-grace";
+/// The value of [`ADMISSION`] or [`STOP_DELAY`] that opts in.
 pub const ENABLED: &str = "enabled";
 /// Pod annotation, written by Sluice: who has asked to evict it, and what they were told.
 pub const REQUESTERS: &str = "sluice.dev/requesters";
@@ -124,3 +131,21 @@ pub const POD_MARKS: [&str; 4] = [DRAIN_STATE, WITHDRAWN, REMOVED_LABELS, REQUES
 pub const MIN_READY_ENDPOINTS: &str = "sluice.dev/min-ready-endpoints";
 /// Service annotation: the time from a withdrawal to the eviction.
 pub const WITHDRAW_DELAY: &str = "sluice.dev/withdraw-delay";
+
+/// Ingress annotation: the older way to name its class.
+pub const INGRESS_CLASS: &str = "kubernetes.io/ingress.class";
+/// IngressClass annotation: with "true", it is the class of Ingresses that name none.
+pub const DEFAULT_INGRESS_CLASS: &str = "ingressclass.kubernetes.io/is-default-class";
+/// Ingress and Service annotation: "ip" or "instance", for an AWS ALB. The Service's wins.
+pub const ALB_TARGET_TYPE: &str = "alb.ingress.kubernetes.io/target-type";
+/// Service annotation: the same for an AWS NLB.
+pub const NLB_TARGET_TYPE: &str = "service.beta.kubernetes.io/aws-load-balancer-nlb-target-type";
+/// Service annotation: which controller makes its AWS load balancer.
+pub const AWS_BALANCER_TYPE: &str = "service.beta.kubernetes.io/aws-load-balancer-type";
+/// Service annotation: the GKE network endpoint groups that it asks for, as a JSON object.
+pub const NEG: &str = "cloud.google.com/neg";
+/// Service annotation, written by GKE: the groups that it has, as a JSON object.
+pub const NEG_STATUS: &str = "cloud.google.com/neg-status";
+/// Every Service annotation by which a route is recognised.
+pub const ROUTE_ANNOTATIONS: [&str; 5] =
+    [ALB_TARGET_TYPE, NLB_TARGET_TYPE, AWS_BALANCER_TYPE, NEG, NEG_STATUS];

@@ -30,6 +30,8 @@ pub struct Status {
 pub struct Settings {
     /// The value of `--services`.
     pub services: String,
+    /// The value of `--stop-delay`. Empty for a release that had only labelled namespaces.
+    pub stop_delay: String,
     pub slices: v1::SlicePolicy,
     pub drains: v1::TerminationPolicy,
 }

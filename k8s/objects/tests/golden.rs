@@ -43,7 +43,11 @@ fn objects_convert_to_the_golden_messages() {
             "NetworkPolicy" => check::<objects::NetworkPolicy, v1::NetworkPolicy>(&case),
             "PersistentVolumeClaim" => check::<objects::PersistentVolumeClaim, v1::VolumeClaim>(&case),
             "VolumeAttachment" => check::<objects::VolumeAttachment, v1::VolumeAttachment>(&case),
-            kind => panic!("no converter for {kind}"),
+            kind => {
+                let kind = objects::RouteKind::of(case["object"]["apiVersion"].as_str().unwrap(), kind);
+                let read = kind.expect("a converter for the kind").read(&case["object"]);
+                assert_eq!(read, decode(&case["message"]));
+            }
         }
     }
 }

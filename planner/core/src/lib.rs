@@ -7,9 +7,11 @@ mod departure;
 mod drain;
 mod error;
 mod membership;
+mod route;
 #[doc(hidden)]
 pub mod shared;
 mod slices;
+mod stop_delay;
 mod termination;
 mod view;
 

@@ -5,13 +5,15 @@
 pub use crate::{
     departure::{
         Answer, Deferral, Eviction, Found, Lookup, Marks, NOT_NOW, Next, Pin, Record, Refuser, Release,
-        Requester, Requests, Review, TEMPLATE_HASH, Verdict, defer, explain_waiver, floor, is_closed,
-        is_held, is_marked, is_node_local, is_template_hash, keeps_floor, lasting_obstacle, max_surge,
-        opts_out, review, sleep_seconds, withdraw_delay,
+        Requester, Requests, Review, TEMPLATE_HASH, Verdict, defer, explain_waiver, floor,
+        ignored_annotations, is_admitted, is_closed, is_held, is_marked, is_node_local, is_template_hash,
+        keeps_floor, lasting_obstacle, max_surge, opts_out, review,
     },
     drain::{DrainOptions, Place, has_finalizer, is_asked_to_drain, is_kept, is_terminating},
     membership::{is_finished, is_ready_endpoint, takes_traffic},
+    route::{Routes, Sources, Withdrawal, names_pod},
     slices::plan_encoded_slices,
+    stop_delay::{Exempt, LONGEST_SLEEP_SECONDS, NewPod, Sleep, USUAL_OWNERS, is_asked_for, sleep_seconds},
     view::{
         claims::{claim_names, has_single_writer},
         policy::NEVER,
@@ -20,6 +22,6 @@ pub use crate::{
 
 /// The revision of the rules for drains and departures. The actuator's guards and webhooks must agree with its planner
 /// on what a pod's marks mean, so raise it whenever that changes.
-pub const REVISION: &str = "3";
+pub const REVISION: &str = "4";
 /// The gRPC metadata in which the actuator and the planner state their [`REVISION`].
 pub const REVISION_KEY: &str = "sluice-revision";

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	plannerv1 "sluice.dev/sluice/proto/go/gen/sluice/planner/v1"
 	"sluice.dev/sluice/proto/go/kube"
@@ -44,7 +45,11 @@ func TestObjectsConvertToTheGoldenMessages(t *testing.T) {
 		case "VolumeAttachment":
 			got = convert(t, object, kube.FromVolumeAttachment)
 		default:
-			t.Fatal("no converter for this kind")
+			source := kube.FromRouteSource(&unstructured.Unstructured{Object: decode[map[string]any](t, object)})
+			if source == nil {
+				t.Fatal("no converter for this kind")
+			}
+			got = source
 		}
 		want := got.ProtoReflect().New().Interface()
 		must(t, protojson.Unmarshal(fields["message"], want))

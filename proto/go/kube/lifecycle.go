@@ -22,6 +22,9 @@ func podLifecycle(pod *corev1.Pod) *plannerv1.PodLifecycle {
 		Mirror:               mirror,
 		StopDelaySeconds:     stopDelaySeconds(&pod.Spec),
 		Spread:               spread(&pod.Spec),
+		ReadinessGates: All(pod.Spec.ReadinessGates, func(gate *corev1.PodReadinessGate) string {
+			return string(gate.ConditionType)
+		}),
 	}
 	if ready := podCondition(pod, corev1.PodReady, corev1.ConditionTrue); ready != nil {
 		lifecycle.ReadyTime = fromTime(&ready.LastTransitionTime)

@@ -35,7 +35,12 @@ func fromAnnotations(annotations map[string]string) map[string]string {
 			"cluster-autoscaler.kubernetes.io/safe-to-evict",
 			"cluster-autoscaler.kubernetes.io/daemonset-pod",
 			"controller.kubernetes.io/pod-deletion-cost",
-			"karpenter.sh/do-not-disrupt":
+			"karpenter.sh/do-not-disrupt",
+			"alb.ingress.kubernetes.io/target-type",
+			"service.beta.kubernetes.io/aws-load-balancer-nlb-target-type",
+			"service.beta.kubernetes.io/aws-load-balancer-type",
+			"cloud.google.com/neg",
+			"cloud.google.com/neg-status":
 			return false
 		}
 		return !strings.HasPrefix(key, "sluice.dev/")

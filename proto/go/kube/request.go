@@ -46,10 +46,13 @@ func terminationRequest(write *plannerv1.TerminationWrite) (*request, error) {
 	case *plannerv1.TerminationWrite_ClaimConditions:
 		return status(mergePatch, object{"conditions": each(action.ClaimConditions.Items, conditionBody)})
 	case *plannerv1.TerminationWrite_SetUnready:
-		return status(strategicPatch, object{"conditions": []object{conditionBody(&plannerv1.Condition{
-			Type: "Ready", Status: "False", Reason: "Withdrawn", TransitionTime: action.SetUnready.Time,
-			Message: "Sluice has taken the pod out of service ahead of its eviction",
-		})}})
+		withdrawn := func(kind string) object {
+			return conditionBody(&plannerv1.Condition{
+				Type: kind, Status: "False", Reason: "Withdrawn", TransitionTime: action.SetUnready.Time,
+				Message: "Sluice has taken the pod out of service ahead of its eviction",
+			})
+		}
+		return status(strategicPatch, object{"conditions": []object{withdrawn("Ready"), withdrawn("ContainersReady")}})
 	case *plannerv1.TerminationWrite_Reserve:
 		return status(mergePatch, object{
 			"disruptionsAllowed": action.Reserve.DisruptionsAllowed,

@@ -30,6 +30,7 @@ func FromService(service *corev1.Service) *plannerv1.Service {
 		TrafficDistribution:      orZero(spec.TrafficDistribution),
 		InternalTrafficPolicy:    string(orZero(spec.InternalTrafficPolicy)),
 		ExternalTrafficPolicy:    string(spec.ExternalTrafficPolicy),
+		LoadBalancerClass:        orZero(spec.LoadBalancerClass),
 	}
 }
 

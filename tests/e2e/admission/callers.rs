@@ -7,7 +7,7 @@ use super::shared::shared;
 
 #[tokio::test]
 async fn a_review_without_the_token_is_not_read_and_starts_nothing() {
-    let (cluster, sluice) = shared().await;
+    let (cluster, sluice, _) = shared().await;
     let ns = cluster.namespace("stranger").await;
     ns.create(service("web").selects("app", "web")).await;
     ns.create(pod("web").label("app", "web").on("n1").ready_at("10.1.0.1")).await;
@@ -34,7 +34,7 @@ async fn a_review_without_the_token_is_not_read_and_starts_nothing() {
 
 #[tokio::test]
 async fn every_webhook_allows_a_review_that_it_cannot_read() {
-    let (cluster, sluice) = shared().await;
+    let (cluster, sluice, _) = shared().await;
     let endpoint = Endpoint::of(cluster).await.unwrap();
     let odd_object = json!({"request": {"uid": "u", "namespace": "a", "name": "b", "object": 7}}).to_string();
     for webhook in ["eviction", "hold", "stop-delay"] {
@@ -55,7 +55,7 @@ async fn every_webhook_allows_a_review_that_it_cannot_read() {
 
 #[tokio::test]
 async fn a_pod_with_too_many_containers_or_entries_is_passed_over() {
-    let (cluster, _) = shared().await;
+    let (cluster, _, _) = shared().await;
     let endpoint = Endpoint::of(cluster).await.unwrap();
     let is_patched = async |containers: usize, ports: usize| {
         let (containers, ports) = (",{}".repeat(containers - 1), ",{}".repeat(ports - 1));

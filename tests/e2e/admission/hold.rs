@@ -4,7 +4,8 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
-use sluice_names::{ADMISSION, DISABLED, DRAIN_STATE, HELD_UNREADY};
+use sluice_names::{ADMISSION, DISABLED, DRAIN_STATE, HELD_CONDITIONS, HELD_UNREADY};
+use sluice_tests::field::condition;
 use sluice_tests::{Cluster, Scope, check, eventually, pod};
 
 use super::shared::shared;
@@ -46,6 +47,21 @@ async fn a_pod_is_held_unready_only_until_its_hold_ends() {
     for end in [in_seconds(0), in_seconds(-60), in_seconds(7 * 24 * 3600), "soon".into(), String::new()] {
         assert_eq!(ready_after(&ns, "web", end.clone(), "True").await, "True", "with {end:?}");
     }
+}
+
+#[tokio::test]
+async fn containers_ready_is_held_too() {
+    let ns = shared().await.0.namespace("hold").await;
+    let conditions =
+        |status| json!({"conditions": HELD_CONDITIONS.map(|it| json!({"type": it, "status": status}))});
+    ns.create(pod("web").on("n1").unready_at("10.1.0.1").status(conditions("False"))).await;
+    until_ready_is("False", &ns).await;
+
+    let state = json!({"holdUntil": in_seconds(60)}).to_string();
+    let metadata = json!({"labels": {HELD_UNREADY: "true"}, "annotations": {DRAIN_STATE: state}});
+    let patch = Patch::Merge(json!({"metadata": metadata, "status": conditions("True")}));
+    let pod = ns.api::<Pod>().patch_status("web", &PatchParams::default().dry_run(), &patch).await.unwrap();
+    assert_eq!(HELD_CONDITIONS.map(|it| condition(&json!(pod), it)["status"].clone()), ["False", "False"]);
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! A sidecar injector on loopback, like a service mesh's.
+//! Another mutating webhook on loopback, like a service mesh's injector.
 
 use std::convert::Infallible;
 
@@ -15,8 +15,13 @@ use sluice_tests::{Cluster, object};
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
-/// Adds a container to the namespace's new pods until the test ends. Webhooks run in the order of `name`.
-pub(super) async fn start(cluster: &Cluster, namespace: &str, name: &str) -> anyhow::Result<()> {
+/// Adds a value at a path of the namespace's new pods until the test ends. Webhooks run in the order of `name`.
+pub(super) async fn start(
+    cluster: &Cluster,
+    namespace: &str,
+    name: &str,
+    (path, value): (&str, Value),
+) -> anyhow::Result<()> {
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
     let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
     #[allow(deprecated, reason = "ring is what kube and tonic are built with")]
@@ -27,9 +32,12 @@ pub(super) async fn start(cluster: &Cluster, namespace: &str, name: &str) -> any
     let (tls, listener) =
         (TlsAcceptor::from(std::sync::Arc::new(config)), TcpListener::bind("127.0.0.1:0").await?);
     let url = format!("https://{}", listener.local_addr()?);
+    let patch = json!([{"op": "add", "path": path, "value": value}]);
     tokio::spawn(async move {
         while let Ok((tcp, _)) = listener.accept().await {
             let Ok(stream) = tls.accept(tcp).await else { continue };
+            let patch = patch.clone();
+            let inject = move |request| inject(request, patch.clone());
             tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service_fn(inject)));
         }
     });
@@ -46,11 +54,12 @@ pub(super) async fn start(cluster: &Cluster, namespace: &str, name: &str) -> any
     Ok(())
 }
 
-async fn inject(request: http::Request<Incoming>) -> Result<http::Response<Full<Bytes>>, Infallible> {
+async fn inject(
+    request: http::Request<Incoming>,
+    patch: Value,
+) -> Result<http::Response<Full<Bytes>>, Infallible> {
     let body = request.into_body().collect().await.expect("a body").to_bytes();
     let review: Value = serde_json::from_slice(&body).expect("an AdmissionReview");
-    let sidecar = json!({"name": "proxy", "image": "localhost/proxy:1"});
-    let patch = json!([{"op": "add", "path": "/spec/containers/0", "value": sidecar}]);
     let response = json!({
         "uid": review["request"]["uid"],
         "allowed": true,

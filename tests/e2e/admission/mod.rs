@@ -3,6 +3,8 @@
 mod callers;
 mod hold;
 mod injector;
+mod new_pods;
 mod registration;
+mod routes;
 mod shared;
 mod stop_delay;

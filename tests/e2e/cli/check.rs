@@ -84,7 +84,9 @@ async fn a_stock_chart_is_told_what_it_loses_and_the_remedy() {
         &["only pod stops", "admission.enabled=true", "sleep: {seconds: 5}", "Karpenter", "is off"],
     );
 
-    let text = check.arg("--admission").stdout().await;
+    let text = check.clone().arg("--admission").stdout().await;
+    assert!(!text.contains("loses"), "{text}");
+    let text = check.args(["--admission", "--stop-delay=labelled"]).stdout().await;
     assert_says(
         &text,
         &[
@@ -92,7 +94,7 @@ async fn a_stock_chart_is_told_what_it_loses_and_the_remedy() {
             "safe",
             "loses",
             "loses",
-            "kubectl label namespace shop sluice.dev/stop-delay=enabled",
+            "kubectl label --overwrite namespace shop sluice.dev/stop-delay=enabled",
         ],
     );
     assert_says(
@@ -108,8 +110,14 @@ async fn a_stock_chart_is_told_what_it_loses_and_the_remedy() {
 #[tokio::test]
 async fn each_cause_of_loss_is_named_with_and_without_admission() {
     let strategy = |strategy| manifest(deployment(sleeping(5), 1).spec(json!({"strategy": strategy})));
-    let opted_in =
-        object::<k8s_openapi::api::core::v1::Namespace>("default").label("sluice.dev/stop-delay", "enabled");
+    let opted_out =
+        object::<k8s_openapi::api::core::v1::Namespace>("default").label("sluice.dev/stop-delay", "disabled");
+    let plain = || service("web").selects("app", "web");
+    let local = manifest(plain().spec(json!({"type": "LoadBalancer", "externalTrafficPolicy": "Local"})));
+    let backend = json!({"service": {"name": "web", "port": {"number": 80}}});
+    let azure = json!({"ingressClassName": "azure-application-gateway", "defaultBackend": backend});
+    let azure = manifest(object::<k8s_openapi::api::networking::v1::Ingress>("web").spec(azure));
+    let with_delay = |text| manifest(plain().annotation("sluice.dev/withdraw-delay", text));
     let hook = web().container(json!({"lifecycle": {"preStop": {"exec": {"command": ["/quit"]}}}}));
     let slow = service("web").selects("app", "web").annotation("sluice.dev/withdraw-delay", "20s");
     let by_pod =
@@ -138,12 +146,47 @@ async fn each_cause_of_loss_is_named_with_and_without_admission() {
             "Loses Safe Safe OnlyReplica",
         ),
         (vec![three(sleeping(5))], "Safe Safe Safe", "Safe Safe Safe"),
-        (vec![three(web())], "Loses Loses Loses NoStopDelay", "Safe Loses Loses NoStopDelay"),
-        (vec![three(web()), manifest(opted_in)], "Loses Loses Loses NoStopDelay", "Safe Safe Safe"),
+        (vec![three(web())], "Loses Loses Loses NoStopDelay", "Safe Safe Safe"),
         (
-            vec![three(web()), manifest(by_pod)],
+            vec![three(web()), manifest(opted_out)],
             "Loses Loses Loses NoStopDelay",
+            "Safe Loses Loses NoStopDelay",
+        ),
+        (vec![three(web()), azure.clone()], "Loses Loses Loses NoStopDelay", "Safe Safe Safe"),
+        (
+            vec![three(sleeping(5)), manifest(by_pod)],
+            "MayLose MayLose MayLose PreStopMayBeTooShort",
+            "Safe MayLose MayLose PreStopMayBeTooShort",
+        ),
+        (
+            vec![three(sleeping(5)), azure],
+            "MayLose MayLose MayLose PreStopMayBeTooShort",
+            "MayLose MayLose MayLose PreStopMayBeTooShort",
+        ),
+        (
+            vec![three(hook.clone()), local],
+            "MayLose MayLose MayLose PreStopMayBeTooShort",
+            "MayLose MayLose MayLose PreStopMayBeTooShort",
+        ),
+        (
+            vec![three(sleeping(5)), with_delay("20")],
+            "MayLose MayLose MayLose InvalidAnnotation",
+            "MayLose MayLose MayLose InvalidAnnotation",
+        ),
+        (
+            vec![three(web()), with_delay("24h")],
             "Loses Loses Loses NoStopDelay",
+            "Safe Loses Loses NoStopDelay",
+        ),
+        (
+            vec![manifest(stateful_set(web(), 3)), manifest(plain().headless())],
+            "Safe Safe Safe",
+            "Safe Safe Safe",
+        ),
+        (
+            vec![manifest(deployment(web(), 3).spec(json!({"strategy": {"type": "Recreate"}})))],
+            "Loses Loses Loses RolloutStopsEveryPod NoStopDelay",
+            "Safe Loses Loses RolloutStopsEveryPod NoStopDelay",
         ),
         (
             vec![three(web().label("sluice.dev/admission", "disabled"))],
@@ -194,7 +237,7 @@ async fn each_cause_of_loss_is_named_with_and_without_admission() {
         (
             vec![manifest(daemon_set(web()))],
             "NotApplicable Loses Loses NoStopDelay",
-            "NotApplicable Loses Loses NoStopDelay",
+            "NotApplicable Safe Safe",
         ),
         (
             vec![three(sleeping(5)), manifest(budget("web").min_available("70%"))],

@@ -4,7 +4,9 @@ use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration as Mutating, ValidatingWebhookConfiguration as Validating,
 };
 use k8s_openapi::api::core::v1::Secret;
-use serde_json::json;
+use k8s_openapi::api::rbac::v1::ClusterRole;
+use serde_json::{Value, json};
+use sluice_objects::RouteKind;
 use sluice_tests::{Cluster, check, eventually, free_address};
 
 use super::{deploy, kustomize};
@@ -44,13 +46,13 @@ async fn the_actuator_registers_with_the_shipped_rights_and_cannot_widen_its_web
         ]
     };
     eventually("the webhooks are registered", async || {
-        check!(counts().await == [3, 2, 6]);
+        check!(counts().await == [8, 4, 6]);
         Ok(())
     })
     .await;
     actuator.terminate().await;
     apply.stdout().await;
-    assert_eq!(counts().await, [3, 2, 6], "applying the manifests again takes nothing away");
+    assert_eq!(counts().await, [8, 4, 6], "applying the manifests again takes nothing away");
 
     let widenings = [
         ("/0/rules/0/resources", json!(["secrets"]), "see only evictions"),
@@ -58,7 +60,10 @@ async fn the_actuator_registers_with_the_shipped_rights_and_cannot_widen_its_web
         ("/0/clientConfig/service/namespace", json!("theirs"), "are served by"),
         ("/0/namespaceSelector", json!({}), "leave out kube-system"),
         ("/0/objectSelector", json!({}), "have Sluice's label"),
-        ("/1/namespaceSelector/matchLabels", json!({}), "that opt in"),
+        ("/1/namespaceSelector/matchLabels", json!({}), "opt out of it"),
+        ("/3/namespaceSelector/matchExpressions/2/values", json!(["enabled"]), "opt out of it"),
+        ("/4/namespaceSelector/matchLabels", json!({}), "leave out kube-system"),
+        ("/4/objectSelector", json!({}), "have Sluice's label"),
         ("/2/failurePolicy", json!("Fail"), "fail open"),
     ];
     for (path, value, message) in widenings {
@@ -71,6 +76,19 @@ async fn the_actuator_registers_with_the_shipped_rights_and_cannot_widen_its_web
     {
         let ask = cluster.kubectl(&["auth", "can-i", "-n", "sluice-system"]).env("KUBECONFIG", &kubeconfig);
         assert_eq!(ask.args(question.split(' ')).run().await.stdout.trim(), "no", "{question}");
+    }
+    let is_allowed = async |question: &str| {
+        let ask = cluster.kubectl(&["auth", "can-i", "--all-namespaces"]).env("KUBECONFIG", &kubeconfig);
+        ask.args(question.split(' ')).run().await.stdout.trim() == "yes"
+    };
+    assert!(is_allowed("create endpointslices --subresource=restricted").await, "OpenShift asks for it");
+    let rules = json!(cluster.get::<ClusterRole>("sluice-actuator").await.rules);
+    for RouteKind { group, kind } in RouteKind::ALL {
+        let plural = format!("{kind}{}", if kind.ends_with('s') { "es" } else { "s" }).to_lowercase();
+        let has = |rule: &Value, list: &str, it: &str| rule[list].as_array().unwrap().contains(&it.into());
+        let allows =
+            |it| has(it, "apiGroups", group) && has(it, "resources", &plural) && has(it, "verbs", "watch");
+        assert!(rules.as_array().unwrap().iter().any(allows), "{plural}.{group}");
     }
 
     assert!(launch.arg("--uninstall").spawn().exit().await.success());

@@ -104,6 +104,8 @@ pub(super) struct Case {
     pub moment: Moment,
     /// When the moment comes, after the drain's start.
     pub delay_ms: u64,
+    /// Whether its pods get the stop delay, as they do by default. Older pods have none.
+    pub stop_delay: bool,
 }
 
 impl Case {
@@ -157,6 +159,7 @@ impl Case {
             moment: pick(rng, Moment::None, &moments[usize::from(caller == Caller::AsksOnce)..]),
             delay_ms: rng.u64(..6000),
             webhook: if rng.u8(..3) == 0 { webhooks[rng.usize(..webhooks.len())] } else { Webhook::None },
+            stop_delay: rng.bool(),
         }
     }
 

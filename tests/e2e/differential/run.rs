@@ -59,6 +59,9 @@ pub(super) async fn run(
     if drainer == Drainer::CallerAlone {
         cluster.label::<Namespace>(field.name(), "sluice.dev/admission", "disabled").await;
     }
+    if !case.stop_delay {
+        cluster.label::<Namespace>(field.name(), "sluice.dev/stop-delay", "disabled").await;
+    }
     let _webhook = case.set_up(&field).await;
     let consent = Consent::watch(&field).await;
     field.kubelet.start_pods_after(START_SECONDS);

@@ -4,7 +4,9 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease;
-use sluice_tests::{Cluster, Process, Server, Shared, Sluice, check, eventually, free_address, planner};
+use sluice_tests::{
+    Cluster, OLDER_PODS, Process, Server, Shared, Sluice, check, eventually, free_address, planner,
+};
 
 /// The `--replacement-timeout` of [`hurried`].
 pub(super) const GIVE_WAY: Duration = Duration::from_secs(30);
@@ -17,12 +19,13 @@ pub(super) fn controllers(cluster: &Cluster) -> Process {
     )
 }
 
-/// One actuator, with the default settings.
+/// One actuator, whose pods have no stop delay unless a test asks for it.
 pub(super) async fn usual() -> &'static (Cluster, Sluice, Process) {
     static SHARED: Shared<(Cluster, Sluice, Process)> = Shared::const_new();
     let start = || async {
         let cluster = Cluster::start().await;
-        let (controllers, sluice) = (controllers(&cluster), cluster.sluice_with_admission(&[]).await);
+        let (controllers, sluice) =
+            (controllers(&cluster), cluster.sluice_with_admission(&[OLDER_PODS]).await);
         (cluster, sluice, controllers)
     };
     SHARED.get_or_init(start).await
@@ -45,6 +48,7 @@ pub(super) async fn hurried() -> &'static Hurried {
         let actuator = |address: SocketAddr| {
             cluster.actuator().planner(&planner).args([
                 "--leader-elect=true".to_owned(),
+                OLDER_PODS.to_owned(),
                 format!("--replacement-timeout={}s", GIVE_WAY.as_secs()),
                 format!("--webhook-listen={address}"),
                 format!("--webhook-url=https://{}", replicas[1]),

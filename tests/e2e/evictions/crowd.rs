@@ -43,8 +43,14 @@ async fn all_pods_leave_protected_while_the_api_server_throttles_pod_writes() {
         std::env::var("SLUICE_PODS").map_or(USUAL_PODS, |it| it.parse().expect("SLUICE_PODS is a number"));
     let cluster = Cluster::start().await;
     let (_controllers, proxy, planner) = (controllers(&cluster), cluster.proxy(), planner().start().await);
-    let _actuator =
-        cluster.actuator().kubeconfig(proxy.kubeconfig()).planner(&planner).admission().start().await;
+    let _actuator = cluster
+        .actuator()
+        .kubeconfig(proxy.kubeconfig())
+        .planner(&planner)
+        .admission()
+        .arg(sluice_tests::OLDER_PODS)
+        .start()
+        .await;
     cluster.webhooks_answer().await;
     let sites = join_all((0..NAMESPACES).map(async |_| {
         let site = Site::on(&cluster, "crowd", "20s").await;

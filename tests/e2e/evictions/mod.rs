@@ -11,5 +11,6 @@ mod promises;
 mod protection;
 mod refusals;
 mod replicas;
+mod routes;
 mod site;
 mod time;

@@ -8,7 +8,8 @@ use rustix::process::Signal;
 use serde_json::json;
 use sluice_names::{ENABLED, STOP_DELAY};
 use sluice_tests::{
-    Builder, Cluster, Proxy, Sluice, Verdict, budget, check, deployment, eventually_within, planner, pod,
+    Builder, Cluster, OLDER_PODS, Proxy, Sluice, Verdict, budget, check, deployment, eventually_within,
+    planner, pod,
 };
 
 use super::clusters::controllers;
@@ -18,7 +19,8 @@ use super::site::{LONG, Site, serves};
 async fn survives(budget: Option<Builder<PodDisruptionBudget>>, outage: impl FnOnce(&Sluice, &Proxy)) {
     let cluster = Cluster::start().await;
     let (_controllers, proxy, planner) = (controllers(&cluster), cluster.proxy(), planner().start().await);
-    let actuator = cluster.actuator().kubeconfig(proxy.kubeconfig()).planner(&planner).admission();
+    let actuator =
+        cluster.actuator().kubeconfig(proxy.kubeconfig()).planner(&planner).admission().arg(OLDER_PODS);
     let sluice = Sluice { actuator: actuator.arg("--leader-elect=true").start().await, planner };
     cluster.webhooks_answer().await;
 

@@ -16,8 +16,10 @@ async fn field(prefix: &str) -> Field<'static> {
     static SHARED: Shared<(Cluster, Sluice, [Process; 2])> = Shared::const_new();
     let start = || async {
         let cluster = Cluster::start().await;
-        let (controllers, sluice) =
-            (cluster.workload_controllers(), cluster.sluice_with_admission(&[]).await);
+        let (controllers, sluice) = (
+            cluster.workload_controllers(),
+            cluster.sluice_with_admission(&[sluice_tests::OLDER_PODS]).await,
+        );
         (cluster, sluice, controllers)
     };
     Field::on(&SHARED.get_or_init(start).await.0, prefix).await

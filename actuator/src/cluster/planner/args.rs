@@ -1,6 +1,6 @@
 //! The flags that say where plans come from.
 
-use std::{path::PathBuf, time::Duration};
+use std::{net::IpAddr, path::PathBuf, time::Duration};
 
 use sluice_runtime::duration;
 
@@ -38,4 +38,13 @@ pub(crate) struct Args {
     /// The name that the planner's certificate must have [default: the URL's host; with pods://, sluice-planner]
     #[arg(long, env = "SLUICE_PLANNER_SERVER_NAME", value_name = "NAME", requires = "planner_ca")]
     pub(super) planner_server_name: Option<String>,
+}
+
+impl Args {
+    /// Whether no plan can be had while DNS is down.
+    pub(crate) fn needs_dns(&self) -> bool {
+        let Target::Url { authority, .. } = &self.planner else { return false };
+        let host = authority.host().trim_matches(['[', ']']);
+        !self.planner_fallback && host != "localhost" && host.parse::<IpAddr>().is_err()
+    }
 }

@@ -2,8 +2,6 @@
 //!
 //! A plan looks at running pods and at a budget's status. A check must also judge manifests that have neither.
 
-use std::collections::BTreeMap;
-
 use serde::{
     Deserialize, Deserializer,
     de::{DeserializeOwned, Error, IgnoredAny},
@@ -46,7 +44,6 @@ pub type StatefulSet = Declared<super::StatefulSet, Spec<Workload>>;
 pub type DaemonSet = Declared<super::DaemonSet, Spec<Workload>>;
 pub type Pod = Declared<super::Pod, Spec<Containers>>;
 pub type PodDisruptionBudget = Declared<super::PodDisruptionBudget, Spec<Limits>>;
-pub type Service = Declared<super::Service, AllAnnotations>;
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
@@ -55,9 +52,11 @@ pub struct Spec<T> {
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Workload {
     pub template: Pod,
+    /// A StatefulSet's.
+    pub service_name: String,
     strategy: Strategy,
 }
 
@@ -86,6 +85,7 @@ pub struct Containers {
 pub struct Container {
     pub name: String,
     pub lifecycle: Hooks,
+    pub ports: Vec<IgnoredAny>,
     pub readiness_probe: Option<IgnoredAny>,
     pub startup_probe: Option<IgnoredAny>,
 }
@@ -115,16 +115,4 @@ fn hundredths(limit: &IntOrString, total: i64) -> i64 {
         IntOrString::Int(count) => 100 * i64::from(*count),
         IntOrString::String(text) => text.trim_end_matches('%').parse::<u16>().map_or(0, i64::from) * total,
     }
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct AllAnnotations {
-    pub metadata: Annotated,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct Annotated {
-    pub annotations: BTreeMap<String, String>,
 }

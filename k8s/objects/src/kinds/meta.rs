@@ -41,6 +41,7 @@ pub struct Annotations {
 impl Annotations {
     pub(crate) fn keeps(key: &str) -> bool {
         key.starts_with("sluice.dev/")
+            || names::ROUTE_ANNOTATIONS.contains(&key)
             || [
                 names::TRIGGER_TIME,
                 names::TOPOLOGY_MODE,

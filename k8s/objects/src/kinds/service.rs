@@ -31,6 +31,7 @@ struct Spec {
     traffic_distribution: String,
     internal_traffic_policy: String,
     external_traffic_policy: String,
+    load_balancer_class: String,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -62,6 +63,7 @@ impl From<Service> for v1::Service {
             traffic_distribution: spec.traffic_distribution,
             internal_traffic_policy: spec.internal_traffic_policy,
             external_traffic_policy: spec.external_traffic_policy,
+            load_balancer_class: spec.load_balancer_class,
         }
     }
 }

@@ -35,9 +35,10 @@ struct Rule {
 }
 
 impl ValidatingWebhookConfiguration {
-    /// The namespaces that its first webhook sees. `None` while it has no webhook.
-    pub fn namespace_selector(&self) -> Option<v1::LabelSelector> {
-        Some(self.webhooks.first()?.namespace_selector.clone().into())
+    /// The namespaces that each of its webhooks sees. `None` while it has no webhook.
+    pub fn namespace_selectors(&self) -> Option<Vec<v1::LabelSelector>> {
+        let selectors = self.webhooks.iter().map(|it| it.namespace_selector.clone().into());
+        (!self.webhooks.is_empty()).then(|| selectors.collect())
     }
 
     /// Whether one of its webhooks may be called for an eviction in the namespace. Its `objectSelector` and

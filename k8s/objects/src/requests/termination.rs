@@ -51,15 +51,16 @@ pub fn termination_request(write: &v1::TerminationWrite) -> Result<Option<Reques
             ("DELETE", "", JSON, delete_options(preconditions()?, deletion.grace_seconds)?)
         }
         (Some(Action::SetUnready(unready)), "Pod") => {
-            let ready = v1::Condition {
-                r#type: "Ready".into(),
+            let withdrawn = |r#type: &str| v1::Condition {
+                r#type: r#type.into(),
                 status: "False".into(),
                 reason: "Withdrawn".into(),
                 message: "Sluice has taken the pod out of service ahead of its eviction".into(),
                 transition_time: unready.time,
                 observed_generation: None,
             };
-            ("PATCH", "/status", STRATEGIC_MERGE_PATCH, status(vec![condition(&ready)])?)
+            let conditions = sluice_names::HELD_CONDITIONS.map(|r#type| condition(&withdrawn(r#type)));
+            ("PATCH", "/status", STRATEGIC_MERGE_PATCH, status(conditions.into())?)
         }
         (Some(Action::Reserve(reservation)), "PodDisruptionBudget") => {
             let pod = reservation.pod.as_ref().ok_or(RequestError::Lacks("pod"))?;

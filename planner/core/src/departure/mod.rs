@@ -37,8 +37,8 @@ pub use facts::{
     pin::Pin,
     pod::keeps_floor,
     requests::{Requester, Requests},
-    service::{floor, is_node_local, sleep_seconds, withdraw_delay},
-    snapshot::opts_out,
+    service::{floor, ignored_annotations, is_node_local},
+    snapshot::{is_admitted, opts_out},
 };
 pub(crate) use facts::{
     ask::Ask,

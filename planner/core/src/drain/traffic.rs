@@ -10,6 +10,7 @@ use crate::{
     InvalidRequest,
     departure::{self, Pod},
     membership,
+    route::{Routes, Sources},
     view::{
         clock,
         lists::{by_namespace, group, grouped},
@@ -45,7 +46,9 @@ impl<'a> Traffic<'a> {
                 let (leaving, staying): (Vec<&v1::Pod>, Vec<&v1::Pod>) = (group(serving, namespace).iter())
                     .filter(|pod| selector.matches(&pod.labels))
                     .partition(|pod| is_draining(&pod.node_name));
-                let delay = departure::withdraw_delay(service, policy.withdraw_delay.unsigned_abs());
+                let delay =
+                    Routes::of(service, &Sources::default(), policy.withdraw_delay.unsigned_abs(), false)
+                        .warm_up(&[]);
                 let delay = SignedDuration::try_from(delay).unwrap_or(SignedDuration::MAX);
                 let time = staying.iter().map(|pod| clock::after(ready_time(pod), delay)).min();
                 for pod in leaving {

@@ -89,5 +89,6 @@ fn departure_lists(request: &PlanTerminationRequest) -> departure::Lists<'_> {
         histories: &request.histories,
         nodes: &request.nodes,
         departed_nodes: &request.departed_nodes,
+        route_sources: &request.route_sources,
     }
 }

@@ -22,6 +22,7 @@ pub(crate) struct Policy {
     pub uninstall: bool,
     pub admission: bool,
     pub honor_safe_to_evict: bool,
+    pub no_holds: bool,
 }
 
 impl Policy {
@@ -48,6 +49,7 @@ impl Policy {
             uninstall: policy.uninstall,
             admission: policy.admission && !policy.uninstall,
             honor_safe_to_evict: policy.honor_safe_to_evict,
+            no_holds: policy.no_holds,
         })
     }
 

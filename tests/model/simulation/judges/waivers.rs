@@ -41,7 +41,7 @@ fn excuses(waiver: Waiver, rule: Rule) -> bool {
         Deadline => true,
         NoReplacement | ReplacementTimeout => rule == Rule::Floor,
         LastEndpoint | PublishesUnready | AdmissionOff | StatusRefused | BudgetChargesUnready
-        | WithdrawalNotShown | ReplacementDeleted => rule == Rule::Withdrawal,
+        | WithdrawalNotShown | ReplacementDeleted | NeedsStopDelay | HoldOff => rule == Rule::Withdrawal,
         OutOfTime | OptedOut | PatchesRefused | OtherWebhook | CallersOptions | CannotPromise
         | Unavailable | AttemptAccepted => matches!(rule, Rule::Floor | Rule::Withdrawal),
         Unspecified => false,
@@ -118,11 +118,22 @@ impl<'a> Causes<'a> {
             Unavailable => callers.is_some() && decision.was_troubled,
             AttemptAccepted => self.budget_was_spent(),
             ReplacementDeleted => self.request.is_none(),
+            NeedsStopDelay => self.is_local(view) && self.lacks_stop_delay(),
             // Nothing in the model gives cause for these.
-            PublishesUnready | AdmissionOff | OptedOut | PatchesRefused | StatusRefused | Unspecified => {
-                false
-            }
+            PublishesUnready | AdmissionOff | OptedOut | PatchesRefused | StatusRefused | HoldOff
+            | Unspecified => false,
         }
+    }
+
+    /// The model's one route that an unready pod would harm.
+    fn is_local(&self, view: &View) -> bool {
+        view.of_app(Kind::Service).any(|it| it.spec()["externalTrafficPolicy"] == "Local")
+    }
+
+    /// Whether the pod has no sleep, or a grace that cuts it short.
+    fn lacks_stop_delay(&self) -> bool {
+        let grace = self.case.entry.object.metadata()["deletionGracePeriodSeconds"].number();
+        SignedDuration::from_secs(self.case.pod.stop_delay().min(grace)) < WITHDRAW_DELAY
     }
 
     /// Whether some request for the pod has no more than this much time left.

@@ -153,10 +153,13 @@ fn deploy(store: &mut Store, rng: &mut Rng, kind: Kind, namespace: &str, app: &s
     let ports = json!([{"port": 80, "protocol": "TCP", "targetPort": 80}]);
     let mut spec =
         json!({"selector": {"app": app}, "ports": ports, "clusterIP": "10.96.0.9", "ipFamilies": ["IPv4"]});
+    let mut of_service = metadata.clone();
     if rng.u8(..4) == 0 {
         (spec["type"], spec["externalTrafficPolicy"]) = ("LoadBalancer".into(), "Local".into());
+        // The model's balancers follow as fast as its proxies.
+        of_service["annotations"][sluice_names::WITHDRAW_DELAY] = "5s".into();
     }
-    store.create(Kind::Service, namespace, json!({"metadata": metadata, "spec": spec}));
+    store.create(Kind::Service, namespace, json!({"metadata": of_service, "spec": spec}));
     if rng.u8(..3) > 0 {
         let mut spec = budget_limit(rng, replicas);
         spec["selector"] = selector;

@@ -37,6 +37,11 @@ impl Hooks {
         self.pre_stop.is_some()
     }
 
+    /// The length of its preStop hook, if that is the `sleep` action.
+    pub fn native_sleep(&self) -> Option<i64> {
+        Some(self.pre_stop.as_ref()?.sleep.as_ref()?.seconds)
+    }
+
     /// The whole seconds for which the preStop hook sleeps before it does anything else, or 0.
     pub fn sleep_seconds(&self) -> i64 {
         match &self.pre_stop {

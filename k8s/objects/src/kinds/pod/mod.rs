@@ -45,6 +45,13 @@ struct Spec {
     node_selector: BTreeMap<String, String>,
     affinity: Affinity,
     topology_spread_constraints: Vec<Constraint>,
+    readiness_gates: Vec<ReadinessGate>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ReadinessGate {
+    condition_type: String,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -164,6 +171,7 @@ impl From<Pod> for v1::Pod {
             ready_time: ready.and_then(|ready| ready.last_transition_time).map(Into::into),
             holdup: ready.is_none().then(|| holdup::of(&status.conditions, containers)).flatten(),
             spread: spread::of(spec.topology_spread_constraints, spec.node_selector, &spec.affinity),
+            readiness_gates: spec.readiness_gates.into_iter().map(|gate| gate.condition_type).collect(),
             ..Default::default()
         };
         for volume in spec.volumes {

@@ -6,7 +6,7 @@ use prost::{DecodeError, Message, bytes::Bytes};
 use serde::de::IgnoredAny;
 
 use super::{
-    ClaimSource, Container, Ip, Pod, Port, Spec, Status, Toleration, Volume,
+    ClaimSource, Container, Ip, Pod, Port, ReadinessGate, Spec, Status, Toleration, Volume,
     holdup::{ContainerStatus, State, Waiting},
     hooks::{Exec, Handler, Hooks, Sleep},
     spread::{Affinity, Constraint},
@@ -43,6 +43,7 @@ messages! {
         node_selector: Vec<WireEntry> = (message, repeated, tag = 7),
         affinity: WireAffinity = (message, required, tag = 18),
         topology_spread_constraints: Vec<WireConstraint> = (message, repeated, tag = 33),
+        readiness_gates: Vec<WireName> = (message, repeated, tag = 28),
     }
     WireAffinity {
         node_affinity: Option<()> = (message, optional, tag = 1),
@@ -161,6 +162,9 @@ impl From<WireSpec> for Spec {
                 .topology_spread_constraints
                 .into_iter()
                 .map(Into::into)
+                .collect(),
+            readiness_gates: (wire.readiness_gates.into_iter())
+                .map(|gate| ReadinessGate { condition_type: text(gate.first_field) })
                 .collect(),
         }
     }

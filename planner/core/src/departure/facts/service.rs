@@ -1,4 +1,4 @@
-//! A Service, with its floor and its withdraw delay.
+//! A Service, with its floor and its routes.
 
 use std::time::Duration;
 
@@ -6,16 +6,16 @@ use jiff::SignedDuration;
 use sluice_names::{self as names, Selector, syntax::quoted};
 use sluice_proto::planner::v1;
 
-use crate::view::{
-    clock,
-    policy::Policy,
-    wording::{reference, title, warning},
+use crate::{
+    route::{self, Routes, Sources},
+    view::{
+        policy::Policy,
+        wording::{reference, title, warning},
+    },
 };
 
-/// A longer delay is surely a slip, and would keep a pod out of service and its node from draining.
-const LONGEST_DELAY: SignedDuration = SignedDuration::from_hours(24);
 /// The time that a node gets to leave the load balancers before its pod is withdrawn.
-const NODE_FIRST: SignedDuration = SignedDuration::from_secs(2);
+const NODE_FIRST: Duration = Duration::from_secs(2);
 
 pub(crate) struct Service<'a> {
     pub(crate) message: &'a v1::Service,
@@ -23,48 +23,52 @@ pub(crate) struct Service<'a> {
     /// Whether its slices follow the annotation that withdraws a pod.
     pub(crate) published: bool,
     pub(crate) floor: u32,
-    pub(crate) withdraw_delay: SignedDuration,
+    routes: Routes,
+    /// If it is headless, its routes to the pods that it names.
+    routes_to_named: Option<Routes>,
     /// About annotations that are ignored.
     pub(crate) notes: Vec<v1::Note>,
 }
 
 impl<'a> Service<'a> {
     /// `None` for a Service that selects no pods.
-    pub(crate) fn read(message: &'a v1::Service, published: bool, policy: &Policy) -> Option<Self> {
-        let selector = Selector::of_service(message)?.ok()?;
-        let withdraw_delay = policy.withdraw_delay;
-        let mut service = Self { message, selector, published, floor: 1, withdraw_delay, notes: Vec::new() };
-        if let Some(floor) = service.setting(names::MIN_READY_ENDPOINTS, "a count", |text| text.parse().ok())
-        {
-            service.floor = floor;
-        }
-        if let Some(delay) = service.setting(names::WITHDRAW_DELAY, "a duration of at most 24h", parse_delay)
-        {
-            service.withdraw_delay = delay;
-        }
-        Some(service)
+    pub(crate) fn read(
+        message: &'a v1::Service,
+        published: bool,
+        sources: &Sources,
+        policy: &Policy,
+    ) -> Option<Self> {
+        let routes = |is_named| Routes::of(message, sources, policy.withdraw_delay.unsigned_abs(), is_named);
+        Some(Self {
+            message,
+            selector: Selector::of_service(message)?.ok()?,
+            published,
+            floor: floor(message),
+            routes: routes(false),
+            routes_to_named: (message.cluster_ip == "None").then(|| routes(true)),
+            notes: ignored_annotations(message),
+        })
     }
 
-    fn setting<T>(&mut self, key: &str, kind: &str, parse: impl Fn(&str) -> Option<T>) -> Option<T> {
-        let text = self.message.annotations.get(key)?;
-        let value = parse(text.trim());
-        if value.is_none() {
-            let message = format!("{key} of {} is ignored: {} is not {kind}", self.title(), quoted(text));
-            self.notes.push(warning("InvalidAnnotation", self.reference(), message));
-        }
-        value
+    pub(crate) fn routes_to(&self, pod: &v1::Pod) -> &Routes {
+        let named = self.routes_to_named.as_ref().filter(|_| route::names_pod(self.message, pod));
+        named.unwrap_or(&self.routes)
+    }
+
+    /// The time that its routes get to follow the pod's withdrawal.
+    pub(crate) fn withdraw_delay(&self, pod: &v1::Pod) -> SignedDuration {
+        signed(self.routes_to(pod).delay())
     }
 
     /// How long a new endpoint must have been ready before the Service can rely on it.
-    pub(crate) fn warm_up(&self) -> SignedDuration {
-        match is_node_local(self.message) {
-            true => self.withdraw_delay.saturating_add(NODE_FIRST),
-            false => SignedDuration::ZERO,
-        }
+    pub(crate) fn warm_up(&self, pod: &v1::Pod) -> SignedDuration {
+        let gates = pod.lifecycle.as_ref().map_or(&[][..], |it| &it.readiness_gates);
+        let node_first = if is_node_local(self.message) { NODE_FIRST } else { Duration::ZERO };
+        signed(self.routes_to(pod).warm_up(gates).saturating_add(node_first))
     }
 
     pub(crate) fn reference(&self) -> v1::ObjectRef {
-        reference("v1", "Service", &self.message.namespace, &self.message.name, &self.message.uid)
+        reference_to(self.message)
     }
 
     pub(crate) fn title(&self) -> String {
@@ -72,30 +76,39 @@ impl<'a> Service<'a> {
     }
 }
 
+fn reference_to(service: &v1::Service) -> v1::ObjectRef {
+    reference("v1", "Service", &service.namespace, &service.name, &service.uid)
+}
+
+fn signed(span: Duration) -> SignedDuration {
+    span.try_into().unwrap_or(SignedDuration::MAX)
+}
+
 /// Whether a load balancer sends the Service's traffic only to nodes that have one of its pods.
 pub fn is_node_local(service: &v1::Service) -> bool {
     service.r#type == "LoadBalancer" && service.external_traffic_policy == "Local"
 }
 
-fn parse_delay(text: &str) -> Option<SignedDuration> {
-    clock::parse_duration(text).filter(|delay| *delay <= LONGEST_DELAY)
-}
-
-/// The time that a Service's proxies get to follow a withdrawal. `usual` is for one that does not say.
-pub fn withdraw_delay(service: &v1::Service, usual: Duration) -> Duration {
-    let own = service.annotations.get(names::WITHDRAW_DELAY).and_then(|text| parse_delay(text));
-    own.map_or(usual, SignedDuration::unsigned_abs)
-}
-
 /// The fewest ready endpoints that a Service is to keep.
 pub fn floor(service: &v1::Service) -> u32 {
-    service.annotations.get(names::MIN_READY_ENDPOINTS).and_then(|text| text.trim().parse().ok()).unwrap_or(1)
+    service.annotations.get(names::MIN_READY_ENDPOINTS).and_then(|text| parse_floor(text)).unwrap_or(1)
 }
 
-/// The preStop sleep that covers a withdraw delay.
-///
-/// A sleep is fixed for its pod's life, so a slip in a Service's annotation must not make the pod undeletable.
-pub fn sleep_seconds(delay: Duration) -> i64 {
-    const LONGEST: u16 = 3600;
-    u16::try_from(delay.as_millis().div_ceil(1000)).unwrap_or(LONGEST).min(LONGEST).into()
+fn parse_floor(text: &str) -> Option<u32> {
+    text.trim().parse().ok()
+}
+
+/// A warning for each of a Service's settings for departures that cannot be read.
+pub fn ignored_annotations(service: &v1::Service) -> Vec<v1::Note> {
+    let check = |key: &str, kind: &str, is_valid: fn(&str) -> bool| {
+        let text = service.annotations.get(key).filter(|text| !is_valid(text))?;
+        let object = reference_to(service);
+        let message = format!("{key} of {} is ignored: {} is not {kind}", title(&object), quoted(text));
+        Some(warning("InvalidAnnotation", object, message))
+    };
+    let floor = check(names::MIN_READY_ENDPOINTS, "a count", |it| parse_floor(it).is_some());
+    let delay = check(names::WITHDRAW_DELAY, "a duration of at most 24h, such as 20s", |it| {
+        route::parse_delay(it).is_some()
+    });
+    floor.into_iter().chain(delay).collect()
 }

@@ -17,6 +17,7 @@ use super::{
 };
 use crate::{
     InvalidRequest,
+    route::Sources,
     view::{
         claims::Claims,
         clock,
@@ -40,6 +41,7 @@ pub(crate) struct Lists<'a> {
     pub histories: &'a [v1::PodHistory],
     pub nodes: &'a [v1::Node],
     pub departed_nodes: &'a [String],
+    pub route_sources: &'a [v1::RouteSource],
 }
 
 /// What the namespaces of one request share.
@@ -56,6 +58,7 @@ pub(crate) struct Cluster<'a> {
     histories: BTreeMap<&'a str, &'a v1::PodHistory>,
     nodes: BTreeMap<&'a str, &'a v1::Node>,
     departed_nodes: HashSet<&'a str>,
+    route_sources: Sources<'a>,
     local_pins: HashMap<&'a str, Vec<Pin<'a>>>,
     /// Each with the selector of the namespaces that it reaches. `None` reaches all.
     remote_pins: Vec<(Pin<'a>, Option<&'a v1::LabelSelector>)>,
@@ -79,6 +82,7 @@ impl<'a> Cluster<'a> {
             histories: by_key("histories", lists.histories, |it| it.uid.as_str())?,
             nodes: by_key("nodes", lists.nodes, |it| it.name.as_str())?,
             departed_nodes: set("departed_nodes", lists.departed_nodes)?,
+            route_sources: Sources::read(lists.route_sources)?,
             local_pins: HashMap::default(),
             remote_pins: Vec::new(),
             tries: Tries::default(),
@@ -106,6 +110,7 @@ impl<'a> Cluster<'a> {
             histories: &request.histories,
             nodes: &request.nodes,
             departed_nodes: &request.departed_nodes,
+            route_sources: &request.route_sources,
         })?;
         Ok((cluster, &namespace.name))
     }
@@ -173,7 +178,14 @@ impl<'a> Snapshot<'a> {
         let namespace = cluster.namespaces.get(name).copied().unwrap_or(&unknown);
         let mut pods: Vec<_> = group(&cluster.pods, name).iter().map(|pod| cluster.pod(pod)).collect();
         let services: Vec<_> = (group(&cluster.services, name).iter())
-            .filter_map(|it| Service::read(it, cluster.published.contains(it.uid.as_str()), &cluster.policy))
+            .filter_map(|it| {
+                Service::read(
+                    it,
+                    cluster.published.contains(it.uid.as_str()),
+                    &cluster.route_sources,
+                    &cluster.policy,
+                )
+            })
             .collect();
         let budgets = group(&cluster.budgets, name);
 
@@ -187,12 +199,13 @@ impl<'a> Snapshot<'a> {
         for pod in pods.iter_mut().filter(|pod| pod.message.ready) {
             let owner = pod.controller().and_then(|owner| cluster.workloads.get(&owner.uid));
             let min_ready = SignedDuration::from_secs(owner.map_or(0, |it| it.min_ready_seconds).into());
-            let warm_up = pod.endpoint_of.iter().map(|&it| services[it].warm_up()).fold(min_ready, Ord::max);
+            let warm_up =
+                pod.endpoint_of.iter().map(|&it| services[it].warm_up(pod.message)).fold(min_ready, Ord::max);
             let since = clock::read(pod.lifecycle.ready_time).filter(|_| warm_up.is_positive());
             pod.warming_until = since.map(|it| clock::after(it, warm_up)).filter(|&end| cluster.now < end);
         }
 
-        let has_admission = cluster.policy.admission && name != "kube-system" && !opts_out(&namespace.labels);
+        let has_admission = cluster.policy.admission && is_admitted(name, &namespace.labels);
         Ok(Self {
             now: cluster.now,
             policy: &cluster.policy,
@@ -234,7 +247,7 @@ impl<'a> Snapshot<'a> {
 
     /// The time that the proxies of the pod's slowest Service get.
     pub(crate) fn longest_delay(&self, pod: &Pod) -> SignedDuration {
-        self.services_of(pod).map(|service| service.withdraw_delay).max().unwrap_or_default()
+        self.services_of(pod).map(|service| service.withdraw_delay(pod.message)).max().unwrap_or_default()
     }
 
     pub(crate) fn node_of(&self, pod: &Pod) -> Option<&'a v1::Node> {
@@ -263,6 +276,12 @@ impl<'a> Snapshot<'a> {
         let above = owner.controller.as_ref().and_then(|above| self.workload(above));
         Some(above.filter(|above| above.kind == "Deployment").unwrap_or(owner))
     }
+}
+
+/// Whether admission looks after a namespace with these labels, unless it is Sluice's own.
+pub fn is_admitted(namespace: &str, labels: &BTreeMap<String, String>) -> bool {
+    let opts_in = labels.get(names::ADMISSION).is_some_and(|value| value == names::ENABLED);
+    opts_in || (namespace != names::KUBE_SYSTEM && !opts_out(labels))
 }
 
 /// Whether a pod's or a namespace's labels ask admission to leave it alone.

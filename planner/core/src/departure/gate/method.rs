@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
+use sluice_names as names;
 use sluice_proto::planner::v1::{self, Turn, Waiver};
 
 use crate::{
@@ -15,13 +16,15 @@ use crate::{
         ledger::Ledger,
         request::{Exit, Request},
     },
+    route::Withdrawal,
     view::clock,
 };
 
 /// A refusal of a status write is nearly always RBAC's, and other callers' evictions cannot wait for long.
 const REFUSALS_TO_GIVE_UP: u32 = 3;
 
-/// Each Service of the pod is in `services` or in `unprotected`, unless the pod's stop delay covers it.
+/// Each Service of the pod is in `services` or in `unprotected`, unless the pod's stop delay covers it or it
+/// sends the pod no requests.
 #[derive(Default)]
 pub(crate) struct Method<'a> {
     /// The Services whose slices must show the withdrawal.
@@ -53,17 +56,21 @@ pub(crate) fn of<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>) ->
     let loses_a_label =
         |service: &Service| method.removed_labels.keys().any(|key| service.selector.reads(key));
 
+    // A caller need not wait for a withdrawal that its eviction does as well.
+    let prefers_stop_delay = request.exit == Exit::ByCaller || would_harm(case, Withdrawal::Annotation);
+
     let mut left = Vec::new();
     for &number in &pod.services {
         let service = &snapshot.services[number];
         match () {
+            () if !service.routes_to(pod.message).carry_requests() => {}
             () if service.message.publish_not_ready_addresses && !loses_a_label(service) => {
                 method.unprotected.push((service, Waiver::PublishesUnready))
             }
             () if is_last_of_all => method.unprotected.push((service, Waiver::LastEndpoint)),
             () if can_patch
-                && service.published
-                && !(sleeps_through(case, service) && is_for_caller(request)) =>
+                && heeds(case, service, Withdrawal::Annotation)
+                && !(sleeps_through(case, service) && prefers_stop_delay) =>
             {
                 method.services.push(service)
             }
@@ -73,8 +80,18 @@ pub(crate) fn of<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>) ->
             () => left.push(number),
         }
     }
-    // A Service that has no other pod, as one for each pod of a StatefulSet, does not keep it in those that have.
-    let helps_any = pod.marks.held || !left.iter().all(is_last_of);
+    // Where admission is not there to give a stop delay, that is the first thing to mend.
+    if snapshot.admits(pod) {
+        let harms = would_harm(case, Withdrawal::Hold);
+        let is_in_vain =
+            |number: &mut usize| harms || !heeds(case, &snapshot.services[*number], Withdrawal::Hold);
+        let unhelped = left.extract_if(.., is_in_vain);
+        method.unprotected.extend(unhelped.map(|it| (&snapshot.services[it], Waiver::NeedsStopDelay)));
+    }
+    // A Service that has no other pod, as one for each pod of a StatefulSet, does not keep it in those that have. But
+    // Sluice itself may need one of kube-system's, such as DNS, to end the hold.
+    let may_be_needed = pod.namespace() == names::KUBE_SYSTEM && pod.endpoint_of.iter().any(is_last_of);
+    let helps_any = (pod.marks.held || !left.iter().all(is_last_of)) && !may_be_needed;
     let services = left.iter().map(|&number| &snapshot.services[number]);
     match (!left.is_empty()).then(|| can_hold(case, request, ledger, helps_any)) {
         Some(Ok(awaits_status)) => {
@@ -84,14 +101,24 @@ pub(crate) fn of<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>) ->
         Some(Err(waiver)) => method.unprotected.extend(services.map(|service| (service, waiver))),
         None => {}
     }
-    let longest = method.services.iter().map(|service| service.withdraw_delay).max();
+    let longest = method.services.iter().map(|service| service.withdraw_delay(pod.message)).max();
     method.delay = longest.filter(|_| !pod.is_pending()).unwrap_or_default();
     method
 }
 
-/// A caller need not wait for a withdrawal that its eviction does as well.
-fn is_for_caller(request: &Request) -> bool {
-    request.exit == Exit::ByCaller
+/// Whether this takes the pod out of every route of the Service.
+fn heeds(case: &Case, service: &Service, withdrawal: Withdrawal) -> bool {
+    reaches(service, withdrawal) && service.routes_to(case.pod.message).heed(withdrawal)
+}
+
+/// A hold or an annotation is the whole pod's, so each of its Services gets it, whether it needs it or not.
+fn would_harm(case: &Case, withdrawal: Withdrawal) -> bool {
+    let mut reached = case.snapshot.services_of(case.pod).filter(|it| reaches(it, withdrawal));
+    reached.any(|service| service.routes_to(case.pod.message).suffer_from(withdrawal))
+}
+
+fn reaches(service: &Service, withdrawal: Withdrawal) -> bool {
+    service.published || withdrawal != Withdrawal::Annotation
 }
 
 /// Whether the pod goes on serving, after its eviction has withdrawn it, for as long as the Service needs.
@@ -100,7 +127,7 @@ fn sleeps_through(case: &Case, service: &Service) -> bool {
     case.ask.turn != Turn::Withdraw
         && !case.requests.as_ref().is_some_and(|it| it.cuts_stop_delay)
         && seconds > 0
-        && SignedDuration::from_secs(seconds) >= service.withdraw_delay
+        && SignedDuration::from_secs(seconds) >= service.withdraw_delay(case.pod.message)
 }
 
 fn can_hold<'a>(
@@ -115,6 +142,7 @@ fn can_hold<'a>(
     match () {
         () if !snapshot.policy.admission => return Err(Waiver::AdmissionOff),
         () if !snapshot.admits(pod) => return Err(Waiver::OptedOut),
+        () if snapshot.policy.no_holds => return Err(Waiver::HoldOff),
         () if is_refused => return Err(Waiver::StatusRefused),
         () if !helps_any => return Err(Waiver::LastEndpoint),
         () => {}
@@ -150,11 +178,19 @@ pub(super) fn labels_to_remove(case: &Case) -> BTreeMap<String, String> {
         *readers.entry(key).or_default() += 1;
     }
     let set = snapshot.replica_set_of(pod);
-    let needs_one =
-        |it: &&Service| !it.published && !it.message.publish_not_ready_addresses && !sleeps_through(case, it);
+    let needs_one = |it: &&Service| {
+        heeds(case, it, Withdrawal::Label)
+            && !heeds(case, it, Withdrawal::Annotation)
+            && !it.message.publish_not_ready_addresses
+            && !sleeps_through(case, it)
+    };
+    let harmed: Vec<_> = snapshot
+        .services_of(pod)
+        .filter(|it| it.routes_to(pod.message).suffer_from(Withdrawal::Label))
+        .collect();
     for service in snapshot.services_of(pod).filter(needs_one) {
         let free: Vec<_> = (service.selector.required())
-            .filter(|(key, _)| !pod.pinned.contains(key))
+            .filter(|(key, _)| !pod.pinned.contains(key) && !harmed.iter().any(|it| it.selector.reads(key)))
             .filter_map(|(key, _)| pod.message.labels.get_key_value(key))
             // We restore a label only if the ReplicaSet's template has it, so remove no other.
             .filter(|(key, value)| set.is_none_or(|set| gives_label(set, key, value)))

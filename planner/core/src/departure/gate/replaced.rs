@@ -210,8 +210,10 @@ fn timeout<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>, since: T
     // While its patches fail without being refused, the pod has not had its chance yet.
     let fault = pod.history.refused_write.as_ref().filter(|it| !Answer::of(it).is_refusal());
     let later = [progress, fault.and_then(answer::retry_time)].into_iter().flatten();
-    clock::after(later.fold(request.start.unwrap_or(since), Timestamp::max), request.patience)
-        .min(request.last_wait)
+    let end = clock::after(later.fold(request.start.unwrap_or(since), Timestamp::max), request.patience);
+    // A pod that was ready in time is given the time that the balancers take to add it.
+    let warm = ledger.floors.warming_until(pod).unwrap_or(end);
+    warm.clamp(end, clock::after(end, case.snapshot.longest_delay(pod))).min(request.last_wait)
 }
 
 /// Pods that have all waited in vain still leave singly, since the room that one frees may let its successor start.

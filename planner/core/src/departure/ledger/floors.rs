@@ -15,6 +15,7 @@ struct Count {
     in_service: u32,
     /// Those of them that are too new to keep a floor.
     warming: u32,
+    warming_until: Option<Timestamp>,
     /// Starting and terminating pods too.
     pods: u32,
     newest_ready: Option<Timestamp>,
@@ -44,6 +45,7 @@ impl<'a> Floors<'a> {
                 let count = &mut counts[service];
                 count.in_service += 1;
                 count.warming += u32::from(pod.warming_until.is_some());
+                count.warming_until = count.warming_until.max(pod.warming_until);
                 count.newest_ready = count.newest_ready.max(pod.creation_time());
             }
         }
@@ -72,6 +74,11 @@ impl<'a> Floors<'a> {
     /// When the youngest ready pod of the pod's Services was created.
     pub(crate) fn last_progress(&self, pod: &Pod) -> Option<Timestamp> {
         pod.services.iter().filter_map(|&service| self.counts[service].newest_ready).max()
+    }
+
+    /// Until when some ready pod of the pod's Services is too new to keep a floor.
+    pub(crate) fn warming_until(&self, pod: &Pod) -> Option<Timestamp> {
+        pod.services.iter().filter_map(|&service| self.counts[service].warming_until).max()
     }
 
     /// Until when some pod of the pod's Services is on its way out.

@@ -71,6 +71,14 @@ pub fn explain_waiver(waiver: Waiver) -> &'static str {
         Waiver::ReplacementDeleted => {
             "its ReplicaSet deletes its replacement. Give its containers a preStop sleep"
         }
+        Waiver::NeedsStopDelay => {
+            "on its routes only a stop delay helps, and it has none that is long enough. Restart it once. \
+             If that gives it none, kubectl sluice check says why"
+        }
+        Waiver::HoldOff => {
+            "it has no stop delay that is long enough, and --hold-unready is off. Restart it once. \
+             If that gives it none, kubectl sluice check says why"
+        }
     }
 }
 

@@ -13,6 +13,7 @@ mod readiness;
 mod releases;
 mod requests;
 mod reviews;
+mod routes;
 mod stages;
 mod stored;
 mod surplus;

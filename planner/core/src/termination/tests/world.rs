@@ -261,6 +261,7 @@ impl World {
             nodes: all.nodes,
             departed_nodes: all.departed_nodes,
             free_holds: None,
+            route_sources: all.route_sources,
         }
     }
 

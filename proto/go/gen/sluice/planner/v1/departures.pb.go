@@ -121,6 +121,11 @@ const (
 	Waiver_WAIVER_ATTEMPT_ACCEPTED Waiver = 17
 	// It goes back to its ReplicaSet, which then deletes its replacement, although that serves.
 	Waiver_WAIVER_REPLACEMENT_DELETED Waiver = 18
+	// It has no stop delay that covers a Service, and making it unready would not stop that Service's traffic, or would
+	// harm one of its routes.
+	Waiver_WAIVER_NEEDS_STOP_DELAY Waiver = 19
+	// It has no stop delay that covers a Service, and the policy has `no_holds`.
+	Waiver_WAIVER_HOLD_OFF Waiver = 20
 )
 
 // Enum value maps for Waiver.
@@ -145,6 +150,8 @@ var (
 		16: "WAIVER_UNAVAILABLE",
 		17: "WAIVER_ATTEMPT_ACCEPTED",
 		18: "WAIVER_REPLACEMENT_DELETED",
+		19: "WAIVER_NEEDS_STOP_DELAY",
+		20: "WAIVER_HOLD_OFF",
 	}
 	Waiver_value = map[string]int32{
 		"WAIVER_UNSPECIFIED":            0,
@@ -166,6 +173,8 @@ var (
 		"WAIVER_UNAVAILABLE":            16,
 		"WAIVER_ATTEMPT_ACCEPTED":       17,
 		"WAIVER_REPLACEMENT_DELETED":    18,
+		"WAIVER_NEEDS_STOP_DELAY":       19,
+		"WAIVER_HOLD_OFF":               20,
 	}
 )
 
@@ -697,7 +706,9 @@ type PlanDeparturesRequest struct {
 	// Names of Nodes that the caller has seen leave the API. Their pods keep no floor.
 	DepartedNodes []string `protobuf:"bytes,14,rep,name=departed_nodes,json=departedNodes,proto3" json:"departed_nodes,omitempty"`
 	// How many more pods the plan may hold unready. Unset means any number.
-	FreeHolds     *uint32 `protobuf:"varint,15,opt,name=free_holds,json=freeHolds,proto3,oneof" json:"free_holds,omitempty"`
+	FreeHolds *uint32 `protobuf:"varint,15,opt,name=free_holds,json=freeHolds,proto3,oneof" json:"free_holds,omitempty"`
+	// As in PlanTerminationRequest.
+	RouteSources  []*RouteSource `protobuf:"bytes,16,rep,name=route_sources,json=routeSources,proto3" json:"route_sources,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -835,6 +846,13 @@ func (x *PlanDeparturesRequest) GetFreeHolds() uint32 {
 		return *x.FreeHolds
 	}
 	return 0
+}
+
+func (x *PlanDeparturesRequest) GetRouteSources() []*RouteSource {
+	if x != nil {
+		return x.RouteSources
+	}
+	return nil
 }
 
 // The answer to PlanDepartures.
@@ -1143,7 +1161,7 @@ var File_sluice_planner_v1_departures_proto protoreflect.FileDescriptor
 
 const file_sluice_planner_v1_departures_proto_rawDesc = "" +
 	"\n" +
-	"\"sluice/planner/v1/departures.proto\x12\x11sluice.planner.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!sluice/planner/v1/lifecycle.proto\x1a\x1csluice/planner/v1/meta.proto\x1a\x1fsluice/planner/v1/objects.proto\x1a#sluice/planner/v1/termination.proto\"\xf2\x06\n" +
+	"\"sluice/planner/v1/departures.proto\x12\x11sluice.planner.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!sluice/planner/v1/lifecycle.proto\x1a\x1csluice/planner/v1/meta.proto\x1a\x1fsluice/planner/v1/objects.proto\x1a\x1esluice/planner/v1/routes.proto\x1a#sluice/planner/v1/termination.proto\"\xf2\x06\n" +
 	"\x11PlanDrainsRequest\x12,\n" +
 	"\x03now\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12<\n" +
 	"\x06policy\x18\x02 \x01(\v2$.sluice.planner.v1.TerminationPolicyR\x06policy\x12-\n" +
@@ -1182,7 +1200,7 @@ const file_sluice_planner_v1_departures_proto_rawDesc = "" +
 	"\x10node_unreachable\x18\x06 \x01(\bR\x0fnodeUnreachable\x12(\n" +
 	"\rgrace_seconds\x18\a \x01(\x03H\x00R\fgraceSeconds\x88\x01\x01\x12)\n" +
 	"\x10disable_eviction\x18\b \x01(\bR\x0fdisableEvictionB\x10\n" +
-	"\x0e_grace_seconds\"\xcd\x06\n" +
+	"\x0e_grace_seconds\"\x92\a\n" +
 	"\x15PlanDeparturesRequest\x12,\n" +
 	"\x03now\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12<\n" +
 	"\x06policy\x18\x02 \x01(\v2$.sluice.planner.v1.TerminationPolicyR\x06policy\x12:\n" +
@@ -1200,7 +1218,8 @@ const file_sluice_planner_v1_departures_proto_rawDesc = "" +
 	"\x05nodes\x18\r \x03(\v2\x17.sluice.planner.v1.NodeR\x05nodes\x12%\n" +
 	"\x0edeparted_nodes\x18\x0e \x03(\tR\rdepartedNodes\x12\"\n" +
 	"\n" +
-	"free_holds\x18\x0f \x01(\rH\x00R\tfreeHolds\x88\x01\x01B\r\n" +
+	"free_holds\x18\x0f \x01(\rH\x00R\tfreeHolds\x88\x01\x01\x12C\n" +
+	"\rroute_sources\x18\x10 \x03(\v2\x1e.sluice.planner.v1.RouteSourceR\frouteSourcesB\r\n" +
 	"\v_free_holds\"N\n" +
 	"\x16PlanDeparturesResponse\x124\n" +
 	"\x04plan\x18\x01 \x01(\v2 .sluice.planner.v1.DeparturePlanR\x04plan\"\xbc\x02\n" +
@@ -1232,7 +1251,7 @@ const file_sluice_planner_v1_departures_proto_rawDesc = "" +
 	"\n" +
 	"TURN_LATER\x10\x01\x12\f\n" +
 	"\bTURN_NOW\x10\x02\x12\x11\n" +
-	"\rTURN_WITHDRAW\x10\x03*\x91\x04\n" +
+	"\rTURN_WITHDRAW\x10\x03*\xc3\x04\n" +
 	"\x06Waiver\x12\x16\n" +
 	"\x12WAIVER_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15WAIVER_NO_REPLACEMENT\x10\x01\x12\x1e\n" +
@@ -1253,7 +1272,9 @@ const file_sluice_planner_v1_departures_proto_rawDesc = "" +
 	"\x15WAIVER_CANNOT_PROMISE\x10\x0f\x12\x16\n" +
 	"\x12WAIVER_UNAVAILABLE\x10\x10\x12\x1b\n" +
 	"\x17WAIVER_ATTEMPT_ACCEPTED\x10\x11\x12\x1e\n" +
-	"\x1aWAIVER_REPLACEMENT_DELETED\x10\x12*\xea\x01\n" +
+	"\x1aWAIVER_REPLACEMENT_DELETED\x10\x12\x12\x1b\n" +
+	"\x17WAIVER_NEEDS_STOP_DELAY\x10\x13\x12\x13\n" +
+	"\x0fWAIVER_HOLD_OFF\x10\x14*\xea\x01\n" +
 	"\x0eDeparturePhase\x12\x1f\n" +
 	"\x1bDEPARTURE_PHASE_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17DEPARTURE_PHASE_WAITING\x10\x01\x12\x1d\n" +
@@ -1310,9 +1331,10 @@ var file_sluice_planner_v1_departures_proto_goTypes = []any{
 	(*Workload)(nil),               // 28: sluice.planner.v1.Workload
 	(*NetworkPolicy)(nil),          // 29: sluice.planner.v1.NetworkPolicy
 	(*PodHistory)(nil),             // 30: sluice.planner.v1.PodHistory
-	(*Withdrawal)(nil),             // 31: sluice.planner.v1.Withdrawal
-	(PodStep)(0),                   // 32: sluice.planner.v1.PodStep
-	(*Blocker)(nil),                // 33: sluice.planner.v1.Blocker
+	(*RouteSource)(nil),            // 31: sluice.planner.v1.RouteSource
+	(*Withdrawal)(nil),             // 32: sluice.planner.v1.Withdrawal
+	(PodStep)(0),                   // 33: sluice.planner.v1.PodStep
+	(*Blocker)(nil),                // 34: sluice.planner.v1.Blocker
 }
 var file_sluice_planner_v1_departures_proto_depIdxs = []int32{
 	13, // 0: sluice.planner.v1.PlanDrainsRequest.now:type_name -> google.protobuf.Timestamp
@@ -1348,24 +1370,25 @@ var file_sluice_planner_v1_departures_proto_depIdxs = []int32{
 	17, // 30: sluice.planner.v1.PlanDeparturesRequest.volume_claims:type_name -> sluice.planner.v1.VolumeClaim
 	30, // 31: sluice.planner.v1.PlanDeparturesRequest.histories:type_name -> sluice.planner.v1.PodHistory
 	15, // 32: sluice.planner.v1.PlanDeparturesRequest.nodes:type_name -> sluice.planner.v1.Node
-	9,  // 33: sluice.planner.v1.PlanDeparturesResponse.plan:type_name -> sluice.planner.v1.DeparturePlan
-	22, // 34: sluice.planner.v1.DeparturePlan.writes:type_name -> sluice.planner.v1.TerminationWrite
-	10, // 35: sluice.planner.v1.DeparturePlan.departures:type_name -> sluice.planner.v1.Departure
-	31, // 36: sluice.planner.v1.DeparturePlan.withdrawals:type_name -> sluice.planner.v1.Withdrawal
-	11, // 37: sluice.planner.v1.DeparturePlan.floors:type_name -> sluice.planner.v1.Floor
-	13, // 38: sluice.planner.v1.DeparturePlan.recheck_time:type_name -> google.protobuf.Timestamp
-	25, // 39: sluice.planner.v1.Departure.pod:type_name -> sluice.planner.v1.ObjectRef
-	2,  // 40: sluice.planner.v1.Departure.phase:type_name -> sluice.planner.v1.DeparturePhase
-	32, // 41: sluice.planner.v1.Departure.step:type_name -> sluice.planner.v1.PodStep
-	33, // 42: sluice.planner.v1.Departure.blockers:type_name -> sluice.planner.v1.Blocker
-	24, // 43: sluice.planner.v1.Departure.notes:type_name -> sluice.planner.v1.Note
-	1,  // 44: sluice.planner.v1.Departure.waivers:type_name -> sluice.planner.v1.Waiver
-	13, // 45: sluice.planner.v1.PlanDrainsRequest.DeadlineSetTimesEntry.value:type_name -> google.protobuf.Timestamp
-	46, // [46:46] is the sub-list for method output_type
-	46, // [46:46] is the sub-list for method input_type
-	46, // [46:46] is the sub-list for extension type_name
-	46, // [46:46] is the sub-list for extension extendee
-	0,  // [0:46] is the sub-list for field type_name
+	31, // 33: sluice.planner.v1.PlanDeparturesRequest.route_sources:type_name -> sluice.planner.v1.RouteSource
+	9,  // 34: sluice.planner.v1.PlanDeparturesResponse.plan:type_name -> sluice.planner.v1.DeparturePlan
+	22, // 35: sluice.planner.v1.DeparturePlan.writes:type_name -> sluice.planner.v1.TerminationWrite
+	10, // 36: sluice.planner.v1.DeparturePlan.departures:type_name -> sluice.planner.v1.Departure
+	32, // 37: sluice.planner.v1.DeparturePlan.withdrawals:type_name -> sluice.planner.v1.Withdrawal
+	11, // 38: sluice.planner.v1.DeparturePlan.floors:type_name -> sluice.planner.v1.Floor
+	13, // 39: sluice.planner.v1.DeparturePlan.recheck_time:type_name -> google.protobuf.Timestamp
+	25, // 40: sluice.planner.v1.Departure.pod:type_name -> sluice.planner.v1.ObjectRef
+	2,  // 41: sluice.planner.v1.Departure.phase:type_name -> sluice.planner.v1.DeparturePhase
+	33, // 42: sluice.planner.v1.Departure.step:type_name -> sluice.planner.v1.PodStep
+	34, // 43: sluice.planner.v1.Departure.blockers:type_name -> sluice.planner.v1.Blocker
+	24, // 44: sluice.planner.v1.Departure.notes:type_name -> sluice.planner.v1.Note
+	1,  // 45: sluice.planner.v1.Departure.waivers:type_name -> sluice.planner.v1.Waiver
+	13, // 46: sluice.planner.v1.PlanDrainsRequest.DeadlineSetTimesEntry.value:type_name -> google.protobuf.Timestamp
+	47, // [47:47] is the sub-list for method output_type
+	47, // [47:47] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_sluice_planner_v1_departures_proto_init() }
@@ -1376,6 +1399,7 @@ func file_sluice_planner_v1_departures_proto_init() {
 	file_sluice_planner_v1_lifecycle_proto_init()
 	file_sluice_planner_v1_meta_proto_init()
 	file_sluice_planner_v1_objects_proto_init()
+	file_sluice_planner_v1_routes_proto_init()
 	file_sluice_planner_v1_termination_proto_init()
 	file_sluice_planner_v1_departures_proto_msgTypes[3].OneofWrappers = []any{}
 	file_sluice_planner_v1_departures_proto_msgTypes[4].OneofWrappers = []any{}

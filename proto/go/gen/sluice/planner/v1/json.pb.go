@@ -462,7 +462,7 @@ func (x *JsonServicePlanEndpointsResponse) GetWarnings() []string {
 }
 
 // One namespace's Pods, Services, EndpointSlices, PodDisruptionBudgets, Deployments, ReplicaSets, StatefulSets,
-// NetworkPolicies and PersistentVolumeClaims, with the cluster's Nodes.
+// NetworkPolicies and PersistentVolumeClaims, with the cluster's Nodes and the kinds of RouteSource.
 type JsonServicePlanDeparturesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The objects, in one of three forms. Required.
@@ -685,7 +685,8 @@ func (x *JsonServicePlanDeparturesResponse) GetWarnings() []string {
 }
 
 // Nodes, with their Pods and those pods' Services, EndpointSlices, PodDisruptionBudgets, Deployments,
-// ReplicaSets, StatefulSets, NetworkPolicies, PersistentVolumeClaims, VolumeAttachments and NodeClaims.
+// ReplicaSets, StatefulSets, NetworkPolicies, PersistentVolumeClaims, VolumeAttachments and NodeClaims, and the
+// kinds of RouteSource.
 type JsonServicePlanTerminationRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The objects, in one of three forms. Required.

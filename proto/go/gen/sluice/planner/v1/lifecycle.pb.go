@@ -61,9 +61,11 @@ type PodLifecycle struct {
 	// Why the pod does not start, where its status says. Unset for a pod that is ready.
 	Holdup *Holdup `protobuf:"bytes,17,opt,name=holdup,proto3" json:"holdup,omitempty"`
 	// Set if `spec.topologySpreadConstraints` has an entry with `whenUnsatisfiable: DoNotSchedule`.
-	Spread        *Spread `protobuf:"bytes,18,opt,name=spread,proto3" json:"spread,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Spread *Spread `protobuf:"bytes,18,opt,name=spread,proto3" json:"spread,omitempty"`
+	// The `conditionType` of each of `spec.readinessGates`.
+	ReadinessGates []string `protobuf:"bytes,19,rep,name=readiness_gates,json=readinessGates,proto3" json:"readiness_gates,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *PodLifecycle) Reset() {
@@ -218,6 +220,13 @@ func (x *PodLifecycle) GetHoldup() *Holdup {
 func (x *PodLifecycle) GetSpread() *Spread {
 	if x != nil {
 		return x.Spread
+	}
+	return nil
+}
+
+func (x *PodLifecycle) GetReadinessGates() []string {
+	if x != nil {
+		return x.ReadinessGates
 	}
 	return nil
 }
@@ -1524,7 +1533,7 @@ var File_sluice_planner_v1_lifecycle_proto protoreflect.FileDescriptor
 
 const file_sluice_planner_v1_lifecycle_proto_rawDesc = "" +
 	"\n" +
-	"!sluice/planner/v1/lifecycle.proto\x12\x11sluice.planner.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1csluice/planner/v1/meta.proto\"\xee\x06\n" +
+	"!sluice/planner/v1/lifecycle.proto\x12\x11sluice.planner.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1csluice/planner/v1/meta.proto\"\x97\a\n" +
 	"\fPodLifecycle\x12)\n" +
 	"\x10resource_version\x18\x01 \x01(\tR\x0fresourceVersion\x12?\n" +
 	"\rcreation_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\fcreationTime\x129\n" +
@@ -1549,7 +1558,8 @@ const file_sluice_planner_v1_lifecycle_proto_rawDesc = "" +
 	"\n" +
 	"ready_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\treadyTime\x121\n" +
 	"\x06holdup\x18\x11 \x01(\v2\x19.sluice.planner.v1.HoldupR\x06holdup\x121\n" +
-	"\x06spread\x18\x12 \x01(\v2\x19.sluice.planner.v1.SpreadR\x06spreadB\x10\n" +
+	"\x06spread\x18\x12 \x01(\v2\x19.sluice.planner.v1.SpreadR\x06spread\x12'\n" +
+	"\x0freadiness_gates\x18\x13 \x03(\tR\x0ereadinessGatesB\x10\n" +
 	"\x0e_grace_secondsB\x19\n" +
 	"\x17_deletion_grace_seconds\":\n" +
 	"\x06Holdup\x12\x16\n" +

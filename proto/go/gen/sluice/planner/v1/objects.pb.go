@@ -94,7 +94,9 @@ type Service struct {
 	Uid string `protobuf:"bytes,3,opt,name=uid,proto3" json:"uid,omitempty"`
 	// `metadata.labels`, which its slices mirror.
 	Labels map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// `metadata.annotations`. Only those under `sluice.dev/` and `service.kubernetes.io/` are read.
+	// `metadata.annotations`. Only those under `sluice.dev/` and `service.kubernetes.io/` are read, and those that show a
+	// route: `cloud.google.com/neg`, `cloud.google.com/neg-status`, `alb.ingress.kubernetes.io/target-type`, and
+	// `service.beta.kubernetes.io/aws-load-balancer-type` and `-nlb-target-type`.
 	Annotations map[string]string `protobuf:"bytes,5,rep,name=annotations,proto3" json:"annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// `metadata.creationTimestamp`.
 	CreationTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=creation_time,json=creationTime,proto3" json:"creation_time,omitempty"`
@@ -118,8 +120,10 @@ type Service struct {
 	InternalTrafficPolicy string `protobuf:"bytes,15,opt,name=internal_traffic_policy,json=internalTrafficPolicy,proto3" json:"internal_traffic_policy,omitempty"`
 	// `spec.externalTrafficPolicy`, as Kubernetes spells it.
 	ExternalTrafficPolicy string `protobuf:"bytes,16,opt,name=external_traffic_policy,json=externalTrafficPolicy,proto3" json:"external_traffic_policy,omitempty"`
-	unknownFields         protoimpl.UnknownFields
-	sizeCache             protoimpl.SizeCache
+	// `spec.loadBalancerClass`.
+	LoadBalancerClass string `protobuf:"bytes,17,opt,name=load_balancer_class,json=loadBalancerClass,proto3" json:"load_balancer_class,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Service) Reset() {
@@ -260,6 +264,13 @@ func (x *Service) GetInternalTrafficPolicy() string {
 func (x *Service) GetExternalTrafficPolicy() string {
 	if x != nil {
 		return x.ExternalTrafficPolicy
+	}
+	return ""
+}
+
+func (x *Service) GetLoadBalancerClass() string {
+	if x != nil {
+		return x.LoadBalancerClass
 	}
 	return ""
 }
@@ -1055,7 +1066,7 @@ var File_sluice_planner_v1_objects_proto protoreflect.FileDescriptor
 
 const file_sluice_planner_v1_objects_proto_rawDesc = "" +
 	"\n" +
-	"\x1fsluice/planner/v1/objects.proto\x12\x11sluice.planner.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!sluice/planner/v1/lifecycle.proto\x1a\x1csluice/planner/v1/meta.proto\"\xc3\a\n" +
+	"\x1fsluice/planner/v1/objects.proto\x12\x11sluice.planner.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!sluice/planner/v1/lifecycle.proto\x1a\x1csluice/planner/v1/meta.proto\"\xf3\a\n" +
 	"\aService\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -1075,7 +1086,8 @@ const file_sluice_planner_v1_objects_proto_rawDesc = "" +
 	"\x1bpublish_not_ready_addresses\x18\r \x01(\bR\x18publishNotReadyAddresses\x121\n" +
 	"\x14traffic_distribution\x18\x0e \x01(\tR\x13trafficDistribution\x126\n" +
 	"\x17internal_traffic_policy\x18\x0f \x01(\tR\x15internalTrafficPolicy\x126\n" +
-	"\x17external_traffic_policy\x18\x10 \x01(\tR\x15externalTrafficPolicy\x1a9\n" +
+	"\x17external_traffic_policy\x18\x10 \x01(\tR\x15externalTrafficPolicy\x12.\n" +
+	"\x13load_balancer_class\x18\x11 \x01(\tR\x11loadBalancerClass\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +

@@ -340,7 +340,10 @@ type PlanTerminationRequest struct {
 	// Names of Nodes that the caller has seen leave the API. Their pods keep no floor.
 	DepartedNodes []string `protobuf:"bytes,15,rep,name=departed_nodes,json=departedNodes,proto3" json:"departed_nodes,omitempty"`
 	// The namespaces of those pods. Of one that is left out, only the name is known.
-	Namespaces    []*Namespace `protobuf:"bytes,16,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
+	Namespaces []*Namespace `protobuf:"bytes,16,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
+	// The Ingresses, Gateway API routes and TargetGroupBindings that name those Services, with their Gateways and
+	// classes. Without them, only the routes that a Service itself shows are known.
+	RouteSources  []*RouteSource `protobuf:"bytes,17,rep,name=route_sources,json=routeSources,proto3" json:"route_sources,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -487,6 +490,13 @@ func (x *PlanTerminationRequest) GetNamespaces() []*Namespace {
 	return nil
 }
 
+func (x *PlanTerminationRequest) GetRouteSources() []*RouteSource {
+	if x != nil {
+		return x.RouteSources
+	}
+	return nil
+}
+
 // The caller's choices for PlanTermination, PlanDrains and PlanDepartures.
 type TerminationPolicy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -498,7 +508,8 @@ type TerminationPolicy struct {
 	TerminationGracePeriod *durationpb.Duration `protobuf:"bytes,3,opt,name=termination_grace_period,json=terminationGracePeriod,proto3" json:"termination_grace_period,omitempty"`
 	// How long after its deletionTimestamp a pod is still waited for. Default 1 minute.
 	StuckPodMargin *durationpb.Duration `protobuf:"bytes,4,opt,name=stuck_pod_margin,json=stuckPodMargin,proto3" json:"stuck_pod_margin,omitempty"`
-	// The time from the slices showing a withdrawal to the eviction. Default 5 seconds.
+	// The time from the slices showing a withdrawal to the eviction. Default 5 seconds. A Service's
+	// annotation replaces it, and a slower route lengthens it.
 	WithdrawDelay *durationpb.Duration `protobuf:"bytes,5,opt,name=withdraw_delay,json=withdrawDelay,proto3" json:"withdraw_delay,omitempty"`
 	// How long a pod waits for others to take its place. Default 5 minutes.
 	ReplacementTimeout *durationpb.Duration `protobuf:"bytes,6,opt,name=replacement_timeout,json=replacementTimeout,proto3" json:"replacement_timeout,omitempty"`
@@ -520,8 +531,10 @@ type TerminationPolicy struct {
 	FullNodeWrites bool `protobuf:"varint,12,opt,name=full_node_writes,json=fullNodeWrites,proto3" json:"full_node_writes,omitempty"`
 	// Whether `cluster-autoscaler.kubernetes.io/safe-to-evict: "false"` holds a pod as `do-not-disrupt` does.
 	HonorSafeToEvict bool `protobuf:"varint,13,opt,name=honor_safe_to_evict,json=honorSafeToEvict,proto3" json:"honor_safe_to_evict,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Never withdraws a pod by making it unready, even with `admission`.
+	NoHolds       bool `protobuf:"varint,14,opt,name=no_holds,json=noHolds,proto3" json:"no_holds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TerminationPolicy) Reset() {
@@ -642,6 +655,13 @@ func (x *TerminationPolicy) GetFullNodeWrites() bool {
 func (x *TerminationPolicy) GetHonorSafeToEvict() bool {
 	if x != nil {
 		return x.HonorSafeToEvict
+	}
+	return false
+}
+
+func (x *TerminationPolicy) GetNoHolds() bool {
+	if x != nil {
+		return x.NoHolds
 	}
 	return false
 }
@@ -1345,7 +1365,7 @@ type TerminationWrite_TerminateInstance struct {
 }
 
 type TerminationWrite_SetUnready struct {
-	// Sets a Pod's Ready condition to False. Planned only with the policy's `admission`.
+	// Sets a Pod's Ready and ContainersReady conditions to False. Planned only with the policy's `admission`.
 	SetUnready *Unready `protobuf:"bytes,11,opt,name=set_unready,json=setUnready,proto3,oneof"`
 }
 
@@ -1923,10 +1943,10 @@ func (x *Deletion) GetGraceSeconds() int64 {
 	return 0
 }
 
-// A patch of a Pod's status that sets its Ready condition to False.
+// A patch of a Pod's status that sets its Ready and ContainersReady conditions to False.
 type Unready struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The condition's `lastTransitionTime`.
+	// The conditions' `lastTransitionTime`.
 	Time          *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2586,7 +2606,7 @@ var File_sluice_planner_v1_termination_proto protoreflect.FileDescriptor
 
 const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\n" +
-	"#sluice/planner/v1/termination.proto\x12\x11sluice.planner.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!sluice/planner/v1/lifecycle.proto\x1a\x1csluice/planner/v1/meta.proto\x1a\x1fsluice/planner/v1/objects.proto\"\xbf\a\n" +
+	"#sluice/planner/v1/termination.proto\x12\x11sluice.planner.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!sluice/planner/v1/lifecycle.proto\x1a\x1csluice/planner/v1/meta.proto\x1a\x1fsluice/planner/v1/objects.proto\x1a\x1esluice/planner/v1/routes.proto\"\x84\b\n" +
 	"\x16PlanTerminationRequest\x12,\n" +
 	"\x03now\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12<\n" +
 	"\x06policy\x18\x02 \x01(\v2$.sluice.planner.v1.TerminationPolicyR\x06policy\x12-\n" +
@@ -2607,7 +2627,8 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\x0edeparted_nodes\x18\x0f \x03(\tR\rdepartedNodes\x12<\n" +
 	"\n" +
 	"namespaces\x18\x10 \x03(\v2\x1c.sluice.planner.v1.NamespaceR\n" +
-	"namespaces\"\xb0\x05\n" +
+	"namespaces\x12C\n" +
+	"\rroute_sources\x18\x11 \x03(\v2\x1e.sluice.planner.v1.RouteSourceR\frouteSources\"\xcb\x05\n" +
 	"\x11TerminationPolicy\x12&\n" +
 	"\fmanage_nodes\x18\x01 \x01(\tH\x00R\vmanageNodes\x88\x01\x01\x12,\n" +
 	"\x12max_draining_nodes\x18\x02 \x01(\rR\x10maxDrainingNodes\x12S\n" +
@@ -2622,7 +2643,8 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	" \x01(\bR\bforecast\x12\x1c\n" +
 	"\tadmission\x18\v \x01(\bR\tadmission\x12,\n" +
 	"\x10full_node_writes\x18\f \x01(\bB\x02\x18\x01R\x0efullNodeWrites\x12-\n" +
-	"\x13honor_safe_to_evict\x18\r \x01(\bR\x10honorSafeToEvictB\x0f\n" +
+	"\x13honor_safe_to_evict\x18\r \x01(\bR\x10honorSafeToEvict\x12\x19\n" +
+	"\bno_holds\x18\x0e \x01(\bR\anoHoldsB\x0f\n" +
 	"\r_manage_nodes\"\xf7\x01\n" +
 	"\bInstance\x12\x1f\n" +
 	"\vprovider_id\x18\x01 \x01(\tR\n" +
@@ -2867,13 +2889,14 @@ var file_sluice_planner_v1_termination_proto_goTypes = []any{
 	(*VolumeAttachment)(nil),        // 40: sluice.planner.v1.VolumeAttachment
 	(*NodeClaim)(nil),               // 41: sluice.planner.v1.NodeClaim
 	(*Namespace)(nil),               // 42: sluice.planner.v1.Namespace
-	(*durationpb.Duration)(nil),     // 43: google.protobuf.Duration
-	(*Note)(nil),                    // 44: sluice.planner.v1.Note
-	(*ObjectRef)(nil),               // 45: sluice.planner.v1.ObjectRef
-	(*OwnerRef)(nil),                // 46: sluice.planner.v1.OwnerRef
-	(*Taint)(nil),                   // 47: sluice.planner.v1.Taint
-	(*Condition)(nil),               // 48: sluice.planner.v1.Condition
-	(Severity)(0),                   // 49: sluice.planner.v1.Severity
+	(*RouteSource)(nil),             // 43: sluice.planner.v1.RouteSource
+	(*durationpb.Duration)(nil),     // 44: google.protobuf.Duration
+	(*Note)(nil),                    // 45: sluice.planner.v1.Note
+	(*ObjectRef)(nil),               // 46: sluice.planner.v1.ObjectRef
+	(*OwnerRef)(nil),                // 47: sluice.planner.v1.OwnerRef
+	(*Taint)(nil),                   // 48: sluice.planner.v1.Taint
+	(*Condition)(nil),               // 49: sluice.planner.v1.Condition
+	(Severity)(0),                   // 50: sluice.planner.v1.Severity
 }
 var file_sluice_planner_v1_termination_proto_depIdxs = []int32{
 	32, // 0: sluice.planner.v1.PlanTerminationRequest.now:type_name -> google.protobuf.Timestamp
@@ -2890,86 +2913,87 @@ var file_sluice_planner_v1_termination_proto_depIdxs = []int32{
 	6,  // 11: sluice.planner.v1.PlanTerminationRequest.instances:type_name -> sluice.planner.v1.Instance
 	7,  // 12: sluice.planner.v1.PlanTerminationRequest.histories:type_name -> sluice.planner.v1.PodHistory
 	42, // 13: sluice.planner.v1.PlanTerminationRequest.namespaces:type_name -> sluice.planner.v1.Namespace
-	43, // 14: sluice.planner.v1.TerminationPolicy.termination_grace_period:type_name -> google.protobuf.Duration
-	43, // 15: sluice.planner.v1.TerminationPolicy.stuck_pod_margin:type_name -> google.protobuf.Duration
-	43, // 16: sluice.planner.v1.TerminationPolicy.withdraw_delay:type_name -> google.protobuf.Duration
-	43, // 17: sluice.planner.v1.TerminationPolicy.replacement_timeout:type_name -> google.protobuf.Duration
-	0,  // 18: sluice.planner.v1.Instance.state:type_name -> sluice.planner.v1.InstanceState
-	32, // 19: sluice.planner.v1.Instance.terminate_time:type_name -> google.protobuf.Timestamp
-	32, // 20: sluice.planner.v1.Instance.error_time:type_name -> google.protobuf.Timestamp
-	8,  // 21: sluice.planner.v1.PodHistory.eviction:type_name -> sluice.planner.v1.Answer
-	8,  // 22: sluice.planner.v1.PodHistory.refused_write:type_name -> sluice.planner.v1.Answer
-	32, // 23: sluice.planner.v1.PodHistory.withdrawal_shown_time:type_name -> google.protobuf.Timestamp
-	32, // 24: sluice.planner.v1.PodHistory.unanswered_time:type_name -> google.protobuf.Timestamp
-	11, // 25: sluice.planner.v1.PodHistory.pending_write:type_name -> sluice.planner.v1.TerminationWrite
-	8,  // 26: sluice.planner.v1.PodHistory.unready_write:type_name -> sluice.planner.v1.Answer
-	32, // 27: sluice.planner.v1.PodHistory.reserved_time:type_name -> google.protobuf.Timestamp
-	32, // 28: sluice.planner.v1.PodHistory.first_marks_lost_time:type_name -> google.protobuf.Timestamp
-	32, // 29: sluice.planner.v1.PodHistory.last_marks_lost_time:type_name -> google.protobuf.Timestamp
-	32, // 30: sluice.planner.v1.Answer.time:type_name -> google.protobuf.Timestamp
-	32, // 31: sluice.planner.v1.Answer.first_refusal_time:type_name -> google.protobuf.Timestamp
-	10, // 32: sluice.planner.v1.PlanTerminationResponse.plan:type_name -> sluice.planner.v1.TerminationPlan
-	11, // 33: sluice.planner.v1.TerminationPlan.writes:type_name -> sluice.planner.v1.TerminationWrite
-	25, // 34: sluice.planner.v1.TerminationPlan.nodes:type_name -> sluice.planner.v1.NodeProgress
-	44, // 35: sluice.planner.v1.TerminationPlan.notes:type_name -> sluice.planner.v1.Note
-	24, // 36: sluice.planner.v1.TerminationPlan.withdrawals:type_name -> sluice.planner.v1.Withdrawal
-	32, // 37: sluice.planner.v1.TerminationPlan.recheck_time:type_name -> google.protobuf.Timestamp
-	28, // 38: sluice.planner.v1.TerminationPlan.forecast:type_name -> sluice.planner.v1.Forecast
-	45, // 39: sluice.planner.v1.TerminationWrite.target:type_name -> sluice.planner.v1.ObjectRef
-	13, // 40: sluice.planner.v1.TerminationWrite.patch:type_name -> sluice.planner.v1.Patch
-	17, // 41: sluice.planner.v1.TerminationWrite.node_conditions:type_name -> sluice.planner.v1.NodeConditions
-	18, // 42: sluice.planner.v1.TerminationWrite.claim_conditions:type_name -> sluice.planner.v1.ClaimConditions
-	19, // 43: sluice.planner.v1.TerminationWrite.evict:type_name -> sluice.planner.v1.Eviction
-	20, // 44: sluice.planner.v1.TerminationWrite.delete:type_name -> sluice.planner.v1.Deletion
-	23, // 45: sluice.planner.v1.TerminationWrite.terminate_instance:type_name -> sluice.planner.v1.InstanceTermination
-	21, // 46: sluice.planner.v1.TerminationWrite.set_unready:type_name -> sluice.planner.v1.Unready
-	22, // 47: sluice.planner.v1.TerminationWrite.reserve:type_name -> sluice.planner.v1.Reservation
-	1,  // 48: sluice.planner.v1.TerminationWrite.effect:type_name -> sluice.planner.v1.Effect
-	12, // 49: sluice.planner.v1.TerminationWrite.rests_on:type_name -> sluice.planner.v1.Assumption
-	45, // 50: sluice.planner.v1.Assumption.unchanged:type_name -> sluice.planner.v1.ObjectRef
-	45, // 51: sluice.planner.v1.Assumption.wants_no_pods:type_name -> sluice.planner.v1.ObjectRef
-	45, // 52: sluice.planner.v1.Assumption.has_nothing_more:type_name -> sluice.planner.v1.ObjectRef
-	30, // 53: sluice.planner.v1.Patch.set_labels:type_name -> sluice.planner.v1.Patch.SetLabelsEntry
-	31, // 54: sluice.planner.v1.Patch.set_annotations:type_name -> sluice.planner.v1.Patch.SetAnnotationsEntry
-	14, // 55: sluice.planner.v1.Patch.owners:type_name -> sluice.planner.v1.OwnerList
-	15, // 56: sluice.planner.v1.Patch.finalizers:type_name -> sluice.planner.v1.FinalizerList
-	16, // 57: sluice.planner.v1.Patch.taints:type_name -> sluice.planner.v1.TaintList
-	46, // 58: sluice.planner.v1.OwnerList.items:type_name -> sluice.planner.v1.OwnerRef
-	47, // 59: sluice.planner.v1.TaintList.items:type_name -> sluice.planner.v1.Taint
-	48, // 60: sluice.planner.v1.NodeConditions.set:type_name -> sluice.planner.v1.Condition
-	48, // 61: sluice.planner.v1.ClaimConditions.items:type_name -> sluice.planner.v1.Condition
-	32, // 62: sluice.planner.v1.Unready.time:type_name -> google.protobuf.Timestamp
-	45, // 63: sluice.planner.v1.Reservation.pod:type_name -> sluice.planner.v1.ObjectRef
-	32, // 64: sluice.planner.v1.Reservation.time:type_name -> google.protobuf.Timestamp
-	45, // 65: sluice.planner.v1.Withdrawal.pod:type_name -> sluice.planner.v1.ObjectRef
-	45, // 66: sluice.planner.v1.NodeProgress.node:type_name -> sluice.planner.v1.ObjectRef
-	2,  // 67: sluice.planner.v1.NodeProgress.stage:type_name -> sluice.planner.v1.Stage
-	32, // 68: sluice.planner.v1.NodeProgress.start_time:type_name -> google.protobuf.Timestamp
-	32, // 69: sluice.planner.v1.NodeProgress.deadline:type_name -> google.protobuf.Timestamp
-	26, // 70: sluice.planner.v1.NodeProgress.pods:type_name -> sluice.planner.v1.PodProgress
-	27, // 71: sluice.planner.v1.NodeProgress.blockers:type_name -> sluice.planner.v1.Blocker
-	44, // 72: sluice.planner.v1.NodeProgress.notes:type_name -> sluice.planner.v1.Note
-	45, // 73: sluice.planner.v1.PodProgress.pod:type_name -> sluice.planner.v1.ObjectRef
-	3,  // 74: sluice.planner.v1.PodProgress.step:type_name -> sluice.planner.v1.PodStep
-	2,  // 75: sluice.planner.v1.PodProgress.stage:type_name -> sluice.planner.v1.Stage
-	49, // 76: sluice.planner.v1.Blocker.severity:type_name -> sluice.planner.v1.Severity
-	45, // 77: sluice.planner.v1.Blocker.pod:type_name -> sluice.planner.v1.ObjectRef
-	45, // 78: sluice.planner.v1.Blocker.cause:type_name -> sluice.planner.v1.ObjectRef
-	32, // 79: sluice.planner.v1.Blocker.since:type_name -> google.protobuf.Timestamp
-	29, // 80: sluice.planner.v1.Forecast.steps:type_name -> sluice.planner.v1.ForecastStep
-	45, // 81: sluice.planner.v1.Forecast.services_losing_all_endpoints:type_name -> sluice.planner.v1.ObjectRef
-	45, // 82: sluice.planner.v1.Forecast.pods_without_controller:type_name -> sluice.planner.v1.ObjectRef
-	45, // 83: sluice.planner.v1.Forecast.pods_with_empty_dir:type_name -> sluice.planner.v1.ObjectRef
-	45, // 84: sluice.planner.v1.ForecastStep.pod:type_name -> sluice.planner.v1.ObjectRef
-	2,  // 85: sluice.planner.v1.ForecastStep.stage:type_name -> sluice.planner.v1.Stage
-	3,  // 86: sluice.planner.v1.ForecastStep.step:type_name -> sluice.planner.v1.PodStep
-	27, // 87: sluice.planner.v1.ForecastStep.blockers:type_name -> sluice.planner.v1.Blocker
-	44, // 88: sluice.planner.v1.ForecastStep.notes:type_name -> sluice.planner.v1.Note
-	89, // [89:89] is the sub-list for method output_type
-	89, // [89:89] is the sub-list for method input_type
-	89, // [89:89] is the sub-list for extension type_name
-	89, // [89:89] is the sub-list for extension extendee
-	0,  // [0:89] is the sub-list for field type_name
+	43, // 14: sluice.planner.v1.PlanTerminationRequest.route_sources:type_name -> sluice.planner.v1.RouteSource
+	44, // 15: sluice.planner.v1.TerminationPolicy.termination_grace_period:type_name -> google.protobuf.Duration
+	44, // 16: sluice.planner.v1.TerminationPolicy.stuck_pod_margin:type_name -> google.protobuf.Duration
+	44, // 17: sluice.planner.v1.TerminationPolicy.withdraw_delay:type_name -> google.protobuf.Duration
+	44, // 18: sluice.planner.v1.TerminationPolicy.replacement_timeout:type_name -> google.protobuf.Duration
+	0,  // 19: sluice.planner.v1.Instance.state:type_name -> sluice.planner.v1.InstanceState
+	32, // 20: sluice.planner.v1.Instance.terminate_time:type_name -> google.protobuf.Timestamp
+	32, // 21: sluice.planner.v1.Instance.error_time:type_name -> google.protobuf.Timestamp
+	8,  // 22: sluice.planner.v1.PodHistory.eviction:type_name -> sluice.planner.v1.Answer
+	8,  // 23: sluice.planner.v1.PodHistory.refused_write:type_name -> sluice.planner.v1.Answer
+	32, // 24: sluice.planner.v1.PodHistory.withdrawal_shown_time:type_name -> google.protobuf.Timestamp
+	32, // 25: sluice.planner.v1.PodHistory.unanswered_time:type_name -> google.protobuf.Timestamp
+	11, // 26: sluice.planner.v1.PodHistory.pending_write:type_name -> sluice.planner.v1.TerminationWrite
+	8,  // 27: sluice.planner.v1.PodHistory.unready_write:type_name -> sluice.planner.v1.Answer
+	32, // 28: sluice.planner.v1.PodHistory.reserved_time:type_name -> google.protobuf.Timestamp
+	32, // 29: sluice.planner.v1.PodHistory.first_marks_lost_time:type_name -> google.protobuf.Timestamp
+	32, // 30: sluice.planner.v1.PodHistory.last_marks_lost_time:type_name -> google.protobuf.Timestamp
+	32, // 31: sluice.planner.v1.Answer.time:type_name -> google.protobuf.Timestamp
+	32, // 32: sluice.planner.v1.Answer.first_refusal_time:type_name -> google.protobuf.Timestamp
+	10, // 33: sluice.planner.v1.PlanTerminationResponse.plan:type_name -> sluice.planner.v1.TerminationPlan
+	11, // 34: sluice.planner.v1.TerminationPlan.writes:type_name -> sluice.planner.v1.TerminationWrite
+	25, // 35: sluice.planner.v1.TerminationPlan.nodes:type_name -> sluice.planner.v1.NodeProgress
+	45, // 36: sluice.planner.v1.TerminationPlan.notes:type_name -> sluice.planner.v1.Note
+	24, // 37: sluice.planner.v1.TerminationPlan.withdrawals:type_name -> sluice.planner.v1.Withdrawal
+	32, // 38: sluice.planner.v1.TerminationPlan.recheck_time:type_name -> google.protobuf.Timestamp
+	28, // 39: sluice.planner.v1.TerminationPlan.forecast:type_name -> sluice.planner.v1.Forecast
+	46, // 40: sluice.planner.v1.TerminationWrite.target:type_name -> sluice.planner.v1.ObjectRef
+	13, // 41: sluice.planner.v1.TerminationWrite.patch:type_name -> sluice.planner.v1.Patch
+	17, // 42: sluice.planner.v1.TerminationWrite.node_conditions:type_name -> sluice.planner.v1.NodeConditions
+	18, // 43: sluice.planner.v1.TerminationWrite.claim_conditions:type_name -> sluice.planner.v1.ClaimConditions
+	19, // 44: sluice.planner.v1.TerminationWrite.evict:type_name -> sluice.planner.v1.Eviction
+	20, // 45: sluice.planner.v1.TerminationWrite.delete:type_name -> sluice.planner.v1.Deletion
+	23, // 46: sluice.planner.v1.TerminationWrite.terminate_instance:type_name -> sluice.planner.v1.InstanceTermination
+	21, // 47: sluice.planner.v1.TerminationWrite.set_unready:type_name -> sluice.planner.v1.Unready
+	22, // 48: sluice.planner.v1.TerminationWrite.reserve:type_name -> sluice.planner.v1.Reservation
+	1,  // 49: sluice.planner.v1.TerminationWrite.effect:type_name -> sluice.planner.v1.Effect
+	12, // 50: sluice.planner.v1.TerminationWrite.rests_on:type_name -> sluice.planner.v1.Assumption
+	46, // 51: sluice.planner.v1.Assumption.unchanged:type_name -> sluice.planner.v1.ObjectRef
+	46, // 52: sluice.planner.v1.Assumption.wants_no_pods:type_name -> sluice.planner.v1.ObjectRef
+	46, // 53: sluice.planner.v1.Assumption.has_nothing_more:type_name -> sluice.planner.v1.ObjectRef
+	30, // 54: sluice.planner.v1.Patch.set_labels:type_name -> sluice.planner.v1.Patch.SetLabelsEntry
+	31, // 55: sluice.planner.v1.Patch.set_annotations:type_name -> sluice.planner.v1.Patch.SetAnnotationsEntry
+	14, // 56: sluice.planner.v1.Patch.owners:type_name -> sluice.planner.v1.OwnerList
+	15, // 57: sluice.planner.v1.Patch.finalizers:type_name -> sluice.planner.v1.FinalizerList
+	16, // 58: sluice.planner.v1.Patch.taints:type_name -> sluice.planner.v1.TaintList
+	47, // 59: sluice.planner.v1.OwnerList.items:type_name -> sluice.planner.v1.OwnerRef
+	48, // 60: sluice.planner.v1.TaintList.items:type_name -> sluice.planner.v1.Taint
+	49, // 61: sluice.planner.v1.NodeConditions.set:type_name -> sluice.planner.v1.Condition
+	49, // 62: sluice.planner.v1.ClaimConditions.items:type_name -> sluice.planner.v1.Condition
+	32, // 63: sluice.planner.v1.Unready.time:type_name -> google.protobuf.Timestamp
+	46, // 64: sluice.planner.v1.Reservation.pod:type_name -> sluice.planner.v1.ObjectRef
+	32, // 65: sluice.planner.v1.Reservation.time:type_name -> google.protobuf.Timestamp
+	46, // 66: sluice.planner.v1.Withdrawal.pod:type_name -> sluice.planner.v1.ObjectRef
+	46, // 67: sluice.planner.v1.NodeProgress.node:type_name -> sluice.planner.v1.ObjectRef
+	2,  // 68: sluice.planner.v1.NodeProgress.stage:type_name -> sluice.planner.v1.Stage
+	32, // 69: sluice.planner.v1.NodeProgress.start_time:type_name -> google.protobuf.Timestamp
+	32, // 70: sluice.planner.v1.NodeProgress.deadline:type_name -> google.protobuf.Timestamp
+	26, // 71: sluice.planner.v1.NodeProgress.pods:type_name -> sluice.planner.v1.PodProgress
+	27, // 72: sluice.planner.v1.NodeProgress.blockers:type_name -> sluice.planner.v1.Blocker
+	45, // 73: sluice.planner.v1.NodeProgress.notes:type_name -> sluice.planner.v1.Note
+	46, // 74: sluice.planner.v1.PodProgress.pod:type_name -> sluice.planner.v1.ObjectRef
+	3,  // 75: sluice.planner.v1.PodProgress.step:type_name -> sluice.planner.v1.PodStep
+	2,  // 76: sluice.planner.v1.PodProgress.stage:type_name -> sluice.planner.v1.Stage
+	50, // 77: sluice.planner.v1.Blocker.severity:type_name -> sluice.planner.v1.Severity
+	46, // 78: sluice.planner.v1.Blocker.pod:type_name -> sluice.planner.v1.ObjectRef
+	46, // 79: sluice.planner.v1.Blocker.cause:type_name -> sluice.planner.v1.ObjectRef
+	32, // 80: sluice.planner.v1.Blocker.since:type_name -> google.protobuf.Timestamp
+	29, // 81: sluice.planner.v1.Forecast.steps:type_name -> sluice.planner.v1.ForecastStep
+	46, // 82: sluice.planner.v1.Forecast.services_losing_all_endpoints:type_name -> sluice.planner.v1.ObjectRef
+	46, // 83: sluice.planner.v1.Forecast.pods_without_controller:type_name -> sluice.planner.v1.ObjectRef
+	46, // 84: sluice.planner.v1.Forecast.pods_with_empty_dir:type_name -> sluice.planner.v1.ObjectRef
+	46, // 85: sluice.planner.v1.ForecastStep.pod:type_name -> sluice.planner.v1.ObjectRef
+	2,  // 86: sluice.planner.v1.ForecastStep.stage:type_name -> sluice.planner.v1.Stage
+	3,  // 87: sluice.planner.v1.ForecastStep.step:type_name -> sluice.planner.v1.PodStep
+	27, // 88: sluice.planner.v1.ForecastStep.blockers:type_name -> sluice.planner.v1.Blocker
+	45, // 89: sluice.planner.v1.ForecastStep.notes:type_name -> sluice.planner.v1.Note
+	90, // [90:90] is the sub-list for method output_type
+	90, // [90:90] is the sub-list for method input_type
+	90, // [90:90] is the sub-list for extension type_name
+	90, // [90:90] is the sub-list for extension extendee
+	0,  // [0:90] is the sub-list for field type_name
 }
 
 func init() { file_sluice_planner_v1_termination_proto_init() }
@@ -2980,6 +3004,7 @@ func file_sluice_planner_v1_termination_proto_init() {
 	file_sluice_planner_v1_lifecycle_proto_init()
 	file_sluice_planner_v1_meta_proto_init()
 	file_sluice_planner_v1_objects_proto_init()
+	file_sluice_planner_v1_routes_proto_init()
 	file_sluice_planner_v1_termination_proto_msgTypes[1].OneofWrappers = []any{}
 	file_sluice_planner_v1_termination_proto_msgTypes[7].OneofWrappers = []any{
 		(*TerminationWrite_Patch)(nil),
