@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sluice_tests::ClusterOptions;
-use sluice_tests::isolation::{Bystander, Fault, Outage, Site, Stranger};
+use sluice_tests::isolation::{Bystander, Fault, FaultyTenant, Outage, Site};
 
 use crate::usage::{millis, quiet};
 
@@ -37,9 +37,9 @@ pub(crate) async fn run() {
         // Each fault has its own baseline, taken just before, since the cluster fills as the benchmark runs.
         quiet(&[site.cluster.api_server().id(), site.actuator.id()]).await;
         let without = measure(&site).await;
-        let stranger = Stranger::cause(&site, fault).await;
+        let faulty = FaultyTenant::cause(&site, fault).await;
         let with = measure(&site).await;
-        stranger.leave().await;
+        faulty.leave().await;
 
         let pairs = [(without.publish, with.publish), (without.drain, with.drain)];
         let [publish, drain] = pairs.map(|(without, with)| {

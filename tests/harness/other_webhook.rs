@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::{FutureExt, future::BoxFuture};
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};
 use hyper::server::conn::http1;
@@ -23,9 +24,11 @@ use crate::cluster::access::SLUICE;
 use crate::{Cluster, Namespace, eventually, object};
 
 const NAME: &str = "other.example.com";
+/// The longest that the API server allows.
+const TIMEOUT_SECONDS: u32 = 30;
 
 /// Gives the code of a refusal, or `None` to allow.
-type Judge = Arc<dyn Fn(&Review) -> Option<u16> + Send + Sync>;
+type Judge = Arc<dyn Fn(Review) -> BoxFuture<'static, Option<u16>> + Send + Sync>;
 
 /// Serves until dropped.
 pub struct OtherWebhook {
@@ -35,6 +38,8 @@ pub struct OtherWebhook {
 /// What the webhook is asked about.
 pub struct Review {
     pub name: String,
+    /// For an EndpointSlice, its Service.
+    pub service: Option<String>,
     pub is_sluices: bool,
     /// In the URL or, for an eviction, in its delete options.
     pub is_dry_run: bool,
@@ -48,6 +53,16 @@ impl Cluster {
         resource: &str,
         judge: impl Fn(&Review) -> Option<u16> + Send + Sync + 'static,
     ) -> OtherWebhook {
+        self.slow_webhook(namespace, resource, move |review| std::future::ready(judge(&review))).await
+    }
+
+    /// The same, with a judge that may take its time.
+    pub(crate) async fn slow_webhook<Verdict: Future<Output = Option<u16>> + Send + 'static>(
+        &self,
+        namespace: &Namespace,
+        resource: &str,
+        judge: impl Fn(Review) -> Verdict + Send + Sync + 'static,
+    ) -> OtherWebhook {
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).expect("a certificate");
         let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
         #[allow(deprecated, reason = "ring is what kube and tonic are built with")]
@@ -59,7 +74,7 @@ impl Cluster {
         let tls = TlsAcceptor::from(Arc::new(config.expect("a TLS config")));
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("listen on loopback");
         let url = format!("https://{}", listener.local_addr().expect("it is bound"));
-        let task = background::spawn(serve(listener, tls, Arc::new(judge)));
+        let task = background::spawn(serve(listener, tls, Arc::new(move |review| judge(review).boxed())));
 
         // It also refuses every ConfigMap, which shows when the API server has loaded it.
         let resources = [resource, "configmaps"];
@@ -70,6 +85,7 @@ impl Cluster {
             "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": resources}],
             "admissionReviewVersions": ["v1"],
             "sideEffects": "NoneOnDryRun",
+            "timeoutSeconds": TIMEOUT_SECONDS,
         });
         let configuration = object::<ValidatingWebhookConfiguration>(namespace.name());
         self.create(configuration.with(json!({"webhooks": [webhook]}))).await;
@@ -105,10 +121,11 @@ async fn reply(call: http::Request<Incoming>, judge: Judge) -> anyhow::Result<ht
     let request = &body["request"];
     let review = Review {
         name: request["name"].as_str().unwrap_or_default().to_owned(),
+        service: request["object"]["metadata"]["labels"][sluice_names::SERVICE_NAME].as_str().map(Into::into),
         is_sluices: request["userInfo"]["username"] == SLUICE,
         is_dry_run: request["dryRun"] == true || request["object"]["deleteOptions"]["dryRun"][0] == "All",
     };
-    let refusal = if request["kind"]["kind"] == "ConfigMap" { Some(403) } else { judge(&review) };
+    let refusal = if request["kind"]["kind"] == "ConfigMap" { Some(403) } else { judge(review).await };
     let status = refusal.map(|code| json!({"code": code, "message": format!("it says no, with {code}")}));
     let response = json!({"uid": request["uid"], "allowed": refusal.is_none(), "status": status});
     let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});

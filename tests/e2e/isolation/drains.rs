@@ -1,37 +1,37 @@
 //! Faults that could hold up other nodes' drains.
 
 use k8s_openapi::api::core::v1::{Event, Node, Pod};
-use sluice_tests::isolation::{Bystander, Fault, Stranger};
+use sluice_tests::isolation::{Bystander, Fault, FaultyTenant};
 use sluice_tests::{check, eventually};
 
 use crate::isolation::site::shared;
 
 /// Drains a bystander's node, with no gap in its Service, while the fault is in place.
-async fn a_drain_finishes_despite(fault: Fault) -> Stranger<'static> {
+async fn a_drain_finishes_despite(fault: Fault) -> FaultyTenant<'static> {
     let site = shared().await;
-    let stranger = Stranger::cause(site, fault).await;
+    let faulty = FaultyTenant::cause(site, fault).await;
     let bystander = Bystander::arrive(site).await;
     bystander.is_drained().await;
     assert!(bystander.was_replaced_first().await);
-    stranger
+    faulty
 }
 
 #[tokio::test]
 async fn a_drain_finishes_ahead_of_110_evictions_whose_webhook_hangs() {
-    let stranger = a_drain_finishes_despite(Fault::HungEvictions).await;
+    let faulty = a_drain_finishes_despite(Fault::HungEvictions).await;
     // In a single line, all 110 would have had their turn first.
-    assert!(stranger.calls_caught() < Some(110), "{:?}", stranger.calls_caught());
-    let pods = stranger.tenant.namespace.list::<Pod>("app=odd").await;
+    assert!(faulty.calls_caught() < Some(110), "{:?}", faulty.calls_caught());
+    let pods = faulty.tenant.namespace.list::<Pod>("app=odd").await;
     assert_eq!(pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none()).count(), 110);
-    stranger.leave().await;
+    faulty.leave().await;
 }
 
 #[tokio::test]
 async fn a_drain_finishes_while_the_provider_hangs_on_40_other_nodes() {
-    let stranger = a_drain_finishes_despite(Fault::HungProvider).await;
-    let its_nodes = format!("stranger={}", stranger.tenant.namespace.name());
+    let faulty = a_drain_finishes_despite(Fault::HungProvider).await;
+    let its_nodes = format!("faulty={}", faulty.tenant.namespace.name());
     assert_eq!(shared().await.cluster.list::<Node>(&its_nodes).await.len(), 40);
-    stranger.leave().await;
+    faulty.leave().await;
 }
 
 #[tokio::test]
@@ -41,16 +41,16 @@ async fn five_network_policies_of_12_500_peers_have_no_effect_on_a_drain() {
 
 #[tokio::test]
 async fn a_peer_that_selects_on_the_template_hash_stops_replacing_first_only_where_it_applies() {
-    let stranger = a_drain_finishes_despite(Fault::PolicyOnTemplateHash).await;
-    stranger.tenant.is_moved().await;
-    assert!(!stranger.tenant.was_replaced_first().await);
-    stranger.leave().await;
+    let faulty = a_drain_finishes_despite(Fault::PolicyOnTemplateHash).await;
+    faulty.tenant.is_moved().await;
+    assert!(!faulty.tenant.was_replaced_first().await);
+    faulty.leave().await;
 }
 
 #[tokio::test]
 async fn a_drain_finishes_beside_40_unreadable_annotations_of_250_kb() {
-    let stranger = a_drain_finishes_despite(Fault::UnreadableAnnotations).await;
-    let (cluster, name) = (&shared().await.cluster, stranger.tenant.namespace.name());
+    let faulty = a_drain_finishes_despite(Fault::UnreadableAnnotations).await;
+    let (cluster, name) = (&shared().await.cluster, faulty.tenant.namespace.name());
     let messages = eventually("an Event names an annotation", async || {
         let mut events = cluster.list::<Event>("").await;
         events.retain(|event| event.reason.as_deref() == Some("InvalidAnnotation"));
@@ -60,5 +60,5 @@ async fn a_drain_finishes_beside_40_unreadable_annotations_of_250_kb() {
     })
     .await;
     assert!(messages.len() <= 40 && messages.iter().all(|message| message.len() < 400), "{messages:?}");
-    stranger.leave().await;
+    faulty.leave().await;
 }

@@ -1,4 +1,4 @@
-//! One odd or slow thing delays nothing else: a bystander's work finishes while a stranger's fault is in place.
+//! One odd or slow thing delays nothing else: a bystander's work finishes while another tenant's fault is in place.
 //!
 //! `make bench-isolation` times the same faults. The planner's own limits are in `planner/callers.rs`.
 

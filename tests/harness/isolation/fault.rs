@@ -13,7 +13,7 @@ pub enum Fault {
     UnreadableAnnotations,
     ForgedSlice,
     IdleCallers,
-    /// Every write to this resource in the stranger's namespace fails, while its node drains.
+    /// Every write to this resource in the faulty tenant's namespace fails, while its node drains.
     FailingWrites(&'static str, Outage),
 }
 

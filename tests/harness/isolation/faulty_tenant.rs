@@ -10,7 +10,7 @@ use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use k8s_openapi::api::core::v1::{Node, Pod, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::api::networking::v1::NetworkPolicy;
-use kube::api::{DeleteParams, EvictParams, ListParams, Patch, PatchParams, PostParams};
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
 use kube::{Api, ResourceExt};
 use serde_json::{Map, Value, json};
 use sluice_names as names;
@@ -28,7 +28,7 @@ use crate::{Builder, Namespace, Scope, budget, eventually, node, object, pod, se
 const RENEWAL: Duration = Duration::from_secs(1);
 
 /// It starts as a [`Bystander`] does, with one replica on a node of its own.
-pub struct Stranger<'a> {
+pub struct FaultyTenant<'a> {
     pub tenant: Bystander,
     site: &'a Site,
     held: Held,
@@ -44,28 +44,28 @@ enum Held {
     Outage { failed: Arc<AtomicUsize>, _task: Task },
 }
 
-impl<'a> Stranger<'a> {
+impl<'a> FaultyTenant<'a> {
     /// Returns once the fault is in place and, where that can be seen, Sluice has run into it.
     pub async fn cause(site: &'a Site, fault: Fault) -> Self {
-        let mut stranger = Self { tenant: Bystander::arrive(site).await, site, held: Held::Nothing };
-        stranger.held = match fault {
-            Fault::HungEvictions => stranger.hang_evictions().await,
-            Fault::HungSlices => stranger.hang_slices().await,
-            Fault::HungProvider => stranger.delete_nodes().await,
-            Fault::WidePolicies => stranger.write_wide_policies().await,
-            Fault::PolicyOnTemplateHash => stranger.select_template_hash().await,
-            Fault::ManyLabels => stranger.flap_a_pod_with_many_labels().await,
-            Fault::UnreadableAnnotations => stranger.drain_under_unreadable_annotations().await,
-            Fault::ForgedSlice => stranger.forge_a_slice().await,
-            Fault::IdleCallers => stranger.call_and_idle().await,
-            Fault::FailingWrites(resource, outage) => stranger.fail_writes(resource, outage).await,
+        let mut faulty = Self { tenant: Bystander::arrive(site).await, site, held: Held::Nothing };
+        faulty.held = match fault {
+            Fault::HungEvictions => faulty.hang_evictions().await,
+            Fault::HungSlices => faulty.hang_slices().await,
+            Fault::HungProvider => faulty.delete_nodes().await,
+            Fault::WidePolicies => faulty.write_wide_policies().await,
+            Fault::PolicyOnTemplateHash => faulty.select_template_hash().await,
+            Fault::ManyLabels => faulty.flap_a_pod_with_many_labels().await,
+            Fault::UnreadableAnnotations => faulty.drain_under_unreadable_annotations().await,
+            Fault::ForgedSlice => faulty.forge_a_slice().await,
+            Fault::IdleCallers => faulty.call_and_idle().await,
+            Fault::FailingWrites(resource, outage) => faulty.fail_writes(resource, outage).await,
         };
         eventually("Sluice runs into the fault", async || {
-            ensure!(stranger.calls_caught() != Some(0), "it has made no call");
+            ensure!(faulty.calls_caught() != Some(0), "it has made no call");
             Ok(())
         })
         .await;
-        stranger
+        faulty
     }
 
     /// For a dependency that hangs, how many objects Sluice has called it about. For an outage, how many writes
@@ -103,7 +103,7 @@ impl<'a> Stranger<'a> {
         namespace.api::<Pod>().delete_collection(&now, &all).await.expect("delete the pods");
         let policies = Api::<NetworkPolicy>::namespaced(cluster.client(), &format!("{name}-empty"));
         policies.delete_collection(&now, &all).await.expect("delete the policies");
-        for node in cluster.list::<Node>(&format!("stranger={name}")).await {
+        for node in cluster.list::<Node>(&format!("faulty={name}")).await {
             cluster.patch::<Node>(&node.name_any(), json!({"metadata": {"finalizers": null}})).await;
         }
     }
@@ -125,18 +125,13 @@ impl<'a> Stranger<'a> {
 
     async fn hang_evictions(&self) -> Held {
         times(110, async |number| self.namespace().create(self.pod(number)).await).await;
-        let dry_run = EvictParams { post_options: dry_run(), ..Default::default() };
-        let probe = async || self.namespace().api::<Pod>().evict("odd-0", &dry_run).await.map(drop);
-        let webhook = HungWebhook::start(&self.site.cluster, self.name(), "pods/eviction", probe).await;
+        let webhook = HungWebhook::start(&self.site.cluster, self.namespace(), "pods/eviction").await;
         self.tenant.ask_for_drain().await;
         Held::Webhook(webhook)
     }
 
     async fn hang_slices(&self) -> Held {
-        let slice = object("probe").with(json!({"addressType": "IPv4", "endpoints": []})).build();
-        let probe =
-            async || self.namespace().api::<EndpointSlice>().create(&dry_run(), &slice).await.map(drop);
-        let webhook = HungWebhook::start(&self.site.cluster, self.name(), "endpointslices", probe).await;
+        let webhook = HungWebhook::start(&self.site.cluster, self.namespace(), "endpointslices").await;
         let service = |number| service(&format!("odd-{number}")).selects("app", "web");
         times(40, async |number| self.namespace().create(service(number)).await).await;
         Held::Webhook(webhook)
@@ -145,7 +140,7 @@ impl<'a> Stranger<'a> {
     async fn delete_nodes(&self) -> Held {
         times(40, async |number| {
             let name = format!("{}-{number}", self.name());
-            let node = node(&name).label("stranger", self.name()).finalizer(names::FINALIZER);
+            let node = node(&name).label("faulty", self.name()).finalizer(names::FINALIZER);
             self.site.cluster.create(node.provider_id(&format!("hung://{}/{number}", self.name()))).await;
             self.site.cluster.delete::<Node>(&name).await;
         })
@@ -258,10 +253,6 @@ impl<'a> Stranger<'a> {
 
 fn policy(name: &str, peers: Value) -> Builder<NetworkPolicy> {
     object(name).spec(json!({"podSelector": {}, "ingress": [{"from": peers}]}))
-}
-
-fn dry_run() -> PostParams {
-    PostParams { dry_run: true, ..Default::default() }
 }
 
 async fn times<T>(count: usize, work: impl AsyncFn(usize) -> T) {
