@@ -97,9 +97,13 @@ impl State {
                     Change::Put(slice) | Change::Deleted(slice) => Some(&slice.header.namespace),
                     Change::ListStarted | Change::ListDone => None,
                 });
-                if let Change::Put(slice) = &change {
-                    slices.slice_seen(index, slice, now);
-                    departures.slice_seen(index, slice);
+                match &change {
+                    Change::Put(slice) => {
+                        slices.slice_seen(index, slice, now);
+                        departures.slice_seen(index, slice);
+                    }
+                    Change::ListDone => departures.slices_relisted(),
+                    Change::ListStarted | Change::Deleted(_) => {}
                 }
                 for service in index.slices.apply(change) {
                     slices.slices_changed(index, &service);

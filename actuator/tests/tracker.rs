@@ -382,3 +382,22 @@ fn a_plan_that_reaches_outside_its_snapshot_is_refused() {
         assert!(refusal.contains(expected), "{refusal:?} lacks {expected:?}");
     }
 }
+
+#[test]
+fn a_pod_that_another_leader_has_withdrawn_is_read_before_it_is_published_as_ready() {
+    let mut actuator = Actuator::settled();
+    let web = Key::new("ns", "web");
+    let mut slice = actuator.state.index.slices.of(&web).next().unwrap().message();
+    (slice.endpoints[0].ready, slice.endpoints[0].terminating) = (Some(false), Some(true));
+    slice.resource_version = "999".into();
+    let withdrawn = slice.endpoints[0].target_ref.clone().unwrap();
+    actuator.apply(Event::Slice(Change::Put(slice.into())));
+
+    let (mut snapshot, request) = actuator.next().unwrap();
+    let to_read = snapshot.removals_to_confirm(&sluice_plan::plan_slices(&request).unwrap()).unwrap();
+    let named = (withdrawn.name.clone(), withdrawn.uid);
+    assert_eq!(Vec::from_iter(to_read), std::slice::from_ref(&named));
+    let mut fresh = pod(&withdrawn.name);
+    fresh.annotations.insert(names::WITHDRAWN.into(), "now".into());
+    assert!(!snapshot.confirm_removal(named, Some(Pod::new(fresh, None))));
+}

@@ -100,6 +100,10 @@ impl<'a> Call<'a> {
                 Next::Answer(Verdict::Allow(_)) if !has_read_pod && self.seems_out_of_service() => {
                     has_read_pod = self.catch_up().await.then_some(true)?;
                 }
+                // The promise that the watch shows may be that of an earlier pod of this name.
+                Next::Answer(Verdict::Promised) if !has_read_pod => {
+                    has_read_pod = self.catch_up().await.then_some(true)?;
+                }
                 Next::Answer(verdict) => return Some(verdict),
                 Next::Refuse(verdict, requests) => {
                     self.state.lock().departures.recorded.remember(&self.key, *requests, self.now.instant);

@@ -38,9 +38,10 @@ impl Histories {
         self.pods.get(name).map(|history| &history.message).filter(|history| history.uid == uid)
     }
 
-    /// Since when patches of the pod have failed.
-    pub(super) fn failing_since(&self, name: &str) -> Option<Timestamp> {
-        from_message(self.pods.get(name)?.message.refused_write.as_ref()?.first_refusal_time.as_ref()?)
+    /// The first and the last of a run of failed patches of the pod.
+    pub(super) fn failures(&self, name: &str) -> Option<(Timestamp, Timestamp)> {
+        let answer = self.pods.get(name)?.message.refused_write.as_ref()?;
+        from_message(answer.first_refusal_time.as_ref()?).zip(from_message(answer.time.as_ref()?))
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = &v1::PodHistory> {
@@ -146,6 +147,11 @@ impl Histories {
                 entry(&mut self.pods, pod).message.withdrawal_shown_time = None;
             }
         }
+    }
+
+    /// Starts every delay afresh.
+    pub(super) fn forget_shown(&mut self) {
+        self.pods.values_mut().for_each(|it| it.message.withdrawal_shown_time = None);
     }
 
     /// Looks for the withdrawals in the slices. Returns whether anything is new.

@@ -172,6 +172,11 @@ impl Tracker {
         }
     }
 
+    /// The slice watch has lost events, and one of them may have listed a withdrawn pod as ready.
+    pub fn slices_relisted(&mut self) {
+        self.namespaces.values_mut().for_each(|it| it.histories.forget_shown());
+    }
+
     /// A watch event, before the index has it.
     pub fn slice_seen(&mut self, index: &Index, slice: &Slice) {
         let Some(namespace) = self.namespaces.get_mut(&*slice.header.namespace) else { return };
@@ -363,8 +368,11 @@ impl Tracker {
     /// Whether this replica leads, and has failed for a while to plan the pod's namespace or to patch the pod.
     pub fn is_stalled(&self, key: &Key, now: Timestamp) -> bool {
         let Some(namespace) = self.namespaces.get(&key.namespace) else { return false };
-        let failure = namespace.histories.failing_since(&key.name);
-        failure.into_iter().chain(namespace.failing_since).any(|since| now.duration_since(since) >= STALLED)
+        let is_long_ago = |time| now.duration_since(time) >= STALLED;
+        // A patch that failed and is no longer wanted is never tried again, so only a recent failure counts.
+        let patches = namespace.histories.failures(&key.name);
+        namespace.failing_since.is_some_and(is_long_ago)
+            || patches.is_some_and(|(first, last)| is_long_ago(first) && !is_long_ago(last))
     }
 }
 

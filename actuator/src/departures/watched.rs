@@ -1,10 +1,12 @@
 //! What a write takes on the word of a watch, and the lists that check it before the write is sent.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
+use jiff::Timestamp;
 use kube::api::ListParams;
 use sluice_names as names;
 use sluice_objects as objects;
+use sluice_plan::shared::lost_readiness_time;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
 use crate::{
@@ -23,15 +25,23 @@ pub(super) struct Shown {
     pub since: sluice_proto::Timestamp,
 }
 
-/// The pods that the plan saw ready, among those that the write takes to be unready. If the pod watch has not shown
-/// that one has turned ready, a give-back would have a ReplicaSet delete a pod that serves, and a pod would be
-/// evicted in service as a last endpoint that it no longer is.
+/// What the plan saw of the pods that the write takes to be out of service. If the pod watch has not shown that one
+/// serves or lately has, a give-back would have a ReplicaSet delete that one, and a pod would be evicted in service as
+/// a last endpoint that it no longer is.
 #[derive(Debug)]
 pub(super) struct Siblings {
     /// For a give-back, the ReplicaSet.
     set_uid: Option<String>,
     selector: String,
-    ready_uids: BTreeSet<String>,
+    /// By UID.
+    seen: BTreeMap<String, Serving>,
+}
+
+#[derive(Debug, PartialEq)]
+enum Serving {
+    Now,
+    Withdrawn,
+    Until(Timestamp),
 }
 
 impl Shown {
@@ -80,25 +90,31 @@ impl Siblings {
             _ => return None,
         };
         let labels: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
-        let ready = snapshot.pods.iter().filter(|pod| is_ready_in(pod, set_uid.as_deref()));
-        Some(Self {
-            selector: labels.join(","),
-            ready_uids: ready.map(|pod| pod.uid.clone()).collect(),
-            set_uid,
-        })
+        let seen =
+            snapshot.pods.iter().filter_map(|pod| Some((pod.uid.clone(), serving(pod, set_uid.as_deref())?)));
+        Some(Self { selector: labels.join(","), seen: seen.collect(), set_uid })
     }
 
     pub(super) async fn are_known(&self, api: &Api, namespace: &str) -> bool {
         let fresh = api.list::<objects::Pod>(namespace, ListParams::default().labels(&self.selector)).await;
-        let is_news =
-            |pod: v1::Pod| is_ready_in(&pod, self.set_uid.as_deref()) && !self.ready_uids.contains(&pod.uid);
+        let is_news = |pod: v1::Pod| {
+            serving(&pod, self.set_uid.as_deref()).is_some_and(|it| self.seen.get(&pod.uid) != Some(&it))
+        };
         fresh.is_ok_and(|(fresh, _)| !fresh.into_iter().map(Into::into).any(is_news))
     }
 }
 
-fn is_ready_in(pod: &v1::Pod, set_uid: Option<&str>) -> bool {
+/// `None` for a pod that has never served, is terminating, or is not the ReplicaSet's.
+fn serving(pod: &v1::Pod, set_uid: Option<&str>) -> Option<Serving> {
     let mut owners = pod.lifecycle.iter().flat_map(|it| &it.owners);
-    pod.ready && pod.deletion_time.is_none() && set_uid.is_none_or(|set| owners.any(|it| it.uid == set))
+    match () {
+        () if pod.deletion_time.is_some() || set_uid.is_some_and(|set| owners.all(|it| it.uid != set)) => {
+            None
+        }
+        () if !pod.ready => lost_readiness_time(pod).map(Serving::Until),
+        () if pod.annotations.contains_key(names::WITHDRAWN) => Some(Serving::Withdrawn),
+        () => Some(Serving::Now),
+    }
 }
 
 /// `None` if they could not be listed.

@@ -1,7 +1,10 @@
-//! Checks a removal against the API server itself when it undoes somebody else's write.
+//! Checks a plan against the API server itself where it undoes somebody else's write.
 //!
-//! The watches are independent. After a takeover, the slice watch can show an endpoint that the last leader
-//! published before the pod or Service watch shows why. Removing it would be an outage.
+//! The watches are independent. After a takeover, the slice watch can show what the last leader published before the
+//! pod or Service watch shows why. To remove such an endpoint would be an outage, and to bring back one that was
+//! withdrawn would send requests to a pod that is about to stop.
+
+use std::collections::BTreeMap;
 
 use sluice_names::syntax::is_subdomain;
 use sluice_proto::planner::v1::{self, Scope, SliceOperation};
@@ -17,18 +20,25 @@ impl ServiceSnapshot {
         if self.scope == Scope::Partial {
             return None;
         }
-        let (mut removals, mut kept, mut deletes) = (Removals::new(), Removals::new(), false);
+        let (mut before, mut kept, mut deletes) = (Vec::new(), BTreeMap::new(), false);
         for (write, slice) in plan.writes.iter().filter_map(|write| Some((write, write.slice.as_ref()?))) {
-            if let Some(before) = self.slices.get(&slice.name).filter(|before| !before.is_our_write) {
-                removals.extend(pods(&before.message()));
+            if let Some(known) = self.slices.get(&slice.name).filter(|known| !known.is_our_write) {
+                before.extend(pods(&known.message()));
                 deletes |= write.operation() == SliceOperation::Delete;
             }
             kept.extend(pods(slice));
         }
-        removals.retain(|pod| !kept.contains(pod));
-        let undoes = deletes || !removals.is_empty();
-        removals.retain(|pod| !self.pending.confirmed.contains(pod));
-        undoes.then_some(removals)
+        let (mut undoes, mut to_read) = (deletes, Removals::new());
+        for (pod, was_terminating) in before {
+            let is_to_be_read = match kept.get(&pod) {
+                None => !self.pending.confirmed.contains(&pod),
+                Some(&is_terminating) if was_terminating && !is_terminating => true,
+                Some(_) => continue,
+            };
+            undoes = true;
+            to_read.extend(is_to_be_read.then_some(pod));
+        }
+        undoes.then_some(to_read)
     }
 
     /// Whether the snapshot showed the Service as the API server has it.
@@ -36,7 +46,7 @@ impl ServiceSnapshot {
         self.service.as_ref().map(|service| service.whole()).as_ref() == fresh
     }
 
-    /// Whether the snapshot showed a removed pod as the API server has it, as far as that matters.
+    /// Whether the snapshot showed such a pod as the API server has it, as far as that matters.
     pub fn confirm_removal(&mut self, (name, uid): (String, String), fresh: Option<Pod>) -> bool {
         let is_member = |pod: &Pod| self.service.as_ref().is_some_and(|service| service.selects(pod));
         let fresh = fresh.filter(|pod| is_member(pod) && pod.endpoint_facts().uid == uid);
@@ -49,10 +59,11 @@ impl ServiceSnapshot {
     }
 }
 
-fn pods(slice: &v1::EndpointSlice) -> impl Iterator<Item = (String, String)> {
-    let targets = slice.endpoints.iter().filter_map(|endpoint| endpoint.target_ref.as_ref());
-    // Anybody may have written the name, and it goes into a URL.
-    targets
-        .filter(|target| is_subdomain(&target.name))
-        .map(|target| (target.name.clone(), target.uid.clone()))
+/// Each endpoint's pod by its name and UID, and whether the endpoint is terminating.
+fn pods(slice: &v1::EndpointSlice) -> impl Iterator<Item = ((String, String), bool)> {
+    slice.endpoints.iter().filter_map(|endpoint| {
+        // Anybody may have written the name, and it goes into a URL.
+        let target = endpoint.target_ref.as_ref().filter(|target| is_subdomain(&target.name))?;
+        Some(((target.name.clone(), target.uid.clone()), endpoint.terminating == Some(true)))
+    })
 }

@@ -7,7 +7,7 @@ pub use crate::{
         Answer, Deferral, Eviction, Found, Lookup, Marks, NOT_NOW, Next, Pin, Record, Refuser, Release,
         Requester, Requests, Review, TEMPLATE_HASH, Verdict, defer, explain_waiver, floor,
         ignored_annotations, is_admitted, is_closed, is_held, is_marked, is_node_local, is_template_hash,
-        keeps_floor, lasting_obstacle, max_surge, opts_out, review,
+        keeps_floor, lasting_obstacle, lost_readiness_time, max_surge, opts_out, review,
     },
     drain::{DrainOptions, Place, has_finalizer, is_asked_to_drain, is_kept, is_terminating},
     membership::{is_finished, is_ready_endpoint, takes_traffic},

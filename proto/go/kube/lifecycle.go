@@ -31,6 +31,9 @@ func podLifecycle(pod *corev1.Pod) *plannerv1.PodLifecycle {
 	} else {
 		lifecycle.Holdup = holdup(pod)
 	}
+	if unready := podCondition(pod, corev1.PodReady, corev1.ConditionFalse); unready != nil {
+		lifecycle.UnreadyTime = fromTime(&unready.LastTransitionTime)
+	}
 	for _, toleration := range pod.Spec.Tolerations {
 		if toleration.Key == "" || toleration.Key == "sluice.dev/draining" {
 			lifecycle.Tolerations = append(lifecycle.Tolerations, &plannerv1.Toleration{

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -59,7 +60,11 @@ func terminationRequest(write *plannerv1.TerminationWrite) (*request, error) {
 			"disruptedPods":      object{action.Reserve.GetPod().GetName(): timeBody(action.Reserve.Time)},
 		})
 	case *plannerv1.TerminationWrite_Evict:
-		return evictionRequest(target, path, action.Evict)
+		// The read of the pod does not stop an eviction that lands late, after the pod has been put back.
+		if !slices.ContainsFunc(write.RestsOn, func(it *plannerv1.Assumption) bool { return it.GetUnchanged() != nil }) {
+			delete(preconditions, "resourceVersion")
+		}
+		return evictionRequest(target, path, preconditions, action.Evict)
 	case *plannerv1.TerminationWrite_Delete:
 		options, err := deleteOptions(preconditions, action.Delete.GraceSeconds)
 		return &request{http.MethodDelete, path, plainJSON, options}, err
@@ -90,8 +95,8 @@ func objectPath(target *plannerv1.ObjectRef) (string, error) {
 }
 
 // evictionRequest names no resourceVersion, since a failed precondition still spends the budget.
-func evictionRequest(pod *plannerv1.ObjectRef, path string, eviction *plannerv1.Eviction) (*request, error) {
-	options, err := deleteOptions(object{"uid": pod.Uid}, eviction.GraceSeconds)
+func evictionRequest(pod *plannerv1.ObjectRef, path string, preconditions object, eviction *plannerv1.Eviction) (*request, error) {
+	options, err := deleteOptions(preconditions, eviction.GraceSeconds)
 	if err != nil {
 		return nil, err
 	}

@@ -11,8 +11,8 @@ pub(crate) type Watched = [usize; Kind::COUNT];
 #[derive(Clone)]
 pub(crate) struct Decision {
     pub(crate) actor: Actor,
-    /// How long the store's log was when the plan reached the actuator, or when the review began. What
-    /// happened before then, Sluice could have found out.
+    /// How long the store's log was when the plan reached the actuator, or when the review began or last
+    /// read its pod. What happened before then, Sluice could have found out.
     pub(crate) read_at: usize,
     pub(crate) watched: Watched,
     /// Those that Sluice named for this pod.

@@ -35,7 +35,7 @@ pub use facts::{
     marks::{Marks, Release, TEMPLATE_HASH, is_held, is_marked, is_template_hash},
     node::is_closed,
     pin::Pin,
-    pod::keeps_floor,
+    pod::{keeps_floor, lost_readiness_time},
     requests::{Requester, Requests},
     service::{floor, ignored_annotations, is_node_local},
     snapshot::{is_admitted, opts_out},

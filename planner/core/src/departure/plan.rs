@@ -1,6 +1,6 @@
 //! Takes each departure of a namespace through the gates in turn, and gathers their writes into a plan.
 
-use std::collections::BTreeMap;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use foldhash::HashSet;
 use jiff::Timestamp;
@@ -177,25 +177,30 @@ fn describe(case: &Case, Standing { mut wait, notes, waivers, .. }: Standing) ->
     }
 }
 
-/// For each Service that loses a pod in this plan, as many of the pods that stay as its floor asks for.
-fn floors<'a>(snapshot: &Snapshot<'a>, ledger: &Ledger<'a>, leaving: &[&Pod]) -> Vec<v1::Floor> {
-    let mut floors = BTreeMap::<usize, v1::Floor>::new();
+/// For each Service that loses a pod in this plan, as many of the pods that stay as its floor asks for. Where too few
+/// stay, the first to leave was counting on those that leave after it, so they are witnesses too.
+fn floors<'a>(snapshot: &Snapshot<'a>, ledger: &Ledger<'a>, leaving: &[&Pod<'a>]) -> Vec<v1::Floor> {
+    let mut floors = BTreeMap::<usize, (usize, v1::Floor)>::new();
     for pod in leaving {
         for &service in &pod.endpoint_of {
-            let named = || v1::Floor {
-                service: snapshot.services[service].message.name.clone(),
-                ..Default::default()
-            };
-            floors.entry(service).or_insert_with(named).leaving_uids.push(pod.message.uid.clone());
+            let name = &snapshot.services[service].message.name;
+            let first = || (ledger.place(pod), v1::Floor { service: name.clone(), ..Default::default() });
+            floors.entry(service).or_insert_with(first).1.leaving_uids.push(pod.message.uid.clone());
         }
     }
-    for pod in snapshot.pods.iter().filter(|pod| pod.is_in_service() && !ledger.has_taken(pod)) {
+    let mut serving: Vec<_> =
+        snapshot.pods.iter().filter(|pod| !floors.is_empty() && pod.is_in_service()).collect();
+    serving.sort_by_cached_key(|pod| Reverse(ledger.place(pod)));
+    for pod in serving {
         for service in &pod.endpoint_of {
             let wanted = snapshot.services[*service].floor as usize;
-            if let Some(floor) = floors.get_mut(service).filter(|floor| floor.witness_uids.len() < wanted) {
+            if let Some((first, floor)) = floors.get_mut(service)
+                && floor.witness_uids.len() < wanted
+                && *first < ledger.place(pod)
+            {
                 floor.witness_uids.push(pod.message.uid.clone());
             }
         }
     }
-    floors.into_values().collect()
+    floors.into_values().map(|(_, floor)| floor).collect()
 }

@@ -100,7 +100,9 @@ pub(super) fn of(case: &Case) -> Demand {
 pub(super) fn turning_points(case: &Case) -> Vec<Timestamp> {
     let asked = case.standing_requests().map(|it| of_caller(case, it, Asker::Caller));
     let requests = asked.into_iter().chain([of_drain(case, false)]).filter(|_| case.pod.is_live());
-    requests.flat_map(|it| [it.last_wait, it.finish_by]).collect()
+    // A spot notice can end the request's time before that.
+    let forced = case.ask.deadline.map(|it| it.force_time(case.pod)).filter(|_| case.pod.is_live());
+    requests.flat_map(|it| [it.last_wait, it.finish_by]).chain(forced).collect()
 }
 
 fn of_drain(case: &Case, is_protected: bool) -> Request {

@@ -20,19 +20,23 @@ const REPLICA_SET_PATIENCE: SignedDuration = SignedDuration::from_mins(2);
 pub(super) fn start(case: &Case, waived: &mut Vec<Waived>) -> Decision {
     let (Case { snapshot, pod, .. }, state) = (case, case.replacement.state);
     let awaits_autoscaler = case.requests.as_ref().is_some_and(|it| it.awaits_autoscaler(case.now()));
+    let served_until = case.replacement.served_until.filter(|&it| case.now() < it);
     let stays_released = match state {
         _ if snapshot.policy.uninstall => false,
+        _ if served_until.is_some() => true,
         State::Crowded => true,
         State::Starting | State::Warming | State::Ready => awaits_autoscaler,
         _ => false,
     };
     if stays_released {
         let since = pod.marks.waiting_since.unwrap_or(case.now());
-        return Decision::Wait(Wait::on(PodStep::Replacing, blocker::replacing(snapshot, pod, since)));
+        let wait = Wait::on(PodStep::Replacing, blocker::replacing(snapshot, pod, since));
+        return Decision::Wait(wait.until(served_until));
     }
+    // Nobody has seen the slices drop a replacement that turned unready by itself, so that takes the waiver too.
     if !case.replacement.goes_back_freely() {
-        waived
-            .push(Waived { waiver: Waiver::ReplacementDeleted, note: Some(notes::replacement_deleted(pod)) });
+        let note = case.replacement.takes_its_place().then(|| notes::replacement_deleted(pod));
+        waived.push(Waived { waiver: Waiver::ReplacementDeleted, note });
     }
     Decision::Do(vec![Step::Mark(Change::Clear), Step::Mark(Change::GiveBack)], Wait::at(PodStep::Queued))
 }

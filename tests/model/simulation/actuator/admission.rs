@@ -50,6 +50,10 @@ pub(super) async fn evict([mutator, validator]: [Replica; 2], mut request: Reque
     journal::say(|| {
         format!("actuator {} answers {}'s {request}: {verdict:?}", validator.link.number, request.user)
     });
+    if !is_deferred {
+        let read = validator.link.notes().reviews_reads.get(&(review.namespace, review.name)).copied();
+        decision.read_at = decision.read_at.max(read.unwrap_or(0));
+    }
     let way_back = world.lock().faults.up_to(5);
     sleep(way_back).await;
     decision.was_troubled |= world.lock().faults.was_troubled_since(began - OVERDUE);

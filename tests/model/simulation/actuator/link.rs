@@ -31,6 +31,8 @@ pub(super) struct Notes {
     pub(super) watched: Watched,
     /// By an object's namespace and name, the last plan that had a write for it.
     pub(super) decisions: BTreeMap<(String, String), Decision>,
+    /// By a pod's namespace and name, how long the store's log was when a review last read it.
+    pub(super) reviews_reads: BTreeMap<(String, String), usize>,
     calls: (Timestamp, u32),
 }
 

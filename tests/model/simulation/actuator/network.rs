@@ -48,7 +48,13 @@ pub(super) async fn send(link: &Arc<Link>, actor: Actor, request: http::Request<
 
     link.travel().await;
     let answer = match delivery {
-        Delivery::Answered if request.is_read() => Ok(read(link, &request)),
+        Delivery::Answered if request.is_read() => {
+            if (actor, request.verb, request.kind) == (Actor::Admission, Verb::Get, Kind::Pod) {
+                let position = world.lock().store.log.len();
+                link.notes().reviews_reads.insert(key, position);
+            }
+            Ok(read(link, &request))
+        }
         Delivery::Answered => Ok(world.land(&request, &decision)),
         Delivery::AnswerLost(failure) => {
             let _ = world.land(&request, &decision);

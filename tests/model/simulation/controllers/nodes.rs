@@ -56,6 +56,7 @@ pub(super) fn kubelets(round: &mut Round) {
         } else if pod.status()["phase"] == "Pending" {
             let (mut started, number) = (readiness(round.store, delay == 0), round.store.log.len());
             started["status"]["phase"] = "Running".into();
+            started["status"]["startTime"] = json!(round.store.stamp(0));
             started["status"]["podIP"] = format!("10.1.{}.{}", number / 250, 1 + number % 250).into();
             round.store.patch(pod, started);
         } else if round.has_waited(pod.condition("Ready")["lastTransitionTime"].time(), delay)

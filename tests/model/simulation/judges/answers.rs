@@ -34,6 +34,12 @@ struct Asked {
     is_raced: bool,
 }
 
+impl Asked {
+    fn may_be_promised(&self) -> bool {
+        self.is_promised || self.is_unknown || self.is_raced
+    }
+}
+
 impl Answers {
     pub(crate) fn asked(&mut self, store: &Store, pod: &Object, eviction: &Request) {
         let asked = self.0.entry(pod.uid.clone()).or_default();
@@ -58,7 +64,12 @@ impl Answers {
         }
     }
 
-    pub(crate) fn is_promised(&self, pod: &Object) -> bool {
+    /// Whether Sluice may have recorded a promise, whatever its caller heard.
+    pub(crate) fn may_be_promised(&self, pod: &Object) -> bool {
+        self.0.get(&pod.uid).is_some_and(Asked::may_be_promised)
+    }
+
+    fn is_promised(&self, pod: &Object) -> bool {
         self.0.get(&pod.uid).is_some_and(|asked| asked.is_promised)
     }
 
@@ -91,7 +102,7 @@ impl Answers {
     }
 
     pub(crate) fn judge_end(&self, store: &Store) -> Result<(), Violation> {
-        let mut refused = self.0.values().filter(|it| !(it.is_promised || it.is_unknown || it.is_raced));
+        let mut refused = self.0.values().filter(|it| !it.may_be_promised());
         if let Some(pod) = refused.find_map(|asked| asked.evicted_early.as_ref()) {
             return Err(format!("{pod} was evicted, and then its callers were refused"));
         }

@@ -197,7 +197,12 @@ impl Habit {
             Self::Cancel => annotate(json!({DRAIN: null, DEADLINE: null})),
             Self::SetDeadline => annotate(json!({DRAIN: "true", DEADLINE: store.stamp(rng.i64(10..120))})),
             Self::DeletePod => return drop(store.terminate(&object, GRACE_SECONDS)),
-            Self::FailProbe if !object.is_ready => return,
+            // Probes are at least a second apart.
+            Self::FailProbe
+                if !object.is_ready || object.status()["startTime"].time() == Some(store.stamp(0)) =>
+            {
+                return;
+            }
             Self::FailProbe => readiness(store, false),
             Self::Roll => annotate(json!({REVISION: store.log.len().to_string()})),
             Self::Scale => json!({"spec": {"replicas": if rng.u8(..8) == 0 { 0 } else { rng.u8(1..4) }}}),
@@ -271,7 +276,7 @@ impl Scenario for Drains {
         }
         if round.is_calm {
             let is_awaited =
-                |pod: &Object| self.callers.retries_on(&pod.node) || self.judges.answers.is_promised(pod);
+                |pod: &Object| self.callers.retries_on(&pod.node) || self.judges.answers.may_be_promised(pod);
             loosen_hopeless_budgets(round.store, is_awaited);
         }
         verdict

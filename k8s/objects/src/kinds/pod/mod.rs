@@ -153,6 +153,7 @@ impl From<Pod> for v1::Pod {
                 effect,
             });
         let ready = status.conditions.iter().find(|condition| condition.holds("Ready"));
+        let unready = status.conditions.iter().find(|it| it.r#type == "Ready" && it.status == "False");
         let containers = status.init_container_statuses.iter().chain(&status.container_statuses);
         let no_hooks = Hooks::default();
         let hooks = spec.containers.iter().map(|container| container.lifecycle.as_ref().unwrap_or(&no_hooks));
@@ -169,6 +170,7 @@ impl From<Pod> for v1::Pod {
             mirror: metadata.annotations.kept.remove(MIRROR).is_some(),
             stop_delay_seconds: stop_delay_seconds(hooks, spec.termination_grace_period_seconds),
             ready_time: ready.and_then(|ready| ready.last_transition_time).map(Into::into),
+            unready_time: unready.and_then(|it| it.last_transition_time).map(Into::into),
             holdup: ready.is_none().then(|| holdup::of(&status.conditions, containers)).flatten(),
             spread: spread::of(spec.topology_spread_constraints, spec.node_selector, &spec.affinity),
             readiness_gates: spec.readiness_gates.into_iter().map(|gate| gate.condition_type).collect(),

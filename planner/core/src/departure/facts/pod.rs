@@ -267,6 +267,11 @@ impl<'a> Pod<'a> {
             && !self.is_committed()
     }
 
+    /// Whether it gets new connections for all that the snapshot shows, whatever may be about to end that.
+    pub(crate) fn may_still_serve(&self) -> bool {
+        self.message.ready && self.is_live() && (self.marks.withdrawn.is_none() || self.marks.held)
+    }
+
     /// Whether it is an endpoint of some Service, or may turn into one at any moment.
     pub(crate) fn is_member(&self) -> bool {
         self.is_live() && !self.services.is_empty()
@@ -289,6 +294,13 @@ impl<'a> Pod<'a> {
 /// What `sluice.dev/replace-first` asks for, if anything.
 pub(crate) fn replace_first(pod: &v1::Pod) -> Option<bool> {
     pod.annotations.get(names::REPLACE_FIRST)?.trim().to_ascii_lowercase().parse().ok()
+}
+
+/// When a pod that has been ready stopped being so. One that never was has been unready since it started.
+pub fn lost_readiness_time(pod: &v1::Pod) -> Option<Timestamp> {
+    let lifecycle = pod.lifecycle.as_ref()?;
+    let start = clock::read(lifecycle.start_time)?;
+    clock::read(lifecycle.unready_time).filter(|&time| start < time)
 }
 
 /// Whether a pod, as the API server has it now, can stand as a witness for a floor.

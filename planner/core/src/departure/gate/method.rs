@@ -1,6 +1,6 @@
 //! How a pod can be taken out of each of its Services before it stops. The first method that applies is used.
 //!
-//! An unready pod is withdrawn too. An eviction carries no resourceVersion, so it would not fail if the pod
+//! An unready pod is withdrawn too. A caller's eviction names no resourceVersion, so it would not fail if the pod
 //! had just turned ready.
 
 use std::collections::BTreeMap;
@@ -35,6 +35,8 @@ pub(crate) struct Method<'a> {
     pub holds: bool,
     /// The budget whose status must catch up before that, and until when it is waited for.
     pub awaits_status: Option<(&'a v1::Budget, Timestamp)>,
+    /// Whether it is the last only if other pods leave service, which they have not been seen to do.
+    pub may_not_be_last: bool,
     /// The Services that may lose requests.
     pub unprotected: Vec<(&'a Service<'a>, Waiver)>,
 }
@@ -52,7 +54,10 @@ pub(crate) fn of<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>) ->
         None if can_patch && is_spare && pod.home.is_some() && !is_last_of_all => labels_to_remove(case),
         _ => pod.marks.removed_labels.clone(),
     };
-    let mut method = Method { removed_labels, ..Method::default() };
+    // Pods that stop with their machine would wait for each other.
+    let may_not_be_last =
+        is_last_of_all && request.exit != Exit::Remain && ledger.floors.may_have_others(pod);
+    let mut method = Method { removed_labels, may_not_be_last, ..Method::default() };
     let loses_a_label =
         |service: &Service| method.removed_labels.keys().any(|key| service.selector.reads(key));
 

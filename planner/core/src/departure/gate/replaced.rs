@@ -51,7 +51,8 @@ pub(super) fn decide<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>
     let since = pod.marks.waiting_since.unwrap_or(now);
     let (timeout, unpatchable) = (timeout(case, request, ledger, since), pod.is_unpatchable(snapshot.policy));
     let timed_out = timeout <= now || (unpatchable && !snapshot.policy.floor_always_holds());
-    let is_still_of_use = !timed_out || (need.budget && !unpatchable && now < request.last_wait);
+    // However late it is, nothing but a replacement gets the pod past such a budget.
+    let is_still_of_use = !timed_out || (need.budget && !unpatchable);
     let obstacle = match need.release(case, request, ledger) {
         Some(Ok(release)) if is_still_of_use => {
             let wait = Wait::on(PodStep::Replacing, blocker::replacing(snapshot, pod, now));
@@ -60,7 +61,7 @@ pub(super) fn decide<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>
         release => release.and_then(Result::err),
     };
 
-    let replacement_comes = matches!(obstacle, None | Some(Obstacle::SurgeInUse)) && !replacement.is_ready();
+    let replacement_comes = obstacle.as_ref().is_none_or(Obstacle::passes) && !replacement.is_ready();
     let is_worth_it = replacement_comes || need.floor.is_some_and(|it| others_may_come(case, it, ledger));
     let short = need.floor.map(|it| it.service);
     match (is_worth_it, timed_out, short) {
@@ -85,7 +86,7 @@ pub(super) fn decide<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>
             };
             let blocker = blocker::delayed_by(blocker, awaited.and_then(|it| ledger.troubles.among(it)));
             let until = match obstacle {
-                Some(Obstacle::Failed(retry)) => retry.min(timeout),
+                Some(Obstacle::Failed(retry) | Obstacle::OwnerUnseen(retry)) => retry.min(timeout),
                 _ => timeout,
             };
             Decision::mark(Change::StartWaiting, Wait::on(step, blocker).until(until))
@@ -96,8 +97,8 @@ pub(super) fn decide<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>
 /// What the pod's owner should know if it is not replaced first although no floor suffers.
 pub(crate) fn advice<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>) -> Option<v1::Note> {
     match Need::of(case, request, ledger).filter(|it| it.floor.is_none())?.release(case, request, ledger)? {
-        Ok(_) | Err(Obstacle::SurgeInUse) => None,
-        Err(obstacle) => Some(notes::not_replaced_first(case.pod, &obstacle)),
+        Err(obstacle) if !obstacle.passes() => Some(notes::not_replaced_first(case.pod, &obstacle)),
+        _ => None,
     }
 }
 
@@ -105,7 +106,7 @@ pub(crate) fn advice<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>
 pub(crate) fn makes_room<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>) -> bool {
     let release =
         Need::of(case, request, ledger).filter(|it| it.budget).map(|it| it.release(case, request, ledger));
-    matches!(release, Some(None | Some(Ok(_) | Err(Obstacle::SurgeInUse))))
+    release.is_some_and(|it| it.and_then(Result::err).as_ref().is_none_or(Obstacle::passes))
 }
 
 impl<'a> Need<'a> {

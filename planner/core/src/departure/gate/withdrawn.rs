@@ -43,11 +43,21 @@ pub(super) fn can_begin<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<
             Wait::on(PodStep::Blocked, blocker::too_many_held(pod)).until(request.finish_by),
         );
     }
-    let mut waivers: Vec<_> = method.unprotected.iter().map(|(_, waiver)| *waiver).collect();
+    // Their withdrawals or evictions may yet fail, and then this pod would have stopped in service for nothing.
+    if method.may_not_be_last && now < request.finish_by {
+        let blocker = blocker::sibling_leaving(pod, pod.marks.waiting_since.unwrap_or(now));
+        return Decision::Wait(Wait::on(PodStep::Blocked, blocker).until(request.finish_by));
+    }
+    let waiver_of = |waiver| match waiver {
+        Waiver::LastEndpoint if method.may_not_be_last => Waiver::OutOfTime,
+        waiver => waiver,
+    };
+    let mut waivers: Vec<_> = method.unprotected.iter().map(|(_, waiver)| waiver_of(*waiver)).collect();
     waivers.sort();
     waivers.dedup();
     let explain = |waiver| {
-        let services = method.unprotected.iter().filter(|(_, its)| *its == waiver).map(|(it, _)| *it);
+        let services =
+            method.unprotected.iter().filter(|(_, its)| waiver_of(*its) == waiver).map(|(it, _)| *it);
         // An unready pod gets no requests, unless it turns ready just before its eviction.
         Waived { waiver, note: pod.is_endpoint().then(|| notes::not_withdrawn(pod, waiver, services)) }
     };

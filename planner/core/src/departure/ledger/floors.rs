@@ -16,6 +16,8 @@ struct Count {
     /// Those of them that are too new to keep a floor.
     warming: u32,
     warming_until: Option<Timestamp>,
+    /// Those that no floor counts too, until the snapshot shows them out of service.
+    may_serve: u32,
     /// Starting and terminating pods too.
     pods: u32,
     newest_ready: Option<Timestamp>,
@@ -41,6 +43,7 @@ impl<'a> Floors<'a> {
                 counts[service].pods += 1;
                 counts[service].leaving_until = counts[service].leaving_until.max(leaving_until);
             }
+            pod.endpoint_of.iter().for_each(|&it| counts[it].may_serve += u32::from(pod.may_still_serve()));
             for &service in pod.endpoint_of.iter().filter(|_| pod.is_in_service()) {
                 let count = &mut counts[service];
                 count.in_service += 1;
@@ -64,6 +67,11 @@ impl<'a> Floors<'a> {
     pub(crate) fn others(&self, service: usize, pod: &Pod) -> u32 {
         let counted = pod.is_in_service() && pod.endpoint_of.binary_search(&service).is_ok();
         self.counts[service].in_service.saturating_sub(counted.into())
+    }
+
+    /// Whether another pod may still serve in one of the pod's Services.
+    pub(crate) fn may_have_others(&self, pod: &Pod) -> bool {
+        pod.endpoint_of.iter().any(|&it| self.counts[it].may_serve > pod.may_still_serve().into())
     }
 
     fn proven_others(&self, service: usize, pod: &Pod) -> u32 {

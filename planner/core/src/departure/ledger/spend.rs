@@ -1,6 +1,6 @@
 //! The ledger as a whole.
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 
 use super::{budgets::Budgets, floors::Floors, surge::Surge, trouble::Troubles};
 use crate::departure::facts::{pod::Pod, snapshot::Snapshot};
@@ -12,7 +12,8 @@ pub(crate) struct Ledger<'a> {
     pub(crate) troubles: Troubles<'a>,
     /// How many more pods may be held unready.
     pub(crate) free_holds: u32,
-    taken: HashSet<&'a str>,
+    /// The pods that count as gone, each with its place in the order of taking.
+    taken: HashMap<&'a str, usize>,
 }
 
 impl<'a> Ledger<'a> {
@@ -23,13 +24,13 @@ impl<'a> Ledger<'a> {
             surge: Surge::new(snapshot),
             troubles: Troubles::new(snapshot),
             free_holds: u32::MAX,
-            taken: HashSet::default(),
+            taken: HashMap::default(),
         }
     }
 
     /// Counts the pod as gone from its Services and its budget. Doing so twice changes nothing.
     pub(crate) fn take(&mut self, pod: &Pod<'a>) {
-        if pod.is_live() && self.taken.insert(pod.name()) {
+        if self.note_taken(pod) {
             self.floors.take(pod);
             self.budgets.take(pod);
         }
@@ -37,13 +38,20 @@ impl<'a> Ledger<'a> {
 
     /// Counts the pod as gone from its Services alone.
     pub(crate) fn take_from_floors(&mut self, pod: &Pod<'a>) {
-        if pod.is_live() && self.taken.insert(pod.name()) {
+        if self.note_taken(pod) {
             self.floors.take(pod);
         }
     }
 
-    pub(crate) fn has_taken(&self, pod: &Pod<'a>) -> bool {
-        self.taken.contains(pod.name())
+    /// Whether the pod counted until now.
+    fn note_taken(&mut self, pod: &Pod<'a>) -> bool {
+        let place = self.taken.len();
+        pod.is_live() && *self.taken.entry(pod.name()).or_insert(place) == place
+    }
+
+    /// How many pods were taken before this one. One that stays comes after all.
+    pub(crate) fn place(&self, pod: &Pod<'a>) -> usize {
+        self.taken.get(pod.name()).copied().unwrap_or(usize::MAX)
     }
 
     /// How many ready endpoints the Service at this position has left.

@@ -4,19 +4,24 @@
 //! own controller, usually a Deployment, becomes the pod's, so budgets still count it and it is collected with that.
 
 use foldhash::HashMap;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use sluice_proto::planner::v1;
 
 use super::{spread, trouble::is_in_trouble};
 use crate::{
     departure::facts::{
         marks::Release,
-        pod::{Pod, replace_first},
+        pod::{Pod, lost_readiness_time, replace_first},
         snapshot::Snapshot,
         workloads::{replicas, wants_no_pods},
     },
     view::clock,
 };
+
+/// For so long after a pod's creation, the watches may not show the owner that wanted it.
+const OWNERS_LAG: SignedDuration = SignedDuration::from_mins(1);
+/// A condition's time is cut to whole seconds.
+const ROUNDING: SignedDuration = SignedDuration::from_secs(1);
 
 /// Why a pod cannot be released.
 pub(crate) enum Obstacle {
@@ -24,14 +29,22 @@ pub(crate) enum Obstacle {
     SurgeInUse,
     /// A replacement could not be created. It is tried again at this time.
     Failed(Timestamp),
+    /// The pod is new, and its owners are missing or want no pods. Until this time, that may be a late watch.
+    OwnerUnseen(Timestamp),
     Lasting(&'static str),
 }
 
 impl Obstacle {
+    /// Whether the release is only put off.
+    pub(crate) fn passes(&self) -> bool {
+        matches!(self, Self::SurgeInUse | Self::OwnerUnseen(_))
+    }
+
     pub(crate) fn describe(&self) -> &'static str {
         match self {
             Self::SurgeInUse => "its Deployment's maxSurge is in use",
             Self::Failed(_) => "its ReplicaSet could not create one (see its ReplicaFailure Events)",
+            Self::OwnerUnseen(_) => "its ReplicaSet or Deployment is not known to want it",
             Self::Lasting(why) => why,
         }
     }
@@ -43,6 +56,9 @@ pub(crate) struct Replacement {
     pub state: State,
     /// The pod is released, and its Deployment has moved on to another template.
     pub outdated: bool,
+    /// If the pod went back, its ReplicaSet might delete one that has served and is unready now. Until this time,
+    /// proxies may not have heard of that.
+    pub served_until: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -57,8 +73,8 @@ pub(crate) enum State {
     Starting,
     /// The ReplicaSet cannot create it.
     Failed,
-    /// It is not ready, and a withdrawn pod fills its place in the ReplicaSet. If the released pod went back now,
-    /// the ReplicaSet would delete a pod that serves.
+    /// It is not ready, and the ReplicaSet is full all the same: it counts a withdrawn pod, or has yet to follow its
+    /// Deployment. If the released pod went back now, the ReplicaSet would delete a pod that serves.
     Crowded,
     /// It is not ready, and the pod's own ReplicaSet is gone or wants no pods, as after a rollout.
     Retired,
@@ -73,9 +89,14 @@ impl Replacement {
         self.state == State::Ready
     }
 
-    /// Whether the pod can go back with no other pod that serves being deleted, and without being deleted itself.
+    /// Whether the pod can go back with no other pod that has served being deleted, and without being deleted itself.
     pub(crate) fn goes_back_freely(self) -> bool {
-        !matches!(self.state, State::Crowded | State::Retired | State::Warming | State::Ready)
+        !self.takes_its_place() && self.served_until.is_none()
+    }
+
+    /// Whether a pod that serves would be deleted if this one went back.
+    pub(crate) fn takes_its_place(self) -> bool {
+        matches!(self.state, State::Crowded | State::Retired | State::Warming | State::Ready)
     }
 }
 
@@ -83,6 +104,32 @@ impl Replacement {
 pub(crate) struct Surge<'a> {
     snapshot: &'a Snapshot<'a>,
     counts: HashMap<&'a str, Count>,
+    /// A ReplicaSet goes by its own size, which in a rollout or just after a scale is not its Deployment's.
+    sets: HashMap<&'a str, SetCount>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct SetCount {
+    live: i64,
+    ready: i64,
+    /// The pods that were released from it, less those that [`Surge::replacement`] has been asked about.
+    released: i64,
+    served_until: Option<Timestamp>,
+}
+
+impl SetCount {
+    fn add(&mut self, snapshot: &Snapshot, pod: &Pod) {
+        if pod.is_released() {
+            self.released += 1;
+            return;
+        }
+        self.live += 1;
+        self.ready += i64::from(pod.is_ready());
+        let lost = lost_readiness_time(pod.message)
+            .filter(|&it| pod.is_member() && clock::has_come(it, snapshot.now));
+        let until = lost.map(|it| clock::after(it, snapshot.longest_delay(pod) + ROUNDING));
+        self.served_until = self.served_until.max(until);
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -104,8 +151,11 @@ struct Count {
 
 impl<'a> Surge<'a> {
     pub(crate) fn new(snapshot: &'a Snapshot<'a>) -> Self {
-        let mut counts = HashMap::<_, Count>::default();
+        let (mut counts, mut sets) = (HashMap::<_, Count>::default(), HashMap::<_, SetCount>::default());
         for pod in snapshot.pods.iter().filter(|pod| pod.is_live()) {
+            if let Some(set) = snapshot.replica_set_of(pod) {
+                sets.entry(set.uid.as_str()).or_default().add(snapshot, pod);
+            }
             let Some(workload) = snapshot.workload_of(pod) else { continue };
             let count = counts.entry(workload.uid.as_str()).or_default();
             count.live += 1;
@@ -121,7 +171,7 @@ impl<'a> Surge<'a> {
                 count.newest_ready = count.newest_ready.max(pod.creation_time());
             }
         }
-        Self { snapshot, counts }
+        Self { snapshot, counts, sets }
     }
 
     fn count(&self, pod: &Pod<'a>) -> Option<(&'a v1::Workload, Count)> {
@@ -159,37 +209,50 @@ impl<'a> Surge<'a> {
     ///
     /// This counts pods, since a ReplicaSet's status still includes a pod just after its release.
     pub(crate) fn replacement(&mut self, pod: &Pod<'a>) -> Replacement {
-        let only = |state| Replacement { state, outdated: false };
+        let only = |state| Replacement { state, ..Replacement::default() };
         let Some(release) = pod.marks.release.as_ref().filter(|_| pod.is_live()) else {
             return only(State::None);
         };
         if pod.controller().is_none_or(|owner| owner.uid != release.deployment.uid) {
             return only(State::Disowned);
         }
-        let Some((deployment, count)) = self.count(pod).filter(|(it, _)| !wants_no_pods(it)) else {
+        let Some((deployment, count)) = self.count(pod).filter(|(it, _)| !it.deleting) else {
             return only(State::Unwanted);
         };
+        if wants_no_pods(deployment) {
+            return only(if pod.home.is_none_or(wants_no_pods) { State::Unwanted } else { State::Crowded });
+        }
         let surplus = count.ready + count.released - count.told - replicas(deployment);
         self.counts.entry(&deployment.uid).or_default().told += 1;
         let set = pod.home;
+        let own = set.and_then(|it| self.sets.get_mut(it.uid.as_str())).map(|own| {
+            own.released -= 1;
+            *own
+        });
+        let own = own.unwrap_or_default();
+        let is_full = |pods: i64| set.is_some_and(|it| pods + own.released >= replicas(it));
         let state = match set {
             _ if surplus > count.warming => State::Ready,
             _ if surplus > 0 => State::Warming,
             None => State::Retired,
             Some(set) if wants_no_pods(set) => State::Retired,
-            _ if surplus + count.withdrawn > 0 => State::Crowded,
+            _ if surplus + count.withdrawn > 0 || is_full(own.ready) => State::Crowded,
             Some(set) if set.replica_failure.is_some() || deployment.replica_failure.is_some() => {
                 State::Failed
             }
             Some(_) => State::Starting,
         };
-        Replacement { state, outdated: set.is_none_or(|set| set.revision != deployment.revision) }
+        let outdated = set.is_none_or(|set| set.revision != deployment.revision);
+        Replacement { state, outdated, served_until: own.served_until.filter(|_| is_full(own.live)) }
     }
 
     /// The release of a pod, if it is safe.
     pub(crate) fn release(&self, pod: &Pod<'a>) -> Result<Release, Obstacle> {
         use Obstacle::Lasting;
         let snapshot = self.snapshot;
+        if let Some(until) = owner_unseen_until(snapshot, pod) {
+            return Err(Obstacle::OwnerUnseen(until));
+        }
         let (Some(set), Some((deployment, count))) = (snapshot.replica_set_of(pod), self.count(pod)) else {
             return Err(Lasting("it does not belong to a ReplicaSet"));
         };
@@ -245,6 +308,15 @@ impl<'a> Surge<'a> {
             count.warming -= i64::from(was_counted && pod.warming_until.is_some());
         }
     }
+}
+
+fn owner_unseen_until(snapshot: &Snapshot, pod: &Pod) -> Option<Timestamp> {
+    let set = pod.controller().filter(|it| it.kind == "ReplicaSet")?;
+    let above =
+        snapshot.workload(set).and_then(|it| it.controller.as_ref()).filter(|it| it.kind == "Deployment");
+    let is_unseen = above.into_iter().chain([set]).any(|it| snapshot.workload(it).is_none_or(wants_no_pods));
+    let created = pod.creation_time().filter(|&it| is_unseen && clock::has_come(it, snapshot.now))?;
+    Some(clock::after(created, OWNERS_LAG)).filter(|&until| snapshot.now < until)
 }
 
 /// What keeps a Deployment's pod from being released for as long as the workload is declared as it is.

@@ -66,9 +66,9 @@ fn to_budget(
     })
 }
 
-/// An eviction names no resourceVersion, since a failed precondition still spends the budget. So nothing would stop
-/// it if an earlier leader had put the pod back or released it, or if an owner that seems to want no pods, and so
-/// to have no replacement, has been scaled up again.
+/// A failed precondition still spends the budget, so an eviction names the pod's version only where it depends on it:
+/// the pod may be put back, may turn ready, or may be released. An owner that seems to want no pods, and so to have
+/// no replacement, may have been scaled up again.
 fn eviction_rests_on(case: &Case) -> Vec<v1::Assumption> {
     let (snapshot, pod) = (case.snapshot, case.pod);
     let is_withdrawn = pod.marks.withdrawn.is_some();
@@ -81,6 +81,7 @@ fn eviction_rests_on(case: &Case) -> Vec<v1::Assumption> {
     let owners: Vec<_> = owners
         .map(|it| Fact::WantsNoPods(reference("apps/v1", &it.kind, pod.namespace(), &it.name, &it.uid)))
         .collect();
-    let unchanged = (is_withdrawn || !owners.is_empty()).then(|| Fact::Unchanged(pod.reference()));
+    let is_taken_as_idle = is_withdrawn || (pod.is_member() && !pod.message.ready);
+    let unchanged = (is_taken_as_idle || !owners.is_empty()).then(|| Fact::Unchanged(pod.reference()));
     unchanged.into_iter().chain(owners).map(|fact| v1::Assumption { fact: Some(fact) }).collect()
 }

@@ -242,6 +242,11 @@ fn an_eviction_names_what_a_late_watch_may_have_wrong() {
     assert!(facts(&world).is_empty());
     world.pod("web-1").owned_by("ReplicaSet", "unknown");
     assert_eq!(facts(&world), ["web-1 is unchanged", "unknown wants no pods"]);
+    let mut world = World::draining();
+    world.service("web");
+    world.request.published_service_uids.clear();
+    world.pod("web-1").ready(false);
+    assert_eq!(facts(&world), ["web-1 is unchanged"], "it may have turned ready");
     let mut world = unanswered();
     world.history("web-1").eviction = None;
     assert_eq!(facts(&world), ["web-1 is unchanged"]);

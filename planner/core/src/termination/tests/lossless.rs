@@ -301,3 +301,17 @@ fn no_pod_is_released_where_waiting_for_a_siblings_successor_does_as_well() {
         Some(v1::Holdup { reason: "CrashLoopBackOff".into(), ..Default::default() });
     assert_eq!(world.settle(), "Release web-2");
 }
+
+#[test]
+fn a_pod_that_leaves_later_in_the_plan_is_a_witness_for_the_first() {
+    let mut world = web(2);
+    world.workload("web").strategy = "Recreate".into();
+    for name in ["web-1", "web-2"] {
+        world.pod(name).life().stop_delay_seconds = 5;
+    }
+    world.request.published_service_uids.clear();
+    world.node("n1").taints.push(v1::Taint { key: names::SPOT_NOTICES[0].0.into(), ..Default::default() });
+    let plan = world.plan();
+    assert_eq!(plan.writes.iter().filter(|it| it.reason == "Evict").count(), 2);
+    assert_eq!(plan.witness_uids, ["web-2"]);
+}

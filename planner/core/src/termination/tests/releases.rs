@@ -24,6 +24,7 @@ fn a_rollout_retires_the_released_pod_once_new_pods_meet_the_floor() {
 fn a_deployment_scaled_to_zero_or_deleted_takes_its_released_pod_along() {
     let mut world = released();
     world.workload("web").replicas = Some(0);
+    world.workload("web-rs").replicas = Some(0);
     world.pod("other").label("app", "web").on("n2");
     assert_eq!(world.settle(), "Withdraw web-1");
     assert_eq!(world.show_withdrawal("web-1").settle(), "UndoRelease web-1");

@@ -1,11 +1,12 @@
 //! Nobody asks any more and the replacement serves, so one of the two pods must go.
 
 use sluice_names as names;
+use sluice_proto::planner::v1::Waiver;
 
 use super::{
     caller::{Caller, cordoned, reopen},
     lossless::{released, web},
-    world::World,
+    world::{World, at},
 };
 
 /// The caller has given up on `web-1` just after its replacement turned ready.
@@ -111,4 +112,31 @@ fn the_old_pod_gets_its_deletion_cost_even_if_the_watch_shows_no_replacement() {
     assert_eq!(world.pod("web-1").0.annotations[names::DELETION_COST], i32::MAX.to_string());
     world.settle();
     assert_eq!(*world.pod("web-1").0, *web(1).pod("web-1").0);
+}
+
+#[test]
+fn a_replacement_that_has_just_turned_unready_is_not_deleted_within_the_delay() {
+    let mut world = released();
+    let replacement = world.pod("web-new").0.lifecycle.as_mut().unwrap();
+    (replacement.start_time, replacement.unready_time) = (at(0), at(0));
+    assert!(world.clone().cancel().settle().contains("UndoRelease web-1"), "it has never served");
+
+    world.wait(20).pod("web-new").life().unready_time = at(20);
+    assert!(!world.cancel().wait(5).settle().contains("UndoRelease"));
+    assert_eq!(world.plan().recheck_time, at(26));
+    let plan = crate::plan_departures(&world.wait(1).departures()).unwrap();
+    assert_eq!(plan.writes[0].reason, "UndoRelease");
+    assert_eq!(plan.departures[0].waivers().collect::<Vec<_>>(), [Waiver::ReplacementDeleted]);
+}
+
+#[test]
+fn no_pod_goes_back_to_a_full_replica_set_that_has_yet_to_follow_its_deployment() {
+    for replicas in [3, 0] {
+        let mut world = released();
+        world.pod("web-new").ready(true);
+        world.workload("web").replicas = Some(replicas);
+        assert!(!world.cancel().settle().contains("web-1"), "{replicas}");
+        world.workload("web-rs").replicas = Some(replicas);
+        assert!(world.settle().contains("web-1"), "{replicas}");
+    }
 }

@@ -1,7 +1,7 @@
 //! Every request has a time by which it is finished, and all waits count back from it.
 
 use sluice_names as names;
-use sluice_proto::planner::v1::Waiver;
+use sluice_proto::planner::v1::{self, Waiver};
 
 use super::{
     caller::{Caller, ask, cordoned, reopen, tainted},
@@ -149,4 +149,43 @@ fn a_departure_names_its_waivers() {
         Caller::default().verdict(&mut world, "web-1"),
         crate::departure::Verdict::Allow(vec![Waiver::NoReplacement, Waiver::LastEndpoint])
     );
+}
+
+#[test]
+fn a_pod_is_replaced_for_its_budget_even_when_its_time_is_over() {
+    let mut world = tainted(1, names::SPOT_NOTICES[0].0);
+    world.budget("web", 1, 1, 1).has_fixed_minimum = true;
+    assert_eq!(ask(&mut world, "web-1"), "no room");
+    assert!(world.wait(20).settle().contains("Release web-1"));
+}
+
+#[test]
+fn a_spot_notice_does_not_hide_the_time_of_a_deadlines_delete() {
+    let mut world = web(2);
+    world.node("n1").taints.push(v1::Taint { key: names::SPOT_NOTICES[0].0.into(), ..Default::default() });
+    world.budget("web", 2, 3, 3);
+    world.deadline(130).settle();
+    assert_eq!(world.wait(95).plan().recheck_time, at(100));
+}
+
+#[test]
+fn a_pod_is_no_last_endpoint_while_anothers_withdrawal_may_yet_fail() {
+    let mut world = web(2);
+    world.workload("web").strategy = "Recreate".into();
+    world.pod("web-2").on("n2");
+    world.history("web-2").unanswered_time = at(82);
+    world.pod("web-1").annotate(names::DRAIN_STATE, r#"{"heldSince":"2025-12-31T23:00:00Z"}"#);
+    world.deadline(130).settle();
+    assert_eq!(world.wait(91).settle(), "");
+    world.pod("web-2").ready(false);
+    assert_eq!(world.settle(), "Evict web-1");
+}
+
+#[test]
+fn a_new_pod_waits_for_the_watch_to_show_its_replica_set() {
+    let mut world = cordoned(1);
+    world.pod("web-1").created(0);
+    world.request.workloads.retain(|it| it.kind != "ReplicaSet");
+    assert_eq!(ask(world.clone().wait(59), "web-1"), "wait");
+    assert_eq!(ask(world.wait(60), "web-1"), "allow [NoReplacement, LastEndpoint]");
 }

@@ -64,8 +64,10 @@ type PodLifecycle struct {
 	Spread *Spread `protobuf:"bytes,18,opt,name=spread,proto3" json:"spread,omitempty"`
 	// The `conditionType` of each of `spec.readinessGates`.
 	ReadinessGates []string `protobuf:"bytes,19,rep,name=readiness_gates,json=readinessGates,proto3" json:"readiness_gates,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The `lastTransitionTime` of the Ready condition, while that is False.
+	UnreadyTime   *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=unready_time,json=unreadyTime,proto3" json:"unready_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PodLifecycle) Reset() {
@@ -227,6 +229,13 @@ func (x *PodLifecycle) GetSpread() *Spread {
 func (x *PodLifecycle) GetReadinessGates() []string {
 	if x != nil {
 		return x.ReadinessGates
+	}
+	return nil
+}
+
+func (x *PodLifecycle) GetUnreadyTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.UnreadyTime
 	}
 	return nil
 }
@@ -1533,7 +1542,7 @@ var File_sluice_planner_v1_lifecycle_proto protoreflect.FileDescriptor
 
 const file_sluice_planner_v1_lifecycle_proto_rawDesc = "" +
 	"\n" +
-	"!sluice/planner/v1/lifecycle.proto\x12\x11sluice.planner.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1csluice/planner/v1/meta.proto\"\x97\a\n" +
+	"!sluice/planner/v1/lifecycle.proto\x12\x11sluice.planner.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1csluice/planner/v1/meta.proto\"\xd6\a\n" +
 	"\fPodLifecycle\x12)\n" +
 	"\x10resource_version\x18\x01 \x01(\tR\x0fresourceVersion\x12?\n" +
 	"\rcreation_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\fcreationTime\x129\n" +
@@ -1559,7 +1568,8 @@ const file_sluice_planner_v1_lifecycle_proto_rawDesc = "" +
 	"ready_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\treadyTime\x121\n" +
 	"\x06holdup\x18\x11 \x01(\v2\x19.sluice.planner.v1.HoldupR\x06holdup\x121\n" +
 	"\x06spread\x18\x12 \x01(\v2\x19.sluice.planner.v1.SpreadR\x06spread\x12'\n" +
-	"\x0freadiness_gates\x18\x13 \x03(\tR\x0ereadinessGatesB\x10\n" +
+	"\x0freadiness_gates\x18\x13 \x03(\tR\x0ereadinessGates\x12=\n" +
+	"\funready_time\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\vunreadyTimeB\x10\n" +
 	"\x0e_grace_secondsB\x19\n" +
 	"\x17_deletion_grace_seconds\":\n" +
 	"\x06Holdup\x12\x16\n" +
@@ -1746,29 +1756,30 @@ var file_sluice_planner_v1_lifecycle_proto_depIdxs = []int32{
 	19, // 4: sluice.planner.v1.PodLifecycle.ready_time:type_name -> google.protobuf.Timestamp
 	1,  // 5: sluice.planner.v1.PodLifecycle.holdup:type_name -> sluice.planner.v1.Holdup
 	2,  // 6: sluice.planner.v1.PodLifecycle.spread:type_name -> sluice.planner.v1.Spread
-	3,  // 7: sluice.planner.v1.Spread.constraints:type_name -> sluice.planner.v1.SpreadConstraint
-	15, // 8: sluice.planner.v1.Spread.node_selector:type_name -> sluice.planner.v1.Spread.NodeSelectorEntry
-	21, // 9: sluice.planner.v1.SpreadConstraint.selector:type_name -> sluice.planner.v1.LabelSelector
-	16, // 10: sluice.planner.v1.NodeLifecycle.annotations:type_name -> sluice.planner.v1.NodeLifecycle.AnnotationsEntry
-	19, // 11: sluice.planner.v1.NodeLifecycle.deletion_time:type_name -> google.protobuf.Timestamp
-	6,  // 12: sluice.planner.v1.NodeLifecycle.taints:type_name -> sluice.planner.v1.Taint
-	7,  // 13: sluice.planner.v1.NodeLifecycle.conditions:type_name -> sluice.planner.v1.Condition
-	19, // 14: sluice.planner.v1.Taint.added_time:type_name -> google.protobuf.Timestamp
-	19, // 15: sluice.planner.v1.Condition.transition_time:type_name -> google.protobuf.Timestamp
-	21, // 16: sluice.planner.v1.Budget.selector:type_name -> sluice.planner.v1.LabelSelector
-	20, // 17: sluice.planner.v1.Workload.controller:type_name -> sluice.planner.v1.OwnerRef
-	21, // 18: sluice.planner.v1.Workload.selector:type_name -> sluice.planner.v1.LabelSelector
-	17, // 19: sluice.planner.v1.Workload.template_labels:type_name -> sluice.planner.v1.Workload.TemplateLabelsEntry
-	21, // 20: sluice.planner.v1.NetworkPolicy.local_selectors:type_name -> sluice.planner.v1.LabelSelector
-	21, // 21: sluice.planner.v1.NetworkPolicy.remote_selectors:type_name -> sluice.planner.v1.LabelSelector
-	21, // 22: sluice.planner.v1.NetworkPolicy.remote_namespace_selectors:type_name -> sluice.planner.v1.LabelSelector
-	18, // 23: sluice.planner.v1.Namespace.labels:type_name -> sluice.planner.v1.Namespace.LabelsEntry
-	7,  // 24: sluice.planner.v1.NodeClaim.conditions:type_name -> sluice.planner.v1.Condition
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	19, // 7: sluice.planner.v1.PodLifecycle.unready_time:type_name -> google.protobuf.Timestamp
+	3,  // 8: sluice.planner.v1.Spread.constraints:type_name -> sluice.planner.v1.SpreadConstraint
+	15, // 9: sluice.planner.v1.Spread.node_selector:type_name -> sluice.planner.v1.Spread.NodeSelectorEntry
+	21, // 10: sluice.planner.v1.SpreadConstraint.selector:type_name -> sluice.planner.v1.LabelSelector
+	16, // 11: sluice.planner.v1.NodeLifecycle.annotations:type_name -> sluice.planner.v1.NodeLifecycle.AnnotationsEntry
+	19, // 12: sluice.planner.v1.NodeLifecycle.deletion_time:type_name -> google.protobuf.Timestamp
+	6,  // 13: sluice.planner.v1.NodeLifecycle.taints:type_name -> sluice.planner.v1.Taint
+	7,  // 14: sluice.planner.v1.NodeLifecycle.conditions:type_name -> sluice.planner.v1.Condition
+	19, // 15: sluice.planner.v1.Taint.added_time:type_name -> google.protobuf.Timestamp
+	19, // 16: sluice.planner.v1.Condition.transition_time:type_name -> google.protobuf.Timestamp
+	21, // 17: sluice.planner.v1.Budget.selector:type_name -> sluice.planner.v1.LabelSelector
+	20, // 18: sluice.planner.v1.Workload.controller:type_name -> sluice.planner.v1.OwnerRef
+	21, // 19: sluice.planner.v1.Workload.selector:type_name -> sluice.planner.v1.LabelSelector
+	17, // 20: sluice.planner.v1.Workload.template_labels:type_name -> sluice.planner.v1.Workload.TemplateLabelsEntry
+	21, // 21: sluice.planner.v1.NetworkPolicy.local_selectors:type_name -> sluice.planner.v1.LabelSelector
+	21, // 22: sluice.planner.v1.NetworkPolicy.remote_selectors:type_name -> sluice.planner.v1.LabelSelector
+	21, // 23: sluice.planner.v1.NetworkPolicy.remote_namespace_selectors:type_name -> sluice.planner.v1.LabelSelector
+	18, // 24: sluice.planner.v1.Namespace.labels:type_name -> sluice.planner.v1.Namespace.LabelsEntry
+	7,  // 25: sluice.planner.v1.NodeClaim.conditions:type_name -> sluice.planner.v1.Condition
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_sluice_planner_v1_lifecycle_proto_init() }

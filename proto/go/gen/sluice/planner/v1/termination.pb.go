@@ -1151,7 +1151,8 @@ type TerminationWrite struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The Node, Pod, NodeClaim or budget to write. Its UID is a precondition.
 	Target *ObjectRef `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
-	// The other precondition. Evictions go without it, since a failed precondition still spends the budget.
+	// The other precondition. An eviction has it only if it rests on `unchanged`, since a failed precondition still
+	// spends the budget.
 	ResourceVersion string `protobuf:"bytes,2,opt,name=resource_version,json=resourceVersion,proto3" json:"resource_version,omitempty"`
 	// The node that the target is, runs on or stands for.
 	NodeName string `protobuf:"bytes,3,opt,name=node_name,json=nodeName,proto3" json:"node_name,omitempty"`
@@ -1172,7 +1173,7 @@ type TerminationWrite struct {
 	Action isTerminationWrite_Action `protobuf_oneof:"action"`
 	// What it does to its pod's Services and workload.
 	Effect Effect `protobuf:"varint,13,opt,name=effect,proto3,enum=sluice.planner.v1.Effect" json:"effect,omitempty"`
-	// What a late watch may have wrong, and no precondition checks. A caller that plans from a cache reads each from
+	// What a late watch may have wrong. A caller that plans from a cache reads each from
 	// the API server first, as it does the plan's witnesses, and sends the write only if all are true.
 	RestsOn       []*Assumption `protobuf:"bytes,14,rep,name=rests_on,json=restsOn,proto3" json:"rests_on,omitempty"`
 	unknownFields protoimpl.UnknownFields
