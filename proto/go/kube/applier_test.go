@@ -87,6 +87,7 @@ func departurePlan(t *testing.T, text string) *plannerv1.DeparturePlan {
 func TestTerminationWritesBecomeTheGoldenRequests(t *testing.T) {
 	eachCase(t, "termination-writes", func(t *testing.T, fields map[string]json.RawMessage) {
 		s := serve(t)
+		s.reads["web-0"] = `{"metadata": {"resourceVersion": "7"}}`
 		s.apply(t, `{"writes": [`+string(fields["write"])+`]}`)
 		if want := []map[string]any{decode[map[string]any](t, fields["request"])}; !reflect.DeepEqual(s.writes, want) {
 			t.Errorf("got  %v\nwant %v", s.writes, want)
