@@ -68,7 +68,7 @@ test-go: ## Run the Go tests
 	for module in $(GO_MODULES); do go -C $$module test ./...; done
 
 test-nodes: rust ## Drain real nodes under real traffic (Linux, root)
-	$(TOOLS) $(REAL_NODES) helm go
+	$(TOOLS) $(REAL_NODES) traefik helm go
 	go -C proto/go/example build -buildvcs=false -o $(CURDIR)/.cache/bin/maintenance ./maintenance
 	$(BUILD)
 	cargo test $(WORKSPACE) $(IN_ISOLATION) --test nodes -- --test-threads 1 $(ARGS)
@@ -139,8 +139,8 @@ bench-terminate: release ## Terminate the same nodes with kubectl drain, Karpent
 bench-core: rust ## Time the planning rules alone
 	cargo bench $(WORKSPACE) --bench slices --bench termination
 
-bench-drain: rust ## Count the requests that each drainer loses, with Sluice and without; ARGS picks rows (Linux, root)
-	$(TOOLS) $(REAL_NODES) go
+bench-drain: rust ## Count the requests lost on each route and by each drainer, with Sluice and without; ARGS=--help picks rows (Linux, root)
+	$(TOOLS) $(REAL_NODES) traefik go
 	scripts/karpenter.sh
 	$(BUILD)
 	scripts/isolate.sh $(TARGET)/debug/sluice-bench-drain $(ARGS)

@@ -69,6 +69,10 @@ describe() {
       release=$base/umoci.$os.$arch checksums=$base/umoci.sha256sum
       ;;
     kubectl-krew) version=0.5.0 ;;
+    traefik)
+      version=3.7.1 base=github.com/traefik/traefik/releases/download/v$version/traefik_v$version
+      release=${base}_${os}_$arch.tar.gz checksums=${base}_checksums.txt
+      ;;
     promtool | prometheus)
       package='' debian=prometheus version=2.42.0
       base=github.com/prometheus/prometheus/releases/download/v$version

@@ -1,39 +1,78 @@
-//! The application that real kubelets run in the tests. It is as careless as many are: it takes a while to start,
-//! and exits at once on SIGTERM, with its connections open.
+//! The application that real kubelets run in the tests. It takes a while to start, and to answer.
+//!
+//! By default it is as careless as many are, and exits at once on SIGTERM, with its connections open. With
+//! `--graceful` it finishes its requests first.
 
-use std::convert::Infallible;
+mod answer;
+
+use std::pin::pin;
 use std::time::Duration;
 
-use http_body_util::Full;
-use hyper::body::Bytes;
-use hyper::server::conn::http1;
+use answer::Answers;
+use clap::Parser;
 use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
-use tokio::net::TcpListener;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+use tokio::time::sleep;
 
 const START_UP: Duration = Duration::from_secs(2);
 
+/// Closing an idle connection loses a request that is just being sent on it. So a busy client first gets this long
+/// to be told `Connection: close` in an answer.
+const LINGER: Duration = Duration::from_secs(2);
+
+#[derive(Parser)]
+struct Args {
+    /// On SIGTERM, accept no more connections, and close each open one once its requests are answered
+    #[arg(long)]
+    graceful: bool,
+    #[arg(long, env = "HOSTNAME")]
+    pod_name: String,
+    #[arg(long, env = "POD_IP")]
+    pod_ip: String,
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
+    let args = Args::parse();
     // A container's first process gets no signal that it has not asked for.
     let mut terminate = signal(SignalKind::terminate())?;
+    let stopping = watch::Sender::new(false);
     tokio::select! {
-        _ = terminate.recv() => std::process::exit(0),
-        result = serve() => result,
+        _ = terminate.recv() => {}
+        result = listen(&args, &stopping) => result?,
+    }
+    if args.graceful {
+        stopping.send_replace(true);
+        // Each connection has a receiver.
+        stopping.closed().await;
+    }
+    std::process::exit(0)
+}
+
+async fn listen(args: &Args, stopping: &watch::Sender<bool>) -> anyhow::Result<()> {
+    sleep(START_UP).await;
+    let listener = TcpListener::bind((args.pod_ip.as_str(), 8080)).await?;
+    let answers = Answers::new(&args.pod_name, stopping.subscribe())?;
+    loop {
+        tokio::spawn(serve(listener.accept().await?.0, answers.clone(), stopping.subscribe()));
     }
 }
 
-/// Answers every request with the pod's name.
-async fn serve() -> anyhow::Result<()> {
-    let name = Bytes::from(std::env::var("HOSTNAME")?);
-    let address = format!("{}:8080", std::env::var("POD_IP")?);
-    tokio::time::sleep(START_UP).await;
-    let listener = TcpListener::bind(address).await?;
-    loop {
-        let (stream, name) = (listener.accept().await?.0, name.clone());
-        let answer =
-            move |_| std::future::ready(Ok::<_, Infallible>(http::Response::new(Full::new(name.clone()))));
-        tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service_fn(answer)));
+async fn serve(stream: TcpStream, answers: Answers, mut stopping: watch::Receiver<bool>) {
+    let server = auto::Builder::new(TokioExecutor::new());
+    let service = service_fn(|request| answers.clone().to(request));
+    let mut connection = pin!(server.serve_connection(TokioIo::new(stream), service));
+    let has_lingered = async {
+        _ = stopping.changed().await;
+        sleep(LINGER).await;
+    };
+    tokio::select! {
+        _ = &mut connection => return,
+        () = has_lingered => connection.as_mut().graceful_shutdown(),
     }
+    _ = connection.await;
 }

@@ -1,43 +1,79 @@
-//! No request is lost under upstream's slices, whoever moves the pods. `make bench-drain` runs the whole table.
+//! No request is lost under upstream's slices, whoever moves the pods and however traffic reaches them. Each test
+//! moves its cases side by side. `make bench-drain` runs the whole tables.
 
-use sluice_tests::nodes::{Install, Mover, Workload, trial};
+use serde_json::json;
+use sluice_tests::nodes::Workload::*;
+use sluice_tests::nodes::{Case, Client, Install, Mover, Outcome, Route, Server, trial};
 
 use crate::nodes;
 
-async fn loses_nothing(mover: Mover, workload: Workload) {
-    let outcome = trial(&*nodes().await, mover, workload, Install::Admission).await;
-    assert_eq!(outcome.new_connections.lost(), 0, "{outcome:?}");
-    assert!(outcome.new_connections.answered.len() >= 2, "the traffic did not span the move: {outcome:?}");
+async fn run(mover: Mover, cases: &[Case]) -> Vec<Outcome> {
+    trial(&*nodes().await, mover, cases, Install::Admission).await
 }
 
-/// The control: without it, a client that sees nothing would pass every other test.
-#[tokio::test]
-async fn without_sluice_kubectl_drain_loses_requests() {
-    let outcome = trial(&*nodes().await, Mover::KubectlDrain, Workload::OneReplica, Install::NoSluice).await;
-    assert!(outcome.new_connections.lost() > 0 && outcome.kept_alive.lost() > 0, "{outcome:?}");
+/// A case that has opted out is a control: without those, a client or a route that sees nothing would pass.
+#[track_caller]
+fn assert_only_controls_lose(cases: &[Case], outcomes: &[Outcome]) {
+    for (case, outcome) in cases.iter().zip(outcomes) {
+        for tally in &outcome.tallies {
+            assert_eq!(tally.lost() > 0, case.is_opted_out, "{case:?} in {}: {tally:#?}", outcome.namespace);
+            assert!(tally.answered.len() >= 2, "the traffic of {case:?} did not span the move: {tally:?}");
+        }
+        // With a stop delay, an older pod would leave the hold untested.
+        assert_eq!(outcome.pods_with_a_hook() == 0, case.is_older || case.is_opted_out, "{case:?}");
+    }
+}
+
+async fn only_controls_lose(mover: Mover, cases: &[Case]) {
+    assert_only_controls_lose(cases, &run(mover, cases).await);
+}
+
+fn graceful() -> Case {
+    Case::of(OneReplica).server(Server::Graceful).clients(&[Client::KeepAlive, Client::Grpc])
 }
 
 #[tokio::test]
-async fn kubectl_drain_moves_a_stateful_set() {
-    loses_nothing(Mover::KubectlDrain, Workload::ThreeStatefulMaxUnavailable).await;
-}
-
-#[tokio::test]
-async fn kubectl_drain_moves_a_replica_whose_budget_allows_no_eviction() {
-    loses_nothing(Mover::KubectlDrain, Workload::OneReplicaMinAvailable).await;
+async fn kubectl_drain_loses_nothing_with_the_stop_delay_or_the_hold() {
+    let cases = [
+        Case::of(OneReplicaMinAvailable),
+        Case::of(OneReplicaMinAvailable).older(),
+        Case::of(ThreeStatefulMaxUnavailable).older(),
+        graceful(),
+        Case::of(OneReplica).behind(Route::Traefik),
+        Case::of(OneReplica).behind(Route::Local).server(Server::OwnHook),
+        Case::of(OneReplica).behind(Route::Aws).older(),
+        Case::of(OneReplica).clients(&[Client::NewConnections, Client::KeepAlive, Client::Grpc]).opted_out(),
+        Case::of(OneReplica).behind(Route::Traefik).opted_out(),
+        Case::of(OneReplica).behind(Route::Local).opted_out(),
+        Case::of(OneReplica).behind(Route::Aws).opted_out(),
+    ];
+    only_controls_lose(Mover::KubectlDrain, &cases).await;
 }
 
 #[tokio::test]
 async fn a_caller_that_asks_once_moves_a_single_replica_under_max_unavailable() {
-    loses_nothing(Mover::AskOnce, Workload::OneReplicaMaxUnavailable).await;
+    let case = Case::of(OneReplicaMaxUnavailable);
+    only_controls_lose(Mover::AskOnce, &[case.clone().older(), case]).await;
 }
 
 #[tokio::test]
 async fn sluices_own_drain_moves_a_single_replica() {
-    loses_nothing(Mover::SluiceDrain, Workload::OneReplica).await;
+    only_controls_lose(Mover::SluiceDrain, &[Case::of(OneReplica).older(), Case::of(OneReplica)]).await;
 }
 
 #[tokio::test]
-async fn a_rollout_replaces_pods_that_have_the_stop_delay() {
-    loses_nothing(Mover::Rollout, Workload::ThreeReplicas).await;
+async fn a_rollout_loses_nothing_and_recreate_gets_nothing_that_would_lengthen_it() {
+    let cases = [
+        Case::of(OneReplicaRecreate),
+        Case::of(OneReplica),
+        graceful(),
+        Case::of(OneReplica).behind(Route::Traefik),
+    ];
+    let outcomes = run(Mover::Rollout, &cases).await;
+    assert_only_controls_lose(&cases[1..], &outcomes[1..]);
+    let spec = &json!(outcomes[0].pods[0])["spec"];
+    assert!(
+        spec["containers"][0]["lifecycle"].is_null() && spec["terminationGracePeriodSeconds"] == 30,
+        "{spec}"
+    );
 }

@@ -1,5 +1,6 @@
 //! Sluice's own drains lose no request without admission, with the default delays.
 
+use futures::{FutureExt, future::join_all};
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::ResourceExt;
@@ -24,53 +25,26 @@ async fn withdrawn(app: &App, pod: &str) {
     .await;
 }
 
-async fn drains_without_loss(workload: Workload) {
-    let nodes = nodes().await;
-    let _sluice = nodes.sluice(&["--services=all"]).await;
-    let app = App::deploy(&nodes, workload).await;
-    assert_lossless(&app, async {
-        nodes.start_drain("n1").await;
-        nodes.drained("n1").await;
-    })
-    .await;
-}
-
 #[tokio::test]
-async fn one_replica() {
-    drains_without_loss(Workload::OneReplica).await;
-}
-
-#[tokio::test]
-async fn one_replica_behind_an_annotated_service() {
-    drains_without_loss(Workload::OneReplicaAnnotated).await;
-}
-
-#[tokio::test]
-async fn one_replica_whose_budget_allows_no_eviction() {
-    drains_without_loss(Workload::OneReplicaMinAvailable).await;
-}
-
-#[tokio::test]
-async fn three_replicas_on_the_node_under_a_budget() {
-    drains_without_loss(Workload::ThreeReplicasMaxUnavailable).await;
-}
-
-#[tokio::test]
-async fn the_actuator_is_killed_after_the_release_and_after_the_withdrawal() {
+async fn a_drain_moves_four_workloads_although_the_actuator_is_killed_after_a_release_and_after_a_withdrawal()
+{
+    use Workload::*;
     let nodes = nodes().await;
     let sluice = nodes.sluice(&["--services=all"]).await;
-    let app = App::deploy(&nodes, Workload::OneReplicaMinAvailable).await;
-    let old = app.ns.list::<Pod>("app=web").await[0].name_any();
+    let workloads = [OneReplicaMinAvailable, OneReplica, OneReplicaAnnotated, ThreeReplicasMaxUnavailable];
+    let apps = App::deploy_all(&nodes, workloads).await;
+    let old = apps[0].pods().await[0].name_any();
 
-    assert_lossless(&app, async {
+    let drain = async {
         nodes.start_drain("n1").await;
-        released(&app, &old).await;
+        released(&apps[0], &old).await;
         sluice.actuator.restart().await;
-        withdrawn(&app, &old).await;
+        withdrawn(&apps[0], &old).await;
         sluice.actuator.restart().await;
         nodes.drained("n1").await;
-    })
-    .await;
+    };
+    let drain = drain.shared();
+    join_all(apps.iter().map(|app| assert_lossless(app, drain.clone()))).await;
 }
 
 /// Handing the old pod back now would make the ReplicaSet delete one that serves.

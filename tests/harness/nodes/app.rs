@@ -3,16 +3,27 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::net::SocketAddr;
+use std::time::Duration;
 
+use futures::future::join_all;
+use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::ResourceExt;
 use serde_json::json;
 
 use super::RealNodes;
+use super::client::{Client, fetch};
 use super::image::APP;
-use super::traffic::{Client, Tally, Traffic, fetch};
-use crate::{Builder, Namespace, budget, check, deployment, eventually, pod, service, stateful_set};
+use super::mirror::Mirror;
+use super::route::Route;
+use super::traffic::{Destination, Tally, Traffic};
+use crate::{
+    Builder, Namespace, budget, check, deployment, eventually, eventually_within, pod, service, stateful_set,
+};
+
+/// Behind a cloud's balancer, three pods that leave in turn take minutes.
+const LONGEST_MOVE: Duration = Duration::from_secs(420);
 
 /// Unless it says otherwise, the workload, its Service and its budget share one label set, as in a Helm chart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,16 +34,31 @@ pub enum Workload {
     ThreeReplicasMaxUnavailable,
     ThreeStatefulMaxUnavailable,
     ThreeReplicas,
+    /// Its rollouts stop every old pod before they start a new one.
+    OneReplicaRecreate,
     /// Its Service has `sluice.dev/selector` in place of `spec.selector`.
     OneReplicaAnnotated,
     /// Its Service also selects on a label that the budget does not, which withdrawal by label needs.
     OneReplicaMinAvailableOwnLabel,
 }
 
+/// What a pod does when it is told to stop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Server {
+    /// Exits at once on SIGTERM.
+    Abrupt,
+    /// Finishes its requests first.
+    Graceful,
+    /// Abrupt, after a preStop hook of 45 s that is no sleep, so that Sluice cannot tell its length.
+    OwnHook,
+}
+
 /// A workload and its Service, both called `web`.
 pub struct App {
     pub ns: Namespace,
+    workload: Workload,
     address: SocketAddr,
+    watched_pods: Mirror<Pod>,
     pub(super) replicas: u32,
 }
 
@@ -45,16 +71,31 @@ pub fn web_server(name: &str) -> Builder<Pod> {
     }))
 }
 
+pub(super) fn is_on(pod: &Pod, node: &str) -> bool {
+    pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()) == Some(node)
+}
+
 impl App {
     /// Starts it on `n1`, and waits until every replica answers through the ClusterIP.
     pub async fn deploy(nodes: &RealNodes, workload: Workload) -> Self {
-        Self::deploy_in(nodes, nodes.namespace("app").await, workload).await
+        let [app] = Self::deploy_all(nodes, [workload]).await;
+        app
     }
 
-    pub(super) async fn deploy_in(nodes: &RealNodes, ns: Namespace, workload: Workload) -> Self {
+    /// As [`Self::deploy`], side by side.
+    pub async fn deploy_all<const N: usize>(nodes: &RealNodes, workloads: [Workload; N]) -> [Self; N] {
+        let apps = join_all(workloads.map(|workload| Self::declare(nodes, workload, Route::ClusterIp))).await;
+        nodes.on_n1(join_all(apps.iter().map(|app| app.start(Server::Abrupt)))).await;
+        join_all(apps.iter().map(|app| app.serves_from("n1"))).await;
+        apps.try_into().ok().expect("there is one for each workload")
+    }
+
+    /// Creates all but the workload itself, in a new namespace.
+    pub(super) async fn declare(nodes: &RealNodes, workload: Workload, route: Route) -> Self {
         use Workload::*;
+        let ns = nodes.namespace("app").await;
         let (replicas, budget) = match workload {
-            OneReplica | OneReplicaAnnotated => (1, None),
+            OneReplica | OneReplicaAnnotated | OneReplicaRecreate => (1, None),
             OneReplicaMinAvailable | OneReplicaMinAvailableOwnLabel => {
                 (1, Some(budget("web").min_available(1)))
             }
@@ -67,31 +108,54 @@ impl App {
         if let Some(budget) = budget {
             ns.create(budget).await;
         }
-        let (service, template) = match workload {
-            OneReplicaAnnotated => (service("web").sluice_selector("app in (web)"), web_server("web")),
-            OneReplicaMinAvailableOwnLabel => (
-                service("web").selects("app", "web").selects("serving", "true"),
-                web_server("web").label("serving", "true"),
-            ),
-            _ => (service("web").selects("app", "web"), web_server("web")),
+        let service = match workload {
+            OneReplicaAnnotated => service("web").sluice_selector("app in (web)"),
+            OneReplicaMinAvailableOwnLabel => service("web").selects("app", "web").selects("serving", "true"),
+            _ => service("web").selects("app", "web"),
         };
-        let service = ns.create(service).await;
+        let service = ns.create(route.declare(&ns, service).await).await;
         let ip = service.spec.and_then(|spec| spec.cluster_ip).expect("the Service has a ClusterIP");
-        let app = Self { ns, address: SocketAddr::new(ip.parse().expect("an address"), 80), replicas };
-        nodes
-            .on_n1(async {
-                match workload {
-                    ThreeStatefulMaxUnavailable => _ = app.ns.create(stateful_set(template, replicas)).await,
-                    _ => _ = app.ns.create(deployment(template, replicas)).await,
-                }
-                app.serves_from("n1").await;
-            })
-            .await;
-        app
+        let address = SocketAddr::new(ip.parse().expect("an address"), 80);
+        Self { watched_pods: Mirror::of(ns.api()).await, ns, workload, address, replicas }
     }
 
+    /// Creates the workload, and waits until its pods are scheduled on `n1`.
+    pub(super) async fn start(&self, server: Server) {
+        let hook = json!({"preStop": {"httpGet": {"port": 8080, "path": "/after/45000"}}});
+        let template = match server {
+            Server::Abrupt => web_server("web"),
+            Server::Graceful => web_server("web").container(json!({"args": ["--graceful"]})),
+            Server::OwnHook => web_server("web").container(json!({"lifecycle": hook})).grace(60),
+        };
+        let deploy = async |deployment: Builder<Deployment>| _ = self.ns.create(deployment).await;
+        match self.workload {
+            Workload::ThreeStatefulMaxUnavailable => {
+                _ = self.ns.create(stateful_set(template, self.replicas)).await
+            }
+            Workload::OneReplicaMinAvailableOwnLabel => {
+                deploy(deployment(template.label("serving", "true"), self.replicas)).await;
+            }
+            Workload::OneReplicaRecreate => {
+                deploy(deployment(template, self.replicas).spec(json!({"strategy": {"type": "Recreate"}})))
+                    .await;
+            }
+            _ => deploy(deployment(template, self.replicas)).await,
+        }
+        self.has_replicas("its pods are on n1", |pods| pods.iter().all(|pod| is_on(pod, "n1"))).await;
+    }
+
+    pub(super) async fn scale(&mut self, replicas: u32) {
+        self.ns.patch::<Deployment>("web", json!({"spec": {"replicas": replicas}})).await;
+        self.replicas = replicas;
+    }
+
+    pub(super) fn cluster_ip(&self) -> Destination {
+        Destination::at(self.address, self.ns.name())
+    }
+
+    /// 100 requests a second, through the ClusterIP.
     pub fn traffic(&self, client: Client) -> Traffic {
-        Traffic::to(self.address, client)
+        Traffic::to(self.cluster_ip(), client, 100)
     }
 
     /// Keeps the traffic up until the app has moved to `n2`, so that losses after the drain count too.
@@ -106,21 +170,31 @@ impl App {
 
     /// Waits until all of its pods are on `node`, and each has answered through the ClusterIP.
     pub async fn serves_from(&self, node: &str) {
-        self.serves_once(&format!("the app serves from {node}"), |pods| {
-            pods.iter().all(|pod| pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()) == Some(node))
+        let what = format!("the app serves from {node}");
+        self.is_whole_once(&what, |pods| pods.iter().all(|pod| is_on(pod, node))).await;
+    }
+
+    /// Waits until it has just as many pods as replicas, and they are as wanted.
+    async fn has_replicas(&self, what: &str, are_wanted: impl Fn(&[Pod]) -> bool) {
+        eventually_within(LONGEST_MOVE, &format!("in {} {what}", self.ns.name()), async || {
+            let pods = self.watched_pods.all();
+            let names: Vec<_> = pods.iter().map(Pod::name_any).collect();
+            check!(pods.len() == self.replicas as usize && are_wanted(&pods), "it has {names:?}");
+            Ok(())
         })
         .await;
     }
 
     /// Waits until it has just its replicas, which are as wanted, are not leaving, and have each answered.
-    pub(super) async fn serves_once(&self, what: &str, are_wanted: impl Fn(&[Pod]) -> bool) {
+    pub(super) async fn is_whole_once(&self, what: &str, are_wanted: impl Fn(&[Pod]) -> bool) {
+        self.has_replicas(what, &are_wanted).await;
         let mut answered = BTreeSet::new();
         eventually(what, async || {
-            let pods = self.pods().await;
+            let pods = self.watched_pods.all();
             let names: Vec<_> = pods.iter().map(Pod::name_any).collect();
             check!(pods.len() == self.replicas as usize && are_wanted(&pods), "it has {names:?}");
             // Until kube-proxy has rules for the Service, a request only times out.
-            let patience = std::time::Duration::from_millis(500);
+            let patience = Duration::from_millis(500);
             for pod in &pods {
                 let is_marked =
                     sluice_names::POD_MARKS.iter().any(|key| pod.annotations().contains_key(*key));
@@ -129,7 +203,7 @@ impl App {
                     "{} is leaving",
                     pod.name_any()
                 );
-                answered.insert(tokio::time::timeout(patience, fetch(self.address, "/")).await??);
+                answered.insert(tokio::time::timeout(patience, fetch(self.address, "/after/0")).await??);
                 check!(answered.contains(&pod.name_any()), "{} has not answered", pod.name_any());
             }
             let budget = self.ns.find::<PodDisruptionBudget>("web").await.and_then(|it| it.status);
@@ -149,6 +223,7 @@ impl fmt::Display for Workload {
             Self::ThreeReplicasMaxUnavailable => "3 replicas, maxUnavailable: 1",
             Self::ThreeStatefulMaxUnavailable => "StatefulSet of 3, maxUnavailable: 1",
             Self::ThreeReplicas => "3 replicas",
+            Self::OneReplicaRecreate => "1 replica, Recreate",
             Self::OneReplicaAnnotated => "1 replica, annotated Service",
             Self::OneReplicaMinAvailableOwnLabel => "1 replica, minAvailable: 1, own label",
         })

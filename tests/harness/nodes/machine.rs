@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::image::BUSYBOX;
 use crate::{Cluster, Launch, Process, check, scratch_dir, tool};
 
-pub(super) const POD_RANGE: &str = "10.244.0.0/24";
+const POD_RANGE: &str = "10.244.0.0/24";
 
 pub(super) struct Machine {
     pub(super) name: &'static str,
@@ -53,6 +53,17 @@ impl Machine {
         let ctr = Launch::new(tool("ctr")).flag("address", &self.socket).flag("namespace", "k8s.io");
         ctr.args(["images", "import"]).flag("base-name", repository).arg(archive).stdout().await;
     }
+}
+
+pub(super) fn kube_proxy(cluster: &Cluster, node: &str) -> Launch {
+    Launch::new(tool("kube-proxy"))
+        .flag("kubeconfig", cluster.kubeconfig())
+        .flag("cluster-cidr", POD_RANGE)
+        .flag("hostname-override", node)
+        .args(["--proxy-mode=nftables", "--oom-score-adj=0"])
+        // Zeros leave the machine's connection tracking settings alone.
+        .arg("--conntrack-max-per-core=0")
+        .args(["--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0"])
 }
 
 /// Both nodes take addresses from one pool, which `host-local` keeps in the private `/var/lib`.

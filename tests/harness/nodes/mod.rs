@@ -3,9 +3,13 @@
 //! It works only under `scripts/isolate.sh`.
 
 mod app;
+mod client;
 mod image;
 mod karpenter;
 mod machine;
+mod mirror;
+mod mover;
+mod route;
 mod traffic;
 mod trial;
 
@@ -14,18 +18,21 @@ use std::net::IpAddr;
 use std::ops::Deref;
 
 use anyhow::Context;
-pub use app::{App, Workload, web_server};
+pub use app::{App, Server, Workload, web_server};
+pub use client::{Client, fetch};
 pub use image::Image;
 use k8s_openapi::api::core::v1::{Node, Pod, ServiceAccount};
 pub use karpenter::Karpenter;
 use kube::ResourceExt;
-use machine::{Machine, POD_RANGE};
+use machine::{Machine, kube_proxy};
+pub use mover::Mover;
+pub use route::Route;
 use serde_json::json;
 use sluice_names::CONDITIONS;
-pub use traffic::{Client, Tally, Traffic, fetch};
-pub use trial::{Install, Mover, Outcome, trial};
+pub use traffic::{Destination, Losses, Tally, Traffic};
+pub use trial::{Case, Install, Outcome, trial};
 
-use crate::{Cluster, ClusterOptions, Launch, Namespace, Process, check, eventually, tool};
+use crate::{Cluster, ClusterOptions, Namespace, Process, check, eventually};
 
 /// Upstream's EndpointSlice controller is left out, for a test to start if it wants it.
 const CONTROLLERS: &str = "*,-endpointslice-controller";
@@ -51,7 +58,8 @@ impl RealNodes {
         let cluster = Cluster::start_with(options).await;
         let (controllers, scheduler) = (cluster.controller_manager(CONTROLLERS, &[]), cluster.scheduler());
         let machines = [Machine::start("n1", ip, &cluster).await, Machine::start("n2", ip, &cluster).await];
-        let _daemons = [controllers, scheduler, kube_proxy(&cluster)];
+        // The nodes share a network namespace, so one kube-proxy serves both.
+        let _daemons = [controllers, scheduler, kube_proxy(&cluster, "n1").spawn()];
         let mut nodes = Self { machines, registered: Vec::new(), _daemons, cluster };
         nodes.load(&Image::busybox()).await;
         nodes.load(&Image::app()).await;
@@ -117,8 +125,13 @@ impl RealNodes {
         let webhooks = "validatingwebhookconfigurations,mutatingwebhookconfigurations";
         self.kubectl(&["delete", webhooks, "--all"]).stdout().await;
         self.revive("n1").await;
-        let workloads = "deployments,statefulsets,jobs,poddisruptionbudgets";
-        self.kubectl(&["delete", workloads, "--all", "--all-namespaces", "--wait=false"]).stdout().await;
+        let delete = async |line: &str| self.kubectl(&["delete", "-A"]).args(line.split(' ')).stdout().await;
+        // The pods are deleted here and not by their owners, so that none sleeps through its stop delay.
+        delete("deployments,statefulsets,jobs --all --cascade=orphan").await;
+        delete("replicasets --all --cascade=orphan").await;
+        let rest = "pods,poddisruptionbudgets,services,ingresses";
+        delete(&format!("{rest} --field-selector=metadata.namespace!=default --grace-period=1 --wait=false"))
+            .await;
         // An actuator that runs as a pod may write until then.
         eventually("earlier pods are gone", async || {
             let pods = self.list::<Pod>("").await;
@@ -181,16 +194,4 @@ impl Deref for RealNodes {
     fn deref(&self) -> &Cluster {
         &self.cluster
     }
-}
-
-/// The nodes share a network namespace, so one kube-proxy serves both.
-fn kube_proxy(cluster: &Cluster) -> Process {
-    Launch::new(tool("kube-proxy"))
-        .flag("kubeconfig", cluster.kubeconfig())
-        .flag("cluster-cidr", POD_RANGE)
-        .args(["--proxy-mode=nftables", "--hostname-override=n1", "--oom-score-adj=0"])
-        // Zeros leave the machine's connection tracking settings alone.
-        .arg("--conntrack-max-per-core=0")
-        .args(["--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0"])
-        .spawn()
 }

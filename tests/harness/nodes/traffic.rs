@@ -1,39 +1,44 @@
-//! A client that counts the requests that it loses.
+//! A steady stream of requests, and the count of those that are lost.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use http_body_util::{BodyExt, Empty};
-use hyper::body::Bytes;
-use hyper_util::client::legacy::{self, connect::HttpConnector};
-use hyper_util::rt::TokioExecutor;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
-use tokio::sync::oneshot;
-use tokio::task::{JoinHandle, JoinSet};
-use tokio::time::{MissedTickBehavior, interval, timeout};
+use anyhow::Context;
+use jiff::Timestamp;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{MissedTickBehavior, interval};
 
-/// 200 requests a second.
-const PERIOD: Duration = Duration::from_millis(5);
+use super::client::{Client, Connections};
+use crate::{check, eventually};
 
-/// Long, so that a busy machine's slow answer does not count as lost. A dead pod never answers.
-const TIMEOUT: Duration = Duration::from_secs(10);
+/// A route has settled once it has answered this many seconds' requests in a row.
+const SETTLED_SECONDS: usize = 2;
 
-#[derive(Clone, Copy)]
-pub enum Client {
-    /// Each request has a connection of its own.
-    NewConnections,
-    /// Requests share a pool of connections, which stay open until the server closes them.
-    KeepAlive,
+/// Where requests go.
+#[derive(Clone)]
+pub struct Destination {
+    /// They take turns. A stand-in for a balancer changes them.
+    pub addresses: watch::Receiver<Vec<SocketAddr>>,
+    /// For an ingress controller to choose by.
+    pub host: Arc<str>,
 }
 
-type Pool = legacy::Client<HttpConnector, Empty<Bytes>>;
-
-/// Sends each request on time, however earlier ones fare. It never repeats one that it has sent.
+/// Sends each request on time, however earlier ones fare.
 pub struct Traffic {
-    stop: oneshot::Sender<()>,
-    tally: JoinHandle<Tally>,
+    per_second: u32,
+    requests: Arc<Mutex<Vec<Request>>>,
+    /// Requests before this one do not count.
+    first: usize,
+    sender: JoinSet<()>,
+}
+
+struct Request {
+    sent: Timestamp,
+    /// The pod that answered, or why none did.
+    result: Option<Result<String, String>>,
 }
 
 #[derive(Debug, Default)]
@@ -41,77 +46,136 @@ pub struct Tally {
     /// By the name of the pod that answered.
     pub answered: BTreeMap<String, usize>,
     /// By cause.
-    pub failures: BTreeMap<String, usize>,
+    pub failures: BTreeMap<String, Losses>,
+}
+
+/// The times are those of sending, to compare with the logs.
+#[derive(Debug)]
+pub struct Losses {
+    pub count: usize,
+    pub first: Timestamp,
+    pub last: Timestamp,
+}
+
+impl Destination {
+    pub fn at(address: SocketAddr, host: &str) -> Self {
+        Self { addresses: watch::channel(vec![address]).1, host: host.into() }
+    }
+
+    pub(super) async fn send(&self, connections: Connections, turn: usize) -> anyhow::Result<String> {
+        let addresses = self.addresses.borrow().clone();
+        let address = addresses[turn.checked_rem(addresses.len()).context("the balancer has no target")?];
+        connections.send(address, &self.host).await.with_context(|| address)
+    }
 }
 
 impl Traffic {
-    pub fn to(address: SocketAddr, client: Client) -> Self {
-        let (stop, stopped) = oneshot::channel();
-        Self { stop, tally: tokio::spawn(send(address, client, stopped)) }
+    pub fn to(destination: Destination, client: Client, per_second: u32) -> Self {
+        let (requests, mut sender) = (Arc::default(), JoinSet::new());
+        sender.spawn(send(destination, client, per_second, Arc::clone(&requests)));
+        Self { per_second, requests, first: 0, sender }
+    }
+
+    /// Waits until the route has settled, and forgets what was lost while it was being set up.
+    pub async fn warm_up(&mut self) {
+        self.first = self.settled().await;
+    }
+
+    /// Waits for a run of answered requests that begins now or later, and returns where it begins. A proxy that
+    /// still has a dead pod breaks the run.
+    pub async fn settled(&self) -> usize {
+        let mut start = self.requests.lock().expect("requests").len();
+        let length = SETTLED_SECONDS * self.per_second as usize;
+        eventually("the route has settled", async || {
+            let requests = self.requests.lock().expect("requests");
+            let lost = requests.iter().rposition(|request| matches!(request.result, Some(Err(_))));
+            start = start.max(lost.map_or(0, |lost| lost + 1));
+            let run = requests[start..].iter().take_while(|request| request.result.is_some()).count();
+            check!(run >= length, "the last loss is {:?}", lost.map(|lost| &requests[lost].result));
+            Ok(start)
+        })
+        .await
     }
 
     /// Sends no more, and waits for the requests in flight.
-    pub async fn stop(self) -> Tally {
-        drop(self.stop);
-        self.tally.await.expect("the client ran to its end")
+    pub async fn stop(mut self) -> Tally {
+        self.sender.shutdown().await;
+        eventually("every request has ended", async || {
+            let mut tally = Tally::default();
+            for Request { sent, result } in &self.requests.lock().expect("requests")[self.first..] {
+                tally.add(*sent, result.clone().context("one is in flight")?);
+            }
+            Ok(tally)
+        })
+        .await
+    }
+}
+
+async fn send(destination: Destination, client: Client, per_second: u32, requests: Arc<Mutex<Vec<Request>>>) {
+    let connections = Connections::of(client);
+    let mut clock = interval(Duration::from_secs(1) / per_second);
+    clock.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    for turn in 0.. {
+        clock.tick().await;
+        requests.lock().expect("requests").push(Request { sent: Timestamp::now(), result: None });
+        let (destination, connections, requests) =
+            (destination.clone(), connections.clone(), requests.clone());
+        tokio::spawn(async move {
+            let result = destination.send(connections, turn).await.map_err(|error| format!("{error:#}"));
+            requests.lock().expect("requests")[turn].result = Some(result);
+        });
     }
 }
 
 impl Tally {
     pub fn lost(&self) -> usize {
-        self.failures.values().sum()
+        self.failures.values().map(|losses| losses.count).sum()
     }
 
     pub fn sent(&self) -> usize {
         self.lost() + self.answered.values().sum::<usize>()
     }
-}
 
-async fn send(address: SocketAddr, client: Client, mut stopped: oneshot::Receiver<()>) -> Tally {
-    let pool: Pool = legacy::Client::builder(TokioExecutor::new()).build_http();
-    let mut requests = JoinSet::new();
-    let mut clock = interval(PERIOD);
-    clock.set_missed_tick_behavior(MissedTickBehavior::Skip);
-    loop {
-        tokio::select! {
-            _ = clock.tick() => match client {
-                Client::NewConnections => requests.spawn(fetch(address, "/")),
-                Client::KeepAlive => requests.spawn(fetch_through(pool.clone(), address)),
-            },
-            _ = &mut stopped => break,
-        };
+    /// Whether it lost more than chance explains. Two runs of one thing differ, if only in how many requests are in
+    /// flight as a pod exits, so the difference must pass three standard deviations of two Poisson counts.
+    pub fn is_worse_than(&self, other: &Self) -> bool {
+        self.lost().saturating_sub(other.lost()).pow(2) > 9 * (self.lost() + other.lost())
     }
-    let mut tally = Tally::default();
-    for outcome in requests.join_all().await {
-        match outcome {
-            Ok(pod) => *tally.answered.entry(pod).or_default() += 1,
-            Err(error) => *tally.failures.entry(format!("{error:#}")).or_default() += 1,
-        }
-    }
-    tally
-}
 
-async fn fetch_through(pool: Pool, address: SocketAddr) -> anyhow::Result<String> {
-    let exchange = async {
-        let body = pool.get(format!("http://{address}/").parse()?).await?.into_body().collect().await?;
-        Ok(String::from_utf8(body.to_bytes().into())?)
-    };
-    timeout(TIMEOUT, exchange).await?
-}
-
-/// GETs a path, and returns the body of a 200 answer.
-pub async fn fetch(address: SocketAddr, path: &str) -> anyhow::Result<String> {
-    let exchange = async {
-        let mut stream = TcpStream::connect(address).await?;
-        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
-        let mut answer = String::new();
-        stream.read_to_string(&mut answer).await?;
-        match answer.split_once("\r\n\r\n") {
-            Some((head, body)) if head.split(' ').nth(1) == Some("200") && !body.is_empty() => {
-                Ok(body.trim().into())
+    fn add(&mut self, sent: Timestamp, result: Result<String, String>) {
+        match result {
+            Ok(pod) => *self.answered.entry(pod).or_default() += 1,
+            Err(cause) => {
+                let losses =
+                    self.failures.entry(cause).or_insert(Losses { count: 0, first: sent, last: sent });
+                losses.count += 1;
+                losses.last = sent;
             }
-            _ => anyhow::bail!("the answer is cut short or not 200"),
         }
-    };
-    timeout(TIMEOUT, exchange).await?
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn losing(count: usize) -> Tally {
+        let mut tally = Tally::default();
+        (0..count).for_each(|_| tally.add(Timestamp::UNIX_EPOCH, Err("refused".into())));
+        tally
+    }
+
+    #[test]
+    fn only_more_losses_than_chance_explains_are_worse() {
+        for (with, without, is_worse) in [
+            (0, 0, false),
+            (6, 3, false),
+            (10, 0, true),
+            (400, 375, false),
+            (500, 375, true),
+            (0, 375, false),
+        ] {
+            assert_eq!(losing(with).is_worse_than(&losing(without)), is_worse, "{with} against {without}");
+        }
+    }
 }

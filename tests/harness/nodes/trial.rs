@@ -1,36 +1,41 @@
-//! One cell of the table of lost requests: somebody moves an application's pods while it gets traffic.
+//! Somebody moves applications' pods while they get traffic. The applications mostly wait, so they are moved side by
+//! side, each in a namespace of its own.
 //!
-//! Upstream's controller publishes the slices, as on a managed cluster.
+//! Upstream's controller publishes the slices, as on a managed cluster, and Sluice has its default settings.
 
-use std::collections::BTreeSet;
-use std::fmt;
 use std::time::{Duration, Instant};
 
-use k8s_openapi::api::core::v1::{Namespace, Node, Pod};
-use kube::ResourceExt;
-use serde_json::json;
-use sluice_names::{ENABLED, STOP_DELAY};
+use futures::future::join_all;
+use k8s_openapi::api::core::v1::{Namespace, Pod};
+use sluice_names::{ADMISSION, DISABLED};
 
 use super::RealNodes;
-use super::app::{App, Workload};
-use super::karpenter::Karpenter;
-use super::traffic::{Client, Tally};
-use crate::{check, eventually};
+use super::app::{App, Server, Workload};
+use super::client::Client;
+use super::mover::Mover;
+use super::route::{Proxies, Route};
+use super::traffic::{Destination, Tally, Traffic};
 
 /// Where a budget never allows an eviction, a drainer without Sluice would retry for ever, and a caller on an open
 /// node is refused with Sluice too.
 const GIVE_UP: Duration = Duration::from_secs(30);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Mover {
-    KubectlDrain,
-    Karpenter,
-    /// Asks once for each pod, on an open node, as descheduler does.
-    AskOnce,
-    SluiceDrain,
-    Rollout,
-    ScaleDown,
-    DeletePod,
+/// A pod that exits at once has about four requests of each client in flight, or fifty slow ones.
+fn requests_per_second(client: Client) -> u32 {
+    if client == Client::Slow { 5 } else { 25 }
+}
+
+/// One application, and the traffic that it gets.
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub workload: Workload,
+    pub server: Server,
+    pub route: Route,
+    pub clients: Vec<Client>,
+    /// Its pods were created before Sluice was installed, so they have no stop delay.
+    pub is_older: bool,
+    /// Its namespace is left out of admission, which gives a control beside the other cases.
+    pub is_opted_out: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,111 +46,136 @@ pub enum Install {
 
 #[derive(Debug)]
 pub struct Outcome {
+    pub namespace: String,
     /// Until the application was whole again. `None` if its pods never moved.
     pub time: Option<Duration>,
-    pub new_connections: Tally,
-    pub kept_alive: Tally,
+    /// One for each of the case's clients.
+    pub tallies: Vec<Tally>,
+    /// As they were before the move.
+    pub pods: Vec<Pod>,
 }
 
-pub async fn trial(nodes: &RealNodes, mover: Mover, workload: Workload, install: Install) -> Outcome {
-    let _slices = nodes.controller_manager("endpointslice-controller", &[]);
-    let _sluice = match install {
-        Install::Admission => Some(nodes.sluice_with_admission(&[]).await),
-        Install::NoSluice => None,
-    };
-    let ns = nodes.namespace("app").await;
-    if !mover.evicts() {
-        nodes.label::<Namespace>(ns.name(), STOP_DELAY, ENABLED).await;
-    }
-    let mut app = App::deploy_in(nodes, ns, workload).await;
-    let karpenter = match mover {
-        Mover::Karpenter => Some(Karpenter::adopt(nodes, &nodes.kubeconfig(), &["n1".into()]).await),
-        _ => None,
-    };
-
-    let (new_connections, kept_alive) = (app.traffic(Client::NewConnections), app.traffic(Client::KeepAlive));
-    let is_stuck = workload == Workload::OneReplicaMinAvailable
-        && (install == Install::NoSluice || mover == Mover::AskOnce);
-    let start = Instant::now();
-    let patience = if is_stuck { GIVE_UP } else { Duration::MAX };
-    let time =
-        tokio::time::timeout(patience, mover.moves(nodes, &mut app)).await.ok().map(|()| start.elapsed());
-    let (new_connections, kept_alive) = tokio::join!(new_connections.stop(), kept_alive.stop());
-    if let Some(karpenter) = karpenter {
-        karpenter.remove(nodes, "n1").await;
-    }
-    Outcome { time, new_connections, kept_alive }
+/// An application that serves, under its traffic.
+struct Running {
+    app: App,
+    pods: Vec<Pod>,
+    destination: Destination,
+    traffic: Vec<Traffic>,
 }
 
-impl Mover {
-    /// The others send no eviction, so only the stop delay can help.
-    pub fn evicts(self) -> bool {
-        matches!(self, Self::KubectlDrain | Self::Karpenter | Self::AskOnce | Self::SluiceDrain)
-    }
-
-    /// Returns once the application is whole again.
-    async fn moves(self, nodes: &RealNodes, app: &mut App) {
-        let before = app.pods().await;
-        let old: BTreeSet<_> = before.iter().map(Pod::uid).collect();
-        let new = |pods: &[Pod]| pods.iter().filter(|pod| !old.contains(&pod.uid())).count();
-        let namespace = app.ns.name().to_owned();
-        let kubectl =
-            async |line: &str| nodes.kubectl(&["-n", &namespace]).args(line.split(' ')).stdout().await;
-        match self {
-            Self::KubectlDrain => {
-                kubectl("drain n1").await;
-                app.serves_from("n2").await;
-            }
-            Self::Karpenter => {
-                nodes.delete::<Node>("n1").await;
-                eventually("Karpenter has ended the node", async || {
-                    check!(nodes.find::<Node>("n1").await.is_none());
-                    Ok(())
-                })
-                .await;
-                app.serves_from("n2").await;
-            }
-            Self::AskOnce => {
-                // The node stays open, so a successor may start on it. The UID keeps the caller off that one.
-                let mut accepted = 0;
-                for pod in &before {
-                    let options = json!({"deleteOptions": {"preconditions": {"uid": pod.uid()}}});
-                    accepted += usize::from(app.ns.evict_with(&pod.name_any(), "", options).await.is_ok());
-                }
-                let have_moved = |pods: &[Pod]| new(pods) == accepted.max(1);
-                app.serves_once("as many pods are new as were accepted, and one at least", have_moved).await;
-            }
-            Self::SluiceDrain => {
-                nodes.kubectl_sluice(&["drain", "n1", "--timeout=2m"]).stdout().await;
-                app.serves_from("n2").await;
-            }
-            Self::Rollout => {
-                kubectl("rollout restart deployment/web").await;
-                app.serves_once("every pod has been replaced", |pods| new(pods) == pods.len()).await;
-            }
-            Self::ScaleDown => {
-                kubectl("scale deployment/web --replicas=1").await;
-                app.replicas = 1;
-                app.serves_once("one pod is left", |_| true).await;
-            }
-            Self::DeletePod => {
-                kubectl(&format!("delete pod {}", before[0].name_any())).await;
-                app.serves_once("the pod has been replaced", |pods| new(pods) == 1).await;
-            }
+impl Case {
+    /// An abrupt server, which gets new connections through its ClusterIP.
+    pub fn of(workload: Workload) -> Self {
+        let clients = vec![Client::NewConnections];
+        Self {
+            workload,
+            server: Server::Abrupt,
+            route: Route::ClusterIp,
+            clients,
+            is_older: false,
+            is_opted_out: false,
         }
     }
+
+    /// Before pods, the clouds' balancers keep pools of connections.
+    pub fn behind(self, route: Route) -> Self {
+        let has_pools = matches!(route, Route::Aws | Route::Neg);
+        Self { route, clients: if has_pools { vec![Client::KeepAlive] } else { self.clients }, ..self }
+    }
+
+    pub fn server(self, server: Server) -> Self {
+        Self { server, ..self }
+    }
+
+    pub fn clients(self, clients: &[Client]) -> Self {
+        Self { clients: clients.into(), ..self }
+    }
+
+    pub fn older(self) -> Self {
+        Self { is_older: true, ..self }
+    }
+
+    pub fn opted_out(self) -> Self {
+        Self { is_opted_out: true, ..self }
+    }
+
+    fn is_stuck(&self, mover: Mover, install: Install) -> bool {
+        let is_refused = mover == Mover::AskOnce || (mover.evicts() && install == Install::NoSluice);
+        self.workload == Workload::OneReplicaMinAvailable && is_refused
+    }
 }
 
-impl fmt::Display for Mover {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::KubectlDrain => "kubectl drain",
-            Self::Karpenter => "Karpenter",
-            Self::AskOnce => "A caller that asks once",
-            Self::SluiceDrain => "kubectl sluice drain",
-            Self::Rollout => "A rollout",
-            Self::ScaleDown => "A scale-down",
-            Self::DeletePod => "kubectl delete pod",
+/// Returns an outcome for each case.
+pub async fn trial(nodes: &RealNodes, mover: Mover, cases: &[Case], install: Install) -> Vec<Outcome> {
+    let _slices = nodes.controller_manager("endpointslice-controller", &[]);
+    let mut proxies = Proxies::start(nodes, &Vec::from_iter(cases.iter().map(|case| case.route))).await;
+    let apps = join_all(cases.iter().map(|case| App::declare(nodes, case.workload, case.route))).await;
+    let start_pods = async |are_older| {
+        for (case, app) in cases.iter().zip(&apps).filter(|(case, _)| case.is_older == are_older) {
+            if case.is_opted_out {
+                nodes.label::<Namespace>(app.ns.name(), ADMISSION, DISABLED).await;
+            }
+            app.start(case.server).await;
+        }
+    };
+    let _sluice = nodes
+        .on_n1(async {
+            start_pods(true).await;
+            let sluice = match install {
+                Install::Admission => Some(nodes.sluice_with_admission(&[]).await),
+                Install::NoSluice => None,
+            };
+            start_pods(false).await;
+            sluice
         })
+        .await;
+
+    let mut running = Vec::new();
+    for (case, app) in cases.iter().zip(apps) {
+        app.serves_from("n1").await;
+        let destination = proxies.open(case.route, &app.ns, app.cluster_ip()).await;
+        let traffic = |&client| Traffic::to(destination.clone(), client, requests_per_second(client));
+        let traffic = case.clients.iter().map(traffic).collect();
+        running.push(Running { pods: app.pods().await, app, destination, traffic });
+    }
+    join_all(running.iter_mut().flat_map(|it| &mut it.traffic).map(Traffic::warm_up)).await;
+
+    let drainer = mover.begin(nodes).await;
+    join_all(running.iter_mut().map(|it| mover.prepare(&mut it.app, &it.destination))).await;
+    let moves = cases.iter().zip(running).map(|(case, it)| it.measure(mover, case.is_stuck(mover, install)));
+    let outcomes = join_all(moves).await;
+    if let Some(drainer) = drainer {
+        if outcomes.iter().all(|outcome| outcome.time.is_some()) {
+            drainer.succeeds(nodes).await;
+        }
+        drainer.remove(nodes).await;
+    }
+    outcomes
+}
+
+impl Running {
+    async fn measure(mut self, mover: Mover, is_stuck: bool) -> Outcome {
+        let (start, patience) = (Instant::now(), if is_stuck { GIVE_UP } else { Duration::MAX });
+        let moved = tokio::time::timeout(patience, mover.moves(&mut self.app, &self.pods)).await;
+        let time = moved.ok().map(|()| start.elapsed());
+        // A late balancer loses requests after the pods have gone.
+        join_all(self.traffic.iter().map(Traffic::settled)).await;
+        let tallies = join_all(self.traffic.into_iter().map(Traffic::stop)).await;
+        Outcome { namespace: self.app.ns.name().into(), time, tallies, pods: self.pods }
+    }
+}
+
+impl Outcome {
+    /// Sluice's webhook fails open, so on a starved machine a pod may get no stop delay.
+    pub fn pods_with_a_hook(&self) -> usize {
+        let has_hook =
+            |pod: &&Pod| pod.spec.as_ref().is_some_and(|spec| spec.containers[0].lifecycle.is_some());
+        self.pods.iter().filter(has_hook).count()
+    }
+
+    /// Two cells of a Markdown table: one client's losses, and the time.
+    pub fn figures(&self, client: usize) -> String {
+        let time = self.time.map_or("never moves".into(), |time| format!("{:.0} s", time.as_secs_f64()));
+        format!("{} of {} | {time}", self.tallies[client].lost(), self.tallies[client].sent())
     }
 }

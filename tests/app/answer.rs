@@ -1,0 +1,49 @@
+//! What the application answers. Every answer names the pod.
+//!
+//! | Request | Answered after | The name is in |
+//! | --- | --- | --- |
+//! | `/after/MILLISECONDS` | that time | the body |
+//! | gRPC's standard health check | 50 to 300 ms | the metadata `pod` |
+//! | any other | 50 to 300 ms | the body |
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use http::header::{CONNECTION, CONTENT_TYPE};
+use http::{HeaderValue, Request, Response};
+use http_body_util::Full;
+use hyper::body::{Bytes, Incoming};
+use tokio::sync::watch;
+use tonic::body::Body;
+use tonic::service::Routes;
+use tower::ServiceExt;
+
+#[derive(Clone)]
+pub(crate) struct Answers {
+    pod: HeaderValue,
+    grpc: Routes,
+    stopping: watch::Receiver<bool>,
+}
+
+impl Answers {
+    pub(crate) fn new(pod: &str, stopping: watch::Receiver<bool>) -> anyhow::Result<Self> {
+        let (_, health) = tonic_health::server::health_reporter();
+        Ok(Self { pod: pod.parse()?, grpc: Routes::new(health), stopping })
+    }
+
+    pub(crate) async fn to(self, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
+        let asked = request.uri().path().strip_prefix("/after/").and_then(|time| time.parse().ok());
+        tokio::time::sleep(Duration::from_millis(asked.unwrap_or_else(|| fastrand::u64(50..=300)))).await;
+
+        if request.headers().get(CONTENT_TYPE).is_some_and(|it| it == "application/grpc") {
+            let mut response = self.grpc.oneshot(request).await?;
+            response.headers_mut().insert("pod", self.pod);
+            return Ok(response);
+        }
+        let mut response = Response::new(Body::new(Full::new(Bytes::copy_from_slice(self.pod.as_bytes()))));
+        if *self.stopping.borrow() {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        Ok(response)
+    }
+}

@@ -1,0 +1,44 @@
+//! Moves real pods under real traffic, with Sluice and without, and prints the requests that are lost.
+
+mod drainers;
+mod judge;
+mod routes;
+
+use std::process::ExitCode;
+
+use clap::{Parser, ValueEnum};
+use judge::Judge;
+use sluice_tests::nodes::{Mover, RealNodes};
+
+/// Prints the tables of lost requests. Fails if Sluice loses one where it must not, or makes any cell worse.
+#[derive(Parser)]
+struct Args {
+    /// Only this table
+    #[arg(long)]
+    table: Option<Table>,
+    /// Only the routes whose names contain this
+    #[arg(long, default_value = "")]
+    route: String,
+    /// Only these
+    movers: Vec<Mover>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Table {
+    Routes,
+    Drainers,
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let Args { table, route, movers } = Args::parse();
+    let movers = if movers.is_empty() { Mover::value_variants() } else { &movers };
+    let (nodes, mut judge) = (RealNodes::start().await, Judge::default());
+    if table != Some(Table::Drainers) {
+        routes::print(&nodes, movers, &route, &mut judge).await;
+    }
+    if table != Some(Table::Routes) {
+        drainers::print(&nodes, movers, &mut judge).await;
+    }
+    judge.verdict()
+}
