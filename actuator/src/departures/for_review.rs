@@ -1,11 +1,11 @@
 //! Chooses the other pods of a review's snapshot. A review holds the state's lock, so its cost must not grow with its
 //! Services.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use jiff::Timestamp;
 use sluice_names::{self as names, Selector};
-use sluice_plan::shared::{Marks, floor};
+use sluice_plan::shared::{Marks, floor, is_node_local};
 use sluice_proto::planner::v1;
 
 use super::{
@@ -42,6 +42,12 @@ pub(super) fn complete(
         let before = others.len();
         others.extend(serving.take(wanted).cloned());
         is_short |= others.len() - before < wanted;
+        // The node's last pod waits for those that are leaving beside it.
+        if is_node_local(&service.message) {
+            let is_selected =
+                |pod: &&Arc<Pod>| index.services.selecting(pod).iter().any(|it| it.key == service.key);
+            others.extend(index.pods.on_node(&request.pods[0].node_name).filter(is_selected).cloned());
+        }
     }
     let budgets =
         request.budgets.iter().filter_map(|it| Some((it, Selector::try_from(it.selector.as_ref()?).ok()?)));

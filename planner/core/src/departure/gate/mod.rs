@@ -4,6 +4,7 @@
 //! `method` says how the pod can be withdrawn, and `retry` how a refused eviction is tried again.
 
 mod allowed;
+mod last_on_node;
 pub(super) mod method;
 mod quiet;
 pub(super) mod replaced;
@@ -25,7 +26,7 @@ pub(super) const IN_SERVICE: [Gate; 3] = [allowed::decide, replaced::decide, roo
 /// A pod that stands at one of these counts as gone from its Services and its budget.
 pub(super) const OUT_OF_SERVICE: [Gate; 2] = [withdrawn::decide, quiet::decide];
 /// What may keep a withdrawal from beginning. It comes between the two lists.
-pub(super) const CAN_WITHDRAW: [Gate; 1] = [withdrawn::can_begin];
+pub(super) const CAN_WITHDRAW: [Gate; 2] = [last_on_node::decide, withdrawn::can_begin];
 /// The last look before the eviction.
 pub(super) const BEFORE_EXIT: [Gate; 1] = [room::once_unready];
 

@@ -1,13 +1,21 @@
 //! Keeps each Service's fewest ready endpoints.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
-use crate::departure::facts::{pod::Pod, service::Service, snapshot::Snapshot};
+use crate::departure::facts::{
+    pod::Pod,
+    service::{Service, is_node_local},
+    snapshot::Snapshot,
+};
 
 /// Each Service's count of ready endpoints, less those that this plan takes.
 pub(crate) struct Floors<'a> {
     services: &'a [Service<'a>],
     counts: Vec<Count>,
+    /// By Service and node, for the Services whose traffic stays on the node that gets it.
+    on_nodes: BTreeMap<(usize, String), OnNode>,
 }
 
 #[derive(Clone, Default)]
@@ -25,6 +33,13 @@ struct Count {
     leaving_until: Option<Timestamp>,
 }
 
+#[derive(Default)]
+struct OnNode {
+    in_service: u32,
+    /// Until when some pod that is on its way out still serves.
+    serving_until: Option<Timestamp>,
+}
+
 /// A Service that would be under its floor without some pod.
 #[derive(Clone, Copy)]
 pub(crate) struct Shortfall<'a> {
@@ -36,6 +51,7 @@ pub(crate) struct Shortfall<'a> {
 impl<'a> Floors<'a> {
     pub(crate) fn new(snapshot: &'a Snapshot<'a>) -> Self {
         let mut counts = vec![Count::default(); snapshot.services.len()];
+        let mut on_nodes = BTreeMap::<_, OnNode>::new();
         for pod in snapshot.pods.iter().filter(|pod| !pod.is_finished()) {
             let is_leaving = pod.is_out_of_service() || pod.is_committed() || pod.is_terminating();
             let leaving_until = pod.deletion_time().or(is_leaving.then_some(Timestamp::MAX));
@@ -44,6 +60,14 @@ impl<'a> Floors<'a> {
                 counts[service].leaving_until = counts[service].leaving_until.max(leaving_until);
             }
             pod.endpoint_of.iter().for_each(|&it| counts[it].may_serve += u32::from(pod.may_still_serve()));
+            for key in local_keys(&snapshot.services, pod) {
+                let on_node = on_nodes.entry(key).or_default();
+                on_node.in_service += u32::from(pod.is_in_service());
+                // One that is only now being let through stops together with the last.
+                if pod.message.ready && (pod.is_out_of_service() || pod.is_terminating()) {
+                    on_node.serving_until = on_node.serving_until.max(leaving_until);
+                }
+            }
             for &service in pod.endpoint_of.iter().filter(|_| pod.is_in_service()) {
                 let count = &mut counts[service];
                 count.in_service += 1;
@@ -52,7 +76,7 @@ impl<'a> Floors<'a> {
                 count.newest_ready = count.newest_ready.max(pod.creation_time());
             }
         }
-        Self { services: &snapshot.services, counts }
+        Self { services: &snapshot.services, counts, on_nodes }
     }
 
     /// If several Services fall short, one that has other pods to hope for is preferred.
@@ -94,7 +118,16 @@ impl<'a> Floors<'a> {
         pod.services.iter().filter_map(|&service| self.counts[service].leaving_until).max()
     }
 
+    /// Until when the node's traffic would go to pods that began to leave earlier, if this one left too.
+    pub(crate) fn fallback_without(&self, pod: &Pod) -> Option<Timestamp> {
+        let on_nodes = local_keys(self.services, pod).filter_map(|key| self.on_nodes.get(&key));
+        on_nodes.filter(|it| it.in_service <= 1).filter_map(|it| it.serving_until).max()
+    }
+
     pub(crate) fn take(&mut self, pod: &Pod) {
+        for key in local_keys(self.services, pod).filter(|_| pod.is_in_service()) {
+            self.on_nodes.entry(key).and_modify(|it| it.in_service = it.in_service.saturating_sub(1));
+        }
         for &service in pod.endpoint_of.iter().filter(|_| pod.is_in_service()) {
             self.counts[service].in_service -= 1;
             self.counts[service].leaving_until = Some(Timestamp::MAX);
@@ -105,4 +138,9 @@ impl<'a> Floors<'a> {
     pub(crate) fn in_service(&self, service: usize) -> u32 {
         self.counts[service].in_service
     }
+}
+
+fn local_keys(services: &[Service], pod: &Pod) -> impl Iterator<Item = (usize, String)> {
+    let local = pod.services.iter().filter(|&&service| is_node_local(services[service].message));
+    local.map(|&service| (service, pod.message.node_name.clone()))
 }

@@ -254,6 +254,13 @@ pub(crate) fn sibling_leaving(pod: &Pod, since: Timestamp) -> Blocker {
     )
 }
 
+pub(crate) fn last_on_node(pod: &Pod) -> Blocker {
+    let message =
+        "is its node's last pod under a Local traffic policy, and goes once the others there have gone"
+            .into();
+    of_pod(pod, None, waiting("OneAtATime", Severity::Normal, pod.reference(), message, "None is needed"))
+}
+
 pub(crate) fn too_many_held(pod: &Pod) -> Blocker {
     let message = "waits its turn, since many pods are being taken out of service".into();
     of_pod(pod, None, waiting("AwaitingTurn", Severity::Detail, pod.reference(), message, "None is needed"))

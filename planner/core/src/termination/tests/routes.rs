@@ -77,6 +77,39 @@ fn a_pod_behind_a_local_policy_is_never_made_unready_even_for_another_service() 
     }
 }
 
+/// `web-1` has a stop delay, `web-2` is terminating beside it, and `web-3` serves on another node.
+fn beside_a_terminating_pod(route: Route) -> World {
+    let mut world = behind(route, 3);
+    world.pod("web-1").life().stop_delay_seconds = 30;
+    world.pod("web-2").deleted(-20, 60);
+    world.pod("web-3").on("n2");
+    world
+}
+
+#[test]
+fn a_nodes_last_pod_under_a_local_policy_waits_until_its_terminating_neighbours_have_gone() {
+    let mut world = beside_a_terminating_pod(local);
+    assert_eq!(ask(&mut world, "web-1"), "wait");
+    assert!(!world.settle().contains("AwaitEviction"));
+    assert_eq!(ask(world.remove("web-2"), "web-1"), "allow");
+}
+
+#[test]
+fn it_waits_for_no_neighbour_that_cannot_get_its_nodes_traffic_or_is_overdue() {
+    let changes: [fn(&mut World); 5] = [
+        |world| web(world).external_traffic_policy = "Cluster".into(),
+        |world| _ = world.pod("web-2").on("n2"),
+        |world| _ = world.pod("web-2").ready(false),
+        |world| _ = world.pod("web-3").on("n1"),
+        |world| _ = world.wait(60),
+    ];
+    for (number, change) in changes.into_iter().enumerate() {
+        let mut world = beside_a_terminating_pod(local);
+        change(&mut world);
+        assert_eq!(ask(&mut world, "web-1"), "allow", "change {number}");
+    }
+}
+
 #[test]
 fn a_held_pod_is_put_back_when_its_service_turns_local() {
     let mut world = cordoned(2);
