@@ -5,6 +5,7 @@ use sluice_tests::nodes::{Case, Client, Install, Mover, RealNodes, Route, Server
 use crate::judge::Judge;
 
 const MOVERS: [Mover; 3] = [Mover::KubectlDrain, Mover::Rollout, Mover::ScaleDown];
+const WORKLOADS: [Workload; 2] = [Workload::OneReplica, Workload::ThreeReplicasMaxUnavailable];
 
 /// Each application, with a row's name for each of its clients.
 fn applications(workload: Workload, mover: Mover) -> Vec<(Case, &'static [&'static str])> {
@@ -47,10 +48,10 @@ fn must_lose_nothing(case: &Case, client: Client, mover: Mover) -> bool {
 pub(crate) async fn print(nodes: &RealNodes, movers: &[Mover], route: &str, judge: &mut Judge) {
     println!("| Who moves the pods | Route | Workload | Without Sluice | Time | With Sluice | Time |");
     println!("| --- | --- | --- | ---: | ---: | ---: | ---: |");
-    for mover in MOVERS.into_iter().filter(|mover| movers.contains(mover)) {
-        let (cases, names): (Vec<_>, Vec<_>) = [Workload::OneReplica, Workload::ThreeReplicasMaxUnavailable]
-            .into_iter()
-            .flat_map(|workload| applications(workload, mover))
+    let movers = MOVERS.into_iter().filter(|mover| movers.contains(mover));
+    // Both workloads at once starve two cores so much that reviews time out.
+    for (mover, workload) in movers.flat_map(|mover| WORKLOADS.map(|workload| (mover, workload))) {
+        let (cases, names): (Vec<_>, Vec<_>) = (applications(workload, mover).into_iter())
             .filter(|(_, names)| names.iter().any(|name| name.contains(route)))
             .unzip();
         let run = async |install| {
