@@ -40,7 +40,7 @@ async fn kubectl_drain_loses_nothing_with_the_stop_delay_or_the_hold() {
         Case::of(ThreeStatefulMaxUnavailable).older(),
         graceful(),
         Case::of(OneReplica).behind(Route::Traefik),
-        Case::of(OneReplica).behind(Route::Local).server(Server::OwnHook),
+        Case::of(OneReplica).behind(Route::Local).server(Server::OwnHook { seconds: 15 }),
         Case::of(OneReplica).behind(Route::Aws).older(),
         Case::of(OneReplica).clients(&[Client::NewConnections, Client::KeepAlive, Client::Grpc]).opted_out(),
         Case::of(OneReplica).behind(Route::Traefik).opted_out(),

@@ -148,6 +148,8 @@ async fn with_admission_on_kubectl_drains_the_node_that_runs_all_of_sluice() {
     nodes.on_n1(helm(&nodes, &install).stdout()).await;
     nodes.webhooks_answer().await;
     let app = App::deploy(&nodes, Workload::OneReplicaMinAvailable).await;
+    let check = nodes.kubectl_sluice(&["check", "--namespace", app.ns.name()]).stdout().await;
+    assert!(check.contains("1 safe, 0 at risk"), "{check}");
 
     assert_lossless(&app, async { _ = nodes.kubectl(&["drain", "n1", "--timeout=2m"]).stdout().await }).await;
     nodes.webhooks_answer().await;

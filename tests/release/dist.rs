@@ -2,7 +2,7 @@
 
 use std::{ffi::OsString, path::Path};
 
-use k8s_openapi::api::core::v1::{Namespace, Pod};
+use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde_json::json;
 use sluice_tests::{
@@ -64,8 +64,7 @@ async fn a_new_user_installs_checks_drains_upgrades_and_uninstalls() {
 
     let app = App::deploy(&nodes, Workload::OneReplicaMinAvailable).await;
     let check = plugin(&format!("check -n {}", app.ns.name())).run().await;
-    assert!(check.stdout.contains("sluice.dev/stop-delay=enabled"), "{check:?}");
-    nodes.label::<Namespace>(app.ns.name(), "sluice.dev/stop-delay", "enabled").await;
+    assert!(check.stdout.contains("1 safe, 0 at risk"), "{check:?}");
 
     let pod = app.pods().await[0].name_any();
     app.ns.annotate::<Pod>(&pod, "sluice.dev/do-not-disrupt", "true").await;
@@ -88,8 +87,8 @@ async fn a_new_user_installs_checks_drains_upgrades_and_uninstalls() {
         assert!(is_untouched(&node) && node["spec"]["unschedulable"] != true, "{node}");
     }
     for mut pod in app.pods().await {
-        // It explains the pod's preStop sleep, which cannot be taken from a running pod.
-        pod.annotations_mut().remove("sluice.dev/stop-delay");
+        // These explain the pod's preStop sleep, which cannot be taken from a running pod.
+        pod.annotations_mut().retain(|key, _| !key.starts_with("sluice.dev/stop-delay"));
         assert!(is_untouched(&json!(pod)), "{:?}", pod.metadata);
     }
     let kinds = "configmaps,secrets,leases,flowschemas,clusterroles,clusterrolebindings,validatingadmissionpolicies,\

@@ -6,6 +6,8 @@ use crate::judge::Judge;
 
 const MOVERS: [Mover; 3] = [Mover::KubectlDrain, Mover::Rollout, Mover::ScaleDown];
 const WORKLOADS: [Workload; 2] = [Workload::OneReplica, Workload::ThreeReplicasMaxUnavailable];
+/// It must outlast a whole rollout of three, or an old pod exits while the node's traffic falls back to it.
+const OWN_HOOK: Server = Server::OwnHook { seconds: 45 };
 
 /// Each application, with a row's name for each of its clients.
 fn applications(workload: Workload, mover: Mover) -> Vec<(Case, &'static [&'static str])> {
@@ -25,7 +27,7 @@ fn applications(workload: Workload, mover: Mover) -> Vec<(Case, &'static [&'stat
         ),
         (case().behind(Route::Traefik), &["Traefik"]),
         (case().behind(Route::Local), &["Local policy"]),
-        (case().behind(Route::Local).server(Server::OwnHook), &["Local policy, the pod's own hook"]),
+        (case().behind(Route::Local).server(OWN_HOOK), &["Local policy, the pod's own hook"]),
         (case().behind(Route::Aws), &["AWS-like"]),
         (case().behind(Route::Aws).older(), &["AWS-like, no stop delay"]),
         (case().behind(Route::Neg), &["NEG-like"]),

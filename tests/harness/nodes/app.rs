@@ -49,8 +49,8 @@ pub enum Server {
     Abrupt,
     /// Finishes its requests first.
     Graceful,
-    /// Abrupt, after a preStop hook of 45 s that is no sleep, so that Sluice cannot tell its length.
-    OwnHook,
+    /// Abrupt, after a preStop hook that is no sleep, so that Sluice cannot tell its length.
+    OwnHook { seconds: u32 },
 }
 
 /// A workload and its Service, both called `web`.
@@ -121,11 +121,13 @@ impl App {
 
     /// Creates the workload, and waits until its pods are scheduled on `n1`.
     pub(super) async fn start(&self, server: Server) {
-        let hook = json!({"preStop": {"httpGet": {"port": 8080, "path": "/after/45000"}}});
         let template = match server {
             Server::Abrupt => web_server("web"),
             Server::Graceful => web_server("web").container(json!({"args": ["--graceful"]})),
-            Server::OwnHook => web_server("web").container(json!({"lifecycle": hook})).grace(60),
+            Server::OwnHook { seconds } => {
+                let hook = json!({"httpGet": {"port": 8080, "path": format!("/after/{seconds}000")}});
+                web_server("web").container(json!({"lifecycle": {"preStop": hook}})).grace(60)
+            }
         };
         let deploy = async |deployment: Builder<Deployment>| _ = self.ns.create(deployment).await;
         match self.workload {
