@@ -13,7 +13,7 @@ use sluice_objects::RouteKind;
 use sluice_proto::planner::v1;
 
 use super::Cluster;
-use crate::{Error, error::with_causes};
+use crate::Error;
 
 const CONCURRENCY: usize = 8;
 
@@ -36,8 +36,12 @@ impl Cluster {
             }
             Ok::<_, Error>((kind, resource.plural, items))
         };
-        let lists = stream::iter(self.route_kinds().await?).map(list).buffered(CONCURRENCY);
         let mut sources = RouteSources::default();
+        let Some(kinds) = self.route_kinds().await else {
+            sources.unread.insert("the API groups".into());
+            return Ok(sources);
+        };
+        let lists = stream::iter(kinds).map(list).buffered(CONCURRENCY);
         for (kind, plural, items) in lists.try_collect::<Vec<_>>().await? {
             match items {
                 Some(items) => sources.found.extend(items.iter().map(|item| kind.read(item))),
@@ -47,14 +51,12 @@ impl Cluster {
         Ok(sources)
     }
 
-    async fn route_kinds(&self) -> Result<Vec<(RouteKind, ApiResource)>, Error> {
-        let failed = |cause| Error::Api { action: "listing the API groups".into(), code: None, cause };
+    /// Those that the API server has, each in its most stable version. `None` if it does not say.
+    async fn route_kinds(&self) -> Option<Vec<(RouteKind, ApiResource)>> {
         let discovery = Discovery::new(self.client.clone()).filter(&RouteKind::ALL.map(|it| it.group));
-        let discovery = (tokio::time::timeout(self.request_timeout, discovery.run()).await)
-            .map_err(|_| failed("the API server did not answer in time".into()))?
-            .map_err(|error| failed(with_causes(&error)))?;
+        let discovery = tokio::time::timeout(self.request_timeout, discovery.run()).await.ok()?.ok()?;
         let served = discovery.groups_alphabetical().into_iter().flat_map(|it| it.resources_by_stability());
-        Ok(served.filter_map(|(it, _)| Some((RouteKind::of(&it.api_version, &it.kind)?, it))).collect())
+        Some(served.filter_map(|(it, _)| Some((RouteKind::of(&it.api_version, &it.kind)?, it))).collect())
     }
 
     /// `None` if the API server refuses, as it also does when a kind's conversion webhook is down.

@@ -30,6 +30,7 @@ func podLifecycle(pod *corev1.Pod) *plannerv1.PodLifecycle {
 		lifecycle.ReadyTime = fromTime(&ready.LastTransitionTime)
 	} else {
 		lifecycle.Holdup = holdup(pod)
+		lifecycle.OnlyContainersReady = podCondition(pod, corev1.ContainersReady, corev1.ConditionTrue) != nil
 	}
 	if unready := podCondition(pod, corev1.PodReady, corev1.ConditionFalse); unready != nil {
 		lifecycle.UnreadyTime = fromTime(&unready.LastTransitionTime)

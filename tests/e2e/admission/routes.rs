@@ -8,7 +8,7 @@ use super::new_pods::{admitted, until_admitted_as, web};
 
 /// A definition with no schema, so that it also stores objects that are odd.
 async fn install(cluster: &Cluster, api_version: &str, kind: &str) {
-    let (group, version) = api_version.split_once('/').unwrap();
+    let (group, version) = api_version.split_once('/').expect("a group and a version");
     let plural = format!("{}s", kind.to_lowercase());
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let version = json!({"name": version, "served": true, "storage": true, "schema": schema});

@@ -139,6 +139,29 @@ async fn its_requests_evict_only_the_pod_that_is_asked_by_name() {
 }
 
 #[tokio::test]
+async fn an_ingress_among_the_objects_sets_the_delay_of_its_service() {
+    let lifecycle = json!({"preStop": {"sleep": {"seconds": 5}}});
+    let web = |name: &str| {
+        let pod =
+            pod(name).label("app", "web").container(json!({"lifecycle": lifecycle})).ready_at("10.1.0.1");
+        pod.with(json!({"kind": "Pod"})).into_json()
+    };
+    let waivers = async |class| {
+        let spec = json!({"ingressClassName": class, "defaultBackend": {"service": {"name": "web"}}});
+        let ingress = json!({"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": {"name": "web"}, "spec": spec});
+        let service = service("web").selects("app", "web").with(json!({"kind": "Service"})).into_json();
+        let (objects, asks) =
+            ([web("a"), web("b"), service, ingress], json!([{"pod": {"name": "a"}, "turn": "TURN_NOW"}]));
+        let request = json!({"objects": objects, "asks": asks, "now": "2030-01-01T00:00:00Z"});
+        call("PlanDepartures", request).await["plan"]["departures"][0]["waivers"].take()
+    };
+    assert_eq!(
+        [waivers("nginx").await, waivers("alb").await],
+        [Value::Null, json!(["WAIVER_ADMISSION_OFF"])]
+    );
+}
+
+#[tokio::test]
 async fn every_form_of_input_gives_the_same_plan() {
     let ns = web("json-forms").await;
     let yaml = dump(&ns, "yaml").await;

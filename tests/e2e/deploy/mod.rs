@@ -119,7 +119,19 @@ async fn chart_flags_replace_defaults_and_keep_their_form() {
 }
 
 #[tokio::test]
+async fn the_chart_restores_the_labelled_stop_delay_and_turns_holds_off() {
+    let values = "admission.enabled=true,admission.stopDelay=labelled,admission.holdUnready=false";
+    let objects = parse(&helm(values).stdout().await);
+    let env = objects["Deployment/sluice-actuator"].pointer("/spec/template/spec/containers/0/env").unwrap();
+    for (name, value) in [("SLUICE_STOP_DELAY", "labelled"), ("SLUICE_HOLD_UNREADY", "false")] {
+        assert!(env.as_array().unwrap().contains(&json!({"name": name, "value": value})), "{env}");
+    }
+}
+
+#[tokio::test]
 async fn the_chart_refuses_an_unknown_mode() {
+    let output = helm("admission.enabled=true,admission.stopDelay=labeled").run().await;
+    assert!(!output.status.success() && output.stderr.contains("stopDelay must be"), "{output:?}");
     let output = helm("services=everything").run().await;
     assert!(!output.status.success() && output.stderr.contains("services must be"), "{output:?}");
 }

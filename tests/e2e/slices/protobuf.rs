@@ -37,6 +37,9 @@ async fn a_pod_reads_the_same_from_protobuf_as_from_json() {
         pod("bare"),
         pod("mirror").on("n1").annotation("kubernetes.io/config.mirror", "hash").phase("Failed"),
         pod("late"),
+        pod("gated")
+            .spec(json!({"readinessGates": [{"conditionType": "example.com/in-balancer"}]}))
+            .status(json!({"conditions": [{"type": "ContainersReady", "status": "True"}]})),
     ];
     for (source, disk) in [
         ("gcePersistentDisk", json!({"pdName": "d"})),

@@ -64,7 +64,8 @@ fn at_gates<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>) -> Stan
                 .or_else(|| gate::first_closed(&gate::BEFORE_EXIT, facts, &mut waived));
             let method = method::of(case, request, ledger);
             // The delay of a pod that is seen ready starts afresh, since the caller forgets what is not named here.
-            let services = method.services.iter().filter(|_| !(method.holds && pod.message.ready));
+            let is_seen_ready = pod.message.ready || pod.lifecycle.only_containers_ready;
+            let services = method.services.iter().filter(|_| !(method.holds && is_seen_ready));
             Standing {
                 is_leaving: true,
                 withdrawn_from: services.map(|service| service.message.name.clone()).collect(),

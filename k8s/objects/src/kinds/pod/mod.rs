@@ -172,6 +172,8 @@ impl From<Pod> for v1::Pod {
             ready_time: ready.and_then(|ready| ready.last_transition_time).map(Into::into),
             unready_time: unready.and_then(|it| it.last_transition_time).map(Into::into),
             holdup: ready.is_none().then(|| holdup::of(&status.conditions, containers)).flatten(),
+            only_containers_ready: ready.is_none()
+                && status.conditions.iter().any(|it| it.holds("ContainersReady")),
             spread: spread::of(spec.topology_spread_constraints, spec.node_selector, &spec.affinity),
             readiness_gates: spec.readiness_gates.into_iter().map(|gate| gate.condition_type).collect(),
             ..Default::default()

@@ -62,7 +62,8 @@ pub(crate) fn of<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>) ->
         |service: &Service| method.removed_labels.keys().any(|key| service.selector.reads(key));
 
     // A caller need not wait for a withdrawal that its eviction does as well.
-    let prefers_stop_delay = request.exit == Exit::ByCaller || would_harm(case, Withdrawal::Annotation);
+    let prefers_stop_delay = request.exit == Exit::ByCaller;
+    let can_annotate = can_patch && !would_harm(case, Withdrawal::Annotation);
 
     let mut left = Vec::new();
     for &number in &pod.services {
@@ -73,7 +74,7 @@ pub(crate) fn of<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>) ->
                 method.unprotected.push((service, Waiver::PublishesUnready))
             }
             () if is_last_of_all => method.unprotected.push((service, Waiver::LastEndpoint)),
-            () if can_patch
+            () if can_annotate
                 && heeds(case, service, Withdrawal::Annotation)
                 && !(sleeps_through(case, service) && prefers_stop_delay) =>
             {
@@ -85,14 +86,13 @@ pub(crate) fn of<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>) ->
             () => left.push(number),
         }
     }
-    // Where admission is not there to give a stop delay, that is the first thing to mend.
-    if snapshot.admits(pod) {
-        let harms = would_harm(case, Withdrawal::Hold);
-        let is_in_vain =
-            |number: &mut usize| harms || !heeds(case, &snapshot.services[*number], Withdrawal::Hold);
-        let unhelped = left.extract_if(.., is_in_vain);
-        method.unprotected.extend(unhelped.map(|it| (&snapshot.services[it], Waiver::NeedsStopDelay)));
-    }
+    let harms = would_harm(case, Withdrawal::Hold);
+    let unhelped = left.extract_if(.., |&mut number| {
+        let service = &snapshot.services[number];
+        // Where Sluice neither admits the pod nor publishes the Service, that is the first thing to mend.
+        (snapshot.admits(pod) || service.published) && (harms || !heeds(case, service, Withdrawal::Hold))
+    });
+    method.unprotected.extend(unhelped.map(|it| (&snapshot.services[it], Waiver::NeedsStopDelay)));
     // A Service that has no other pod, as one for each pod of a StatefulSet, does not keep it in those that have. But
     // Sluice itself may need one of kube-system's, such as DNS, to end the hold.
     let may_be_needed = pod.namespace() == names::KUBE_SYSTEM && pod.endpoint_of.iter().any(is_last_of);

@@ -4,7 +4,7 @@
 //!
 //! 1. A label asks admission to keep the Ready condition False, up to an end that is stored once.
 //! 2. A status write checks no budget, so the pod's room is first reserved as the Eviction API would take it.
-//! 3. The condition is set to False.
+//! 3. That condition and ContainersReady are set to False.
 
 use jiff::{SignedDuration, Timestamp};
 use sluice_proto::planner::v1::{PodStep, Waiver};
@@ -88,12 +88,14 @@ pub(super) fn decide<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>
         && pod.marks.held == method.holds
         && (is_shown || pod.marks.evicting.is_none());
     let must_make_unready = method.holds && pod.message.ready;
+    // AWS keeps such a pod registered, and sends to it as soon as its health check passes. It takes no room in a budget.
+    let is_half_ready = method.holds && pod.lifecycle.only_containers_ready;
     let waive =
         |waiver| Decision::waived(waiver, notes::not_withdrawn(pod, waiver, method.services.iter().copied()));
     let wait = Wait::on(PodStep::Withdrawing, blocker::withdrawing(pod, first, since, false));
     let wait = wait.until(give_up.min(request.finish_by));
     match () {
-        () if is_stored && is_shown => Decision::Open,
+        () if is_stored && is_shown && !is_half_ready => Decision::Open,
         () if !is_in_time => waive(Waiver::OutOfTime),
         () if !is_stored || (must_make_unready && pod.marks.readiness != Some(Readiness::Held)) => {
             Decision::mark(
@@ -103,6 +105,7 @@ pub(super) fn decide<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>
         }
         () if must_make_unready => Decision::call(make_unready(case, request), wait),
         () if give_up <= now => waive(Waiver::WithdrawalNotShown),
+        () if is_half_ready => Decision::call(Call::SetUnready, wait),
         () => Decision::Wait(wait),
     }
 }

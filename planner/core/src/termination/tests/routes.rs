@@ -128,6 +128,19 @@ fn a_pod_behind_aws_ip_targets_is_held_for_the_balancers_delay() {
 }
 
 #[test]
+fn a_pod_that_only_its_readiness_gate_keeps_unready_loses_containers_ready_before_its_delay_begins() {
+    let mut world = behind(alb, 2);
+    world.pod("web-2").on("n2");
+    world.pod("web-1").ready(false).life().only_containers_ready = true;
+    world.budget("web", 1, 1, 2);
+    world.drain("n1").step();
+    assert_eq!(world.step(), "Withdraw web-1");
+    assert_eq!(world.plan().withdrawals, []);
+    assert_eq!(world.settle(), "SetUnready web-1");
+    assert_eq!(world.show_withdrawal("web-1").wait(25).settle(), "Evict web-1");
+}
+
+#[test]
 fn a_stop_delay_protects_only_if_it_fits_the_route_and_an_older_pod_is_reported() {
     for (route, seconds) in [(local as Route, 30), (neg, 60), (azure, 90)] {
         for (sleep, answer) in [(0, AS_WITHOUT_SLUICE), (seconds - 1, AS_WITHOUT_SLUICE), (seconds, "allow")]
@@ -182,6 +195,10 @@ fn a_pod_keeps_the_name_that_a_headless_service_gives_it() {
     assert_eq!(ask(&mut behind(headless, 2), "web-1"), "allow");
     assert_eq!(ask(&mut behind(headless, 2), "web-2"), "wait", "it has no name there");
     assert_eq!(ask(&mut with_plain_service(behind(headless, 2)), "web-1"), AS_WITHOUT_SLUICE);
+
+    let mut published = with_plain_service(behind(headless, 2));
+    published.request.published_service_uids = vec!["web".into(), "plain".into()];
+    assert_eq!(ask(&mut published, "web-1"), AS_WITHOUT_SLUICE);
 
     let mut keeps_unready = with_plain_service(behind(headless, 2));
     web(&mut keeps_unready).publish_not_ready_addresses = true;

@@ -350,7 +350,7 @@ impl World {
                     self.pod(name).deleted(now, 30);
                 }
             }
-            (Action::SetUnready(_), _) => self.pod(name).0.ready = false,
+            (Action::SetUnready(_), _) => self.pod(name).ready(false).life().only_containers_ready = false,
             // The disruption controller's recount is played too.
             (Action::Reserve(reservation), _) => {
                 let pod = reservation.pod.unwrap().name;
