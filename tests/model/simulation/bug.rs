@@ -22,6 +22,8 @@ pub(crate) enum Bug {
     ReturnsForgotten,
     /// The planner is not told of writes that got no answer and may still land.
     LateWritesIgnored,
+    /// An eviction names no resourceVersion, so it may land after its pod has been put back.
+    EvictionNamesNoVersion,
     /// The planner takes the withdraw delay to be zero, and calls every pod its Service's last endpoint.
     PlanWaivesFreely,
     /// The planner of drains sees no Service, so it takes a `Local` Service's only node out of its balancer.

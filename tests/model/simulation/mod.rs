@@ -51,10 +51,11 @@ fn planted_drain_bugs_are_caught() {
     catch(drains::start, Bug::DaemonsForgotten, "went early", 3);
     catch(drains::start, Bug::InstanceGoneEarly, "before its instance", 9);
     catch(drains::start, Bug::ReturnsForgotten, "never ended", 18);
-    catch(drains::start, Bug::LateWritesIgnored, "stopped in service", 527);
+    catch(drains::start, Bug::EvictionNamesNoVersion, "stopped in service", 6355);
+    catch(drains::start, Bug::LateWritesIgnored, "the floor", 347);
     catch(drains::start, Bug::PlanWaivesFreely, "without cause", 2);
     catch(drains::start, Bug::LocalPolicyIgnored, "left the balancer", 6);
-    catch(drains::with_failing_pods, Bug::StaleReads, "the floor", 1283);
+    catch(drains::with_failing_pods, Bug::StaleReads, "the floor", 1321);
     catch(drains::with_admission, Bug::BudgetsIgnored, "overdrawn", 32);
     catch(drains::with_admission, Bug::DelayIgnored, "withdraw delay", 3);
     catch(drains::with_admission, Bug::ReturnsForgotten, "never ended", 18);
@@ -65,7 +66,7 @@ fn planted_admission_bugs_are_caught() {
     catch(drains::with_callers, Bug::WebhookAlwaysAllows, "stopped in service", 0);
     catch(drains::with_callers, Bug::WebhookAlwaysAllows, "the floor", 6);
     catch(drains::with_callers, Bug::WebhookWaivesFreely, "without cause", 0);
-    catch(drains::with_callers, Bug::PromiseForgotten, "never happened", 1);
+    catch(drains::with_callers, Bug::PromiseForgotten, "never happened", 3);
     catch(drains::with_callers, Bug::EvictsAfterRefusal, "were refused", 0);
     catch(drains::with_callers, Bug::DeletesPastRefusals, "no deadline", 0);
     catch(drains::with_callers, Bug::StalePodLists, "stopped in service, by Leader", 1402);

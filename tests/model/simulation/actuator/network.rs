@@ -104,6 +104,9 @@ fn tamper(link: &Link, request: &mut Request) {
     if link.world.has(Bug::GraceZero) && request.verb == Verb::Evict {
         request.body["deleteOptions"]["gracePeriodSeconds"] = 0.into();
     }
+    if link.world.has(Bug::EvictionNamesNoVersion) && request.verb == Verb::Evict {
+        request.body["deleteOptions"]["preconditions"]["resourceVersion"].take();
+    }
     if link.world.has(Bug::DeletesPastRefusals) && request.verb == Verb::Evict && !request.is_dry_run() {
         (request.verb, request.body) = (Verb::Delete, request.body["deleteOptions"].take());
     }
