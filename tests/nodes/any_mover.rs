@@ -51,25 +51,21 @@ async fn kubectl_drain_loses_nothing_with_the_stop_delay_or_the_hold() {
 }
 
 #[tokio::test]
-async fn a_caller_that_asks_once_moves_a_single_replica_under_max_unavailable() {
-    let case = Case::of(OneReplicaMaxUnavailable);
-    only_controls_lose(Mover::AskOnce, &[case.clone().older(), case]).await;
-}
-
-#[tokio::test]
 async fn sluices_own_drain_moves_a_single_replica() {
     only_controls_lose(Mover::SluiceDrain, &[Case::of(OneReplica).older(), Case::of(OneReplica)]).await;
 }
 
 #[tokio::test]
-async fn a_rollout_loses_nothing_and_recreate_gets_nothing_that_would_lengthen_it() {
+async fn a_caller_that_asks_once_and_rollouts_lose_nothing_and_recreate_is_not_lengthened() {
     let cases = [
-        Case::of(OneReplicaRecreate),
-        Case::of(OneReplica),
-        graceful(),
-        Case::of(OneReplica).behind(Route::Traefik),
+        Case::of(OneReplicaRecreate).rolled_out(),
+        Case::of(OneReplica).rolled_out(),
+        graceful().rolled_out(),
+        Case::of(OneReplica).behind(Route::Traefik).rolled_out(),
+        Case::of(OneReplicaMaxUnavailable),
+        Case::of(OneReplicaMaxUnavailable).older(),
     ];
-    let outcomes = run(Mover::Rollout, &cases).await;
+    let outcomes = run(Mover::AskOnce, &cases).await;
     assert_only_controls_lose(&cases[1..], &outcomes[1..]);
     let spec = &json!(outcomes[0].pods[0])["spec"];
     assert!(

@@ -36,6 +36,8 @@ pub struct Case {
     pub is_older: bool,
     /// Its namespace is left out of admission, which gives a control beside the other cases.
     pub is_opted_out: bool,
+    /// It is rolled out while the others are moved, by somebody who leaves it alone.
+    pub rolls_out: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,6 +76,7 @@ impl Case {
             clients,
             is_older: false,
             is_opted_out: false,
+            rolls_out: false,
         }
     }
 
@@ -97,6 +100,10 @@ impl Case {
 
     pub fn opted_out(self) -> Self {
         Self { is_opted_out: true, ..self }
+    }
+
+    pub fn rolled_out(self) -> Self {
+        Self { rolls_out: true, ..self }
     }
 
     fn is_stuck(&self, mover: Mover, install: Install) -> bool {
@@ -142,7 +149,10 @@ pub async fn trial(nodes: &RealNodes, mover: Mover, cases: &[Case], install: Ins
 
     let drainer = mover.begin(nodes).await;
     join_all(running.iter_mut().map(|it| mover.prepare(&mut it.app, &it.destination))).await;
-    let moves = cases.iter().zip(running).map(|(case, it)| it.measure(mover, case.is_stuck(mover, install)));
+    let moves = cases.iter().zip(running).map(|(case, it)| {
+        let mover = if case.rolls_out { Mover::Rollout } else { mover };
+        it.measure(mover, case.is_stuck(mover, install))
+    });
     let outcomes = join_all(moves).await;
     if let Some(drainer) = drainer {
         if outcomes.iter().all(|outcome| outcome.time.is_some()) {
