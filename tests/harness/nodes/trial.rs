@@ -114,6 +114,8 @@ impl Case {
 
 /// Returns an outcome for each case.
 pub async fn trial(nodes: &RealNodes, mover: Mover, cases: &[Case], install: Install) -> Vec<Outcome> {
+    let failed_reviews = || nodes.api_server().log().matches("Failed calling webhook").count();
+    let failed_before = failed_reviews();
     let _slices = nodes.controller_manager("endpointslice-controller", &[]);
     let mut proxies = Proxies::start(nodes, &Vec::from_iter(cases.iter().map(|case| case.route))).await;
     let apps = join_all(cases.iter().map(|case| App::declare(nodes, case.workload, case.route))).await;
@@ -159,6 +161,11 @@ pub async fn trial(nodes: &RealNodes, mover: Mover, cases: &[Case], install: Ins
             drainer.succeeds(nodes).await;
         }
         drainer.remove(nodes).await;
+    }
+    if let failed @ 1.. = failed_reviews() - failed_before {
+        eprintln!(
+            "{failed} reviews timed out or failed, so pods may have left unprotected. Is the machine starved?"
+        );
     }
     outcomes
 }
