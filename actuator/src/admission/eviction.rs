@@ -66,6 +66,8 @@ struct Call<'a> {
     lookups: Lookups,
     /// The `now` of the last run of the rules.
     now: Now,
+    /// Whether the pod was ready in that run.
+    was_ready: Option<bool>,
     /// The answer that is true if the review ends at this moment.
     if_cut_short: Verdict,
 }
@@ -81,6 +83,7 @@ impl<'a> Call<'a> {
             lookups: Lookups::new(api.clone()),
             api,
             now: Now { wall: outside.now(), instant: Instant::now() },
+            was_ready: None,
             if_cut_short: match request.is_deferred() {
                 true => Verdict::Wait(NOT_NOW.into()),
                 false => Verdict::Allow(vec![Waiver::Unavailable]),
@@ -123,6 +126,11 @@ impl<'a> Call<'a> {
         let (request, state) = (self.request, self.state.lock());
         self.now = Now { wall: self.outside.now(), instant: Instant::now() };
         let mut snapshot = state.departures.for_review(&state.index, &state.slices, &self.key, self.now)?;
+        // A budget may let an unready pod go for free, so a dry run says nothing about one that has changed since.
+        let is_ready = snapshot.pods[0].ready;
+        if self.was_ready.replace(is_ready) == Some(!is_ready) {
+            self.lookups.found.dry_run = None;
+        }
         self.lookups.complete(&mut snapshot);
         let eviction = Eviction {
             name: &request.name,

@@ -5,16 +5,16 @@ use std::{
     sync::Arc,
 };
 
-use jiff::Timestamp;
 use sluice_names::{self as names, Selector};
 use sluice_objects::time::to_message;
 use sluice_plan::shared::{Marks, is_template_hash};
 use sluice_proto::planner::v1;
 
 use crate::{
-    index::{Index, Key, Pod, Service},
+    index::{Index, Key, Pod, Service, is_spot_notice},
     slices::{self, Mode},
     termination::Settings,
+    work::Now,
 };
 
 /// No count or duration is longer, and the planner quotes less than this of one that it cannot read.
@@ -47,7 +47,7 @@ pub(super) fn around<'a>(
     (index, slices, settings): (&Index, &slices::Tracker, &Settings),
     namespace: &str,
     leaving: impl Iterator<Item = &'a Arc<Pod>>,
-    now: Timestamp,
+    now: Now,
 ) -> (v1::PlanDeparturesRequest, Interest) {
     let related = &index.related;
     let unknown = || v1::Namespace { name: namespace.into(), ..Default::default() };
@@ -60,7 +60,7 @@ pub(super) fn around<'a>(
     for pod in leaving.filter(|pod| interest.leaving.insert(pod.key.name.to_string())) {
         let message = pod.message();
         // The Services that it has left by losing a label count too.
-        let mut marks = Marks::read(&message, now);
+        let mut marks = Marks::read(&message, now.wall);
         let home = marks.release.as_ref().and_then(|it| related.owner(&message.namespace, it.replica_set()?));
         let sets_of = |uid: &str| related.replica_sets.in_group(uid).collect();
         let recorded_or_sibling =
@@ -100,8 +100,7 @@ pub(super) fn around<'a>(
         .extend(sets.into_iter().filter(|set| set.namespace == namespace.name).map(|set| (&set.uid, set)));
     request.workloads = workloads.into_values().cloned().collect();
     request.volume_claims = claims.into_values().cloned().collect();
-    request.nodes =
-        nodes.into_values().map(|node| v1::Node { labels: BTreeMap::new(), ..(**node).clone() }).collect();
+    request.nodes = nodes.into_values().map(|node| with_notice_time(index, node, now)).collect();
     request.budgets = related.budgets.within(&namespace.name).cloned().collect();
     let wanting = request
         .budgets
@@ -110,8 +109,19 @@ pub(super) fn around<'a>(
     let wanting = wanting.filter_map(|it| Selector::try_from(it.selector.as_ref()?).ok());
     interest.selectors.extend(wanting.filter(|it| request.pods.iter().any(|pod| it.matches(&pod.labels))));
     request.network_policies = pinning_policies(index, &namespace, &removable);
-    (request.now, request.policy, request.namespace) = (Some(to_message(now)), Some(policy), Some(namespace));
+    (request.now, request.policy, request.namespace) =
+        (Some(to_message(now.wall)), Some(policy), Some(namespace));
     (request, interest)
+}
+
+/// The Node without its labels. A request that is older than a spot notice must not be taken for the notice's start.
+fn with_notice_time(index: &Index, node: &v1::Node, now: Now) -> v1::Node {
+    let seen = index.nodes.notice_age(&node.name, now.instant).and_then(|age| now.wall.checked_sub(age).ok());
+    let mut node = v1::Node { labels: BTreeMap::new(), ..node.clone() };
+    for taint in node.lifecycle.iter_mut().flat_map(|it| &mut it.taints).filter(|it| is_spot_notice(it)) {
+        taint.added_time = taint.added_time.or(seen.map(to_message));
+    }
+    node
 }
 
 /// The pods of the Services, workloads and budgets.

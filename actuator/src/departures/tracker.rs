@@ -244,8 +244,7 @@ impl Tracker {
         let marked = within(&self.marked, name).map(|key| &*key.name);
         let names = asks.keys().map(String::as_str).chain(marked).chain(namespace.histories.pending());
         let leaving = names.filter_map(|pod| index.pods.get(name, pod));
-        let (mut request, interest) =
-            snapshot::around((index, slices, &self.settings), name, leaving, now.wall);
+        let (mut request, interest) = snapshot::around((index, slices, &self.settings), name, leaving, now);
 
         namespace
             .histories
@@ -354,7 +353,7 @@ impl Tracker {
             .get(&key.namespace, &key.name)
             .filter(|_| index.is_synced() && index.related.is_synced(self.settings.node_claims))?;
         let (request, interest) =
-            snapshot::around((index, slices, &self.settings), &key.namespace, [pod].into_iter(), now.wall);
+            snapshot::around((index, slices, &self.settings), &key.namespace, [pod].into_iter(), now);
         if self.is_stalled(key, now.wall) {
             return None;
         }

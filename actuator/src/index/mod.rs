@@ -24,6 +24,7 @@ pub use change::{Change, Diff};
 pub use key::{Key, Name};
 pub use labels::Labels;
 pub use nodes::Nodes;
+pub(crate) use nodes::is_spot_notice;
 pub use pod::Pod;
 pub use pods::Pods;
 pub use related::{Reach, Related, RelatedEvent};
