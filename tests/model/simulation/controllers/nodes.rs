@@ -59,11 +59,21 @@ pub(super) fn kubelets(round: &mut Round) {
             started["status"]["startTime"] = json!(round.store.stamp(0));
             started["status"]["podIP"] = format!("10.1.{}.{}", number / 250, 1 + number % 250).into();
             round.store.patch(pod, started);
-        } else if round.has_waited(pod.condition("Ready")["lastTransitionTime"].time(), delay)
+        } else if round
+            .has_waited(pod.condition("Ready")["lastTransitionTime"].time(), until_ready(pod, delay))
             && !is_held(round, pod)
         {
             round.store.patch(pod, readiness(round.store, true));
         }
+    }
+}
+
+/// The probes of a pod that Sluice made unready never failed, so its kubelet only has to write the status again.
+fn until_ready(pod: &Object, probe_delay: i64) -> i64 {
+    if pod.condition("Ready")["reason"] == "Withdrawn" {
+        probe_delay.min(STATUS_RETRY_SECONDS)
+    } else {
+        probe_delay
     }
 }
 

@@ -189,3 +189,13 @@ fn a_new_pod_waits_for_the_watch_to_show_its_replica_set() {
     assert_eq!(ask(world.clone().wait(59), "web-1"), "wait");
     assert_eq!(ask(world.wait(60), "web-1"), "allow [NoReplacement, LastEndpoint]");
 }
+
+#[test]
+fn a_pod_that_was_left_for_its_caller_as_the_last_endpoint_waits_once_another_serves() {
+    let mut world = cordoned(1);
+    assert_eq!(keep_asking(&mut world, &mut Caller::default(), 280), None);
+    assert_eq!(world.settle(), "Probe web-1; AwaitEviction web-1");
+    assert_eq!(ask(&mut world.clone(), "web-1"), TIMED_OUT);
+    world.replica("web-new");
+    assert_eq!(ask(&mut world, "web-1"), "wait");
+}
