@@ -10,7 +10,6 @@ use super::{
 };
 use crate::simulation::{
     cluster::{Kind, Object, Request, Store, webhooks},
-    controllers::replicas,
     decision::{Decision, Heard},
     journal,
     scenario::Violation,
@@ -88,7 +87,9 @@ impl Answers {
             Some(Asked { is_promised: true, .. }) => "a promise",
             Some(Asked { is_unknown: true, .. }) => "an unknown answer",
             _ if could_have_promised && is_surplus(case) => "a surplus pod",
-            _ if could_have_promised && is_retired(case) => "a pod that its rollout retired",
+            _ if could_have_promised && (case.found().is_retired() || case.watched().is_retired()) => {
+                "a pod that its rollout retired"
+            }
             Some(Asked { is_raced: true, .. }) => "raced",
             _ if drains(case.read()) => "raced",
             Some(asked) if asked.pending > 0 => {
@@ -118,14 +119,6 @@ fn is_surplus(case: &Case) -> bool {
     let is_replaced =
         |view: View| view.other_pods().filter(|pod| pod.is_healthy()).count() as i64 >= view.wanted();
     is_released(case.pod) && [case.found(), case.read(), case.watched()].into_iter().any(is_replaced)
-}
-
-/// Whether the pod is released from a ReplicaSet that wants no pods, and so would have gone without Sluice.
-fn is_retired(case: &Case) -> bool {
-    let set = case.store.history(case.pod).next().map(|entry| &entry.object.owner);
-    let is_empty =
-        |view: View| view.of_app(Kind::ReplicaSet).any(|it| Some(&it.uid) == set && replicas(&it) == 0);
-    is_released(case.pod) && [case.found(), case.watched()].into_iter().any(is_empty)
 }
 
 /// Whether Sluice's own drain has had the node while the pod was on it.

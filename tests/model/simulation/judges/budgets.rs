@@ -22,8 +22,8 @@ pub(super) fn judge(case: &Case, causes: &Causes) -> Result<(), Violation> {
     causes.excuse(Rule::Budget, format!("{budget} was overdrawn by the loss of {}", case.pod))
 }
 
-/// Whether the budget can do without the pod. A released pod whose Deployment wants none goes as in a scale-down,
-/// which asks no budget.
+/// Whether the budget can do without the pod. A released pod whose Deployment or ReplicaSet wants none goes as in a
+/// scale-down, which asks no budget.
 fn has_room(view: &View) -> bool {
     let Some(budget) = view.of_app(Kind::Budget).next() else { return true };
     let desired = match budget.spec()["maxUnavailable"].as_i64() {
@@ -32,6 +32,7 @@ fn has_room(view: &View) -> bool {
     };
     view.other_pods().filter(|pod| pod.is_healthy()).count() as i64 >= desired
         || (view.wanted() == 0 && view.pod().is_some_and(|pod| is_released(&pod)))
+        || view.is_retired()
 }
 
 /// Room is read from a budget's status. So this is the cluster as the disruption controller had last counted it

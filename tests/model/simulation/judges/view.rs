@@ -85,6 +85,13 @@ impl<'a> View<'a> {
         self.node()?.annotation(DEADLINE)?.parse().ok()
     }
 
+    /// Whether the pod is released from a ReplicaSet that wants no pods, and so would have gone without Sluice.
+    pub(super) fn is_retired(&self) -> bool {
+        let set = self.store.history(self.subject).next().map(|entry| &entry.object.owner);
+        self.pod().is_some_and(|pod| is_released(&pod))
+            && self.of_app(Kind::ReplicaSet).any(|it| Some(&it.uid) == set && replicas(&it) == 0)
+    }
+
     /// How many pods the application's Deployment or StatefulSet wants.
     pub(super) fn wanted(&self) -> i64 {
         self.of_app(Kind::Deployment).chain(self.of_app(Kind::StatefulSet)).map(|it| replicas(&it)).sum()
