@@ -18,12 +18,22 @@ pub(super) struct Holds {
     held: BTreeSet<Key>,
     /// Those whose patch is on its way.
     starting: BTreeSet<Key>,
-    /// The namespaces whose last plan left no hold free.
+    /// The namespaces whose last snapshot or plan left no hold free.
     waiting: BTreeSet<Name>,
 }
 
 impl Holds {
-    pub(super) fn free(&self, namespace: &str) -> u32 {
+    /// How many holds a snapshot may start. If none, the namespace waits from now on, since one may be freed before
+    /// its plan is back.
+    pub(super) fn offer(&mut self, namespace: &Name) -> u32 {
+        let free = self.free(namespace);
+        if free == 0 {
+            self.waiting.insert(namespace.clone());
+        }
+        free
+    }
+
+    fn free(&self, namespace: &str) -> u32 {
         let all = || self.held.union(&self.starting);
         let own = all().filter(|key| &*key.namespace == namespace).count();
         MOST_IN_ALL.saturating_sub(all().count()).min(MOST_IN_A_NAMESPACE.saturating_sub(own)) as u32
@@ -73,4 +83,17 @@ impl Holds {
 fn starts_hold(job: &Job) -> Option<Key> {
     matches!(&job.guarded.write.action, Some(Action::Patch(patch)) if patch.set_labels.contains_key(names::HELD_UNREADY))
         .then(|| Key::new(&job.pod.namespace, &job.pod.name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_namespace_is_woken_by_a_hold_that_ends_while_its_plan_is_being_made() {
+        let held = (0..MOST_IN_ALL).map(|number| Key::new("other", &number.to_string())).collect();
+        let (mut holds, late) = (Holds { held, ..Holds::default() }, Name::from("late"));
+        assert_eq!(holds.offer(&late), 0);
+        assert_eq!(holds.pod_changed(&Key::new("other", "0"), None), [late].into());
+    }
 }

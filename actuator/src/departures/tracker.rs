@@ -272,7 +272,7 @@ impl Tracker {
             asks.insert(pod.name.clone(), v1::Ask { pod: Some(reference), ..Default::default() });
         }
         request.pods.iter_mut().for_each(|pod| self.recorded.restore_promise(pod));
-        request.free_holds = Some(self.holds.free(name));
+        request.free_holds = Some(self.holds.offer(name));
         request.asks = asks.into_values().collect();
         request.histories = namespace.histories.all().cloned().collect();
         request.departed_nodes = index.nodes.departed().map(str::to_owned).collect();
