@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use sluice_plan::shared::{
-    NewPod, Routes, Sleep, Sources, TEMPLATE_HASH, claim_names, has_single_writer, names_pod,
+    NewPod, Routes, Sleep, Sources, TEMPLATE_HASH, claim_names, controller, has_single_writer, names_pod,
 };
 use sluice_proto::planner::v1;
 use tokio::time::{Instant, sleep};
@@ -72,8 +72,4 @@ fn workload<'a>(related: &'a Related, pod: &v1::Pod) -> Option<&'a v1::Workload>
             related.deployments.get(&pod.namespace, name)
         }
     }
-}
-
-fn controller(pod: &v1::Pod) -> Option<&v1::OwnerRef> {
-    pod.lifecycle.iter().flat_map(|it| &it.owners).find(|owner| owner.controller())
 }

@@ -181,8 +181,7 @@ impl Tracker {
     pub fn slice_seen(&mut self, index: &Index, slice: &Slice) {
         let Some(namespace) = self.namespaces.get_mut(&*slice.header.namespace) else { return };
         let Some(service) = slice.service() else { return };
-        let known = index.slices.get(&service, &slice.header.name).map(|it| &it.header.resource_version);
-        if known.is_none_or(|known| names::syntax::is_later(&slice.header.resource_version, known)) {
+        if index.slices.is_news(&service, slice) {
             namespace.histories.slice_seen(&service.name, slice);
         }
     }

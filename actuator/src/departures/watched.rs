@@ -128,10 +128,6 @@ pub(super) async fn list_slices(api: &Api, service: &Key) -> Option<Vec<Slice>> 
 /// Whether the index is as new as every listed slice that has the pod. A list cannot tell since when a pod has been
 /// unready, so only the watch's events can.
 pub(super) fn has_caught_up(index: &Index, service: &Key, listed: &[Slice], pod: &str) -> bool {
-    listed.iter().filter(|slice| slice.endpoints_of(pod).next().is_some()).all(|slice| {
-        let known = index.slices.get(service, &slice.header.name);
-        known.is_some_and(|it| {
-            !names::syntax::is_later(&slice.header.resource_version, &it.header.resource_version)
-        })
-    })
+    let mut with_pod = listed.iter().filter(|slice| slice.endpoints_of(pod).next().is_some());
+    !with_pod.any(|slice| index.slices.is_news(service, slice))
 }

@@ -197,7 +197,8 @@ impl Slices {
         }
     }
 
-    fn is_news(&self, service: &Key, slice: &Slice) -> bool {
+    /// Whether the index lacks this version of the slice, and any later one.
+    pub fn is_news(&self, service: &Key, slice: &Slice) -> bool {
         let known = self.get(service, &slice.header.name);
         known.is_none_or(|known| is_later(&slice.header.resource_version, &known.header.resource_version))
     }

@@ -16,6 +16,7 @@ pub use crate::{
     stop_delay::{Exempt, LONGEST_SLEEP_SECONDS, NewPod, Sleep, USUAL_OWNERS, is_asked_for, sleep_seconds},
     view::{
         claims::{claim_names, has_single_writer},
+        pod::controller,
         policy::NEVER,
     },
 };

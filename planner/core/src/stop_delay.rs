@@ -5,13 +5,15 @@ use std::{collections::BTreeMap, time::Duration};
 use sluice_names as names;
 use sluice_proto::planner::v1;
 
-use crate::route::Routes;
+use crate::{
+    route::Routes,
+    view::pod::{DEFAULT_GRACE_SECONDS, controller},
+};
 
 /// A sleep is fixed for its pod's life and also runs before a liveness restart, so no annotation may make it longer.
 pub const LONGEST_SLEEP_SECONDS: i64 = 300;
 /// The kinds of `apps/v1` whose pods get a sleep without asking. None compares a pod's spec with its template.
 pub const USUAL_OWNERS: [&str; 3] = ["ReplicaSet", "StatefulSet", "DaemonSet"];
-const USUAL_GRACE_SECONDS: i64 = 30;
 
 /// A pod that is about to be created, and what is known around it.
 pub struct NewPod<'a> {
@@ -62,7 +64,7 @@ impl NewPod<'_> {
     pub fn sleep(&self, usual_delay: Duration) -> Result<Sleep, Exempt> {
         let seconds = sleep_seconds(self.delay(usual_delay));
         let grace = self.pod.lifecycle.as_ref().and_then(|it| it.grace_seconds);
-        let grace = grace.unwrap_or(USUAL_GRACE_SECONDS).max(0);
+        let grace = grace.unwrap_or(DEFAULT_GRACE_SECONDS).max(0);
         match () {
             () if seconds == 0 => Err(Exempt::NotNeeded),
             () if self.would_lengthen_outage() => Err(Exempt::LengthensOutage),
@@ -107,10 +109,6 @@ impl Sleep {
 /// The preStop sleep that covers a withdraw delay, as far as one may.
 pub fn sleep_seconds(delay: Duration) -> i64 {
     i64::try_from(delay.as_millis().div_ceil(1000)).unwrap_or(i64::MAX).min(LONGEST_SLEEP_SECONDS)
-}
-
-fn controller(pod: &v1::Pod) -> Option<&v1::OwnerRef> {
-    pod.lifecycle.iter().flat_map(|it| &it.owners).find(|owner| owner.controller())
 }
 
 fn has_usual_owner(pod: &v1::Pod) -> bool {

@@ -3,5 +3,6 @@
 pub(crate) mod claims;
 pub(crate) mod clock;
 pub(crate) mod lists;
+pub(crate) mod pod;
 pub(crate) mod policy;
 pub(crate) mod wording;

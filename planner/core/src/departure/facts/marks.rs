@@ -8,7 +8,7 @@ use sluice_names as names;
 use sluice_proto::planner::v1;
 
 use super::requests::Requests;
-use crate::view::clock;
+use crate::view::{clock, pod::controller};
 
 /// The kinds that control ReplicaSets. Nothing but a release makes one of them a pod's controller.
 const ABOVE_REPLICA_SETS: [&str; 2] = ["Deployment", "Rollout"];
@@ -250,10 +250,6 @@ pub(crate) fn gives_label(set: &v1::Workload, key: &str, value: &str) -> bool {
 fn is_named_by(set: &v1::Workload, pod: &v1::Pod) -> bool {
     let prefix = format!("{}-", set.name);
     pod.name.starts_with(&prefix[..prefix.floor_char_boundary(58)])
-}
-
-fn controller(pod: &v1::Pod) -> Option<&v1::OwnerRef> {
-    pod.lifecycle.iter().flat_map(|it| &it.owners).find(|owner| owner.controller())
 }
 
 fn is_above_replica_sets(owner: &v1::OwnerRef) -> bool {

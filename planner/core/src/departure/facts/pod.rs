@@ -15,10 +15,14 @@ use super::{
 };
 use crate::{
     membership,
-    view::{clock, policy::Policy, wording::reference},
+    view::{
+        clock,
+        pod::{self, DEFAULT_GRACE_SECONDS},
+        policy::Policy,
+        wording::reference,
+    },
 };
 
-const DEFAULT_GRACE_SECONDS: i64 = 30;
 /// The API server works on a request for this long at most, unless it is configured otherwise.
 const REQUEST_LIFETIME_SECONDS: i64 = 60;
 /// One or two refusals, however far apart, must not cost a pod its withdrawal.
@@ -110,7 +114,7 @@ impl<'a> Pod<'a> {
     }
 
     pub(crate) fn controller(&self) -> Option<&'a v1::OwnerRef> {
-        self.lifecycle.owners.iter().find(|owner| owner.controller())
+        pod::controller(self.message)
     }
 
     pub(crate) fn is_controlled_by(&self, kind: &str) -> bool {
