@@ -51,14 +51,18 @@ async fn a_peer_that_selects_on_the_template_hash_stops_replacing_first_only_whe
 async fn a_drain_finishes_beside_40_unreadable_annotations_of_250_kb() {
     let faulty = a_drain_finishes_despite(Fault::UnreadableAnnotations).await;
     let (cluster, name) = (&shared().await.cluster, faulty.tenant.namespace.name());
-    let messages = eventually("an Event names an annotation", async || {
+    let (on_services, on_node) = eventually("each Service and the node have a Warning", async || {
         let mut events = cluster.list::<Event>("").await;
         events.retain(|event| event.reason.as_deref() == Some("InvalidAnnotation"));
-        let messages: Vec<_> = events.into_iter().filter_map(|event| event.message).collect();
-        check!(messages.iter().any(|message| message.contains(name)), "{messages:?}");
-        Ok(messages)
+        events.retain(|event| event.message.as_ref().is_some_and(|it| it.contains(name)));
+        let is_on_service = |event: &Event| event.involved_object.kind.as_deref() == Some("Service");
+        let (on_services, on_node): (Vec<_>, Vec<_>) = events.into_iter().partition(is_on_service);
+        check!(on_services.len() >= 40 && !on_node.is_empty(), "{} and {}", on_services.len(), on_node.len());
+        Ok((on_services, on_node))
     })
     .await;
-    assert!(messages.len() <= 40 && messages.iter().all(|message| message.len() < 400), "{messages:?}");
+    assert_eq!((on_services.len(), on_node.len().max(5)), (40, 5), "one for each, and a few for the drain");
+    let mut messages = on_services.iter().chain(&on_node).filter_map(|event| event.message.as_ref());
+    assert!(messages.all(|message| message.len() < 400));
     faulty.leave().await;
 }
