@@ -127,7 +127,7 @@ impl Actuator {
 
     fn withdraw(&mut self, reply: Reply, effect: Effect) {
         let job = self.begin_withdrawal().jobs.remove(0);
-        self.0.departures.answered(&job, &reply, NOW);
+        self.0.departures.answered(&self.0.index, &job, &reply, NOW);
         self.0.departures.settle(&job, effect);
     }
 }
@@ -268,7 +268,9 @@ fn nodes_wait_in_line_oldest_first_until_their_namespaces_writes_have_been_tried
     let mut plan_and_send = |sent: usize| {
         let snapshot = actuator.next().unwrap();
         let jobs = actuator.accept(&snapshot, &plan_departures(&snapshot.request).unwrap()).jobs;
-        jobs[..sent].iter().for_each(|job| actuator.0.departures.answered(job, &Reply::new(201, ""), NOW));
+        jobs[..sent].iter().for_each(|job| {
+            actuator.0.departures.answered(&actuator.0.index, job, &Reply::new(201, ""), NOW)
+        });
         jobs.iter().for_each(|job| actuator.0.departures.settle(job, Effect::Unchanged));
         snapshot
     };
@@ -355,6 +357,32 @@ fn the_planner_is_told_of_a_withdrawal_that_may_still_land() {
         actuator.withdraw(Reply::new(code, ""), Effect::Unchanged);
         assert_eq!(actuator.next().unwrap().request.histories[0].unanswered_time.is_some(), may_land);
     }
+}
+
+#[test]
+fn a_patch_that_landed_without_an_answer_is_no_failure() {
+    for has_landed in [false, true] {
+        let mut actuator = Actuator::draining();
+        let job = actuator.begin_withdrawal().jobs.remove(0);
+        if has_landed {
+            actuator.change("web-1", |pod| {
+                drop(pod.annotations.insert(names::WITHDRAWN.into(), NOW.to_string()))
+            });
+        }
+        actuator.0.departures.answered(&actuator.0.index, &job, &Reply::new(0, ""), NOW);
+        actuator.0.departures.settle(&job, Effect::Unchanged);
+        assert_eq!(actuator.next().unwrap().request.histories[0].refused_write.is_none(), has_landed);
+    }
+}
+
+#[test]
+fn a_drains_eviction_rests_on_its_node_and_a_withdrawal_does_not() {
+    assert_eq!(Actuator::draining().begin_withdrawal().jobs[0].drained_node(), None);
+    let mut actuator = Actuator::draining();
+    actuator.change("web-1", |pod| pod.labels.clear());
+    let snapshot = actuator.next().unwrap();
+    let jobs = actuator.accept(&snapshot, &plan_departures(&snapshot.request).unwrap()).jobs;
+    assert_eq!((&*jobs[0].guarded.write.reason, jobs[0].drained_node()), ("Evict", Some("n1")));
 }
 
 #[test]

@@ -115,7 +115,8 @@ impl<'a> Call<'a> {
                 Next::Find(lookup) => self.lookups.find(lookup).await,
                 Next::Record(record) => match self.record(*record).await {
                     Some(verdict) => return Some(verdict),
-                    None => has_read_pod = true,
+                    // After a conflict the watch has only moved on, perhaps to the end of an earlier pod of this name.
+                    None => has_read_pod = self.lookups.found.recorded.is_some(),
                 },
             }
         }

@@ -67,7 +67,7 @@ impl Histories {
         (history.message.pending_write, history.ticket) = (Some(job.guarded.write.clone()), Some(job.ticket));
     }
 
-    pub(super) fn answered(&mut self, job: &Job, reply: &Reply, now: Timestamp) {
+    pub(super) fn answered(&mut self, index: &Index, job: &Job, reply: &Reply, now: Timestamp) {
         let Some(History { message: history, .. }) = self.of_job(job) else { return };
         let write = &job.guarded.write;
         // The API server works on a request for a minute, so no floor may count the pod for that long.
@@ -88,6 +88,12 @@ impl Histories {
         match reply.kind() {
             Answer::Accepted => *failure = None,
             Answer::Conflict => {}
+            // It has landed or never will, so the silence says nothing about whether the pod can be patched.
+            Answer::Unknown
+                if matches!(write.action, Some(Action::Patch(_))) && !index.still_shows_target(write) =>
+            {
+                *failure = None
+            }
             _ => *failure = Some(reply.after(failure.take(), now)),
         }
     }

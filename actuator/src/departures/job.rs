@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use sluice_plan::shared::keeps_floor;
-use sluice_proto::planner::v1;
+use sluice_proto::planner::v1::{self, termination_write::Action};
 
 use super::watched::{Shown, Siblings};
 use crate::termination::Guarded;
@@ -22,6 +22,21 @@ pub struct Job {
     pub(super) ask: Option<v1::Ask>,
     /// Tells it from other jobs for the pod. The tracker gives it out.
     pub(super) ticket: u64,
+}
+
+impl Job {
+    /// The Node whose drain is the ground for this write, if the write cannot be taken back. A release cannot once
+    /// the replacement serves.
+    pub fn drained_node(&self) -> Option<&str> {
+        let write = &self.guarded.write;
+        let is_final = match &write.action {
+            Some(Action::Evict(eviction)) => !eviction.dry_run,
+            Some(Action::Delete(_)) => true,
+            _ => write.effect() == v1::Effect::Releases,
+        };
+        let is_asked = |ask: &v1::Ask| ask.turn() == v1::Turn::Now || ask.deadline.is_some();
+        (is_final && self.ask.as_ref().is_some_and(is_asked)).then_some(&write.node_name)
+    }
 }
 
 /// A pod that a plan counts on to keep a floor.

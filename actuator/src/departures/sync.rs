@@ -100,6 +100,7 @@ impl<S: Access> Departures<S> {
             namespace: &namespace,
             floors,
             slices: services.map(|service| (&**service, OnceCell::new())).collect(),
+            drains: jobs.iter().filter_map(Job::drained_node).map(|node| (node, OnceCell::new())).collect(),
             expiry,
         };
         let rest = async {
@@ -124,6 +125,8 @@ struct Writes<'a, S> {
     floors: Vec<Floor>,
     /// Each Service's slices are listed once for all the writes that rely on them.
     slices: BTreeMap<&'a str, OnceCell<Option<Vec<Slice>>>>,
+    /// So is each Node, for whether its drain goes on.
+    drains: BTreeMap<&'a str, OnceCell<bool>>,
     expiry: Instant,
 }
 
@@ -152,7 +155,8 @@ impl<S: Access> Writes<'_, S> {
                 if is_eviction {
                     lock(self.report).eviction_answered(&reply);
                 }
-                self.state.edit(|state| state.departures.answered(job, &reply, writer.outside.now()));
+                self.state
+                    .edit(|state| state.departures.answered(state.index, job, &reply, writer.outside.now()));
                 let changed = match reply.kind() {
                     // The history tells the planner of an accepted eviction, so that needs no wait for the watch.
                     Answer::Accepted => !is_eviction,
@@ -184,6 +188,16 @@ impl<S: Access> Writes<'_, S> {
         {
             let (namespace, pod) = (&job.pod.namespace, &job.pod.name);
             warn!(namespace, pod, "cannot confirm which of the pod's siblings are ready; its write waits");
+            return Err(Unsent::Unconfirmed);
+        }
+        if let Some(node) = job.drained_node()
+            && !*self.drains[node].get_or_init(|| watched::still_drains(&self.writer.api, node)).await
+        {
+            warn!(
+                node,
+                pod = job.pod.name,
+                "cannot confirm that the node's drain goes on; the pod's write waits"
+            );
             return Err(Unsent::Unconfirmed);
         }
         for floor in job.floors.iter().map(|&floor| &self.floors[floor]) {

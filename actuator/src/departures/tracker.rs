@@ -314,9 +314,9 @@ impl Tracker {
         ask.is_none_or(|ask| self.asks.holds(&job.guarded.write.node_name, ask))
     }
 
-    pub fn answered(&mut self, job: &Job, reply: &Reply, now: Timestamp) {
+    pub fn answered(&mut self, index: &Index, job: &Job, reply: &Reply, now: Timestamp) {
         if let Some(namespace) = self.namespaces.get_mut(&*job.pod.namespace) {
-            namespace.histories.answered(job, reply, now);
+            namespace.histories.answered(index, job, reply, now);
             namespace.backlog = namespace.backlog.saturating_sub(1);
         }
     }

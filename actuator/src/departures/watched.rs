@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use kube::api::ListParams;
 use sluice_names as names;
 use sluice_objects as objects;
-use sluice_plan::shared::lost_readiness_time;
+use sluice_plan::shared::{is_asked_to_drain, lost_readiness_time};
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
 use crate::{
@@ -115,6 +115,12 @@ fn serving(pod: &v1::Pod, set_uid: Option<&str>) -> Option<Serving> {
         () if pod.annotations.contains_key(names::WITHDRAWN) => Some(Serving::Withdrawn),
         () => Some(Serving::Now),
     }
+}
+
+/// Whether no cancel has come that the Node watch has yet to show. A Node that is gone has had none.
+pub(super) async fn still_drains(api: &Api, node: &str) -> bool {
+    let is_asked = |node| v1::Node::from(node).lifecycle.is_some_and(|it| is_asked_to_drain(&it));
+    api.get::<objects::Node>("", node).await.is_ok_and(|node| node.is_none_or(is_asked))
 }
 
 /// `None` if they could not be listed.

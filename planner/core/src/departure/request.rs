@@ -197,7 +197,10 @@ impl Request {
     }
 
     fn keep_to_spot_notice(&mut self, case: &Case, asked: Timestamp) {
-        if let Some(end) = case.snapshot.node_of(case.pod).and_then(|it| node::spot_end(it, asked)) {
+        // A caller that found the taint there knows better than a drain or a caller that may have come long before it.
+        let noticed =
+            |key: &str| case.requests.as_ref().and_then(|it| it.first_time_under(key)).unwrap_or(asked);
+        if let Some(end) = case.snapshot.node_of(case.pod).and_then(|it| node::spot_end(it, noticed)) {
             let stop = clock::after_seconds(end, -case.pod.grace_seconds().max(0));
             self.limit(case, asked, clock::after(stop, -CALLERS_RETRY), WRITES);
         }

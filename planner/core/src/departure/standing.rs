@@ -1,5 +1,7 @@
 //! Where a pod stands: at the first gate that is not open, at its exit, or on its way back.
 
+use std::collections::BTreeSet;
+
 use sluice_names as names;
 use sluice_proto::planner::v1::{self, PodStep, Waiver};
 
@@ -110,10 +112,12 @@ impl Standing {
         let stops_it = steps.iter().any(|it| matches!(it, Step::Call(Call::Evict | Call::Delete { .. })));
         let stays_out =
             case.pod.is_out_of_service() && !steps.iter().any(|it| matches!(it, Step::Mark(Change::PutBack)));
+        // Several gates may be waived for one reason.
+        let mut named = BTreeSet::new();
         Self {
             steps,
             wait,
-            waivers: waived.iter().map(|it| it.waiver).collect(),
+            waivers: waived.iter().map(|it| it.waiver).filter(|&it| named.insert(it)).collect(),
             notes: waived.into_iter().filter_map(|it| it.note).collect(),
             is_leaving: stops_it || stays_out || case.pod.is_committed(),
             withdrawn_from: Vec::new(),

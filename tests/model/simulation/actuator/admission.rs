@@ -31,15 +31,15 @@ pub(super) struct Replica {
 pub(super) async fn evict([mutator, validator]: [Replica; 2], mut request: Request) {
     let (world, began) = (&validator.link.world, Instant::now());
     // A caller's own dry run asks for nothing.
-    let pod = world
-        .lock()
-        .store
-        .get(Kind::Pod, &request.namespace, &request.name)
-        .filter(|_| !request.is_dry_run());
-    if let Some(pod) = &pod {
+    let is_dry_run = request.is_dry_run();
+    let asks_for = |request: &Request| {
         let parts = &mut *world.lock();
-        parts.scenario.asked(&parts.store, pod, &request);
-    }
+        let pod = parts.store.get(Kind::Pod, &request.namespace, &request.name);
+        let pod = pod.filter(|pod| !is_dry_run && !pod.is_deleting)?;
+        parts.scenario.asked(&parts.store, &pod, request);
+        Some(pod)
+    };
+    let pod = asks_for(&request);
     let mut review = review_of(&request);
     let mut decision = mutator.link.decide(Actor::Admission);
     let others = validator.link.notes().watched;
@@ -58,6 +58,8 @@ pub(super) async fn evict([mutator, validator]: [Replica; 2], mut request: Reque
     sleep(way_back).await;
     decision.was_troubled |= world.lock().faults.was_troubled_since(began - OVERDUE);
 
+    // The API server looks the name up only after admission, and may find a successor that was born meanwhile.
+    let pod = pod.or_else(|| review.uid.is_none().then(|| asks_for(&request))?);
     let heard = match verdict {
         Some(Verdict::Wait(_) | Verdict::NoRoom(_)) => Heard::Refused,
         Some(Verdict::Unknown(_)) => Heard::Unknown,
@@ -134,7 +136,9 @@ impl Replica {
 
     /// `None` if the API server gets no answer: the replica is not ready, cannot be reached, is slow, or dies.
     async fn call<T>(&self, review: impl Future<Output = T>) -> Option<T> {
-        if self.state.synced().now_or_never().is_none() || self.link.fault(30) {
+        let is_ready =
+            self.state.synced().now_or_never().is_some() && self.state.lock().index.related.is_synced(false);
+        if !is_ready || self.link.fault(30) {
             return None;
         }
         timeout(WEBHOOK_TIMEOUT, review).await.ok().filter(|_| !self.link.notes().is_dead)

@@ -91,7 +91,7 @@ impl Answers {
                 "a pod that its rollout retired"
             }
             Some(Asked { is_raced: true, .. }) => "raced",
-            _ if drains(case.read()) => "raced",
+            _ if drains(View::at(case.store, pod, case.decision.read_at)) => "raced",
             Some(asked) if asked.pending > 0 => {
                 asked.evicted_early = Some(pod.to_string());
                 "a promise"

@@ -1,6 +1,7 @@
 //! What each of Sluice's waivers can excuse, and when it has cause.
 
 use jiff::{SignedDuration, Timestamp};
+use sluice_names as names;
 
 use super::{
     answers::Answers,
@@ -119,10 +120,26 @@ impl<'a> Causes<'a> {
             AttemptAccepted => self.budget_was_spent(),
             ReplacementDeleted => self.request.is_none(),
             NeedsStopDelay => self.is_local(view) && self.lacks_stop_delay(),
+            PatchesRefused => self.kept_losing_its_marks(),
             // Nothing in the model gives cause for these.
-            PublishesUnready | AdmissionOff | OptedOut | PatchesRefused | StatusRefused | HoldOff
-            | Unspecified => false,
+            PublishesUnready | AdmissionOff | OptedOut | StatusRefused | HoldOff | Unspecified => false,
         }
+    }
+
+    /// Whether other leaders have been removing the pod's annotations for as long as `--replacement-timeout`.
+    fn kept_losing_its_marks(&self) -> bool {
+        let Case { store, pod, decision, .. } = *self.case;
+        let is_marked = |pod: &Object| {
+            [names::DRAIN_STATE, names::WITHDRAWN].iter().any(|it| pod.annotation(it).is_some())
+        };
+        let mut losses = store.history(pod).filter(|it| {
+            it.actor != decision.actor
+                && it.before.as_deref().is_some_and(is_marked)
+                && !is_marked(&it.object)
+        });
+        // The watch may show the last one late, so it is only known to be a second one.
+        let first = losses.next().filter(|_| losses.next().is_some());
+        first.is_some_and(|first| first.time + self.patience <= self.case.entry.time)
     }
 
     /// The model's one route that an unready pod would harm.

@@ -25,12 +25,12 @@ pub(crate) fn taint<'a>(node: &'a v1::Node, key: &str) -> Option<&'a v1::Taint> 
     node.lifecycle.as_ref()?.taints.iter().find(|taint| taint.key == key)
 }
 
-/// When a spot machine ends. Few taints say when they were added, and the others are taken to be as old as the
-/// request, since a drainer evicts just after it has tainted.
-pub(crate) fn spot_end(node: &v1::Node, asked: Timestamp) -> Option<Timestamp> {
+/// When a spot machine ends. Few taints say when they were added. A drainer evicts just after it has tainted, so the
+/// others are taken to be as old as `asked` says that the request is, given the taint's key.
+pub(crate) fn spot_end(node: &v1::Node, asked: impl Fn(&str) -> Timestamp) -> Option<Timestamp> {
     let end = |(key, notice)| {
         let added = clock::read(taint(node, key)?.added_time);
-        Some(clock::after_seconds(added.unwrap_or(asked), notice))
+        Some(clock::after_seconds(added.unwrap_or_else(|| asked(key)), notice))
     };
     names::SPOT_NOTICES.into_iter().filter_map(end).min()
 }

@@ -146,6 +146,12 @@ impl Requests {
         self.requesters.iter().map(|requester| requester.time).min()
     }
 
+    /// When the first caller asked that found this taint on the node.
+    pub(crate) fn first_time_under(&self, taint: &str) -> Option<Timestamp> {
+        let found_it = self.requesters.iter().filter(|it| it.node_marks.iter().any(|mark| mark == taint));
+        found_it.map(|requester| requester.time).min()
+    }
+
     /// How much of its time the request has used. That of a silent caller ran until the request was over.
     pub(crate) fn waited(&self, now: Timestamp) -> SignedDuration {
         let lapse = self.last_asked().filter(|_| self.promised.is_none()).map(|it| clock::after(it, SILENCE));

@@ -111,7 +111,8 @@ impl<'r, 'a> Judged<'r, 'a> {
     pub(super) fn let_through(&self, more: Option<Waiver>, if_unsure: Verdict) -> Next {
         let pod = self.case.pod;
         let allow = |last: Option<Waiver>| {
-            let waivers = self.waivers.iter().copied().chain(more).chain(last);
+            let further = more.into_iter().chain(last.filter(|_| last != more));
+            let waivers = self.waivers.iter().copied().chain(further.filter(|it| !self.waivers.contains(it)));
             Verdict::Allow(waivers.filter(|_| pod.is_member()).collect())
         };
         if self.review.found.recorded.is_some() || !(pod.is_endpoint() || pod.is_out_of_service()) {

@@ -49,7 +49,7 @@ pub(super) fn promise(judged: &Judged) -> Next {
         return judged.refuse(Verdict::Promised);
     }
     // A dry run spends no budget. So the room is claimed first, or two replicas could each promise the last of it.
-    let has_room = !matches!(case.no_room, Some(NoRoom::Claimed(_)));
+    let has_room = !matches!(case.no_room, Some(NoRoom::Claimed(_))) && !has_room_only_while_unready(judged);
     if has_room && !pod.budgets.is_empty() && judged.review.found.recorded.is_none() {
         let claim =
             judged.claim().map(|write| Record { landed: None, ..Record::regardless(write, refusal.clone()) });
@@ -87,6 +87,15 @@ fn no_room(judged: &Judged) -> Result<Option<Verdict>, Lookup> {
         // The watch may be behind, and then the pod would be evicted in service.
         Some(_) if found.dry_run.is_none() => Err(Lookup::DryRun),
         Some(_) => Ok(Some(left_to_api_server)),
+        None if has_room_only_while_unready(judged) => Ok(Some(left_to_api_server)),
         None => Ok(judged.was_refused_by_budget().then_some(left_to_api_server)),
     }
+}
+
+/// Such a pod may turn ready just after a promise is recorded, and then its caller would be refused all the same.
+/// Left to the API server, it goes only while it is unready.
+fn has_room_only_while_unready(judged: &Judged) -> bool {
+    let (snapshot, pod) = (judged.case.snapshot, judged.case.pod);
+    let is_spent = snapshot.budget_of(pod).is_some_and(|it| it.disruptions_allowed <= 0);
+    is_spent && !pod.is_ready() && !judged.is_promised()
 }

@@ -103,3 +103,14 @@ fn a_drainer_that_comes_after_a_promise_hears_yes_too() {
     world.node("n1").unschedulable = true;
     assert_eq!(ask(&mut world, "web-1"), "promised");
 }
+
+#[test]
+fn an_unready_pod_is_not_promised_if_its_budget_would_refuse_it_once_ready() {
+    let mut world = open(3);
+    world.pod("web-1").ready(false);
+    world.budget("web", 2, 1, 3);
+    assert_eq!(ask(&mut world.clone(), "web-1"), "promised");
+    world.budget("web", 2, 2, 3);
+    assert_eq!(ask(&mut world, "web-1"), "allow [AttemptAccepted]");
+    assert!(!is_marked(&mut world, "web-1"));
+}

@@ -199,3 +199,15 @@ fn a_pod_that_was_left_for_its_caller_as_the_last_endpoint_waits_once_another_se
     world.replica("web-new");
     assert_eq!(ask(&mut world, "web-1"), "wait");
 }
+
+#[test]
+fn a_spot_notice_counts_from_its_callers_first_eviction_and_not_from_an_older_drain() {
+    let mut world = cordoned(1);
+    world.drain("n1").settle();
+    let (aws, _) = names::SPOT_NOTICES[1];
+    world.wait(100).node("n1").taints.push(v1::Taint { key: aws.into(), ..Default::default() });
+    assert_eq!(ask(&mut world, "web-1"), "wait");
+    assert!(!world.wait(50).settle().contains("Evict"));
+    ask(&mut world, "web-1");
+    assert!(world.wait(30).settle().contains("Evict web-1"));
+}
