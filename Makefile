@@ -24,7 +24,7 @@ BUILD := cargo build $(WORKSPACE) --bins --test nodes
 IN_ISOLATION := --config "target.'cfg(unix)'.runner = ['$(CURDIR)/scripts/isolate.sh']"
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: help demo test lint generate test-rust test-go test-nodes test-crowd test-dist test-upgrade parity differential simulate fuzz mutants
+.PHONY: help demo test lint generate test-rust test-go test-nodes test-crowd test-dist test-pilot test-upgrade agreement parity differential simulate fuzz mutants
 .PHONY: bench bench-growth bench-reviews bench-creations bench-isolation bench-terminate bench-core bench-drain load dist tools test-programs release rust
 
 help: ## List the targets
@@ -52,7 +52,7 @@ lint: rust ## Check format, lints, licences, imports and the core's dependencies
 	scripts/check-core-is-pure.sh
 	cargo-deny --locked check --hide-inclusion-graph licenses bans sources
 	cargo clippy $(WORKSPACE) --all-targets --features sluice-fuzz/targets -- -D warnings
-	cargo clippy $(WORKSPACE) --test nodes --test dist --test upgrade --features sluice-fuzz/targets -- -D warnings
+	cargo clippy $(WORKSPACE) --test nodes --test dist --test pilot --test upgrade --features sluice-fuzz/targets -- -D warnings
 
 generate: ## After a change to the schema: check it, promise it, and regenerate the Go stubs
 	$(TOOLS) buf go
@@ -83,6 +83,11 @@ test-dist: dist ## Install what `make dist` builds on real nodes, and use it as 
 	$(BUILD)
 	cargo test $(WORKSPACE) $(IN_ISOLATION) --test dist
 
+test-pilot: rust ## Follow the README's path to adoption on real nodes, and print what its user sees (Linux, root)
+	$(TOOLS) $(REAL_NODES) helm
+	$(BUILD)
+	cargo test $(WORKSPACE) $(IN_ISOLATION) --test pilot -- --nocapture
+
 test-upgrade: rust ## Upgrade from each released commit's programs in the middle of drains and evictions
 	$(TOOLS) $(CONTROL_PLANE) go
 	scripts/released.sh
@@ -93,6 +98,11 @@ differential: rust ## Compare callers with Sluice and without, over many random 
 	$(TOOLS) $(CONTROL_PLANE)
 	cargo build $(WORKSPACE) --bins --test e2e
 	SLUICE_SEEDS=$(or $(SEEDS),200) cargo test $(WORKSPACE) --test e2e differential::
+
+agreement: rust ## Compare check's verdicts with recorded outcomes, over many random workloads; SEEDS sets how many
+	$(TOOLS) $(CONTROL_PLANE)
+	cargo build $(WORKSPACE) --bins --test e2e
+	SLUICE_SEEDS=$(or $(SEEDS),100) cargo test $(WORKSPACE) --test e2e pilot::agreement -- --nocapture
 
 parity: rust ## Compare with kube-controller-manager over many random histories; SEEDS sets how many
 	$(TOOLS) $(CONTROL_PLANE)

@@ -58,7 +58,7 @@ metadata:
   name: sluice
 spec:
   version: v$version
-  shortDescription: Drain nodes without losing requests
+  shortDescription: Check, drain and account for the pods that leave nodes
   description: Drains nodes with Sluice, says what holds a drain, and checks which workloads would lose requests.
   platforms:
     - selector:

@@ -28,9 +28,13 @@ pub enum Error {
     Provider(#[from] provider::SetupError),
     #[error(transparent)]
     Admission(#[from] admission::SetupError),
+    #[error("{0} cannot be used with --admission-mode=observe, which changes no Node")]
+    OnlyObserves(&'static str),
+    #[error(transparent)]
+    Probe(#[from] admission::Fault),
     #[error("cannot remove the webhooks")]
     Unregister(#[from] admission::RegistrationError),
-    #[error("cannot remove the published status or the Lease")]
+    #[error("cannot remove the published status, the history or the Lease")]
     Remove(#[source] kube::Error),
     #[error(transparent)]
     Deposed(#[from] Deposed),

@@ -18,6 +18,7 @@ use crate::{
     departures::Departures,
     drains::Drains,
     index::{Event, RelatedEvent},
+    outcomes,
     slices::{Mode, Publisher},
     state::{Shared, State},
     termination::{Writer, status},
@@ -44,12 +45,13 @@ pub async fn lead(
     let (events, send_events) = Events::new(outside.clone());
     let drainer = drain(state.clone(), Writer::new(outside.clone(), stop.clone()).into(), events.clone());
     let warner = stop.run_until_cancelled(warn_of_settings(state.clone(), events.clone()));
+    let recorder = outcomes::record(state.clone(), outside.clone(), events.clone(), stop.clone());
     let publisher = Publisher::new(state, api, outside, events);
     let drain = async {
         drainer.await;
         stop.cancel();
     };
-    tokio::join!(biased; publisher.run(audit_interval, stop.clone()), drain, warner, send_events);
+    tokio::join!(biased; publisher.run(audit_interval, stop.clone()), drain, warner, recorder, send_events);
 }
 
 /// Runs drains and departures until the writer is stopped, or, when uninstalling, until nothing is left to undo.
@@ -64,7 +66,7 @@ async fn drain(state: Shared, writer: Arc<Writer>, events: Events) {
         () = start_syncs(&state, &writer, &drains, &departures, &related_wanted) => {}
         () = watch_related(&*writer.outside, &state, related_wanted.subscribe()) => {}
         () = drains.poll_instances() => {}
-        () = status::publish(&writer, settings, status_namespace) => {}
+        () = status::publish(&writer, settings, status_namespace, || state.lock().webhooks.clone()) => {}
     }
 }
 
@@ -85,7 +87,7 @@ async fn start_syncs(
                 return;
             }
             // With admission, every replica watches those kinds all the time.
-            let wanted = state.needs_related() && !policy.admission;
+            let wanted = state.needs_related() && !(policy.admission || policy.observe);
             related_wanted.send_if_modified(|it| std::mem::replace(it, wanted) != wanted);
             while let Some(key) = state.drains.next(now.instant) {
                 let span = info_span!("sync_drains", node = %key);
@@ -121,7 +123,7 @@ async fn warn_of_settings(state: Shared, events: Events) {
     }
 }
 
-/// Runs the watches that only drains need, and only while there are drains.
+/// Runs the watches that only drains and outcomes need, and only while pods are leaving.
 async fn watch_related(outside: &dyn Outside, state: &Shared, mut wanted: Receiver<bool>) {
     while wanted.wait_for(|wanted| *wanted).await.is_ok() {
         debug!("starting the watches for drains");

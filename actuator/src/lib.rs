@@ -1,10 +1,11 @@
 //! Watches a Kubernetes cluster and applies the Sluice planner's plans.
 //!
-//! `watch` feeds the [`index`]. Four jobs read it: [`slices`] for each Service, [`drains`] for each node,
-//! [`departures`] for each namespace, and [`admission`] for each webhook call. They reach the API server and the
-//! planner through [`cluster`]. [`work`] has their queues, and [`termination`] what drains and departures share.
+//! `watch` feeds the [`index`]. Five jobs read it: [`slices`] for each Service, [`drains`] for each node,
+//! [`departures`] for each namespace, [`outcomes`] for each pod that stops, and [`admission`] for each webhook call.
+//! They reach the API server and the planner through [`cluster`]. [`work`] has their queues, and [`termination`] what
+//! drains and departures share.
 //!
-//! [`state`] holds the index and the jobs' trackers, and [`lead()`] runs the first three jobs. The simulation calls it
+//! [`state`] holds the index and the jobs' trackers, and [`lead()`] runs the first four jobs. The simulation calls it
 //! too, which is why some modules are public. They are not part of the compatibility promise.
 
 pub mod admission;
@@ -17,6 +18,7 @@ mod error;
 pub mod index;
 mod lead;
 mod metrics;
+pub mod outcomes;
 mod run;
 pub mod slices;
 pub mod state;

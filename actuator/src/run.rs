@@ -11,11 +11,15 @@ use tracing::info;
 
 use crate::{
     Args, Error,
-    admission::{Admission, Health, Parts},
-    cluster::{Api, Outside, Real, api, leader::Election, planner::Planner},
+    admission::{Admission, Fault, Health, Parts, await_echo},
+    cluster::{
+        Api, Outside, Real, api,
+        leader::{Election, Leadership},
+        planner::Planner,
+    },
     index::Name,
     lead::lead,
-    slices::gone,
+    slices::{Mode, gone},
     state::{Shared, State},
     uninstall,
     watch::{self, feed},
@@ -30,12 +34,25 @@ const RECALLS_AT_ONCE: usize = 16;
 /// Runs until SIGTERM or SIGINT.
 pub async fn run(args: Args) -> Result<(), Error> {
     let telemetry = telemetry::init("sluice-actuator", &args.telemetry)?;
+    if let Some(flag) = args.drains.that_writes().filter(|_| args.admission.observes()) {
+        return Err(Error::OnlyObserves(flag));
+    }
     let stop = shutdown::on_signal().map_err(Error::Signals)?;
     let (client, cluster) = connect().await?;
     let settings = args.slices.settings();
     info!(%cluster, services = ?settings.mode, settings.managed_by, "starting");
 
-    if args.drains.uninstall {
+    if args.admission.probe_webhooks {
+        let outside = Real {
+            client,
+            leadership: Leadership::ALWAYS,
+            planner: None,
+            provider: None,
+            node_claims: false,
+        };
+        return Ok(stop.run_until_cancelled(await_echo(&outside)).await.unwrap_or(Err(Fault::Silent))?);
+    }
+    if args.drains.uninstall || args.drains.undo {
         return uninstall::run(&args, client, stop).await;
     }
     let watching = watch::careful(client.clone());
@@ -52,6 +69,8 @@ pub async fn run(args: Args) -> Result<(), Error> {
     let namespace = args.election.namespace(&client);
     let address = args.admission.address(namespace.clone(), args.planner.needs_dns());
     args.admission.apply_to(&mut drains, &address);
+    // A shadow runs beside the actuator whose history that is.
+    drains.history_namespace = (settings.mode != Mode::Shadow).then(|| namespace.clone());
     drains.status_namespace = Some(namespace);
     let withdraw_delay = drains.policy.withdraw_delay.and_then(|it| it.try_into().ok()).unwrap_or_default();
     let state = Shared::new(State::new(settings).with_drains(drains));

@@ -5,6 +5,8 @@
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use sluice_objects::status::Webhooks;
+use sluice_proto::planner::v1;
 use tokio::{
     sync::{Notify, SetOnce},
     time::Instant,
@@ -12,8 +14,8 @@ use tokio::{
 
 use crate::{
     departures, drains,
-    index::{Change, Event, Index, Name, Pods},
-    slices,
+    index::{Change, Event, Index, Key, Name, Pods},
+    outcomes, slices,
     termination::Settings,
 };
 
@@ -24,6 +26,9 @@ pub struct State {
     pub drains: drains::Tracker,
     pub departures: departures::Tracker,
     pub warnings: departures::Warnings,
+    pub outcomes: outcomes::Tracker,
+    /// What this replica's probe has found. `None` with admission off.
+    pub webhooks: Option<Webhooks>,
 }
 
 impl State {
@@ -34,20 +39,23 @@ impl State {
             drains: drains::Tracker::new(Settings::default()),
             departures: departures::Tracker::new(Settings::default()),
             warnings: departures::Warnings::default(),
+            outcomes: outcomes::Tracker::new(Settings::default()),
+            webhooks: None,
         }
     }
 
     pub fn with_drains(self, settings: Settings) -> Self {
         Self {
             drains: drains::Tracker::new(settings.clone()),
-            departures: departures::Tracker::new(settings),
+            departures: departures::Tracker::new(settings.clone()),
+            outcomes: outcomes::Tracker::new(settings),
             ..self
         }
     }
 
     /// Updates the index, and queues whatever the event affects.
     pub fn apply(&mut self, event: Event, now: Instant) {
-        let Self { index, slices, drains, departures, warnings } = self;
+        let Self { index, slices, drains, departures, warnings, outcomes, .. } = self;
         let list_done = matches!(
             event,
             Event::Pod(Change::ListDone)
@@ -61,6 +69,7 @@ impl State {
                     slices.pod_changed(index, &diff, now);
                     drains.pod_changed(index, &diff, now);
                     departures.pod_changed(index, &diff);
+                    outcomes.pod_changed(index, &diff, now);
                 }
             }
             Event::Service(change) => {
@@ -117,7 +126,7 @@ impl State {
 
     /// Whether the watches behind [`Event::Related`] should be running.
     pub fn needs_related(&self) -> bool {
-        self.drains.has_drains() || self.departures.has_marked_pods()
+        self.drains.has_drains() || self.departures.has_marked_pods() || self.outcomes.has_stops()
     }
 
     /// Whether no drain or departure has anything left to do or to wait for.
@@ -162,12 +171,12 @@ impl Shared {
     /// Applies an event and wakes whoever now has work.
     pub fn apply(&self, event: Event) {
         let mut state = self.lock();
-        let due = state.drains.next_due();
+        let before = (state.drains.next_due(), state.outcomes.has_stops());
         if matches!(event, Event::Pod(_)) {
             self.0.pod_event.notify_waiters();
         }
         state.apply(event, Instant::now());
-        if state.drains.next_due() != due {
+        if (state.drains.next_due(), state.outcomes.has_stops()) != before {
             self.0.drain_work.notify_one();
         }
         if state.index.is_synced() {
@@ -238,6 +247,17 @@ impl slices::Access for Shared {
         state.departures.slices_changed(Some(namespace));
         self.wake_drains_if_due(&state);
     }
+
+    fn missed_writes(&self, service: &Key) {
+        self.lock().departures.slices_listed(service);
+    }
+}
+
+impl outcomes::Access for Shared {
+    fn edit<R>(&self, change: impl FnOnce(outcomes::View) -> R) -> R {
+        let State { index, slices, outcomes, .. } = &mut *self.lock();
+        change(outcomes::View { index, slices, outcomes })
+    }
 }
 
 impl drains::Access for Shared {
@@ -253,5 +273,9 @@ impl departures::Access for Shared {
         self.edit(|State { index, slices, departures, .. }| {
             change(departures::View { index, slices, departures })
         })
+    }
+
+    fn planned(&self, namespace: &Name, departures: &[v1::Departure]) {
+        self.lock().outcomes.planned(namespace, departures, Instant::now());
     }
 }

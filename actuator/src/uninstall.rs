@@ -1,4 +1,4 @@
-//! `--uninstall`: leaves the cluster as if Sluice had never drained or admitted anything in it.
+//! `--uninstall` and `--undo`: leave the cluster as if Sluice had never drained or admitted anything in it.
 
 use std::{fmt::Debug, sync::Arc, time::Duration};
 
@@ -8,7 +8,7 @@ use k8s_openapi::{
 };
 use kube::Resource;
 use serde::de::DeserializeOwned;
-use sluice_objects::status;
+use sluice_objects::{history, status};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
@@ -25,10 +25,13 @@ const PATIENCE: Duration = Duration::from_secs(240);
 
 /// Needs no planner and no Lease, since both may be gone by now.
 pub(crate) async fn run(args: &Args, client: kube::Client, stop: CancellationToken) -> Result<(), Error> {
-    // The webhooks go first, so that nothing holds a pod that is being put back.
-    admission::unregister(&client, &args.election.namespace(&client)).await?;
-    remove::<ConfigMap>(&client, args, status::NAME).await?;
-    remove::<Lease>(&client, args, &args.election.lease_name).await?;
+    if args.drains.uninstall {
+        // The webhooks go first, so that nothing holds a pod that is being put back.
+        admission::unregister(&client, &args.election.namespace(&client)).await?;
+        remove::<ConfigMap>(&client, args, status::NAME).await?;
+        remove::<ConfigMap>(&client, args, history::NAME).await?;
+        remove::<Lease>(&client, args, &args.election.lease_name).await?;
+    }
     let no_slices = Settings { mode: Mode::None, ..args.slices.settings() };
     let state = Shared::new(State::new(no_slices).with_drains(args.drains.settings()));
     let outside = Arc::new(Real {

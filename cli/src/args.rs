@@ -2,9 +2,9 @@
 
 use clap::{Parser, Subcommand};
 
-use crate::{cancel, check, drain, explain, kubectl::Common, plan};
+use crate::{cancel, check, drain, explain, history, kubectl::Common, plan};
 
-/// Drains nodes without losing requests, explains what blocks a drain, and plans EndpointSlices offline.
+/// Checks workloads for lost requests, drains nodes, shows how pods left, and plans EndpointSlices offline.
 #[derive(Parser)]
 #[command(name = "kubectl-sluice", bin_name = "kubectl sluice", version)]
 pub(crate) struct Args {
@@ -24,6 +24,8 @@ pub(crate) enum Command {
     Explain(explain::Args),
     /// List every drain, and every pod that is leaving
     Status,
+    /// List how the pods of Services have stopped lately, and whether their requests were protected
+    History(history::Args),
     /// Stop drains, and put the nodes back in service
     #[command(visible_alias = "uncordon")]
     Cancel(cancel::Args),

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use sluice_names as names;
 use sluice_objects::Node;
 use sluice_runtime::duration;
@@ -11,7 +12,8 @@ use crate::{
     cluster::{Cluster, Standing, is_terminating},
     kubectl::{Common, need_nodes},
     output::{Text, Tone},
-    report::{NodeReport, Report},
+    report::{self, NodeReport, Report},
+    view::progress::{self, Detail},
 };
 
 const POLL: Duration = Duration::from_millis(500);
@@ -36,6 +38,7 @@ pub(crate) async fn run(args: &Args, common: &Common) -> Result<(), Error> {
     let (terminating, mut nodes): (Vec<_>, Vec<_>) = chosen.into_iter().partition(is_terminating);
 
     let before: Vec<_> = nodes.iter().map(Standing::of).collect();
+    let published = cluster.status().await?.and_then(|status| report::published(&status, &nodes));
     for node in nodes.iter_mut().filter(|node| node.metadata.annotations.kept.contains_key(names::DRAIN)) {
         *node = cluster.cancel_drain(node).await?;
     }
@@ -47,6 +50,13 @@ pub(crate) async fn run(args: &Args, common: &Common) -> Result<(), Error> {
         }
     }
 
+    for (report, known) in reports.iter_mut().zip(published.into_iter().flatten()) {
+        if known.standing == Standing::DrainingByOthers {
+            *report = known;
+        }
+    }
+    let of_others =
+        reports.iter().find(|it| it.standing == Standing::DrainingByOthers).map(|it| it.name.clone());
     let pending = reports.iter().filter(|report| report.standing == Standing::Cancelling && !args.no_wait);
     let pending: Vec<_> = pending.map(|report| report.name.clone()).collect();
     match common.output {
@@ -56,7 +66,7 @@ pub(crate) async fn run(args: &Args, common: &Common) -> Result<(), Error> {
     match (terminating.first(), pending.is_empty()) {
         (Some(node), _) => Err(Error::Terminating(node.metadata.name.clone())),
         (None, false) => Err(Error::NotUndone(pending.join(" "))),
-        (None, true) => Ok(()),
+        (None, true) => of_others.map_or(Ok(()), |node| Err(Error::OthersDrain(node))),
     }
 }
 
@@ -78,6 +88,13 @@ fn render(before: &[Standing], reports: &[NodeReport]) -> Text {
     let mut text = Text::default();
     for (before, report) in before.iter().zip(reports) {
         let outcome = match (before, report.standing) {
+            (_, Standing::DrainingByOthers) => {
+                progress::render(&mut text, report, Timestamp::now(), Detail::Brief);
+                continue;
+            }
+            (Standing::NotDraining, _) if report.is_closed => {
+                "had no drain of Sluice's. Somebody else has closed it; kubectl uncordon lifts a cordon"
+            }
             (Standing::NotDraining, _) => "was not draining",
             (_, Standing::NotDraining) => "drain cancelled",
             (_, Standing::Cancelling) => "cancel requested",

@@ -48,6 +48,17 @@ pub(crate) enum Error {
     NotUndone(String),
     #[error("node/{0} is being deleted, and Kubernetes cannot take that back")]
     Terminating(String),
+    #[error(
+        "other software drains node/{0}, and only that can stop. Stop it, and run `kubectl uncordon {0}` if it leaves \
+         the node cordoned. Sluice then puts the waiting pods back"
+    )]
+    OthersDrain(String),
+    #[error(
+        "Sluice only observes, so it drains no node. Use kubectl drain, or set admission.mode to protect"
+    )]
+    Observing,
+    #[error("{0} at or past the verdict of --fail-on")]
+    AtRisk(String),
     #[error("writing the output: {0}")]
     Output(io::Error),
 }
@@ -63,6 +74,7 @@ impl Error {
             Self::Usage(_) => 2,
             Self::TimedOut(_) | Self::Cancelled(_) => 3,
             Self::NoActuator(_) | Self::NotUndone(_) => 4,
+            Self::AtRisk(_) => 5,
             Self::Interrupted(_) | Self::Aborted => 130,
             _ => 1,
         }

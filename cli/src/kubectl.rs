@@ -42,8 +42,6 @@ pub(crate) struct Common {
 struct Ignored {
     #[arg(long, global = true, hide_short_help = true, value_name = "DIR")]
     cache_dir: Option<String>,
-    #[arg(long, global = true, hide_short_help = true, value_name = "FILE")]
-    kuberc: Option<String>,
     #[arg(long, global = true, hide_short_help = true, value_name = "DURATION")]
     log_flush_frequency: Option<String>,
     #[arg(long, global = true, hide_short_help = true, value_name = "NAME")]

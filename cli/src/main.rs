@@ -14,6 +14,7 @@ mod explain;
 mod files;
 mod flags;
 mod forecast;
+mod history;
 mod kubectl;
 mod output;
 mod plan;
@@ -52,6 +53,7 @@ async fn run(Args { command, common }: Args) -> Result<(), Error> {
         Command::Drain(args) => drain::run(&args, &common).await,
         Command::Explain(args) => explain::run(&args, &common).await,
         Command::Status => status::run(&common).await,
+        Command::History(args) => history::run(&args, &common).await,
         Command::Cancel(args) => cancel::run(&args, &common).await,
         Command::Plan(args) => plan::run(&args, &common).await,
         Command::Completion { shell } => complete::script(shell),

@@ -56,6 +56,18 @@ impl Text {
         }
     }
 
+    /// Columns, each as wide as its widest cell.
+    pub(crate) fn table<const N: usize>(&mut self, heading: [String; N], mut rows: Vec<(Tone, [String; N])>) {
+        rows.insert(0, (Tone::Heading, heading));
+        let widths: [_; N] =
+            std::array::from_fn(|at| rows.iter().map(|(_, row)| row[at].len()).max().unwrap_or(0));
+        for (tone, row) in rows {
+            let cells: String =
+                row.iter().zip(widths).map(|(cell, width)| format!("{cell:<width$}   ")).collect();
+            self.line(tone, cells.trim_end());
+        }
+    }
+
     /// A plan's notes, indented under a heading.
     pub(crate) fn notes<'a>(&mut self, notes: impl IntoIterator<Item = &'a v1::Note>) {
         for note in notes {

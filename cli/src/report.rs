@@ -1,8 +1,11 @@
 //! Where each drain stands and what blocks it: as the actuator has published it, or else by a plan made here.
 
-use jiff::{SignedDuration, Timestamp};
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
 use serde::Serialize;
 use sluice_objects::{Node, status, time};
+use sluice_plan::shared::is_closed;
 use sluice_proto::planner::v1;
 
 use crate::{
@@ -10,9 +13,6 @@ use crate::{
     cluster::{Cluster, Event, EventType, Standing},
     flags::DrainFlags,
 };
-
-/// A status that has missed several heartbeats is that of an actuator which has stopped.
-const STALE: SignedDuration = SignedDuration::from_secs(4 * status::HEARTBEAT_SECONDS as i64);
 
 /// What `-o json` prints.
 #[derive(Serialize)]
@@ -32,6 +32,12 @@ pub(crate) struct NodeReport {
     /// How many more pods the drain waits for than `progress` lists.
     #[serde(rename = "unlistedPods", skip_serializing_if = "is_zero")]
     pub(crate) unlisted_pods: usize,
+    /// Those on the node that no drain of Sluice's asks for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) departures: Vec<v1::Departure>,
+    /// Whether a cordon or a drainer's taint keeps new pods off it.
+    #[serde(skip)]
+    pub(crate) is_closed: bool,
     /// Whether `progress` is the actuator's own word.
     #[serde(skip)]
     pub(crate) is_published: bool,
@@ -48,9 +54,17 @@ impl NodeReport {
             standing: Standing::of(node),
             progress: None,
             unlisted_pods: 0,
+            departures: Vec::new(),
+            is_closed: is_closed(&node.clone().into()),
             is_published: false,
             events: vec![],
         }
+    }
+
+    /// Who has asked to evict its pods, each once.
+    pub(crate) fn requesters(&self) -> impl Iterator<Item = &str> {
+        BTreeSet::from_iter(self.departures.iter().flat_map(|it| &it.requesters).map(String::as_str))
+            .into_iter()
     }
 
     /// A plan made here knows nothing of what the API server has answered, so the actuator's Events fill in.
@@ -90,18 +104,22 @@ pub(crate) async fn present(
     nodes: &[Node],
     flags: &DrainFlags,
 ) -> Result<Vec<NodeReport>, Error> {
-    let status = if flags.any_given() { None } else { cluster.status().await? };
-    match status.and_then(|status| published(&status, nodes)) {
+    match cluster.status().await?.and_then(|status| published(&status, nodes)) {
         Some(reports) => Ok(reports),
         None => planned(cluster, nodes, flags).await,
     }
 }
 
 /// `None` if the status is too old for what the Nodes show.
-fn published(status: &status::Status, nodes: &[Node]) -> Option<Vec<NodeReport>> {
-    let is_fresh = Timestamp::now().duration_since(status.time) < STALE;
+pub(crate) fn published(status: &status::Status, nodes: &[Node]) -> Option<Vec<NodeReport>> {
+    let is_fresh = status.is_fresh(Timestamp::now());
     let report = |node: &Node| {
-        let brief = NodeReport { is_published: true, ..NodeReport::brief(node) };
+        let mut brief = NodeReport { is_published: true, ..NodeReport::brief(node) };
+        let on_node = status.departures.iter().filter(|it| is_fresh && it.node_name == brief.name);
+        brief.departures = on_node.cloned().collect();
+        if brief.standing == Standing::NotDraining && brief.is_closed && brief.requesters().next().is_some() {
+            brief.standing = Standing::DrainingByOthers;
+        }
         let drain = status.drains.iter().find(|drain| is_of(&drain.progress, node));
         let is_over =
             matches!(brief.standing, Standing::NotDraining | Standing::Requested | Standing::Drained);

@@ -17,29 +17,15 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
-  # Drains.
   - apiGroups: [""]
-    resources: [nodes]
-    verbs: [get, list, watch, patch]
-  - apiGroups: [""]
-    resources: [nodes/status]
-    verbs: [patch]
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [get, list, watch, patch, delete]
-  - apiGroups: [""]
-    resources: [pods/eviction]
-    verbs: [create]
+    resources: [nodes, pods]
+    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [namespaces, persistentvolumeclaims]
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [deployments, replicasets, statefulsets]
     verbs: [list, watch]
-  # Where owner references are policed, moving a pod between its ReplicaSet and its Deployment needs this.
-  - apiGroups: [apps]
-    resources: [deployments/finalizers, replicasets/finalizers]
-    verbs: [update]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
@@ -68,6 +54,38 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: sluice-actuator
+subjects:
+  - kind: ServiceAccount
+    name: sluice-actuator
+    namespace: sluice-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sluice-drain-writer
+rules:
+  - apiGroups: [""]
+    resources: [nodes, nodes/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch, delete]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  # Where owner references are policed, moving a pod between its ReplicaSet and its Deployment needs this.
+  - apiGroups: [apps]
+    resources: [deployments/finalizers, replicasets/finalizers]
+    verbs: [update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: sluice-drain-writer
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: sluice-drain-writer
 subjects:
   - kind: ServiceAccount
     name: sluice-actuator
@@ -118,8 +136,8 @@ rules:
   # What kubectl sluice reads.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [sluice-status]
-    verbs: [create, patch, delete]
+    resourceNames: [sluice-status, sluice-history]
+    verbs: [get, create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

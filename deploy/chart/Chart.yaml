@@ -1,6 +1,6 @@
 apiVersion: v2
 name: sluice
-description: Publishes EndpointSlices, and drains nodes without losing requests
+description: Takes pods out of service before they stop, drains nodes, and publishes EndpointSlices
 version: 0.1.0
 appVersion: 0.1.0
 kubeVersion: ">=1.33.0-0"

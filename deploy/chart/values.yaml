@@ -9,7 +9,12 @@ image:
 # Protect the pods that other software evicts or deletes. It runs at least two actuators, with --planner-fallback.
 admission:
   enabled: false
+  # protect, or observe: only record outcomes, with no right to write a pod, a budget or a Node.
+  mode: protect
+  # A label selector, such as kubernetes.io/metadata.name=shop. Empty means all but kube-system and Sluice's own.
+  namespaces: ""
   # The control plane must reach the actuator's pods on it. Managed clusters leave the kubelet's port open.
+  # With actuator.hostNetwork the kubelet has that port, so 10250 then stands for 10260.
   port: 10250
   # Which new pods get a preStop sleep: all, or only those labelled sluice.dev/stop-delay=enabled (labelled).
   stopDelay: all
@@ -31,8 +36,19 @@ certManager: false
 # Undo drains and release finalizers after `helm uninstall`.
 uninstallHook: true
 
+# Objects for the Prometheus Operator.
+monitoring:
+  podMonitor: false
+  prometheusRule: false
+  # What your Prometheus selects them by, such as `release: prometheus`.
+  labels: {}
+
 actuator:
   replicas: 1
+  # For a control plane that cannot reach pod addresses, as on EKS with an overlay network. Pod Security must allow it.
+  hostNetwork: false
+  # The nodes' address ranges, from which the planner's NetworkPolicy then admits the actuator.
+  nodeCIDRs: []
   # Any flag by its name, such as `max-draining-nodes: 2`.
   flags: {}
   # More environment variables, such as OTEL_EXPORTER_OTLP_ENDPOINT, as in a container's `env`.
@@ -43,6 +59,9 @@ actuator:
   nodeSelector:
     kubernetes.io/os: linux
   tolerations: []
+  # Either one replaces the chart's own, which puts replicas on different nodes.
+  affinity: {}
+  topologySpreadConstraints: []
   podAnnotations: {}
 
 planner:
@@ -62,4 +81,7 @@ planner:
   nodeSelector:
     kubernetes.io/os: linux
   tolerations: []
+  # Either one replaces the chart's own, which puts replicas on different nodes.
+  affinity: {}
+  topologySpreadConstraints: []
   podAnnotations: {}

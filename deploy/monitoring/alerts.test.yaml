@@ -288,3 +288,15 @@ tests:
           - exp_labels: {namespace: bad, severity: warning}
             exp_annotations:
               summary: The API server keeps refusing or failing the writes of a drain or a departure.
+  - interval: 1m
+    input_series:
+      - {series: 'sluice_departure_outcomes_total{namespace="bad",outcome="unprotected",reason="NoReplacement"}', values: 0x30 1x10}
+      - {series: 'sluice_departure_outcomes_total{namespace="good",outcome="unprotected",reason="Observing"}', values: 0+1x40}
+      - {series: 'sluice_departure_outcomes_total{namespace="good",outcome="protected",reason="Withdrawn"}', values: 0+1x40}
+    alert_rule_test:
+      - alertname: SluicePodStoppedUnprotected
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {namespace: bad, reason: NoReplacement, severity: warning}
+            exp_annotations:
+              summary: A Service's pod has stopped unprotected. kubectl sluice history -A names it, with the remedy.

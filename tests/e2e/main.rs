@@ -12,6 +12,7 @@ mod harness;
 mod isolation;
 mod operations;
 mod parity;
+mod pilot;
 mod planner;
 mod slices;
 mod termination;

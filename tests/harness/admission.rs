@@ -4,6 +4,7 @@ use anyhow::ensure;
 use http::header::{CONTENT_TYPE, WARNING};
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use serde_json::json;
+use sluice_objects::history::{History, Record};
 
 use crate::{Cluster, ServerLaunch, Sluice, eventually, free_address, planner};
 
@@ -40,6 +41,18 @@ impl Cluster {
             Ok(())
         })
         .await;
+    }
+
+    /// Waits until `kubectl sluice history` has so many records for the namespace, and returns them.
+    pub async fn outcomes(&self, namespace: &str, count: usize) -> Vec<Record> {
+        eventually(&format!("{count} outcome(s) are recorded"), async || {
+            let output = self.kubectl_sluice(&["history", "-n", namespace, "-o", "json"]).run().await;
+            ensure!(output.status.success(), "{output:?}");
+            let records = History::parse(&output.stdout)?.records;
+            ensure!(records.len() >= count, "there are {records:?}");
+            Ok(records)
+        })
+        .await
     }
 
     /// The warnings that come back from the actuator's own probe: a dry run of evicting a pod that does not exist.

@@ -146,11 +146,17 @@ async fn tend(scope: &Scope, pod: &Pod, settings: &Settings) -> kube::Result<()>
         api.patch_status(&name, &PatchParams::default(), &Patch::Merge(patch)).await?;
     } else if was_made_unready(pod) {
         let containers = json!({"type": "ContainersReady", "status": "True"});
-        let status = json!({"conditions": [ready_condition(true), containers]});
+        // Like a real one, it leaves the conditions that others have added.
+        let status = json!({"conditions": ([ready_condition(true), containers].map(without_reason))});
         let patch = json!({"metadata": {"uid": pod.uid()}, "status": status});
-        api.patch_status(&name, &PatchParams::default(), &Patch::Merge(patch)).await?;
+        api.patch_status(&name, &PatchParams::default(), &Patch::Strategic(patch)).await?;
     }
     Ok(())
+}
+
+fn without_reason(mut condition: serde_json::Value) -> serde_json::Value {
+    (condition["reason"], condition["message"]) = Default::default();
+    condition
 }
 
 fn was_made_unready(pod: &Pod) -> bool {

@@ -5,15 +5,19 @@ use http::Uri;
 use serde_json::{Value, json};
 use sluice_names as names;
 use sluice_plan::shared::USUAL_OWNERS;
+use sluice_proto::planner::v1::LabelRequirement;
 
-use super::webhook::{CREATION_TIMEOUT, TIMEOUT, Webhook};
+use super::{
+    probe,
+    webhook::{CREATION_TIMEOUT, TIMEOUT, Webhook},
+};
 
 pub(super) const NAME: &str = names::WEBHOOKS;
 
 /// Each kind of configuration, with its webhooks.
 pub(super) const CONFIGURATIONS: [(&str, &[Webhook]); 2] = [
     // The validating webhooks come first, or an eviction could be turned into a dry run with nobody to record it.
-    ("ValidatingWebhookConfiguration", &[Webhook::Eviction, Webhook::Promise]),
+    ("ValidatingWebhookConfiguration", &[Webhook::Eviction, Webhook::Promise, Webhook::Probe]),
     ("MutatingWebhookConfiguration", &[Webhook::Hold, Webhook::StopDelay, Webhook::Defer]),
 ];
 
@@ -26,6 +30,14 @@ pub(super) enum StopDelay {
     Labelled,
 }
 
+/// The value of `--admission-namespaces`.
+#[derive(Debug, Clone)]
+pub(super) struct Scope {
+    pub text: String,
+    pub selector: names::Selector,
+    pub terms: Vec<LabelRequirement>,
+}
+
 /// Where the API server finds the actuator, and for which pods it calls it.
 pub(crate) struct Address {
     /// `None` stands for the Service.
@@ -35,6 +47,8 @@ pub(crate) struct Address {
     /// Whether no plan can be had while DNS is down.
     pub(super) needs_dns: bool,
     pub(super) stop_delay: StopDelay,
+    pub(super) scope: Option<Scope>,
+    pub(super) observes: bool,
 }
 
 impl Address {
@@ -49,14 +63,21 @@ impl Address {
     /// A configuration's entries. A selector has no "or", so each way to be covered needs an entry of its own.
     pub(super) fn entries(&self, webhooks: &[Webhook], token: &str, authorities: &str) -> Vec<Value> {
         let entry = |webhook| self.entry(webhook, token, authorities);
-        let mut usual: Vec<_> = webhooks.iter().copied().map(entry).collect();
+        // Otherwise the eviction webhook itself sees the probe.
+        let needs_probe = webhooks.contains(&Webhook::Probe) && (self.observes || self.scope.is_some());
+        let probe = Vec::from_iter(needs_probe.then(|| entry(Webhook::Probe)));
+        if self.observes {
+            return probe;
+        }
+        let mut usual: Vec<_> =
+            webhooks.iter().copied().filter(|it| *it != Webhook::Probe).map(entry).collect();
         if webhooks.contains(&Webhook::StopDelay) {
             usual.push(self.for_unlabelled_namespaces(entry(Webhook::StopDelay)));
         }
         let may_opt_in = !self.left_out().contains(&names::KUBE_SYSTEM);
         let twins: Vec<_> =
             usual.iter().filter(|_| may_opt_in).map(|it| self.for_kube_system(it.clone())).collect();
-        [usual, twins].concat()
+        [usual, twins, probe].concat()
     }
 
     /// Where the namespace says nothing about the stop delay, the pod's own label or its owner decides.
@@ -97,6 +118,15 @@ impl Address {
     }
 
     fn namespace_terms(&self, leaves_out_kube_system: bool) -> Vec<Value> {
+        let term = |LabelRequirement { key, operator, values }: &LabelRequirement| match values.is_empty() {
+            true => json!({"key": key, "operator": operator}),
+            false => json!({"key": key, "operator": operator, "values": values}),
+        };
+        let of_scope = self.scope.iter().flat_map(|it| &it.terms).map(term);
+        self.exclusions(leaves_out_kube_system).into_iter().chain(of_scope).collect()
+    }
+
+    fn exclusions(&self, leaves_out_kube_system: bool) -> Vec<Value> {
         let mut left_out = self.left_out();
         if leaves_out_kube_system && !left_out.contains(&names::KUBE_SYSTEM) {
             left_out.insert(0, names::KUBE_SYSTEM);
@@ -112,7 +142,9 @@ impl Address {
         let not_disabled = not_in(names::ADMISSION, &[names::DISABLED]);
         let deferred = |operator| json!({"matchExpressions": [{"key": names::DEFERRAL, "operator": operator, "values": [names::LATER]}]});
         let (operation, resource) = match webhook {
-            Webhook::Defer | Webhook::Promise | Webhook::Eviction => ("CREATE", "pods/eviction"),
+            Webhook::Defer | Webhook::Promise | Webhook::Eviction | Webhook::Probe => {
+                ("CREATE", "pods/eviction")
+            }
             Webhook::Hold => ("UPDATE", "pods/status"),
             Webhook::StopDelay => ("CREATE", "pods"),
         };
@@ -152,6 +184,11 @@ impl Address {
             Webhook::Eviction => {
                 entry["objectSelector"] = deferred("NotIn");
                 entry["sideEffects"] = "NoneOnDryRun".into();
+            }
+            Webhook::Probe => {
+                entry["namespaceSelector"] = json!({"matchExpressions": self.exclusions(true)});
+                let expression = format!("request.name == '{}'", probe::POD);
+                entry["matchConditions"] = json!([{"name": "only-the-probe", "expression": expression}]);
             }
             Webhook::Hold => {
                 let held = json!({"key": names::HELD_UNREADY, "operator": "Exists"});
@@ -205,7 +242,8 @@ pub(super) fn agree(found: &Value, wanted: &[Value]) -> bool {
         }
         found == *wanted
     };
-    found.as_array().is_some_and(|found| found.len() == wanted.len() && found.iter().zip(wanted).all(same))
+    let found = found.as_array().map_or(&[][..], Vec::as_slice);
+    found.len() == wanted.len() && found.iter().zip(wanted).all(same)
 }
 
 #[cfg(test)]
@@ -213,7 +251,14 @@ mod tests {
     use super::*;
 
     fn address(namespace: &str, needs_dns: bool) -> Address {
-        Address { url: None, namespace: namespace.into(), needs_dns, stop_delay: StopDelay::All }
+        Address {
+            url: None,
+            namespace: namespace.into(),
+            needs_dns,
+            stop_delay: StopDelay::All,
+            scope: None,
+            observes: false,
+        }
     }
 
     #[test]

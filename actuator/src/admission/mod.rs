@@ -35,6 +35,8 @@ mod webhook;
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
+use sluice_objects::status::Webhooks;
+use sluice_plan::shared::is_admitted;
 pub use sluice_plan::shared::{Deferral, Verdict, is_held};
 use tokio::{net::TcpListener, sync::watch, task::JoinHandle};
 use tokio_util::sync::CancellationToken;
@@ -44,9 +46,13 @@ pub(crate) use self::{
     args::Args,
     configurations::Address,
     health::Health,
+    probe::{Fault, await_echo},
     registration::{Error as RegistrationError, unregister},
 };
-use self::{credentials::Serving, metrics::Metrics, registration::Registration, reviewer::Reviewer};
+use self::{
+    configurations::Scope, credentials::Serving, metrics::Metrics, registration::Registration,
+    reviewer::Reviewer,
+};
 pub use self::{
     eviction::{defer, review as review_eviction},
     eviction_request::EvictionRequest,
@@ -103,10 +109,27 @@ impl Admission {
             );
         }
         let (publish, serving) = watch::channel(None);
-        tokio::spawn(Registration::new(client, address, files, publish).keep(outside.clone()));
-        tokio::spawn(probe::repeat(outside.clone(), metrics.unreachable.clone()));
+        let (report, unregistered) = watch::channel(None);
+        state.lock().webhooks = Some(Webhooks::default());
+        if let Some(scope) = address.scope.clone() {
+            tokio::spawn(warn_if_empty(scope, state.clone()));
+        }
+        tokio::spawn(Registration::new(client, address, files, publish).keep(outside.clone(), report));
+        tokio::spawn(probe::repeat(
+            outside.clone(),
+            state.clone(),
+            unregistered,
+            metrics.unreachable.clone(),
+        ));
         tokio::spawn(health.clone().keep());
-        let reviewer = Reviewer { state: state.clone(), outside, health, withdraw_delay, metrics };
+        let reviewer = Reviewer {
+            state: state.clone(),
+            outside,
+            health,
+            withdraw_delay,
+            observes: args.observes(),
+            metrics,
+        };
         let server = tokio::spawn(server::serve(listener, serving.clone(), Arc::new(reviewer), stop.clone()));
         Ok(Some(Self { serving, server, state }))
     }
@@ -123,5 +146,16 @@ impl Admission {
     /// After `stop`, waits for the reviews in flight. One that was cut off would let its eviction through.
     pub(crate) async fn finish(self) {
         let _ = tokio::time::timeout(webhook::TIMEOUT, self.server).await;
+    }
+}
+
+/// A mistyped label would otherwise protect nothing, and say nothing.
+async fn warn_if_empty(scope: Scope, state: Shared) {
+    state.related_synced().await;
+    if !state.lock().index.related.namespaces.within("").any(|it| is_admitted(it, Some(&scope.selector))) {
+        warn!(
+            selector = scope.text,
+            "--admission-namespaces selects no namespace yet, so no pod is protected"
+        );
     }
 }

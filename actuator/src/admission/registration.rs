@@ -11,6 +11,7 @@ use kube::{
     api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, PostParams},
 };
 use serde_json::{Value, json};
+use sluice_names as names;
 use tokio::{
     sync::watch,
     time::{Instant, sleep, timeout},
@@ -57,8 +58,7 @@ impl Registration {
     }
 
     /// Runs for ever. While a round fails, the replica goes on answering with what it had.
-    pub(super) async fn keep(self, outside: Arc<dyn Outside>) {
-        let mut reported = None;
+    pub(super) async fn keep(self, outside: Arc<dyn Outside>, reported: watch::Sender<Option<String>>) {
         loop {
             let is_leading = outside.is_leading();
             let round = timeout(PATIENCE, self.round(is_leading, outside.now().as_second())).await;
@@ -66,10 +66,10 @@ impl Registration {
             let next = Instant::now() + if failure.is_some() { RETRY } else { POLL };
             // A conflict means only that another replica wrote first.
             let failure = failure.filter(|error| error.code() != Some(409)).map(|error| error.to_string());
-            if let Some(error) = failure.as_ref().filter(|_| failure != reported) {
+            if let Some(error) = failure.as_ref().filter(|_| failure != *reported.borrow()) {
                 warn!(error, "cannot register the webhooks; retrying");
             }
-            reported = failure;
+            reported.send_replace(failure);
             while Instant::now() < next && outside.is_leading() == is_leading {
                 sleep(TICK).await;
             }
@@ -97,12 +97,15 @@ impl Registration {
             return Ok(());
         }
         let mut is_settled = is_unchanged;
+        let scope = self.address.scope.as_ref().map(|it| &it.text);
         for (kind, webhooks) in CONFIGURATIONS {
             let wanted = self.address.entries(webhooks, &token, &identity.authorities);
             let configuration = Object::configuration(&self.client, kind);
-            let found = configuration.get().await?;
-            if !found.as_ref().is_some_and(|found| configurations::agree(&found.data["webhooks"], &wanted)) {
-                configuration.put(found, wanted.into()).await?;
+            let mut found = configuration.get().await?.unwrap_or_else(|| configuration.empty());
+            if !(record_scope(&mut found, scope) && configurations::agree(&found.data["webhooks"], &wanted))
+                || found.metadata.uid.is_none()
+            {
+                configuration.put(Some(found), wanted.into()).await?;
                 info!(kind, name = NAME, "registered the webhooks");
                 is_settled = false;
             }
@@ -116,6 +119,15 @@ impl Registration {
         }
         Ok(())
     }
+}
+
+/// Returns whether the configuration had this scope already. The terms of an earlier, narrower one would otherwise pass
+/// for a provider's, and stay.
+fn record_scope(configuration: &mut DynamicObject, scope: Option<&String>) -> bool {
+    let annotations = configuration.metadata.annotations.get_or_insert_default();
+    let before = annotations.remove(names::ADMISSION_NAMESPACES);
+    annotations.extend(scope.map(|text| (names::ADMISSION_NAMESPACES.into(), text.clone())));
+    before.as_ref() == scope
 }
 
 /// Deletes the configurations and the Secret. Where the actuator may only update them, it empties them.
@@ -150,18 +162,19 @@ impl Object {
         self.api.get_opt(NAME).await.map_err(|error| self.failed(error))
     }
 
+    fn empty(&self) -> DynamicObject {
+        let mut object = DynamicObject::new(NAME, &self.resource).data(json!({}));
+        object.metadata.labels = Some([(names::APP_NAME.into(), "sluice".into())].into());
+        object
+    }
+
     /// Sets the field in the version that was found, or creates the object.
     async fn put(&self, found: Option<DynamicObject>, value: Value) -> Result<(), Error> {
-        let written = match found {
-            Some(mut object) => {
-                object.data[self.field] = value;
-                self.api.replace(NAME, &PostParams::default(), &object).await
-            }
-            None => {
-                let mut object = DynamicObject::new(NAME, &self.resource).data(json!({self.field: value}));
-                object.metadata.labels = Some([("app.kubernetes.io/name".into(), "sluice".into())].into());
-                self.api.create(&PostParams::default(), &object).await
-            }
+        let mut object = found.unwrap_or_else(|| self.empty());
+        object.data[self.field] = value;
+        let written = match object.metadata.uid {
+            Some(_) => self.api.replace(NAME, &PostParams::default(), &object).await,
+            None => self.api.create(&PostParams::default(), &object).await,
         };
         written.map(drop).map_err(|error| self.failed(error))
     }

@@ -31,6 +31,8 @@ pub(super) struct Reviewer {
     pub outside: Arc<dyn Outside>,
     pub health: Health,
     pub withdraw_delay: Duration,
+    /// The configurations of an earlier leader may still send it reviews.
+    pub observes: bool,
     pub metrics: Metrics,
 }
 
@@ -50,8 +52,9 @@ impl Reviewer {
                 Some(request) => self.evict(request).await,
                 None => Decision::Wait(NOT_NOW.into()),
             },
-            Webhook::Eviction => self.evict(EvictionRequest::read(body)?).await,
+            Webhook::Eviction | Webhook::Probe => self.evict(EvictionRequest::read(body)?).await,
             Webhook::Hold => self.hold(&review::read(body)?),
+            Webhook::StopDelay if self.observes => Decision::Allow,
             Webhook::StopDelay => {
                 let pod = stop_delay::Pod::read(body)?;
                 delays.await_workload(&pod.message).await;
@@ -60,14 +63,18 @@ impl Reviewer {
         })
     }
 
+    fn protects(&self) -> bool {
+        self.health.is_working() && !self.observes
+    }
+
     fn hold(&self, request: &Request<hold::Pod>) -> Decision {
         let (key, now) = (Key::new(&request.namespace, &request.name), self.outside.now());
-        let is_working = self.health.is_working() && !self.state.lock().departures.is_stalled(&key, now);
+        let is_working = self.protects() && !self.state.lock().departures.is_stalled(&key, now);
         if is_working { hold::review(request, now) } else { Decision::Allow }
     }
 
     async fn defer(&self, request: EvictionRequest) -> Decision {
-        if !self.health.is_working() {
+        if !self.protects() {
             return Decision::Allow;
         }
         let deferral = eviction::defer(&request, &self.state, &self.outside).await;
@@ -75,11 +82,10 @@ impl Reviewer {
     }
 
     async fn evict(&self, request: EvictionRequest) -> Decision {
-        let is_working = self.health.is_working();
         if probe::is_probe(&request) {
-            return Decision::Echo(if is_working { probe::ECHO } else { probe::IDLE_ECHO });
+            return Decision::Echo(if self.health.is_working() { probe::ECHO } else { probe::IDLE_ECHO });
         }
-        if !is_working {
+        if !self.protects() {
             return if request.is_deferred() { Decision::Wait(NOT_NOW.into()) } else { Decision::Allow };
         }
         match eviction::review(&request, &self.state, &self.outside).await {

@@ -17,11 +17,13 @@ pub(super) enum Webhook {
     Eviction,
     Hold,
     StopDelay,
+    /// It sees only the probe, where no other webhook would.
+    Probe,
 }
 
 impl Webhook {
-    pub(super) const ALL: [Self; 5] =
-        [Self::Defer, Self::Promise, Self::Eviction, Self::Hold, Self::StopDelay];
+    pub(super) const ALL: [Self; 6] =
+        [Self::Defer, Self::Promise, Self::Eviction, Self::Hold, Self::StopDelay, Self::Probe];
 
     /// Its name in paths, metrics and configurations.
     pub(super) fn name(self) -> &'static str {
@@ -31,6 +33,7 @@ impl Webhook {
             Self::Eviction => "eviction",
             Self::Hold => "hold",
             Self::StopDelay => "stop-delay",
+            Self::Probe => "probe",
         }
     }
 

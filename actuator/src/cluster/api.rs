@@ -8,6 +8,7 @@ use hyper_util::{
     client::legacy::{self, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
 };
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{
     Client, Config, Resource,
     api::ListParams,
@@ -157,6 +158,20 @@ impl Api {
         match self.send(request).await {
             Err(error) if error.code() == Some(404) => Ok(None),
             answer => answer?.decode().map(Some),
+        }
+    }
+
+    /// One value of a ConfigMap, if both exist.
+    pub(crate) async fn config_map(
+        &self,
+        namespace: &str,
+        name: &str,
+        key: &str,
+    ) -> Result<Option<String>, ApiError> {
+        let request = http::Request::get(super::config_map::path(namespace, name)).body(Vec::new());
+        match self.send(request.map_err(not_sent)?).await {
+            Err(error) if error.code() == Some(404) => Ok(None),
+            answer => Ok(answer?.decode::<ConfigMap>()?.data.and_then(|mut data| data.remove(key))),
         }
     }
 

@@ -4,6 +4,7 @@
 //! it with the `planner`, the instance `provider` and the `leader` election.
 
 pub(crate) mod api;
+pub(crate) mod config_map;
 mod events;
 pub(crate) mod leader;
 mod outside;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use sluice_names as names;
-use sluice_plan::shared::{Marks, Release, Requests, is_marked, is_template_hash};
+use sluice_plan::shared::{Marks, Release, Requests, is_marked, is_template_hash, undoes_all};
 use sluice_proto::planner::v1::{self, Turn, termination_write::Action};
 
 use crate::termination::guard::{Check, OUTSIDE, preconditions, require};
@@ -57,8 +57,9 @@ impl<'a> Guard<'a> {
         let (ask, mut marks) = (self.ask(target), marks(pod));
         let has_home =
             marks.vet(pod, |uid| self.workloads.get(uid).copied(), |uid| self.sets_of(uid)).is_some();
-        let requests =
-            Requests::of(pod).filter(|_| self.policy.admission || self.policy.uninstall).unwrap_or_default();
+        let requests = Requests::of(pod)
+            .filter(|_| self.policy.admission || undoes_all(&self.policy))
+            .unwrap_or_default();
         // A released pod that cannot go back must leave, even after its drain is cancelled.
         let may_evict = ask.is_some_and(|ask| ask.turn() == Turn::Now)
             || requests.promised.is_some()

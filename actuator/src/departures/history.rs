@@ -160,6 +160,14 @@ impl Histories {
         self.pods.values_mut().for_each(|it| it.message.withdrawal_shown_time = None);
     }
 
+    /// Starts the delay afresh for the Service's pods.
+    pub(super) fn forget_shown_in(&mut self, service: &str) {
+        let of_service = self.withdrawals.iter().filter(|it| it.services.iter().any(|it| it == service));
+        for pod in of_service.filter_map(|it| it.pod.as_ref()) {
+            entry(&mut self.pods, pod).message.withdrawal_shown_time = None;
+        }
+    }
+
     /// Looks for the withdrawals in the slices. Returns whether anything is new.
     pub(super) fn look_at_slices(&mut self, index: &Index, now: Now) -> bool {
         let mut changed = false;

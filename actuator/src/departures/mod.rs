@@ -30,7 +30,7 @@ mod watched;
 pub use draft::{Draft, NamespaceSnapshot};
 pub use job::{Job, Witness};
 pub use recorded::Recorded;
-pub(crate) use snapshot::essentials;
+pub(crate) use snapshot::{essentials, of_pod};
 pub(crate) use sync::{Access, Departures, View};
 pub use tracker::Tracker;
 pub use vetted::Vetted;

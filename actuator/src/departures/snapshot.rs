@@ -42,6 +42,15 @@ impl Interest {
     }
 }
 
+/// The request for one pod, with what selects and owns it.
+pub(crate) fn of_pod(
+    state: (&Index, &slices::Tracker, &Settings),
+    pod: &Arc<Pod>,
+    now: Now,
+) -> v1::PlanDeparturesRequest {
+    around(state, &pod.key.namespace, [pod].into_iter(), now).0
+}
+
 /// The request for these pods, with what selects and owns them but none of their siblings.
 pub(super) fn around<'a>(
     (index, slices, settings): (&Index, &slices::Tracker, &Settings),

@@ -48,6 +48,9 @@ pub(crate) struct View<'a> {
 pub(crate) trait Access {
     /// Runs `change` under the state's lock, and then starts whatever has become due.
     fn edit<R>(&self, change: impl FnOnce(View) -> R) -> R;
+
+    /// Says which departures the namespace has now.
+    fn planned(&self, namespace: &Name, departures: &[v1::Departure]);
 }
 
 pub(crate) struct Departures<S> {
@@ -69,6 +72,7 @@ impl<S: Access> Departures<S> {
             self.state.edit(|state| state.departures.finish(&namespace, succeeded, self.writer.now()))
         };
         let Some(draft) = draft else {
+            self.state.planned(&namespace, &[]);
             self.writer.reporter.departures(&namespace, &[]);
             lock(&self.report).planned(&namespace, &[]);
             return finish(true);
@@ -87,6 +91,7 @@ impl<S: Access> Departures<S> {
         });
         let Vetted { jobs, floors, forbidden, .. } = vetted;
         self.writer.reporter.forbidden(&forbidden);
+        self.state.planned(&namespace, &departures);
         self.writer.reporter.departures(&namespace, &departures);
         lock(&self.report).planned(&namespace, &located);
 

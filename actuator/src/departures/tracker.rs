@@ -177,6 +177,13 @@ impl Tracker {
         self.namespaces.values_mut().for_each(|it| it.histories.forget_shown());
     }
 
+    /// The same for one Service, whose slices a list has shown ahead of the watch.
+    pub fn slices_listed(&mut self, service: &Key) {
+        if let Some(namespace) = self.namespaces.get_mut(&service.namespace) {
+            namespace.histories.forget_shown_in(&service.name);
+        }
+    }
+
     /// A watch event, before the index has it.
     pub fn slice_seen(&mut self, index: &Index, slice: &Slice) {
         let Some(namespace) = self.namespaces.get_mut(&*slice.header.namespace) else { return };

@@ -84,9 +84,23 @@ pub(crate) struct Args {
     /// Undo every drain, remove Sluice's finalizers and exit. Stop every other actuator first
     #[arg(long, env = "SLUICE_UNINSTALL")]
     pub(crate) uninstall: bool,
+
+    /// The same, but leave the webhooks, the Lease and the history to an actuator that now only observes
+    #[arg(long, env = "SLUICE_UNDO", conflicts_with = "uninstall")]
+    pub(crate) undo: bool,
 }
 
 impl Args {
+    /// A flag that asks for writes to Nodes or machines, if one is given.
+    pub(crate) fn that_writes(&self) -> Option<&'static str> {
+        let flags = [
+            ("--manage-nodes", self.manage_nodes.is_some()),
+            ("--instance-provider", self.instance_provider.is_some()),
+            ("--node-claims", self.node_claims),
+        ];
+        flags.into_iter().find_map(|(name, is_given)| is_given.then_some(name))
+    }
+
     pub(crate) fn provider(&self) -> Result<Option<Provider>, SetupError> {
         let identity = self.instance_provider_cert.clone().zip(self.instance_provider_key.clone());
         let identity = identity.map(|(certificate, key)| tls::Identity { certificate, key });
@@ -108,7 +122,7 @@ impl Args {
             replacement_timeout: Some(message(self.replacement_timeout)),
             withdraw_by_label: self.withdraw_by_label,
             instance_provider: self.instance_provider.is_some(),
-            uninstall: self.uninstall,
+            uninstall: self.uninstall || self.undo,
             forecast: false,
             admission: false,
             honor_safe_to_evict: self.honor_safe_to_evict,

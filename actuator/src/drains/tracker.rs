@@ -10,7 +10,9 @@ use std::{
 
 use sluice_names::{self as names, Selector};
 use sluice_objects::time::to_message;
-use sluice_plan::shared::{Place, has_finalizer, is_asked_to_drain, is_node_local, is_terminating};
+use sluice_plan::shared::{
+    Place, has_finalizer, is_asked_to_drain, is_node_local, is_terminating, undoes_all,
+};
 use sluice_proto::planner::v1::{self, InstanceState, Stage, Turn};
 use tokio::time::Instant;
 
@@ -366,7 +368,7 @@ impl Tracker {
         if annotated || is_terminating(lifecycle) {
             return Some(Some(Place::of(node)));
         }
-        let wants_finalizer = !self.settings.policy.uninstall
+        let wants_finalizer = !undoes_all(&self.settings.policy)
             && (has_finalizer(lifecycle) || self.managed.as_ref().is_some_and(|it| it.matches(&node.labels)));
         (wants_finalizer != has_finalizer(lifecycle)).then_some(None)
     }

@@ -136,8 +136,9 @@ impl Slices {
         self.remove_if(service, name, |known| known.header.uid == uid);
     }
 
-    /// Records a fresh, consistent list of one Service's slices.
-    pub fn listed(&mut self, service: &Key, slices: Vec<Slice>, version: String) {
+    /// Records a fresh, consistent list of one Service's slices. True if it passes over writes that nothing has shown.
+    pub fn listed(&mut self, service: &Key, slices: Vec<Slice>, version: String) -> bool {
+        let has_news = slices.iter().any(|slice| self.is_news(service, slice));
         let known = self.by_service.remove(service).unwrap_or_default();
         for mut slice in slices {
             slice.is_our_write = known.get(slice.header.name.as_str()).is_some_and(|known| {
@@ -146,6 +147,7 @@ impl Slices {
             self.insert_if_later(service, slice.into());
         }
         self.listed_at.insert(service.clone(), version);
+        has_news
     }
 
     fn watched(&mut self, slice: Slice, exists: bool) -> Vec<Key> {

@@ -49,6 +49,9 @@ pub(crate) trait Access: Send + Sync + 'static {
 
     /// Says that the namespace's slices have changed in the index without a watch event.
     fn changed(&self, namespace: &Name);
+
+    /// Says that the Service's slices may have been through versions that the index never held.
+    fn missed_writes(&self, service: &Key);
 }
 
 pub(crate) struct Publisher<S> {
@@ -193,7 +196,9 @@ impl<S: Access> Publisher<S> {
                 .inspect_err(|_| self.state.edit(|index, _| index.slices.unconfirmed.require_list(key)))
                 .map_err(SyncError::List)?;
             let slices = slices.into_iter().map(Slice::from).collect();
-            self.state.edit(|index, _| index.slices.listed(key, slices, version));
+            if self.state.edit(|index, _| index.slices.listed(key, slices, version)) {
+                self.state.missed_writes(key);
+            }
             // The list may show as ready a pod whose withdrawal a late watch seemed to show. Its delay then starts again.
             self.state.changed(&key.namespace);
         }

@@ -13,6 +13,8 @@ pub struct Settings {
     pub stop_delay: String,
     /// The namespace in which the leader publishes its status. `None` publishes none.
     pub status_namespace: Option<String>,
+    /// The same for the history. `None` records no outcomes.
+    pub history_namespace: Option<String>,
 }
 
 impl Settings {

@@ -1,29 +1,40 @@
 //! `kubectl sluice check`: which workloads would lose requests, on what, and the remedy. It only reads.
 //!
-//! 1. `space` sorts the objects by namespace, and works out whether admission looks after each.
-//! 2. `workload` finds the workloads there, with the Services and budgets that select them.
-//! 3. `rules` and `stop` judge each workload, and `budgets` each budget, in the words of `finding`.
-//! 4. `text` shows the result.
+//! 1. `settings` works out what the actuator does, and `space` sorts the objects by namespace.
+//! 2. `workload` finds the workloads there. `groups` sorts each one's pods by what selects them, and `census` adds
+//!    those up for each Service, budget and quota.
+//! 3. `rehearsal` takes one pod of each group through the gates of a real departure.
+//! 4. `rules` judges each workload by that, with `endpoints`, `stop` and `probe`, and `budgets` each budget. They
+//!    speak in the words of `finding` and `remedy`.
+//! 5. `text` shows the result.
 
 mod budgets;
+mod census;
+mod endpoints;
 mod finding;
+mod groups;
+mod probe;
+mod rehearsal;
+mod remedy;
 mod rules;
+mod settings;
 mod space;
 mod stop;
 mod text;
 mod workload;
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
-use clap::ArgAction;
-use serde::Serialize;
+use jiff::Timestamp;
 use sluice_files::Manifests;
-use sluice_objects::status;
+use sluice_names as names;
 use sluice_plan::shared::Sources;
-use sluice_runtime::duration;
 
 use self::{
-    space::{Admission, Settings, Space},
+    census::Census,
+    finding::{Outcome, Report, Skipped},
+    settings::{Admission, Settings},
+    space::{Cover, Space},
     workload::Workload,
 };
 use crate::{Error, cluster::Cluster, files, kubectl::Common, output};
@@ -31,7 +42,7 @@ use crate::{Error, cluster::Cluster, files, kubectl::Common, output};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kubectl sluice check -A
-  helm template shop ./chart | kubectl sluice check -f -")]
+  helm template shop ./chart | kubectl sluice check -f - --admission --fail-on=loses")]
 pub(crate) struct Args {
     /// Check every namespace
     #[arg(short = 'A', long)]
@@ -42,56 +53,89 @@ pub(crate) struct Args {
     /// Read the folders inside a folder too
     #[arg(short = 'R', long)]
     recursive: bool,
-    /// Judge as if Sluice's admission were on, or off [default: as the cluster or the files have it]
-    #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1)]
-    #[arg(require_equals = true, default_missing_value = "true")]
-    admission: Option<bool>,
-    /// How long proxies take to follow, for a Service that does not say [default: the actuator's, or 5s]
-    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
-    withdraw_delay: Option<Duration>,
-    /// Which new pods admission gives a preStop sleep [default: the actuator's, or all]
-    #[arg(long, value_name = "MODE", value_parser = ["all", "labelled"])]
-    stop_delay: Option<String>,
-    /// Whether admission may hold a pod unready [default: the actuator's, or true]
-    #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1)]
-    #[arg(require_equals = true, default_missing_value = "true")]
-    hold_unready: Option<bool>,
+    /// Exit with 5 if a finding that is not accepted has this verdict or a worse one
+    #[arg(long, value_name = "VERDICT")]
+    fail_on: Option<FailOn>,
+    #[command(flatten)]
+    settings: settings::Args,
 }
 
-const USUAL_WITHDRAW_DELAY: Duration = Duration::from_secs(5);
-
-/// What `-o json` prints.
-#[derive(Serialize)]
-struct Report {
-    admission: bool,
-    workloads: Vec<finding::Verdict>,
-    budgets: Vec<finding::TightBudget>,
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum FailOn {
+    MayLose,
+    Loses,
 }
 
 pub(crate) async fn run(args: &Args, common: &Common) -> Result<(), Error> {
-    let only = common.namespace.as_deref().filter(|_| !args.all_namespaces);
     let (manifests, settings) = match args.files.is_empty() {
         true => from_cluster(args, common).await?,
         false => from_files(args, common)?,
     };
+    let report = judge(&manifests, &settings, args, common);
+    match common.output {
+        Some(format) => format.print(&report)?,
+        None => text::render(&report).print()?,
+    }
+    let least = match args.fail_on {
+        None => return Ok(()),
+        Some(FailOn::MayLose) => Outcome::MayLose,
+        Some(FailOn::Loses) => Outcome::Loses,
+    };
+    match report.workloads.iter().filter(|it| it.worst_unaccepted() >= least).count() {
+        0 => Ok(()),
+        failed => Err(Error::AtRisk(output::count(failed, "workload"))),
+    }
+}
+
+fn judge(manifests: &Manifests, settings: &Settings, args: &Args, common: &Common) -> Report {
+    let is_wanted =
+        |name: &str| args.all_namespaces || common.namespace.as_deref().is_none_or(|it| it == name);
     let sources = manifests.route_sources();
     // A bag holds no object twice.
     let sources = Sources::read(&sources).unwrap_or_default();
-    let mut report =
-        Report { admission: settings.admission.is_some(), workloads: Vec::new(), budgets: Vec::new() };
-    for space in Space::all(&manifests, &settings).filter(|it| only.is_none_or(|only| only == it.name)) {
+    let mut report = Report {
+        admission: settings.admission.is_some(),
+        observing: settings.observes,
+        fault: settings.fault.clone(),
+        ..Report::default()
+    };
+    for space in Space::all(manifests, settings).filter(|it| is_wanted(it.name)) {
+        let skip = |name, why| Skipped { namespace: space.name.into(), name, why };
+        // On a managed cluster its workloads are the provider's, and no user can mend them.
+        if args.all_namespaces
+            && args.files.is_empty()
+            && space.name == names::KUBE_SYSTEM
+            && space.cover != Cover::On
+        {
+            report.skipped.push(skip(format!("namespace/{}", space.name), "-n kube-system checks it"));
+            continue;
+        }
         let workloads = workload::find(&space, &sources);
-        let is_chosen =
-            |it: &Workload| common.selector.as_ref().is_none_or(|selector| selector.matches(&it.pod.labels));
-        let chosen = workloads.iter().filter(|it| !it.services.is_empty() && is_chosen(it));
-        let excesses = budgets::excesses(&space, &workloads);
-        report.workloads.extend(chosen.map(|workload| rules::judge(&space, workload, &excesses)));
-        report.budgets.extend(budgets::tight(&space, workloads.iter().filter(|it| is_chosen(it)), &excesses));
+        let census = Census::of(&space, &workloads);
+        let is_chosen = |it: &&Workload| {
+            !it.is_sluices_own()
+                && common.selector.as_ref().is_none_or(|selector| selector.matches(&it.pod.labels))
+        };
+        for workload in workloads.iter().filter(is_chosen).filter(|it| !it.services.is_empty()) {
+            match workload.services.iter().all(|it| it.is_for_metrics()) {
+                true => report.skipped.push(skip(workload.title(), "only metrics are read from it")),
+                false => report.workloads.push(rules::judge(&space, &census, workload)),
+            }
+        }
+        report.budgets.extend(budgets::tight(&space, &census, workloads.iter().filter(is_chosen)));
+        // In a cluster, such a Service has no pod that could lose a request.
+        let unserved = space.services.iter().filter(|it| census.serving(it) == 0 && !args.files.is_empty());
+        let why = "no workload here gives its pods the labels that it selects";
+        report.skipped.extend(unserved.map(|it| skip(format!("service/{}", it.message.name), why)));
     }
-    match common.output {
-        Some(format) => format.print(&report),
-        None => text::render(report.admission, &report.workloads, &report.budgets).print(),
+    for (namespace, name) in manifests.other_workloads.iter().filter(|it| is_wanted(&it.0)).cloned() {
+        report.skipped.push(Skipped {
+            namespace,
+            name,
+            why: "its kind is judged only by its running pods, in a cluster",
+        });
     }
+    report
 }
 
 async fn from_cluster(args: &Args, common: &Common) -> Result<(Manifests, Settings), Error> {
@@ -100,7 +144,7 @@ async fn from_cluster(args: &Args, common: &Common) -> Result<(Manifests, Settin
     let manifests = cluster.manifests(namespace).await?;
     let found = match cluster.admission_configuration().await {
         Err(Error::Api { code: Some(403), .. }) => {
-            if args.admission.is_none() {
+            if !args.settings.says_whether_admission_is_on() {
                 let message = "you may not read webhook configurations, so admission is taken to be off; \
                                pass --admission if it is on";
                 output::complain("warning", message);
@@ -109,33 +153,19 @@ async fn from_cluster(args: &Args, common: &Common) -> Result<(Manifests, Settin
         }
         configuration => configuration?.and_then(|it| it.namespace_selectors()).map(Admission::Registered),
     };
-    let published = cluster.status().await?.map(|status| status.settings);
-    Ok((manifests, args.settings(found, published)))
+    Ok((manifests, args.settings.applied_to(found, cluster.status().await?, Timestamp::now())))
 }
 
 fn from_files(args: &Args, common: &Common) -> Result<(Manifests, Settings), Error> {
     let manifests: Manifests =
         files::read(&args.files, args.recursive, common.namespace.as_deref().unwrap_or("default"))?;
-    // Sluice's manifests ship the configuration empty, for the actuator to fill in.
-    let found = (manifests.webhook_configurations.get(&(String::new(), sluice_names::WEBHOOKS.into())))
-        .map(|it| it.namespace_selectors().map_or(Admission::Assumed, Admission::Registered));
-    Ok((manifests, args.settings(found, None)))
-}
-
-impl Args {
-    /// The flags win over what was found.
-    fn settings(&self, found: Option<Admission>, published: Option<status::Settings>) -> Settings {
-        let (policy, stop_delay) = published.map(|it| (it.drains, it.stop_delay)).unzip();
-        let delay = policy.as_ref().and_then(|it| it.withdraw_delay?.try_into().ok());
-        Settings {
-            admission: match self.admission {
-                Some(true) => found.or(Some(Admission::Assumed)),
-                Some(false) => None,
-                None => found,
-            },
-            withdraw_delay: self.withdraw_delay.or(delay).unwrap_or(USUAL_WITHDRAW_DELAY),
-            stop_delay_for_all: self.stop_delay.clone().or(stop_delay).is_none_or(|mode| mode == "all"),
-            holds: self.hold_unready.unwrap_or(policy.is_none_or(|it| !it.no_holds)),
-        }
+    if manifests.is_empty() {
+        return Err(Error::NotFound(
+            "the input holds no Kubernetes object. Did the command that made it fail?".into(),
+        ));
     }
+    // Sluice's manifests ship the configuration empty, for the actuator to fill in.
+    let found = (manifests.webhook_configurations.get(&(String::new(), names::WEBHOOKS.into())))
+        .map(|it| it.namespace_selectors().map_or(Admission::Assumed, Admission::Registered));
+    Ok((manifests, args.settings.applied_to(found, None, Timestamp::now())))
 }

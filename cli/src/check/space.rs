@@ -1,9 +1,6 @@
 //! One namespace's objects, and what admission does there.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use sluice_files::{ByName, Manifests};
 use sluice_names::{self as names, Selector};
@@ -11,21 +8,7 @@ use sluice_objects::declared::Limits;
 use sluice_plan::shared::is_admitted;
 use sluice_proto::planner::v1;
 
-/// What the actuator does, or is assumed to.
-pub(super) struct Settings {
-    /// `None` if it is off.
-    pub admission: Option<Admission>,
-    pub withdraw_delay: Duration,
-    pub stop_delay_for_all: bool,
-    pub holds: bool,
-}
-
-/// Which namespaces Sluice's webhooks see.
-pub(super) enum Admission {
-    Registered(Vec<v1::LabelSelector>),
-    /// Those that they see by default.
-    Assumed,
-}
+use super::settings::{Admission, Settings};
 
 /// What admission does for some pods.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,13 +25,16 @@ pub(super) struct Space<'a> {
     pub settings: &'a Settings,
     pub labels: BTreeMap<String, String>,
     pub cover: Cover,
-    /// Those that publish unready pods too.
     pub services: Vec<Service>,
     pub budgets: Vec<Budget<'a>>,
     pub claims: Vec<v1::VolumeClaim>,
+    /// Those that can bear on its Services.
+    pub route_sources: Vec<v1::RouteSource>,
 }
 
 pub(super) struct Service {
+    /// Its position in the namespace.
+    pub at: usize,
     pub message: v1::Service,
     pub selector: Selector,
 }
@@ -70,7 +56,7 @@ impl<'a> Space<'a> {
     fn new(manifests: &'a Manifests, name: &'a str, settings: &'a Settings) -> Self {
         let services = within(&manifests.services, name).filter_map(|service| {
             let message = v1::Service::from(service.clone());
-            Some(Service { selector: Selector::of_service(&message)?.ok()?, message })
+            Some((Selector::of_service(&message)?.ok()?, message))
         });
         let budgets = within(&manifests.budgets, name).filter_map(|budget| {
             let message = v1::Budget::from(budget.slim.clone());
@@ -89,10 +75,29 @@ impl<'a> Space<'a> {
                 .as_ref()
                 .map_or(Cover::Off, |admission| cover(name, &labels, admission)),
             labels,
-            services: services.collect(),
+            services: services
+                .enumerate()
+                .map(|(at, (selector, message))| Service { at, message, selector })
+                .collect(),
             budgets: budgets.collect(),
+            route_sources: manifests
+                .route_sources()
+                .into_iter()
+                .filter(|it| it.kind != "Ingress" || it.namespace == name)
+                .collect(),
             claims: within(&manifests.volume_claims, name).cloned().map(Into::into).collect(),
         }
+    }
+}
+
+impl Service {
+    /// Its ports, less those that only Prometheus reads. A lost scrape is made again.
+    pub(super) fn request_ports(&self) -> impl Iterator<Item = &v1::ServicePort> {
+        self.message.ports.iter().filter(|it| !it.name.contains("metrics"))
+    }
+
+    pub(super) fn is_for_metrics(&self) -> bool {
+        !self.message.ports.is_empty() && self.request_ports().next().is_none()
     }
 }
 
@@ -101,7 +106,7 @@ fn cover(name: &str, labels: &BTreeMap<String, String>, admission: &Admission) -
         Admission::Registered(selectors) => {
             selectors.iter().any(|it| Selector::try_from(it).is_ok_and(|it| it.matches(labels)))
         }
-        Admission::Assumed => is_admitted(name, labels),
+        Admission::Assumed => is_admitted(&v1::Namespace { name: name.into(), labels: labels.clone() }, None),
     };
     if is_seen { Cover::On } else { Cover::LeftOut }
 }

@@ -1,27 +1,77 @@
 //! Whether a workload's pods go on serving until their routes have heard of their end.
 
 use sluice_names as names;
-use sluice_plan::shared::{Exempt, LONGEST_SLEEP_SECONDS, Withdrawal};
+use sluice_plan::shared::{Exempt, LONGEST_SLEEP_SECONDS, Routes};
+use sluice_proto::planner::v1::Waiver;
 
 use super::{
     finding::{Cause, Finding, Outcome},
-    space::Space,
+    rehearsal::Drain,
+    remedy,
+    space::{Service, Space},
     workload::{Kind, Workload, stop_delay},
 };
 
-pub(super) fn judge(space: &Space, workload: &Workload) -> Option<Finding> {
-    let Workload { delay, containers, running_stop_delay, sleep, .. } = *workload;
+/// For how many seconds its pods serve on once they are told to stop.
+pub(super) fn expected_seconds(workload: &Workload) -> i64 {
+    workload.running_stop_delay.unwrap_or_else(|| seconds_of_new_pods(workload))
+}
+
+/// Admission gives its sleep only to the containers that have no hook.
+fn seconds_of_new_pods(workload: &Workload) -> i64 {
+    let containers = &workload.spec.containers;
+    let hooks =
+        containers.iter().filter(|it| it.lifecycle.has_pre_stop()).map(|it| it.lifecycle.sleep_seconds());
+    match workload.sleep {
+        Some(Ok(given)) if hooks.clone().count() < containers.len() => hooks.fold(given.seconds, i64::min),
+        _ => stop_delay(&workload.pod),
+    }
+}
+
+fn with_routes<'a>(workload: &'a Workload) -> impl Iterator<Item = (&'a Routes, &'a Service)> {
+    workload.routes.iter().zip(workload.services.iter().copied()).filter(|(_, it)| !it.is_for_metrics())
+}
+
+pub(super) fn unready_published(workload: &Workload) -> Option<Finding> {
+    let (_, service) = with_routes(workload)
+        .find(|(routes, it)| it.message.publish_not_ready_addresses && routes.carry_requests())?;
+    Some(Finding::new(
+        "PublishesUnready",
+        &[Cause::Drain, Cause::Rollout, Cause::ScaleDown],
+        Outcome::Loses,
+        format!(
+            "Service {} has publishNotReadyAddresses, so it sends requests to a pod until that is gone.",
+            service.message.name
+        ),
+        format!(
+            "# Give clients a Service without that field, unless they must reach unready pods.\n{}",
+            remedy::accept("PublishesUnready")
+        ),
+    ))
+}
+
+pub(super) fn judge(space: &Space, workload: &Workload, drains: &[Drain]) -> Option<Finding> {
+    let following = with_routes(workload).filter(|(_, it)| !it.message.publish_not_ready_addresses);
+    let (routes, slowest) = following.max_by_key(|(routes, _)| routes.delay())?;
+    let delay = i64::try_from(routes.delay().as_millis().div_ceil(1000))
+        .ok()
+        .filter(|it| expected_seconds(workload) < *it)?;
+    let (containers, sleep) = (&workload.spec.containers, workload.sleep);
     let hooked = || containers.iter().filter(|it| it.lifecycle.has_pre_stop());
     let short_hook = hooked().find(|it| it.lifecycle.sleep_seconds() < delay);
-    let is_all_hooked = hooked().count() == containers.len();
-    let is_given_enough = matches!(sleep, Some(Ok(it)) if it.seconds >= delay);
-    let new_pods_wait =
-        stop_delay(&workload.pod) >= delay || (is_given_enough && short_hook.is_none() && !is_all_hooked);
-    if running_stop_delay.map_or(new_pods_wait, |seconds| seconds >= delay) {
-        return None;
-    }
-    let mut affects = vec![Cause::Rollout, Cause::ScaleDown];
-    affects.splice(..0, (!can_be_held(space, workload)).then_some(Cause::Drain));
+    let (is_all_hooked, new_pods_wait) =
+        (hooked().count() == containers.len(), seconds_of_new_pods(workload) >= delay);
+
+    // Other findings speak of these two.
+    let is_withdrawn = |it: &Drain| {
+        it.last.waivers.iter().all(|it| matches!(it, Waiver::NoReplacement | Waiver::PublishesUnready))
+    };
+    let is_switched_first = matches!(workload.kind, Kind::Rollout(it) if it.seconds_after_switch() >= Some(delay) && it.switches(&slowest.message.name));
+    let affects = [
+        (!workload.is_admitted() || !drains.iter().all(is_withdrawn)).then_some(Cause::Drain),
+        (!is_switched_first).then_some(Cause::Rollout),
+        Some(Cause::ScaleDown),
+    ];
     let own_sleep = format!("# In each container:\nlifecycle:\n  preStop:\n    sleep: {{seconds: {delay}}}");
     let more_grace = |seconds| format!("# In the pod's spec:\nterminationGracePeriodSeconds: {seconds}");
     let none = |why: &str, remedy| {
@@ -51,7 +101,7 @@ pub(super) fn judge(space: &Space, workload: &Workload) -> Option<Finding> {
         ),
         (_, Some(Err(Exempt::LengthensOutage))) => none(
             " It gets no stop delay, since its successor waits for it and the outage would be longer.",
-            "# Let two pods run at once: with a second replica, and with the strategy RollingUpdate.".into(),
+            format!("# That changes only once a new pod may start beside an old one.\n{}", remedy::accept("NoStopDelay")),
         ),
         (_, Some(_)) if delay > LONGEST_SLEEP_SECONDS => none(
             &format!(" Sluice's stop delay lasts at most {LONGEST_SLEEP_SECONDS} s."),
@@ -66,20 +116,10 @@ pub(super) fn judge(space: &Space, workload: &Workload) -> Option<Finding> {
         (_, None) if workload.is_admitted() => none("", opt_in(space, workload)),
         (_, None) => none("", own_sleep),
     };
-    let slowest = workload.routes.iter().zip(&workload.services).max_by_key(|(routes, _)| routes.delay());
-    if let Some((route, service)) = slowest.and_then(|(routes, it)| Some((routes.name()?, &it.message.name)))
-    {
-        message += &format!(" Service {service} has {route}.");
+    if let Some(route) = routes.name() {
+        message += &format!(" Service {} has {route}.", slowest.message.name);
     }
-    Some(Finding { reason, affects, outcome, message, remedy })
-}
-
-/// Whether an eviction would find the pod withdrawn from all of its Services.
-fn can_be_held(space: &Space, workload: &Workload) -> bool {
-    workload.is_admitted()
-        && space.settings.holds
-        && workload.routes.iter().all(|it| it.heed(Withdrawal::Hold) || !it.carry_requests())
-        && !workload.routes.iter().any(|it| it.suffer_from(Withdrawal::Hold))
+    Some(Finding::new(reason, &Vec::from_iter(affects.into_iter().flatten()), outcome, message, remedy))
 }
 
 /// What would have admission give its pods the stop delay.
@@ -96,6 +136,7 @@ fn opt_in(space: &Space, workload: &Workload) -> String {
 
 fn restart(space: &Space, workload: &Workload) -> String {
     match workload.kind {
+        Kind::Rollout(_) => format!("kubectl argo rollouts -n {} restart {}", space.name, workload.name),
         Kind::Other(_) => "# Only new pods get the delay, so have these replaced.".into(),
         _ => format!("kubectl -n {} rollout restart {}", space.name, workload.title()),
     }

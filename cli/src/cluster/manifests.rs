@@ -1,9 +1,11 @@
 //! Lists the objects that `check` judges.
 
 use kube::api::ListParams;
+use serde::de::IgnoredAny;
 use sluice_files::{Kind, Manifests};
 use sluice_objects::{
-    Namespace, PersistentVolumeClaim, Service, ValidatingWebhookConfiguration,
+    HorizontalPodAutoscaler, Namespace, PersistentVolumeClaim, ResourceQuota, Rollout, ScaledObject, Service,
+    ValidatingWebhookConfiguration,
     declared::{DaemonSet, Deployment, Pod, PodDisruptionBudget, StatefulSet},
 };
 
@@ -30,6 +32,10 @@ impl Cluster {
         self.gather::<Pod>(&mut all, namespace).await?;
         self.gather::<PodDisruptionBudget>(&mut all, namespace).await?;
         self.gather::<PersistentVolumeClaim>(&mut all, namespace).await?;
+        self.gather_if_possible::<Rollout>(&mut all, namespace).await?;
+        self.gather_if_possible::<HorizontalPodAutoscaler>(&mut all, namespace).await?;
+        self.gather_if_possible::<ScaledObject>(&mut all, namespace).await?;
+        self.gather_if_possible::<ResourceQuota>(&mut all, namespace).await?;
         let sources = self.route_sources(namespace).await?;
         sources.found.into_iter().for_each(|source| all.insert_route_source(source));
         if !sources.unread.is_empty() {
@@ -46,6 +52,30 @@ impl Cluster {
         &self,
     ) -> Result<Option<ValidatingWebhookConfiguration>, Error> {
         self.get("", sluice_names::WEBHOOKS).await
+    }
+
+    /// The kind may not be installed, or the user may have only the rights that every check needs.
+    async fn gather_if_possible<T: Kind<Manifests>>(
+        &self,
+        all: &mut Manifests,
+        namespace: &str,
+    ) -> Result<(), Error> {
+        match self.gather::<T>(all, namespace).await {
+            Err(Error::Api { code: Some(404), .. }) => {}
+            Err(Error::Api { code: Some(_), .. }) if T::GROUP.contains('.') && !self.serves::<T>().await => {}
+            Err(Error::Api { code: Some(_), .. }) => {
+                output::complain("warning", &format!("cannot list {}, so they are left out", T::PLURAL))
+            }
+            other => other?,
+        }
+        Ok(())
+    }
+
+    /// A user without the right is refused whether or not a kind is installed. Anybody may ask for the API groups.
+    async fn serves<T: Kind<Manifests>>(&self) -> bool {
+        let request = http::Request::get(format!("/apis/{}/{}", T::GROUP, T::VERSION)).body(Vec::new());
+        let request = request.map_err(kube::core::request::Error::BuildRequest);
+        self.send::<IgnoredAny>(String::new(), request).await.is_ok()
     }
 
     async fn gather<T: Kind<Manifests>>(&self, all: &mut Manifests, namespace: &str) -> Result<(), Error> {

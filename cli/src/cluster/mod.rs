@@ -48,6 +48,7 @@ impl Cluster {
         };
         let config = sluice_client::load(&common.cluster).map_err(|error| failed(&error))?;
         let mut config = config.map_or_else(in_cluster, Ok::<_, Error>)?;
+        sluice_client::check_plugin(&common.cluster, &config).map_err(|error| failed(&error))?;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         Ok(Self {
             client: sluice_client::connect(config, Client::try_from).await.map_err(|error| failed(&error))?,

@@ -27,6 +27,8 @@ pub(crate) enum Standing {
     Drained,
     /// The request was taken back, and the actuator has yet to undo the drain.
     Cancelling,
+    /// Other software has closed the Node, and pods wait on its evictions. Only the published status shows this.
+    DrainingByOthers,
     /// The Node has left the API.
     Gone,
 }

@@ -39,6 +39,9 @@ pub(crate) async fn run(args: &Args, common: &Common) -> Result<(), Error> {
         dry_run(&cluster, &nodes, args, common).await?;
         return refuse::check(&cluster, &nodes, args).await;
     }
+    if cluster.status().await?.is_some_and(|it| it.settings.drains.observe) {
+        return Err(Error::Observing);
+    }
     refuse::check(&cluster, &nodes, args).await?;
     warn::before_the_start(&cluster, &nodes, args).await?;
     let (nodes, outcome) = follow::run(&cluster, nodes, args, display::Display::new(common)).await;

@@ -101,7 +101,13 @@ impl Pod {
             let text = |it: &Option<String>| it.clone().unwrap_or_default();
             [String::new(), taint.effect.clone()].contains(&text(&it.effect))
                 && [String::new(), taint.key.clone()].contains(&text(&it.key))
-                && (text(&it.operator) == "Exists" || text(&it.value) == text(&taint.value))
+                && match text(&it.operator).as_str() {
+                    "Exists" => true,
+                    order @ ("Gt" | "Lt") => {
+                        satisfies(taint.value.as_ref(), order, Some(it.value.as_slice()))
+                    }
+                    _ => text(&it.value) == text(&taint.value),
+                }
         };
         let mut taints = node.spec.taints.iter().filter(|taint| taint.effect != "PreferNoSchedule");
         taints.all(|taint| self.spec.tolerations.iter().any(|it| covers(it, taint)))

@@ -42,7 +42,12 @@ pub(crate) fn render(text: &mut Text, report: &NodeReport, now: Timestamp, detai
             None => {}
         }
     }
+    if report.standing == Standing::DrainingByOthers {
+        let callers = Vec::from_iter(report.requesters()).join(", ");
+        heading += &format!(" ({callers}), {} leaving", count(report.departures.len(), "pod"));
+    }
     text.line(Tone::Heading, heading);
+    report.departures.iter().for_each(|it| departure(text, it, now, detail));
     let warnings = report.further_warnings();
     if let Some(progress) = progress {
         pods(text, progress, now, detail);
@@ -59,7 +64,7 @@ pub(crate) fn render(text: &mut Text, report: &NodeReport, now: Timestamp, detai
 }
 
 /// A departure that no drain asks for.
-pub(crate) fn departure(text: &mut Text, departure: &v1::Departure, now: Timestamp) {
+pub(crate) fn departure(text: &mut Text, departure: &v1::Departure, now: Timestamp, detail: Detail) {
     let (tone, step) = words::step(departure.step());
     let askers = Some(departure.requesters.join(", "))
         .filter(|it| !it.is_empty())
@@ -69,7 +74,7 @@ pub(crate) fn departure(text: &mut Text, departure: &v1::Departure, now: Timesta
     departure
         .blockers
         .iter()
-        .filter(|it| is_notable(it))
+        .filter(|it| detail == Detail::Everything || is_notable(it))
         .for_each(|it| blocker(text, "      ", it, Some(now)));
     for waiver in departure.waivers() {
         text.line(Tone::Caution, format!("      warning: it may lose requests: {}", explain_waiver(waiver)));
@@ -107,6 +112,18 @@ pub(super) fn blocker(text: &mut Text, indent: &str, blocker: &v1::Blocker, now:
     facts.push(outlook.into());
     text.line(tone, format!("{indent}{} ({})", blocker.reason, facts.join("; ")));
     text.line(Tone::Plain, format!("{indent}  {}", blocker.message));
+    if let Some((end, now)) = words::instant(blocker.end_time.as_ref()).zip(now) {
+        text.line(
+            Tone::Plain,
+            format!(
+                "{indent}  The wait ends in at most {}. Then {}",
+                words::span(now, end),
+                blocker.afterwards
+            ),
+        );
+    } else if now.is_some() && !blocker.afterwards.is_empty() {
+        text.line(Tone::Plain, format!("{indent}  The wait has no time limit: {}", blocker.afterwards));
+    }
     if !blocker.remedy.is_empty() {
         text.line(Tone::Plain, format!("{indent}  Remedy: {}", blocker.remedy));
     }
@@ -166,7 +183,9 @@ fn is_over(report: &NodeReport) -> bool {
 fn state(report: &NodeReport) -> &'static str {
     let stage = report.progress.as_ref().map(v1::NodeProgress::stage);
     match (report.standing, stage) {
+        (Standing::NotDraining, _) if report.is_closed => "closed to new pods, and no pod waits for Sluice",
         (Standing::NotDraining, _) => "not draining",
+        (Standing::DrainingByOthers, _) => "being drained by other software",
         (Standing::Gone, _) => "deleted",
         (Standing::Cancelling, _) => "being cancelled",
         (Standing::Queued, _) => words::stage(v1::Stage::Queued),
@@ -190,6 +209,7 @@ mod tests {
             &mut text,
             &v1::Departure { requesters, waivers, ..Default::default() },
             Timestamp::UNIX_EPOCH,
+            Detail::Brief,
         );
         let text = text.styled();
         assert!(text.contains("asked for by kured") && text.contains("no other ready pod"), "{text}");

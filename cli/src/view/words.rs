@@ -59,7 +59,7 @@ pub(super) fn outlook(blocker: &v1::Blocker) -> (Tone, &'static str) {
 }
 
 /// The time from `from` to `to` in its two largest units, as kubectl writes ages.
-pub(super) fn span(from: Timestamp, to: Timestamp) -> String {
+pub(crate) fn span(from: Timestamp, to: Timestamp) -> String {
     match to.duration_since(from).as_secs().max(0) {
         seconds @ ..60 => format!("{seconds}s"),
         seconds @ ..3600 => format!("{}m{}s", seconds / 60, seconds % 60),

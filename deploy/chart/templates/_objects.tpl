@@ -22,6 +22,16 @@ labels:
 {{- $value | default "" }}
 {{- end }}
 
+{{/* "true" if Sluice only observes. */}}
+{{- define "sluice.observes" -}}
+{{ if eq (include "sluice.setting" (list . "admission-mode") | default (.Values.admission).mode | toString) "observe" }}true{{ end }}
+{{- end }}
+
+{{/* The selector of the namespaces in which admission applies, if there is one. */}}
+{{- define "sluice.scope" -}}
+{{ include "sluice.setting" (list . "admission-namespaces") | default (.Values.admission).namespaces | default "" }}
+{{- end }}
+
 {{/* Selects one component's pods. */}}
 {{- define "sluice.pods" -}}
 app.kubernetes.io/name: sluice
@@ -68,7 +78,7 @@ imagePullSecrets: {{ toJson . }}
 {{- end }}
 {{- end }}
 
-{{/* The actuator's rights, but for writing slices and its Lease. */}}
+{{/* The actuator's rights to read, and to record Events. */}}
 {{- define "sluice.rules" -}}
 - apiGroups: [""]
   resources: [services]
@@ -79,29 +89,15 @@ imagePullSecrets: {{ toJson . }}
 - apiGroups: [""]
   resources: [events]
   verbs: [create]
-# Drains.
 - apiGroups: [""]
-  resources: [nodes]
-  verbs: [get, list, watch, patch]
-- apiGroups: [""]
-  resources: [nodes/status]
-  verbs: [patch]
-- apiGroups: [""]
-  resources: [pods]
-  verbs: [get, list, watch, patch, delete]
-- apiGroups: [""]
-  resources: [pods/eviction]
-  verbs: [create]
+  resources: [nodes, pods]
+  verbs: [get, list, watch]
 - apiGroups: [""]
   resources: [namespaces, persistentvolumeclaims]
   verbs: [list, watch]
 - apiGroups: [apps]
   resources: [deployments, replicasets, statefulsets]
   verbs: [list, watch]
-# Where owner references are policed, moving a pod between its ReplicaSet and its Deployment needs this.
-- apiGroups: [apps]
-  resources: [deployments/finalizers, replicasets/finalizers]
-  verbs: [update]
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
   verbs: [list, watch]
@@ -121,4 +117,21 @@ imagePullSecrets: {{ toJson . }}
 - apiGroups: [elbv2.k8s.aws, eks.amazonaws.com]
   resources: [targetgroupbindings]
   verbs: [list, watch]
+{{- end }}
+
+{{/* Its rights to drain nodes and move pods. */}}
+{{- define "sluice.writeRules" -}}
+- apiGroups: [""]
+  resources: [nodes, nodes/status]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [patch, delete]
+- apiGroups: [""]
+  resources: [pods/eviction]
+  verbs: [create]
+# Where owner references are policed, moving a pod between its ReplicaSet and its Deployment needs this.
+- apiGroups: [apps]
+  resources: [deployments/finalizers, replicasets/finalizers]
+  verbs: [update]
 {{- end }}

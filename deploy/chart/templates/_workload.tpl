@@ -15,8 +15,9 @@ spec:
   {{- end }}
   strategy:
     rollingUpdate:
-      maxSurge: 1
-      maxUnavailable: 0
+      {{- /* A new pod could find its ports taken on every node. */}}
+      maxSurge: {{ if $own.hostNetwork }}0{{ else }}1{{ end }}
+      maxUnavailable: {{ if $own.hostNetwork }}1{{ else }}0{{ end }}
   selector:
     matchLabels: {{- include "sluice.pods" .name | nindent 6 }}
   template:
@@ -36,6 +37,13 @@ spec:
       {{- with $own.tolerations }}
       tolerations: {{ toJson . }}
       {{- end }}
+      {{- if $own.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
+      {{- if $own.affinity }}
+      affinity: {{ toJson $own.affinity }}
+      {{- else }}
       affinity:
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
@@ -44,7 +52,10 @@ spec:
                 topologyKey: kubernetes.io/hostname
                 labelSelector:
                   matchLabels: {{- include "sluice.pods" .name | nindent 20 }}
-      {{- if eq .name "actuator" }}
+      {{- end }}
+      {{- if $own.topologySpreadConstraints }}
+      topologySpreadConstraints: {{ toJson $own.topologySpreadConstraints }}
+      {{- else if eq .name "actuator" }}
       # Replicas go to different nodes wherever two are open.
       topologySpreadConstraints:
         - maxSkew: 1

@@ -1,5 +1,8 @@
-{{- if not (has .Values.services (list "annotated" "all" "shadow" "none")) }}
-{{- fail (printf "services must be annotated, all, shadow or none, not %q" (toString .Values.services)) }}
+{{- if and (or (include "sluice.observes" .) (include "sluice.scope" .)) (not (.Values.admission).enabled) }}
+{{- fail "admission.mode and admission.namespaces need admission.enabled=true" }}
+{{- end }}
+{{- if and (include "sluice.observes" .) .Values.nodeClaims }}
+{{- fail "nodeClaims cannot be used with admission.mode=observe, which changes no Node" }}
 {{- end }}
 {{- $flags := dict "services" .Values.services "admin-listen" (print .Values.listenAddress ":9091") }}
 {{- $_ := set $flags "planner" (print "pods://" .Release.Namespace "/app.kubernetes.io/name=sluice,app.kubernetes.io/component=planner") }}
@@ -19,13 +22,16 @@
 {{- end }}
 {{- if (.Values.admission).enabled }}
 {{- $port := int (.Values.admission.port | default 10250) }}
+{{- if and .Values.actuator.hostNetwork (eq $port 10250) }}{{ $port = 10260 }}{{ end }}
 {{- $_ := merge $flags (dict "webhook-listen" (print .Values.listenAddress ":" $port) "planner-fallback" true) }}
-{{- $stopDelay := .Values.admission.stopDelay | default "all" }}
-{{- if not (has $stopDelay (list "all" "labelled")) }}
-{{- fail (printf "admission.stopDelay must be all or labelled, not %q" (toString $stopDelay)) }}
+{{- if eq (toString .Values.admission.stopDelay) "labelled" }}
+{{- $_ := set $flags "stop-delay" "labelled" }}
 {{- end }}
-{{- if eq $stopDelay "labelled" }}
-{{- $_ := set $flags "stop-delay" $stopDelay }}
+{{- if eq (toString .Values.admission.mode) "observe" }}
+{{- $_ := set $flags "admission-mode" "observe" }}
+{{- end }}
+{{- with .Values.admission.namespaces }}
+{{- $_ := set $flags "admission-namespaces" . }}
 {{- end }}
 {{- if eq (toString .Values.admission.holdUnready) "false" }}
 {{- $_ := set $flags "hold-unready" "false" }}

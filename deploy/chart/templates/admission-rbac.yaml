@@ -10,6 +10,13 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [sluice-admission]
     verbs: [get, update]
+  {{- if include "sluice.observes" . }}
+  # The probe's dry run, on a pod that does not exist.
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    resourceNames: [sluice-admission-probe]
+    verbs: [create]
+  {{- else }}
   # Sluice takes over no eviction in which another webhook has a say.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
@@ -24,6 +31,7 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets/status]
     verbs: [patch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -21,6 +21,13 @@ spec:
         - namespaceSelector:
             matchLabels:
               sluice.dev/planner-client: "true"
+        {{- if .Values.actuator.hostNetwork }}
+        {{- range .Values.actuator.nodeCIDRs }}
+        - ipBlock: {cidr: {{ quote . }}}
+        {{- else }}
+        {{- fail "with actuator.hostNetwork, set actuator.nodeCIDRs, or the planner's NetworkPolicy keeps the actuator out" }}
+        {{- end }}
+        {{- end }}
     # Health and metrics, which name no object.
     - ports:
         - {port: admin}

@@ -46,8 +46,8 @@ rules:
   # What kubectl sluice reads.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [sluice-status]
-    verbs: [create, patch, delete]
+    resourceNames: [sluice-status, sluice-history]
+    verbs: [get, create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -64,6 +64,32 @@ subjects:
   - kind: ServiceAccount
     name: sluice-actuator
     namespace: {{ .Release.Namespace }}
+{{- if not (include "sluice.observes" .) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sluice-drain-writer
+  labels:
+    app.kubernetes.io/name: sluice
+rules:
+  {{- include "sluice.writeRules" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: sluice-drain-writer
+  labels:
+    app.kubernetes.io/name: sluice
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: sluice-drain-writer
+subjects:
+  - kind: ServiceAccount
+    name: sluice-actuator
+    namespace: {{ .Release.Namespace }}
+{{- end }}
 {{- if has .Values.services (list "annotated" "all") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -13,6 +13,8 @@ pub enum Error {
     Proxy(String),
     #[error("reading the token file {path}")]
     TokenFile { path: PathBuf, source: io::Error },
+    #[error("{path}: {cause}")]
+    Kuberc { path: PathBuf, cause: String },
     #[error("the credential plugin {command}: {cause}")]
     Plugin { command: String, cause: String },
     #[error(

@@ -4,8 +4,10 @@ mod credentials;
 mod error;
 mod flags;
 mod kubeconfig;
+mod kuberc;
 
 pub use credentials::connect;
 pub use error::Error;
 pub use flags::Flags;
 pub use kubeconfig::load;
+pub use kuberc::check_plugin;

@@ -1,6 +1,9 @@
 //! The bags of objects, and which kinds go into each.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
@@ -21,6 +24,8 @@ macro_rules! bag {
             route_sources: BTreeMap<[String; 4], v1::RouteSource>,
             /// How many objects of each other kind were passed over.
             pub ignored: BTreeMap<String, usize>,
+            /// Those of them that keep pods running: the namespace, and the name as kubectl writes it.
+            pub other_workloads: BTreeSet<(String, String)>,
             /// The file that each object of the kinds above came from, by kind, namespace and name.
             files: BTreeMap<(&'static str, String, String), Arc<str>>,
         }
@@ -41,6 +46,11 @@ macro_rules! bag {
             /// Every object that says how traffic reaches a Service.
             pub fn route_sources(&self) -> Vec<v1::RouteSource> {
                 self.route_sources.values().cloned().collect()
+            }
+
+            /// Whether no object of any kind was read.
+            pub fn is_empty(&self) -> bool {
+                self.files.is_empty() && self.route_sources.is_empty() && self.ignored.is_empty()
             }
 
             /// The file that an object was read from.
@@ -64,6 +74,7 @@ macro_rules! bag {
                     return Ok(());
                 }
                 *self.ignored.entry(qualified_kind(object)).or_default() += 1;
+                self.other_workloads.extend(other_workload(object, namespace));
                 Ok(())
             }
         }
@@ -106,6 +117,10 @@ bag! {
         stateful_sets: declared::StatefulSet, Namespaced;
         daemon_sets: declared::DaemonSet, Namespaced;
         volume_claims: objects::PersistentVolumeClaim, Namespaced;
+        rollouts: objects::Rollout, Namespaced;
+        autoscalers: objects::HorizontalPodAutoscaler, Namespaced;
+        scaled_objects: objects::ScaledObject, Namespaced;
+        quotas: objects::ResourceQuota, Namespaced;
         webhook_configurations: objects::ValidatingWebhookConfiguration, Cluster;
     }
 }
@@ -157,6 +172,15 @@ fn qualified_kind(object: &Mapping) -> String {
     }
 }
 
+fn other_workload(object: &Mapping, namespace: &str) -> Option<(String, String)> {
+    let fields = object.fields().ok().filter(|_| object.kind != "Job")?;
+    let metadata = &fields["metadata"];
+    let has_pods =
+        fields["spec"]["template"]["spec"]["containers"].is_array() && metadata["ownerReferences"].is_null();
+    let title = format!("{}/{}", qualified_kind(object).to_lowercase(), metadata["name"].as_str()?);
+    has_pods.then(|| (metadata["namespace"].as_str().unwrap_or(namespace).into(), title))
+}
+
 /// Whether the object is a `T`. The group counts, since Knative has a kind named Service too. A wrong case or
 /// version is an error, because passing over the object would silently leave it out of the plan.
 fn is<T: Object>(object: &Mapping) -> Result<bool, String> {
@@ -171,7 +195,8 @@ fn is<T: Object>(object: &Mapping) -> Result<bool, String> {
     if object.kind != T::KIND {
         return Err(format!("kind: write {:?}, not {:?}", T::KIND, object.kind));
     }
-    if !object.api_version.is_empty() && (group, version) != (T::GROUP, T::VERSION) {
+    let is_read = group == T::GROUP && (version == T::VERSION || T::OLDER_VERSIONS.contains(&version));
+    if !object.api_version.is_empty() && !is_read {
         let wanted = format!("{}/{}", T::GROUP, T::VERSION);
         let wanted = wanted.trim_start_matches('/');
         return Err(format!("apiVersion: only {wanted} is read, not {:?}", object.api_version));

@@ -94,6 +94,10 @@ pub const ADDED_ANNOTATIONS: [(&str, &str); 3] =
     [(SAFE_TO_EVICT, "true"), (DAEMONSET_POD, "true"), (DELETION_COST, "2147483647")];
 /// Pod annotation: "true" always starts its replacement first, "false" never.
 pub const REPLACE_FIRST: &str = "sluice.dev/replace-first";
+/// Workload and Pod annotation: the reasons of the findings of `kubectl sluice check` that its owner accepts.
+pub const ACCEPT: &str = "sluice.dev/accept";
+/// Webhook configuration annotation: the `--admission-namespaces` that its webhooks were written for.
+pub const ADMISSION_NAMESPACES: &str = "sluice.dev/admission-namespaces";
 /// Pod annotation, written by Sluice: the labels removed to withdraw it, as a JSON object.
 pub const REMOVED_LABELS: &str = "sluice.dev/removed-labels";
 /// Pod label: Sluice's own pods have the value "sluice".

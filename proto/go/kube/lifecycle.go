@@ -35,6 +35,9 @@ func podLifecycle(pod *corev1.Pod) *plannerv1.PodLifecycle {
 	if unready := podCondition(pod, corev1.PodReady, corev1.ConditionFalse); unready != nil {
 		lifecycle.UnreadyTime = fromTime(&unready.LastTransitionTime)
 	}
+	if target := podCondition(pod, corev1.DisruptionTarget, corev1.ConditionTrue); target != nil {
+		lifecycle.DisruptionReason = target.Reason
+	}
 	for _, toleration := range pod.Spec.Tolerations {
 		if toleration.Key == "" || toleration.Key == "sluice.dev/draining" {
 			lifecycle.Tolerations = append(lifecycle.Tolerations, &plannerv1.Toleration{

@@ -52,7 +52,12 @@ fn manifest<K: Resource<DynamicType = ()>>(object: Builder<K>) -> Value {
 }
 
 fn web() -> Builder<Pod> {
-    pod("web").container(json!({"readinessProbe": {"tcpSocket": {"port": 8080}}}))
+    let apart =
+        json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "web"}}});
+    let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}});
+    pod("web")
+        .container(json!({"readinessProbe": {"tcpSocket": {"port": 8080}}}))
+        .spec(json!({"affinity": affinity}))
 }
 
 fn sleeping(seconds: u32) -> Builder<Pod> {
@@ -81,7 +86,7 @@ async fn a_stock_chart_is_told_what_it_loses_and_the_remedy() {
     assert_says(&text, &["DRAIN", "shop", "deployment/web", "blocked", "loses", "loses", "patch pdb web"]);
     assert_says(
         &text,
-        &["only pod stops", "admission.enabled=true", "sleep: {seconds: 5}", "Karpenter", "is off"],
+        &["only pod stops", "-f dist/values-managed.yaml", "sleep: {seconds: 5}", "Karpenter", "is off"],
     );
 
     let text = check.clone().arg("--admission").stdout().await;
@@ -132,7 +137,111 @@ async fn each_cause_of_loss_is_named_with_and_without_admission() {
     let of_leader =
         budget("web").max_unavailable(0).spec(json!({"selector": {"matchLabels": {"role": "leader"}}}));
     let to_leader = service("leader").selects("role", "leader");
+    let other = |api_version: &str, kind: &str, spec: Value| json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "web"}, "spec": spec});
+    let one = || manifest(deployment(sleeping(5), 1));
+    let target = json!({"kind": "Deployment", "name": "web"});
+    let rollout = |strategy| {
+        let template = manifest(deployment(web(), 1))["spec"]["template"].take();
+        other("argoproj.io/v1alpha1", "Rollout", json!({"strategy": strategy, "template": template}))
+    };
+    let quota = |hard| other("v1", "ResourceQuota", json!({"hard": hard}));
+    let hungry =
+        manifest(deployment(sleeping(5).container(json!({"resources": {"limits": {"cpu": "300m"}}})), 1));
+    let updated = |strategy| manifest(stateful_set(sleeping(5), 3).spec(json!({"updateStrategy": strategy})));
+    let sidecars = |app: Value| {
+        let hook = json!({"preStop": {"sleep": {"seconds": 5}}});
+        let exporter = json!({"name": "exporter", "lifecycle": hook, "readinessProbe": {}, "ports": [{"containerPort": 9}]});
+        three(
+            web().spec(json!({"containers": [exporter, {"name": "app", "lifecycle": hook, "ports": [app]}]})),
+        )
+    };
+    let canary = manifest(deployment(sleeping(5), 1).with(json!({"metadata": {"name": "canary"}})));
     let cases = [
+        (
+            vec![three(sleeping(5).spec(json!({"affinity": null})))],
+            "MayLose Safe Safe EvictedTogether",
+            "Safe Safe Safe",
+        ),
+        (
+            vec![
+                one(),
+                manifest(budget("web").min_available(1)),
+                other(
+                    "autoscaling/v1",
+                    "HorizontalPodAutoscaler",
+                    json!({"scaleTargetRef": target, "minReplicas": 3}),
+                ),
+            ],
+            "Safe Safe Safe",
+            "Safe Safe Safe",
+        ),
+        (
+            vec![
+                three(sleeping(5)),
+                other("keda.sh/v1alpha1", "ScaledObject", json!({"scaleTargetRef": {"name": "web"}})),
+            ],
+            "Loses Safe Safe OnlyReplica",
+            "Safe Safe Safe",
+        ),
+        (
+            vec![one(), quota(json!({"pods": "1"}))],
+            "Loses Blocked Safe OnlyReplica QuotaIsFull",
+            "Loses Blocked Safe OnlyReplica QuotaIsFull",
+        ),
+        (
+            vec![hungry.clone(), quota(json!({"cpu": "500m"}))],
+            "Loses Blocked Safe OnlyReplica QuotaIsFull",
+            "Loses Blocked Safe OnlyReplica QuotaIsFull",
+        ),
+        (vec![hungry, quota(json!({"limits.cpu": 0.6}))], "Loses Safe Safe OnlyReplica", "Safe Safe Safe"),
+        (
+            vec![manifest(deployment(
+                sleeping(5).spec(json!({"nodeSelector": {"kubernetes.io/hostname": "n1"}})),
+                1,
+            ))],
+            "Loses Safe Safe OnlyReplica PinnedToNode",
+            "Loses Safe Safe PinnedToNode",
+        ),
+        (vec![rollout(json!({"canary": {}}))], "Loses Loses Loses OnlyReplica NoStopDelay", "Safe Safe Safe"),
+        (
+            vec![rollout(json!({"blueGreen": {"activeService": "web"}}))],
+            "Loses Safe Loses OnlyReplica NoStopDelay",
+            "Loses Safe Safe OnlyReplica",
+        ),
+        (
+            vec![three(sleeping(5)), manifest(plain().spec(json!({"publishNotReadyAddresses": true})))],
+            "Loses Loses Loses PublishesUnready",
+            "Loses Loses Loses PublishesUnready",
+        ),
+        (
+            vec![sidecars(json!({"name": "http", "containerPort": 8080}))],
+            "MayLose MayLose Safe NoReadinessProbe",
+            "MayLose MayLose Safe NoReadinessProbe",
+        ),
+        (
+            vec![
+                updated(json!({})),
+                manifest(service("second").selects("statefulset.kubernetes.io/pod-name", "web-1")),
+            ],
+            "Loses Loses Safe ServiceOfOnePod",
+            "Loses Loses Safe ServiceOfOnePod",
+        ),
+        (
+            vec![updated(json!({"rollingUpdate": {"maxUnavailable": "100%"}}))],
+            "Safe Loses Safe RolloutStopsEveryPod",
+            "Safe Loses Safe RolloutStopsEveryPod",
+        ),
+        (
+            vec![updated(json!({"type": "Recreate"}))],
+            "Safe Loses Safe RolloutStopsEveryPod",
+            "Safe Loses Safe RolloutStopsEveryPod",
+        ),
+        (
+            vec![manifest(stateful_set(web(), 1))],
+            "Loses Loses NotApplicable OnlyReplica",
+            "Loses Loses NotApplicable OnlyReplica",
+        ),
+        (vec![canary, three(sleeping(5))], "Safe Safe Safe", "Safe Safe Safe"),
         (vec![marked("true")], "Loses Safe Safe OnlyReplica", "Loses Safe Safe OnlyReplica"),
         (vec![marked("10m")], "Loses Safe Safe OnlyReplica", "Safe Safe Safe"),
         (
@@ -255,10 +364,90 @@ async fn each_cause_of_loss_is_named_with_and_without_admission() {
             "Blocked Safe Safe SeveralBudgets",
         ),
     ];
+    let mut faults = Vec::new();
     for (objects, without, with) in cases {
         let found = [summary(&judge(false, &objects).await), summary(&judge(true, &objects).await)];
-        assert_eq!(found, [without, with], "{}", json!(objects));
+        faults.extend(
+            (found != [without, with])
+                .then(|| format!("{found:?}, not {:?}: {}", [without, with], json!(objects))),
+        );
     }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[tokio::test]
+async fn it_fails_a_pipeline_at_the_chosen_verdict_unless_the_finding_is_accepted() {
+    let status = async |chart: &str, args: &[&str]| {
+        kubectl_sluice(&["check", "-f", "-"]).args(args).stdin(chart).run().await.status.code()
+    };
+    let unprobed = CHART.replace("readinessProbe", "livenessProbe");
+    assert_eq!(status(CHART, &[]).await, Some(0));
+    assert_eq!(status(CHART, &["--fail-on=loses"]).await, Some(5));
+    assert_eq!(status(&unprobed, &["--fail-on=loses", "--stop-delay"]).await, Some(0));
+    assert_eq!(status(&unprobed, &["--fail-on=may-lose", "--stop-delay"]).await, Some(5));
+    let accepting = |reasons: &str| {
+        let annotated = format!(
+            "kind: Deployment\nmetadata: {{name: web, annotations: {{sluice.dev/accept: '{reasons}'}}}}"
+        );
+        CHART.replace("kind: Deployment\nmetadata: {name: web}", &annotated)
+    };
+    assert_eq!(
+        status(&accepting("OnlyReplica, NoStopDelay"), &["--fail-on=may-lose"]).await,
+        Some(5),
+        "it is blocked"
+    );
+    assert_eq!(
+        status(&accepting("OnlyReplica, NoStopDelay,BudgetNeverAllows"), &["--fail-on=may-lose"]).await,
+        Some(0)
+    );
+    for empty in ["", "---\n# Source: web/templates/service.yaml\n"] {
+        assert_fails(
+            &kubectl_sluice(&["check", "-f", "-"]).stdin(empty).run().await,
+            1,
+            "no Kubernetes object",
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_file_as_people_save_it_gives_the_same_verdicts() {
+    let check = async |bytes: Vec<u8>| {
+        let file = sluice_tests::scratch_dir("check").join("chart.yaml");
+        std::fs::write(&file, bytes).unwrap();
+        kubectl_sluice(&["check", "-o", "json", "-f"]).arg(file).stdout().await
+    };
+    let clean = check(CHART.into()).await;
+    let windows = format!("\u{feff}{}", CHART.replace('\n', "\r\n"));
+    let hook = "---\nkind: Pod\nmetadata: {name: test, labels: {app.kubernetes.io/name: web}, annotations: {helm.sh/hook: test}}\n";
+    for saved in [
+        windows.clone().into_bytes(),
+        windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        [b"# caf\xe9\n", CHART.as_bytes(), b"---\n---\n"].concat(),
+        format!("{CHART}{hook}").into_bytes(),
+    ] {
+        assert_eq!(check(saved).await, clean);
+    }
+}
+
+#[tokio::test]
+async fn what_cannot_be_judged_is_named_and_a_shared_finding_is_said_once() {
+    let knative = json!({"apiVersion": "serving.knative.dev/v1", "kind": "Service", "metadata": {"name": "hello"}, "spec": {"template": {"spec": {"containers": []}}}});
+    let mut items = vec![knative, manifest(service("operated").selects("app", "operated"))];
+    for name in ["a", "b"] {
+        items.extend([manifest(service(name).selects("app", name)), manifest(deployment(pod(name), 1))]);
+    }
+    items.extend([manifest(service("db").selects("app", "db")), manifest(stateful_set(pod("db"), 1))]);
+    let text = kubectl_sluice(&["check", "-f", "-"]).stdin(json!(items).to_string()).stdout().await;
+    assert_says(
+        &text,
+        &[
+            "service.serving.knative.dev/hello",
+            "service/operated",
+            "deployment/a, deployment/b in default",
+            "It may hold data",
+        ],
+    );
+    assert!(text.matches("helm install").count() == 1 && !text.contains("replicas"), "{text}");
 }
 
 #[tokio::test]

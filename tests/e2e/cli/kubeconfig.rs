@@ -67,6 +67,25 @@ async fn a_credential_plugin_is_run_once_and_again_only_when_its_token_has_expir
 }
 
 #[tokio::test]
+async fn a_credential_plugin_runs_only_if_kuberc_allows_it() {
+    let (mut config, token) = kubeconfig().await;
+    let credential = saved("credential", json!({"kind": "ExecCredential", "status": {"token": token}}));
+    let exec =
+        json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "cat", "args": [credential]});
+    config["users"][0]["user"] = json!({"exec": exec});
+    let under = |policy: &str| {
+        status(&config)
+            .env("KUBERC", saved("kuberc", format!("kind: Preference\ncredentialPluginPolicy: {policy}")))
+    };
+    for refusing in ["DenyAll", "Allowlist\ncredentialPluginAllowlist: [{command: sh}]"] {
+        assert_fails(&under(refusing).run().await, 1, "does not allow it");
+    }
+    assert_fails(&under("Deny").run().await, 1, "kuberc");
+    under("Allowlist\ncredentialPluginAllowlist: [{name: cat}]").stdout().await;
+    under("DenyAll").env("KUBERC", "off").stdout().await;
+}
+
+#[tokio::test]
 async fn the_proxy_of_the_environment_or_of_the_kubeconfig_is_used() {
     let (mut config, _) = kubeconfig().await;
     let server = config["clusters"][0]["cluster"]["server"].as_str().unwrap().replace("https://", "");

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use sluice_objects::RouteKind;
 use sluice_tests::{Cluster, check, eventually, free_address};
 
-use super::{deploy, kustomize};
+use super::{deploy, helm, kustomize};
 
 const NAME: &str = "sluice-admission";
 
@@ -89,6 +89,53 @@ async fn the_actuator_registers_with_the_shipped_rights_and_cannot_widen_its_web
         let allows =
             |it| has(it, "apiGroups", group) && has(it, "resources", &plural) && has(it, "verbs", "watch");
         assert!(rules.as_array().unwrap().iter().any(allows), "{plural}.{group}");
+    }
+
+    // The policy and the rights follow a scope, and then observe mode.
+    let scope = "team in (a, b),tier!=test,owner,!legacy,sluice.dev/admission==enabled";
+    let values = format!("admission.enabled=true,admission.namespaces={}", scope.replace(',', "\\,"));
+    let install = cluster.kubectl(&["apply", "--filename=-"]);
+    install.clone().stdin(helm(&values).arg("--no-hooks").stdout().await).stdout().await;
+    let refuses = async |operation: Value, message: &str| {
+        eventually(&format!("{operation} is refused"), async || {
+            let refusal = patch(operation.clone()).await;
+            check!(refusal.contains(message), "{refusal}");
+            Ok(())
+        })
+        .await
+    };
+    let touch = json!({"op": "replace", "path": "/webhooks/0/timeoutSeconds", "value": 2});
+    refuses(touch.clone(), "that admission.namespaces selects").await;
+    let register = async |flag: String, wanted| {
+        let actuator =
+            launch.clone().flag("webhook-listen", free_address().to_string()).arg(flag).start().await;
+        eventually("the webhooks are registered anew", async || {
+            let annotations = cluster.get::<Mutating>(NAME).await.metadata.annotations.unwrap_or_default();
+            let has_scope = annotations.contains_key(sluice_names::ADMISSION_NAMESPACES);
+            check!((counts().await, has_scope) == wanted, "{}", actuator.log());
+            Ok(())
+        })
+        .await;
+        actuator.terminate().await;
+    };
+    register(format!("--admission-namespaces={scope}"), ([8, 5, 6], true)).await;
+    for term in 2..7 {
+        let path = format!("/webhooks/0/namespaceSelector/matchExpressions/{term}");
+        refuses(json!({"op": "remove", "path": path}), "that admission.namespaces selects").await;
+    }
+    install.stdin(kustomize(&deploy("overlays/observe")).await).stdout().await;
+    cluster.kubectl(&["delete", "clusterrolebinding", "sluice-drain-writer"]).stdout().await;
+    refuses(touch, "only observes").await;
+    register("--admission-mode=observe".into(), ([0, 1, 6], false)).await;
+    for question in [
+        "patch pods",
+        "delete pods",
+        "patch nodes",
+        "create pods --subresource=eviction",
+        "patch pods --subresource=status",
+        "patch pdb --subresource=status",
+    ] {
+        assert!(!is_allowed(question).await, "an observer may {question}");
     }
 
     assert!(launch.arg("--uninstall").spawn().exit().await.success());

@@ -15,9 +15,11 @@ type Objects = BTreeMap<String, Value>;
 const HA: &str = "actuator.replicas=2,planner.autoscaling.enabled=true";
 
 /// Each kustomization, with the Helm values that must give the same objects.
-const OVERLAYS: [(&str, &str); 6] = [
+const OVERLAYS: [(&str, &str); 8] = [
     ("base", ""),
     ("overlays/admission", "admission.enabled=true"),
+    ("overlays/observe", "admission.enabled=true,admission.mode=observe"),
+    ("overlays/opt-in", "admission.enabled=true,admission.namespaces=sluice.dev/admission=enabled"),
     ("overlays/all", "services=all"),
     ("overlays/shadow", "services=shadow"),
     ("overlays/ha", HA),
@@ -129,11 +131,38 @@ async fn the_chart_restores_the_labelled_stop_delay_and_turns_holds_off() {
 }
 
 #[tokio::test]
-async fn the_chart_refuses_an_unknown_mode() {
-    let output = helm("admission.enabled=true,admission.stopDelay=labeled").run().await;
-    assert!(!output.status.success() && output.stderr.contains("stopDelay must be"), "{output:?}");
-    let output = helm("services=everything").run().await;
-    assert!(!output.status.success() && output.stderr.contains("services must be"), "{output:?}");
+async fn the_chart_refuses_a_mistyped_value_and_one_that_would_do_nothing() {
+    for (values, cause) in [
+        ("admission.enabled=true,admission.stopDelay=labeled", "/admission/stopDelay"),
+        ("services=everything", "/services"),
+        ("admission.namespaceSelector=team=a", "'namespaceSelector' not allowed"),
+        ("admission.enabled=true,admission.namespaces=a'b", "/admission/namespaces"),
+        ("admission.mode=observe", "need admission.enabled"),
+        ("actuator.hostNetwork=true", "set actuator.nodeCIDRs"),
+    ] {
+        let output = helm(values).run().await;
+        assert!(!output.status.success() && output.stderr.contains(cause), "{output:?}");
+    }
+}
+
+#[tokio::test]
+async fn the_chart_places_its_pods_as_asked_and_has_objects_for_the_prometheus_operator() {
+    let values = "admission.enabled=true,actuator.hostNetwork=true,actuator.nodeCIDRs={10.0.0.0/16},monitoring.podMonitor=true,\
+                  monitoring.prometheusRule=true,monitoring.labels.release=mine,planner.topologySpreadConstraints[0].maxSkew=2";
+    let objects =
+        parse(&helm(values).flag("set-json", r#"actuator.affinity={"nodeAffinity": {}}"#).stdout().await);
+    let pod = |name: &str| &objects[&format!("Deployment/sluice-{name}")]["spec"]["template"]["spec"];
+    assert_eq!(
+        (&pod("actuator")["hostNetwork"], &pod("actuator")["affinity"]),
+        (&json!(true), &json!({"nodeAffinity": {}}))
+    );
+    assert_eq!(pod("actuator")["containers"][0]["ports"][0]["containerPort"], 10260, "the kubelet has 10250");
+    assert_eq!(pod("planner")["topologySpreadConstraints"], json!([{"maxSkew": 2}]));
+    assert!(objects["NetworkPolicy/sluice-planner"].to_string().contains("10.0.0.0/16"));
+    let alerts: Value =
+        serde_saphyr::from_str(&std::fs::read_to_string(deploy("monitoring/alerts.yaml")).unwrap()).unwrap();
+    assert_eq!(objects["PrometheusRule/sluice"]["spec"], alerts);
+    assert_eq!(objects["PodMonitor/sluice"]["metadata"]["labels"]["release"], "mine");
 }
 
 #[tokio::test]

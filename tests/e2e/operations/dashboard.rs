@@ -38,7 +38,8 @@ async fn every_query_of_the_dashboard_has_data() {
     assert!(queries.len() > 25);
     // These need a planner that is found by its pods.
     for query in queries.into_iter().filter(|query| !query.contains("sluice_plan_replicas")) {
-        let query = query.replace("$namespace", "sluice").replace("$__rate_interval", "5m");
+        let query =
+            query.replace("$namespace", "sluice").replace("$__rate_interval", "5m").replace("$__range", "5m");
         let encoded: String = query.bytes().map(|byte| format!("%{byte:02X}")).collect();
         eventually(&format!("{query} has data"), async || {
             let answer = fetch(address, &format!("/api/v1/query?query={encoded}")).await?;

@@ -123,7 +123,7 @@ async fn no_promised_name_is_gone_and_every_name_is_promised() {
         let flags = &listed("### Both programs") | &listed(&format!("### {program}"));
         names.extend(flags.iter().map(|flag| format!("{program} {flag}")));
     }
-    for command in ["drain", "explain", "cancel", "plan", "check", "status"] {
+    for command in ["drain", "explain", "cancel", "plan", "check", "status", "history"] {
         let help = Launch::new(binary("kubectl-sluice")).args([command, "--help"]).stdout().await;
         let entries = help
             .lines()

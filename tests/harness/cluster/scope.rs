@@ -131,7 +131,7 @@ impl Scope {
         self.must::<Value>(self.path::<K>().delete(name, &DeleteParams::default().grace_period(0))).await;
     }
 
-    /// What the user `sluice` has written or tried to write here, in order, Events, Leases and its status apart.
+    /// What the user `sluice` has written or tried to write here, in order, Events, Leases, its status and its history apart.
     ///
     /// A call is recorded just after its effect shows, so expect one inside [`eventually`](crate::eventually).
     pub fn writes(&self) -> Vec<Call> {
@@ -139,7 +139,8 @@ impl Scope {
             call.user == SLUICE
                 && call.is_write()
                 && !["events", "leases"].contains(&call.resource.as_str())
-                && call.name != sluice_objects::status::NAME
+                && ![sluice_objects::status::NAME, sluice_objects::history::NAME]
+                    .contains(&call.name.as_str())
         };
         self.calls().into_iter().filter(wanted).collect()
     }

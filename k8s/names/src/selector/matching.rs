@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, str::FromStr};
 
-use sluice_proto::planner::v1::{LabelSelector, Service};
+use sluice_proto::planner::v1::{LabelRequirement, LabelSelector, Service};
 
 use super::{
     parse,
@@ -88,6 +88,21 @@ impl Selector {
             Test::In(values) => Some((requirement.key.as_str(), values.as_slice())),
             _ => None,
         })
+    }
+
+    /// As `matchExpressions`. `None` if those cannot say it: it compares numbers, or can select nothing.
+    pub fn expressions(&self) -> Option<Vec<LabelRequirement>> {
+        let expression = |Requirement { key, test }: &Requirement| {
+            let (operator, values) = match test {
+                Test::In(values) if !values.is_empty() => ("In", values.clone()),
+                Test::NotIn(values) if !values.is_empty() => ("NotIn", values.clone()),
+                Test::Exists => ("Exists", Vec::new()),
+                Test::Absent => ("DoesNotExist", Vec::new()),
+                _ => return None,
+            };
+            Some(LabelRequirement { key: key.clone(), operator: operator.into(), values })
+        };
+        self.requirements.iter().map(expression).collect()
     }
 
     fn new(requirements: Vec<Requirement>) -> Self {

@@ -4,6 +4,7 @@
 //! One undecodable object would fail a whole list, so these accept anything that the API server can
 //! store. They drop most of an object: never write one back.
 
+mod autoscaler;
 mod budget;
 pub mod declared;
 mod meta;
@@ -13,6 +14,8 @@ mod node;
 mod node_claim;
 mod pod;
 mod quantity;
+mod quota;
+mod rollout;
 mod route_source;
 mod service;
 mod slice;
@@ -21,6 +24,7 @@ mod webhooks;
 pub(crate) mod wire;
 mod workload;
 
+pub use autoscaler::{HorizontalPodAutoscaler, Minimum, ScaledObject};
 pub use budget::PodDisruptionBudget;
 pub use meta::{Annotations, Metadata, Time};
 pub use namespace::Namespace;
@@ -29,6 +33,8 @@ pub use node::Node;
 pub use node_claim::NodeClaim;
 pub use pod::{Hooks, Pod, stop_delay_seconds};
 pub use quantity::Quantity;
+pub use quota::ResourceQuota;
+pub use rollout::Rollout;
 pub use route_source::RouteKind;
 pub use service::Service;
 pub use slice::EndpointSlice;
@@ -42,6 +48,8 @@ pub trait Object: serde::de::DeserializeOwned {
     const GROUP: &'static str;
     /// The version within the group.
     const VERSION: &'static str;
+    /// Older versions in which the fields that Sluice reads are the same.
+    const OLDER_VERSIONS: &'static [&'static str] = &[];
     /// The kind.
     const KIND: &'static str;
     /// The resource's name in URLs.
@@ -53,10 +61,11 @@ pub trait Object: serde::de::DeserializeOwned {
 
 /// Implements [`Object`] for a type that is named after its kind.
 macro_rules! object {
-    ($kind:ident, $group:literal, $version:literal, $plural:literal) => {
+    ($kind:ident, $group:literal, $version:literal, $plural:literal $(, older: $older:expr)?) => {
         impl $crate::kinds::Object for $kind {
             const GROUP: &'static str = $group;
             const VERSION: &'static str = $version;
+            $(const OLDER_VERSIONS: &'static [&'static str] = &$older;)?
             const KIND: &'static str = stringify!($kind);
             const PLURAL: &'static str = $plural;
 

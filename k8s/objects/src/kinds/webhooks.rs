@@ -21,6 +21,7 @@ object!(
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Webhook {
+    name: String,
     rules: Vec<Rule>,
     namespace_selector: LabelSelector,
 }
@@ -35,10 +36,11 @@ struct Rule {
 }
 
 impl ValidatingWebhookConfiguration {
-    /// The namespaces that each of its webhooks sees. `None` while it has no webhook.
+    /// The namespaces that each of its webhooks sees. `None` while it has none but the one for Sluice's probe.
     pub fn namespace_selectors(&self) -> Option<Vec<v1::LabelSelector>> {
-        let selectors = self.webhooks.iter().map(|it| it.namespace_selector.clone().into());
-        (!self.webhooks.is_empty()).then(|| selectors.collect())
+        let acting = self.webhooks.iter().filter(|it| it.name != "probe.sluice.dev");
+        Some(Vec::from_iter(acting.map(|it| it.namespace_selector.clone().into())))
+            .filter(|it| !it.is_empty())
     }
 
     /// Whether one of its webhooks may be called for an eviction in the namespace. Its `objectSelector` and

@@ -61,10 +61,10 @@ impl<'a> Case<'a> {
     }
 }
 
-/// A promise is kept even if the pod has opted out since, or Sluice is being uninstalled.
+/// A promise is kept even if the pod has opted out since, or Sluice is being uninstalled or only observes.
 pub(super) fn kept_requests(snapshot: &Snapshot, pod: &Pod) -> Option<Requests> {
     let (requests, policy) = (pod.marks.requests.as_ref().filter(|_| !pod.is_finished())?, snapshot.policy);
     let counts =
-        snapshot.admits(pod) || (requests.promised.is_some() && (policy.admission || policy.uninstall));
+        snapshot.admits(pod) || (requests.promised.is_some() && (policy.admission || policy.undoes_all));
     requests.kept(snapshot.node_of(pod), pod.is_released(), snapshot.now).filter(|_| counts)
 }

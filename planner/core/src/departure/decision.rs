@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use sluice_proto::planner::v1::{self, PodStep};
 
-use super::facts::marks::Release;
+use super::{facts::marks::Release, words::end};
 
 pub(super) enum Decision {
     Open,
@@ -85,6 +85,12 @@ impl Wait {
 
     pub(super) fn until(self, time: impl Into<Option<Timestamp>>) -> Self {
         Self { until: time.into(), ..self }
+    }
+
+    /// Tells people when the wait is over at the latest, and what happens then.
+    pub(super) fn ends(mut self, time: impl Into<Option<Timestamp>>, afterwards: &str) -> Self {
+        time.into().into_iter().for_each(|time| end::set(&mut self.blockers, time, afterwards));
+        self
     }
 }
 

@@ -14,6 +14,7 @@
 //! 4. `change` turns that decision into the pod's marks, and `write` into at most one write.
 //!
 //! `plan` does this for every pod in turn, and `review` for one caller's eviction. `words` has what both say.
+//! Once a pod has stopped, by any cause, `outcome` says how that went.
 
 mod case;
 mod change;
@@ -22,6 +23,7 @@ mod exit;
 mod facts;
 mod gate;
 mod ledger;
+mod outcome;
 mod plan;
 mod request;
 mod review;
@@ -47,9 +49,12 @@ pub(crate) use facts::{
     snapshot::{Cluster, Lists, Snapshot},
 };
 pub(crate) use ledger::Ledger;
-pub use ledger::surge::{lasting_obstacle, max_surge};
+pub use ledger::surge::max_surge;
+pub use outcome::{Cause, Harm, Outcome, Protection, Stop, outcome};
 pub(crate) use plan::{plan, precedence, rehearse};
-pub use review::{Deferral, Eviction, Found, Lookup, Next, Record, Review, Verdict, defer, review};
+pub use review::{
+    Deferral, Eviction, Found, Lookup, Next, Prospect, Record, Review, Verdict, defer, prospect, review,
+};
 use sluice_proto::planner::v1::{DeparturePlan, PlanDeparturesRequest};
 pub use words::{notes::explain_waiver, refusal::NOT_NOW};
 

@@ -14,7 +14,7 @@ use super::{
     ledger::Ledger,
     request,
     standing::{self, Standing},
-    words::blocker,
+    words::{blocker, end},
     write,
 };
 use crate::view::clock::{self, Recheck};
@@ -165,6 +165,10 @@ fn describe(case: &Case, Standing { mut wait, notes, waivers, .. }: Standing) ->
     let start =
         clock::message(case.ask.start.or(requests.and_then(Requests::first_time)).unwrap_or(case.now()));
     wait.blockers.iter_mut().for_each(|blocker| _ = blocker.since.get_or_insert(start));
+    if case.pod.is_live() {
+        wait = wait.ends(case.ask.deadline.map(|it| it.force_time(case.pod)), end::DELETED);
+        end::set_none(&mut wait.blockers);
+    }
     v1::Departure {
         pod: Some(case.pod.reference()),
         node_name: case.pod.message.node_name.clone(),

@@ -138,7 +138,7 @@ pub(super) fn of_caller(case: &Case, requests: &Requests, asker: Asker) -> Reque
     let patience = (give_way - lead).max(give_way / 2);
     let mut request = Request { start: Some(start), patience, ..Request::untimed(asker, exit) };
     match asker {
-        Asker::Promise if policy.uninstall => request.limit(case, now, now, WRITES),
+        Asker::Promise if policy.undoes_all => request.limit(case, now, now, WRITES),
         // Its caller has had its answer, and waits for nothing.
         Asker::Promise => {}
         // Pods that were not replaced in time go one by one, which takes the second half.

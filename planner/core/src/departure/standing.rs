@@ -51,7 +51,7 @@ fn at_gates<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>) -> Stan
     let closed = gate::first_closed(&gate::IN_SERVICE, facts, &mut waived)
         .or_else(|| gate::first_closed(&gate::CAN_WITHDRAW, facts, &mut waived));
     let mut standing = match closed {
-        Some(_) if case.snapshot.policy.uninstall && must_be_given_up(case, request) => {
+        Some(_) if case.snapshot.policy.undoes_all && must_be_given_up(case, request) => {
             given_up(case, request, ledger)
         }
         Some(decision) => {

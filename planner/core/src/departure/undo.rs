@@ -6,7 +6,7 @@ use sluice_proto::planner::v1::{PodStep, Waiver};
 use super::{
     case::Case,
     decision::{Call, Change, Decision, Step, Wait, Waived},
-    facts::phase::Phase,
+    facts::{answer::Answer, phase::Phase},
     ledger::{Ledger, budgets, surge::State},
     words::{blocker, notes},
 };
@@ -20,10 +20,14 @@ const REPLICA_SET_PATIENCE: SignedDuration = SignedDuration::from_mins(2);
 pub(super) fn start(case: &Case, waived: &mut Vec<Waived>) -> Decision {
     let (Case { snapshot, pod, .. }, state) = (case, case.replacement.state);
     let awaits_autoscaler = case.requests.as_ref().is_some_and(|it| it.awaits_autoscaler(case.now()));
-    let served_until = case.replacement.served_until.filter(|&it| case.now() < it);
+    // Its ReplicaSet would delete the replacement, and an eviction that lands late would then take the pod too.
+    let is_unanswered =
+        pod.history.eviction.as_ref().is_some_and(|it| !it.dry_run && Answer::of(it) == Answer::Unknown);
+    let may_be_evicted = pod.unconfirmed_until.filter(|_| is_unanswered && pod.is_released());
+    let until = case.replacement.served_until.max(may_be_evicted).filter(|&it| case.now() < it);
     let stays_released = match state {
-        _ if snapshot.policy.uninstall => false,
-        _ if served_until.is_some() => true,
+        _ if snapshot.policy.undoes_all => false,
+        _ if until.is_some() => true,
         State::Crowded => true,
         State::Starting | State::Warming | State::Ready => awaits_autoscaler,
         _ => false,
@@ -31,7 +35,7 @@ pub(super) fn start(case: &Case, waived: &mut Vec<Waived>) -> Decision {
     if stays_released {
         let since = pod.marks.waiting_since.unwrap_or(case.now());
         let wait = Wait::on(PodStep::Replacing, blocker::replacing(snapshot, pod, since));
-        return Decision::Wait(wait.until(served_until));
+        return Decision::Wait(wait.until(until));
     }
     // Nobody has seen the slices drop a replacement that turned unready by itself, so that takes the waiver too.
     if !case.replacement.goes_back_freely() {

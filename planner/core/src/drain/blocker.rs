@@ -81,6 +81,10 @@ pub(super) fn invalid_request(node: &Node) -> Note {
     about(node.reference(), "InvalidAnnotation", &predicate)
 }
 
+pub(super) fn only_observing(node: &Node) -> Note {
+    about(node.reference(), "Observing", "is not drained, since Sluice runs with --admission-mode=observe")
+}
+
 pub(super) fn past_deadline(node: &Node, deadline: Timestamp) -> Note {
     let predicate = format!(
         "has a deadline that had already passed, {deadline}. Its pods are deleted with a grace of 1 s, whatever their budgets say"

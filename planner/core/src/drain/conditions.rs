@@ -5,7 +5,10 @@ use sluice_names as names;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
 use super::{goal::Goal, node::Node, plan::Plan, progress::Drain, record::is_in_future};
-use crate::view::{clock, wording::reference};
+use crate::view::{
+    clock,
+    wording::{reference, short},
+};
 
 /// Everything that Sluice says in a condition.
 #[derive(Clone, Copy)]
@@ -23,7 +26,9 @@ pub(super) enum State {
 }
 
 impl State {
-    const ON_CLAIMS: [Self; 7] = [
+    const ALL: [Self; 9] = [
+        Self::InProgress,
+        Self::NotInProgress,
         Self::Draining(""),
         Self::Drained,
         Self::SelectedPodsDrained,
@@ -104,9 +109,15 @@ impl<'s, 'a> Conditions<'s, 'a> {
         }
     }
 
+    /// Takes Sluice's conditions away, and puts back those that they displaced. Other writers' stay.
     pub(super) fn clear(&mut self) {
-        let present = names::CONDITIONS.into_iter().filter(|r#type| self.node.condition(r#type).is_some());
-        self.change.remove.extend(present.map(String::from));
+        for own in self.node.lifecycle.conditions.iter().filter(|it| is_sluices(it)) {
+            match self.node.record.displaced.iter().find(|it| it.r#type == own.r#type) {
+                Some(theirs) => self.change.set.push(theirs.clone()),
+                None => self.change.remove.push(own.r#type.clone()),
+            }
+        }
+        self.change.remove.sort_by_key(|r#type| names::CONDITIONS.iter().position(|it| it == r#type));
     }
 
     /// Returns whether there was anything to write.
@@ -117,6 +128,24 @@ impl<'s, 'a> Conditions<'s, 'a> {
         }
         needed
     }
+}
+
+/// Kubernetes has Drained and DrainInProgress for any drainer, so only the message tells whose a condition is.
+fn is_sluices(condition: &v1::Condition) -> bool {
+    State::ALL
+        .map(State::parts)
+        .into_iter()
+        .any(|(r#type, .., message)| condition.r#type == r#type && condition.message == message)
+}
+
+/// The latest condition of each type that somebody else has written, and that the drain will overwrite or has.
+pub(super) fn displaced(node: &Node) -> Vec<v1::Condition> {
+    let latest = |r#type| {
+        let present = node.condition(r#type).filter(|it| !is_sluices(it));
+        let theirs = present.or(node.record.displaced.iter().find(|it| it.r#type == r#type))?;
+        Some(v1::Condition { message: short(&theirs.message), ..theirs.clone() })
+    };
+    names::CONDITIONS.into_iter().filter_map(latest).collect()
 }
 
 /// Deletes the NodeClaim of a deleted Node. Returns whether that was still to do.
@@ -133,10 +162,7 @@ pub(super) fn delete_claim(drain: &Drain, plan: &mut Plan) -> bool {
 /// Karpenter writes conditions of the same types. Only the message tells them from Sluice's, and they stay.
 pub(super) fn copy_to_claim(drain: &Drain, plan: &mut Plan) -> bool {
     let Some(claim) = drain.claim else { return false };
-    let is_ours = |condition: &&v1::Condition| {
-        let parts = State::ON_CLAIMS.map(State::parts);
-        parts.iter().any(|&(r#type, .., message)| condition.r#type == r#type && condition.message == message)
-    };
+    let is_ours = |it: &&v1::Condition| is_sluices(it) && it.r#type != names::DRAIN_IN_PROGRESS;
     let (present, others): (Vec<_>, Vec<_>) = claim.conditions.iter().partition(is_ours);
     let wanted: Vec<_> = (names::CONDITIONS.into_iter().filter_map(|r#type| drain.node.condition(r#type)))
         .filter(|it| is_ours(it) && others.iter().all(|other| other.r#type != it.r#type))

@@ -4,6 +4,7 @@ use sluice_names as names;
 use sluice_proto::planner::v1::NodeLifecycle;
 
 use super::record::Record;
+use crate::view::policy::Policy;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Goal {
@@ -16,10 +17,12 @@ pub(super) enum Goal {
 }
 
 impl Goal {
-    pub(super) fn of(node: &NodeLifecycle, uninstall: bool) -> Option<Self> {
+    pub(super) fn of(node: &NodeLifecycle, policy: &Policy) -> Option<Self> {
         let begun = node.annotations.contains_key(names::DRAIN_STATE);
         match () {
-            () if uninstall => {
+            // A request that nobody has acted on is the user's own, and is left as it is.
+            () if policy.observe => (begun || has_finalizer(node)).then_some(Self::Cancel),
+            () if policy.undoes_all => {
                 (is_asked_to_drain(node) || begun || has_finalizer(node)).then_some(Self::Cancel)
             }
             () if is_terminating(node) => Some(Self::Terminate),

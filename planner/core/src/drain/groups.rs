@@ -173,10 +173,14 @@ fn is_critical(pod: &Pod) -> bool {
 fn tolerates_the_taint(pod: &Pod) -> bool {
     pod.lifecycle.tolerations.iter().any(|toleration| {
         let any_value = toleration.operator == "Exists";
+        let is_equal = matches!(toleration.operator.as_str(), "" | "Equal");
         matches!(toleration.effect.as_str(), "" | "NoSchedule")
             && match toleration.key.as_str() {
                 "" => any_value,
-                key => key == names::DRAINING_TAINT && (any_value || toleration.value.is_empty()),
+                // The taint has no value, so no comparison such as `Gt` holds.
+                key => {
+                    key == names::DRAINING_TAINT && (any_value || (is_equal && toleration.value.is_empty()))
+                }
             }
     })
 }

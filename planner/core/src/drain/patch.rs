@@ -5,7 +5,8 @@ use sluice_names as names;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
 use super::{
-    deadline, goal, groups, node::Node, plan::Plan, progress::Drain, record::Record, snapshot::Snapshot,
+    conditions, deadline, goal, groups, node::Node, plan::Plan, progress::Drain, record::Record,
+    snapshot::Snapshot,
 };
 use crate::departure::Pod;
 
@@ -18,6 +19,7 @@ pub(super) fn close(snapshot: &Snapshot, drain: &Drain, plan: &mut Plan) -> bool
         queued: None,
         claim_deadline: deadline::of_claim(node, drain.claim),
         pods: node.record.pods.with(drain.pods().iter().map(|(_, pod)| *pod).filter(is_new)),
+        displaced: conditions::displaced(node),
         ..node.record
     };
     let mut patch = v1::Patch::default();
@@ -54,7 +56,8 @@ pub(super) fn close(snapshot: &Snapshot, drain: &Drain, plan: &mut Plan) -> bool
 /// Leaves a drained node as `kubectl drain` does: cordoned, and no more.
 pub(super) fn finish(snapshot: &Snapshot, drain: &Drain, plan: &mut Plan) {
     let Record { started, cordoned, .. } = drain.node.record;
-    let record = Record { started, cordoned, drained: Some(snapshot.now), ..Record::default() };
+    let displaced = drain.node.record.displaced.clone();
+    let record = Record { started, cordoned, displaced, drained: Some(snapshot.now), ..Record::default() };
     store(snapshot, drain.node, &record, all_but_the_cordon(drain.node), "FinishDrain", plan);
 }
 
@@ -96,10 +99,10 @@ pub(super) fn undo(snapshot: &Snapshot, drain: &Drain, plan: &mut Plan) {
         patch.unschedulable = node.record.cordoned.then_some(false);
     }
     patch.remove_annotations.push(names::DRAIN_STATE.into());
-    if snapshot.policy.uninstall || goal::is_uncordoned(node.lifecycle) {
+    if snapshot.policy.undoes_all || goal::is_uncordoned(node.lifecycle) {
         patch.remove_annotations.extend(present(node, &[names::DRAIN]));
     }
-    if snapshot.policy.uninstall {
+    if snapshot.policy.undoes_all {
         patch.finalizers = node.has_finalizer().then(|| without_finalizer(node));
     }
     plan.write(node.write("Cancel", Action::Patch(patch)));
@@ -139,7 +142,7 @@ fn with_finalizer(snapshot: &Snapshot, node: &Node) -> Option<v1::FinalizerList>
     let policy = &snapshot.policy;
     let managed = policy.manage_nodes.as_ref().is_some_and(|selector| selector.matches(&node.message.labels));
     // The API server allows no new finalizer on a deleted object.
-    (managed && !policy.uninstall && !node.has_finalizer() && node.deletion_time().is_none()).then(|| {
+    (managed && !policy.undoes_all && !node.has_finalizer() && node.deletion_time().is_none()).then(|| {
         let items = node.lifecycle.finalizers.iter().cloned().chain([names::FINALIZER.into()]);
         v1::FinalizerList { items: items.collect() }
     })

@@ -22,7 +22,7 @@ impl<'a> Plan<'a> {
         Self {
             recheck: Recheck::new(snapshot.now),
             now: clock::message(snapshot.now),
-            is_uninstalling: snapshot.policy.uninstall,
+            is_uninstalling: snapshot.policy.undoes_all,
             plan: v1::DrainPlan { notes: snapshot.notes.clone(), asks, ..Default::default() },
             nodes: drains.iter().map(|drain| (drain.node.name(), progress(drain))).collect(),
         }

@@ -39,7 +39,7 @@ pub(crate) struct Drain<'s, 'a> {
 /// Every drain in the snapshot, in the order of the nodes' names.
 pub(crate) fn find<'s, 'a>(snapshot: &'s Snapshot<'a>) -> Vec<Drain<'s, 'a>> {
     let drain = |node: &'s Node<'a>| {
-        let goal = Goal::of(node.lifecycle, snapshot.policy.uninstall)?;
+        let goal = Goal::of(node.lifecycle, &snapshot.policy)?;
         let claim = snapshot.claim_of(node);
         let groups = Groups::of(snapshot, node, goal);
         let is_server = |pod: &&Pod| {

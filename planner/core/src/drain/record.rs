@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sluice_names as names;
-use sluice_proto::planner::v1::NodeLifecycle;
+use sluice_proto::planner::v1::{Condition, NodeLifecycle};
 
 use super::successors::PodsByOwner;
 use crate::view::clock;
@@ -30,6 +30,9 @@ pub(super) struct Record {
     pub labelled: bool,
     #[serde(skip_serializing_if = "PodsByOwner::is_empty")]
     pub pods: PodsByOwner,
+    /// Other writers' conditions of the types that a drain writes. A cancel puts them back.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub displaced: Vec<Condition>,
 }
 
 impl Record {
@@ -45,7 +48,7 @@ impl Record {
             node.deletion_time.is_some() || node.annotations.contains_key(names::DRAIN_OPTIONS);
         match record.drained {
             Some(_) if starts_again || is_half_cancelled => {
-                Self { cordoned: record.cordoned, ..Self::default() }
+                Self { cordoned: record.cordoned, displaced: record.displaced, ..Self::default() }
             }
             _ => record,
         }

@@ -66,6 +66,8 @@ impl<'a> Snapshot<'a> {
                     notes.extend(
                         goal::request(node.lifecycle).is_none().then(|| blocker::invalid_request(&node)),
                     );
+                    let is_ignored = policy.observe && goal::request(node.lifecycle) == Some(true);
+                    notes.extend(is_ignored.then(|| blocker::only_observing(&node)));
                     nodes.push(node);
                 }
                 None => notes.push(blocker::incomplete_node(&message.name)),

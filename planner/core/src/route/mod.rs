@@ -41,7 +41,8 @@ impl Routes {
         let evidence = sources.evidence(service);
         let mut entries: Vec<_> = TABLE.iter().filter(|route| (route.recognises)(&evidence)).collect();
         // A delay of its own, or anything that sends it requests, shows that it is more than a list of peers.
-        if is_named && own_delay.is_none() && evidence.fronts.is_empty() && entries.len() == 1 {
+        let lists_peers = is_named || (service.cluster_ip == "None" && service.publish_not_ready_addresses);
+        if lists_peers && own_delay.is_none() && evidence.fronts.is_empty() && entries.len() == 1 {
             entries = vec![&table::PEERS];
         }
         Self {

@@ -127,7 +127,8 @@ pub(super) static TABLE: [Route; 7] = [
     },
 ];
 
-/// In place of the first entry, for a headless Service that names the pod. Its peers need that name to the end.
+/// In place of the first entry, for a headless Service that names the pod or lists unready pods. Its peers need
+/// to find the pod to the end.
 pub(super) static PEERS: Route = Route {
     name: "a DNS name for its peers",
     recognises: |_| false,

@@ -19,8 +19,11 @@ pub(crate) struct Policy {
     pub replacement_timeout: SignedDuration,
     pub withdraw_by_label: bool,
     pub instance_provider: bool,
-    pub uninstall: bool,
+    /// Whether Sluice is being uninstalled or only observes, so that all it began is undone.
+    pub undoes_all: bool,
+    pub observe: bool,
     pub admission: bool,
+    pub admission_namespaces: Option<Selector>,
     pub honor_safe_to_evict: bool,
     pub no_holds: bool,
 }
@@ -29,10 +32,9 @@ impl Policy {
     pub(crate) fn read(policy: Option<&TerminationPolicy>) -> Result<Self, InvalidRequest> {
         let default = TerminationPolicy::default();
         let policy = policy.unwrap_or(&default);
-        let manage_nodes = policy.manage_nodes.as_deref().map(str::parse::<Selector>).transpose();
+        let undoes_all = undoes_all(policy);
         Ok(Self {
-            manage_nodes: manage_nodes
-                .map_err(|error| InvalidRequest::new("policy.manage_nodes", error.to_string()))?,
+            manage_nodes: selector("manage_nodes", policy.manage_nodes.as_deref())?,
             max_draining_nodes: match policy.max_draining_nodes {
                 0 => usize::MAX,
                 limit => limit as usize,
@@ -46,8 +48,10 @@ impl Policy {
                 .unwrap_or(DEFAULT_REPLACEMENT_TIMEOUT),
             withdraw_by_label: policy.withdraw_by_label,
             instance_provider: policy.instance_provider,
-            uninstall: policy.uninstall,
-            admission: policy.admission && !policy.uninstall,
+            undoes_all,
+            observe: policy.observe,
+            admission: policy.admission && !undoes_all,
+            admission_namespaces: selector("admission_namespaces", policy.admission_namespaces.as_deref())?,
             honor_safe_to_evict: policy.honor_safe_to_evict,
             no_holds: policy.no_holds,
         })
@@ -61,6 +65,16 @@ impl Policy {
     pub(crate) fn patience(&self) -> SignedDuration {
         if self.floor_always_holds() { DEFAULT_REPLACEMENT_TIMEOUT } else { self.replacement_timeout }
     }
+}
+
+/// Whether Sluice begins nothing, and undoes what it finds begun.
+pub fn undoes_all(policy: &TerminationPolicy) -> bool {
+    policy.uninstall || policy.observe
+}
+
+fn selector(field: &str, text: Option<&str>) -> Result<Option<Selector>, InvalidRequest> {
+    let parsed = text.map(str::parse::<Selector>).transpose();
+    parsed.map_err(|error| InvalidRequest::new(format!("policy.{field}"), error.to_string()))
 }
 
 fn duration(

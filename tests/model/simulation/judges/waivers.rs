@@ -10,7 +10,7 @@ use super::{
     view::{View, is_draining, is_in_service},
 };
 use crate::simulation::{
-    cluster::{Json, Kind, Object, Request, webhooks},
+    cluster::{Entry, Json, Kind, Object, Request, webhooks},
     controllers::GRACE_SECONDS,
     decision::Waiver,
     journal,
@@ -45,7 +45,7 @@ fn excuses(waiver: Waiver, rule: Rule) -> bool {
         | WithdrawalNotShown | ReplacementDeleted | NeedsStopDelay | HoldOff => rule == Rule::Withdrawal,
         OutOfTime | OptedOut | PatchesRefused | OtherWebhook | CallersOptions | CannotPromise
         | Unavailable | AttemptAccepted => matches!(rule, Rule::Floor | Rule::Withdrawal),
-        Unspecified => false,
+        Unspecified | Observing | NoNotice => false,
     }
 }
 
@@ -122,7 +122,8 @@ impl<'a> Causes<'a> {
             NeedsStopDelay => self.is_local(view) && self.lacks_stop_delay(),
             PatchesRefused => self.kept_losing_its_marks(),
             // Nothing in the model gives cause for these.
-            PublishesUnready | AdmissionOff | OptedOut | StatusRefused | HoldOff | Unspecified => false,
+            PublishesUnready | AdmissionOff | OptedOut | StatusRefused | HoldOff | Observing | NoNotice
+            | Unspecified => false,
         }
     }
 
@@ -177,7 +178,10 @@ impl<'a> Causes<'a> {
     fn budget_was_spent(&self) -> bool {
         let Case { store, pod, decision, entry, .. } = *self.case;
         let position = decision.watched[Kind::Budget as usize];
-        let later = store.since(Kind::Budget, position).filter(|it| it.position + 1 < entry.position);
+        // An eviction takes its own room just before it lands.
+        let is_own = |it: &Entry| it.position + 1 == entry.position && it.actor == entry.actor;
+        let later =
+            store.since(Kind::Budget, position).filter(|it| it.position < entry.position && !is_own(it));
         let versions =
             store.all_at(Kind::Budget, position).into_iter().chain(later.map(|it| it.object.clone()));
         versions.filter(|it| it.is_of_app(pod)).any(|it| {

@@ -174,6 +174,9 @@ impl From<Pod> for v1::Pod {
             holdup: ready.is_none().then(|| holdup::of(&status.conditions, containers)).flatten(),
             only_containers_ready: ready.is_none()
                 && status.conditions.iter().any(|it| it.holds("ContainersReady")),
+            disruption_reason: (status.conditions.iter().find(|it| it.holds("DisruptionTarget")))
+                .map(|it| it.reason.clone())
+                .unwrap_or_default(),
             spread: spread::of(spec.topology_spread_constraints, spec.node_selector, &spec.affinity),
             readiness_gates: spec.readiness_gates.into_iter().map(|gate| gate.condition_type).collect(),
             ..Default::default()

@@ -78,6 +78,9 @@ pub struct Requester {
 pub(crate) struct LetThrough {
     pub first: Timestamp,
     pub last: Timestamp,
+    /// The first waiver of the last such review, from which the leader names the outcome.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiver: Option<v1::Waiver>,
 }
 
 impl Requests {

@@ -205,7 +205,8 @@ impl<'a> Snapshot<'a> {
             pod.warming_until = since.map(|it| clock::after(it, warm_up)).filter(|&end| cluster.now < end);
         }
 
-        let has_admission = cluster.policy.admission && is_admitted(name, &namespace.labels);
+        let has_admission =
+            cluster.policy.admission && is_admitted(namespace, cluster.policy.admission_namespaces.as_ref());
         Ok(Self {
             now: cluster.now,
             policy: &cluster.policy,
@@ -278,10 +279,15 @@ impl<'a> Snapshot<'a> {
     }
 }
 
-/// Whether admission looks after a namespace with these labels, unless it is Sluice's own.
-pub fn is_admitted(namespace: &str, labels: &BTreeMap<String, String>) -> bool {
-    let opts_in = labels.get(names::ADMISSION).is_some_and(|value| value == names::ENABLED);
-    opts_in || (namespace != names::KUBE_SYSTEM && !opts_out(labels))
+/// Whether admission looks after a namespace, unless it is Sluice's own. `scope` is `--admission-namespaces`.
+pub fn is_admitted(namespace: &v1::Namespace, scope: Option<&Selector>) -> bool {
+    let label = |key: &str| match key {
+        names::NAMESPACE_NAME => Some(namespace.name.as_str()),
+        key => namespace.labels.get(key).map(String::as_str),
+    };
+    let is_left_out = namespace.name == names::KUBE_SYSTEM || opts_out(&namespace.labels);
+    (label(names::ADMISSION) == Some(names::ENABLED) || !is_left_out)
+        && scope.is_none_or(|it| it.matches_with(label))
 }
 
 /// Whether a pod's or a namespace's labels ask admission to leave it alone.

@@ -9,7 +9,7 @@ use crate::departure::{
     facts::answer::{self, Answer, Refuser},
     ledger::Ledger,
     request::{Asker, Exit, Request},
-    words::blocker,
+    words::{blocker, end::GOES_ON},
 };
 
 /// Some operators refuse every dry run, and move the pod only on the real eviction. After so many refusals in a row,
@@ -29,7 +29,7 @@ pub(super) fn decide<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>
         }
         return Decision::Do(
             steps,
-            Wait::on(PodStep::Blocked, blocker::do_not_disrupt(pod, wish)).until(end),
+            Wait::on(PodStep::Blocked, blocker::do_not_disrupt(pod, wish)).until(end).ends(end, GOES_ON),
         );
     }
     if !request.ends_in_eviction() {
@@ -38,7 +38,11 @@ pub(super) fn decide<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>
     let is_in_time = now < request.finish_by;
     if let Some(next_try) = case.requests.as_ref().and_then(|it| it.refused_until(now)).filter(|_| is_in_time)
     {
-        return Decision::Wait(Wait::on(PodStep::Blocked, blocker::refused_by_another(pod)).until(next_try));
+        return Decision::Wait(
+            Wait::on(PodStep::Blocked, blocker::refused_by_another(pod))
+                .until(next_try)
+                .ends(next_try, GOES_ON),
+        );
     }
     let Some((kind, answer)) = pod.failed_eviction() else {
         // Nothing begins for a caller until it is known that no other webhook wants the pod to wait.

@@ -10,7 +10,7 @@ use crate::departure::{
     decision::{Decision, Wait},
     ledger::Ledger,
     request::{Asker, Request},
-    words::blocker,
+    words::{blocker, end},
 };
 
 pub(super) fn decide<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>) -> Decision {
@@ -20,7 +20,9 @@ pub(super) fn decide<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>
         None => Decision::Open,
         Some(_) if request.last_wait <= now => Decision::waived(Waiver::OutOfTime, None),
         Some(until) => Decision::Wait(
-            Wait::on(PodStep::Blocked, blocker::last_on_node(pod)).until(until.min(request.last_wait)),
+            Wait::on(PodStep::Blocked, blocker::last_on_node(pod))
+                .until(until.min(request.last_wait))
+                .ends(until.min(request.last_wait), end::WITHOUT_WAITING),
         ),
     }
 }

@@ -10,7 +10,7 @@ use crate::{
         facts::phase::Phase,
         ledger::Ledger,
         request::Request,
-        words::{blocker, notes},
+        words::{blocker, end::MAY_STOP, notes},
     },
     view::clock,
 };
@@ -37,7 +37,8 @@ pub(super) fn decide<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>
         }
         _ => {
             let blocker = blocker::withdrawing(pod, first, pod.marks.withdrawn.unwrap_or(shown), true);
-            Decision::Wait(Wait::on(PodStep::Withdrawing, blocker).until(end.min(request.finish_by)))
+            let end = end.min(request.finish_by);
+            Decision::Wait(Wait::on(PodStep::Withdrawing, blocker).until(end).ends(end, MAY_STOP))
         }
     }
 }

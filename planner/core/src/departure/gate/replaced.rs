@@ -21,7 +21,7 @@ use crate::{
             trouble::Among,
         },
         request::{Asker, Exit, Request},
-        words::{blocker, notes},
+        words::{blocker, end, notes},
     },
     view::clock,
 };
@@ -53,10 +53,13 @@ pub(super) fn decide<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>
     let timed_out = timeout <= now || (unpatchable && !snapshot.policy.floor_always_holds());
     // However late it is, nothing but a replacement gets the pod past such a budget.
     let is_still_of_use = !timed_out || (need.budget && !unpatchable);
+    // A budget without room keeps the pod, whatever the time.
+    let last = case.no_room.is_none().then_some(timeout);
+    let afterwards = if need.floor.is_some() { end::WITHOUT_REPLACEMENT } else { end::WITHOUT_WAITING };
     let obstacle = match need.release(case, request, ledger) {
         Some(Ok(release)) if is_still_of_use => {
             let wait = Wait::on(PodStep::Replacing, blocker::replacing(snapshot, pod, now));
-            return Decision::mark(Change::Release(release), wait);
+            return Decision::mark(Change::Release(release), wait.ends(last, afterwards));
         }
         release => release.and_then(Result::err),
     };
@@ -89,7 +92,7 @@ pub(super) fn decide<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>
                 Some(Obstacle::Failed(retry) | Obstacle::OwnerUnseen(retry)) => retry.min(timeout),
                 _ => timeout,
             };
-            Decision::mark(Change::StartWaiting, Wait::on(step, blocker).until(until))
+            Decision::mark(Change::StartWaiting, Wait::on(step, blocker).until(until).ends(last, afterwards))
         }
     }
 }
@@ -100,6 +103,11 @@ pub(crate) fn advice<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>
         Err(obstacle) if !obstacle.passes() => Some(notes::not_replaced_first(case.pod, &obstacle)),
         _ => None,
     }
+}
+
+/// Why the pod is not replaced first although it needs to be.
+pub(crate) fn obstacle<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>) -> Option<&'static str> {
+    Some(Need::of(case, request, ledger)?.release(case, request, ledger)?.err()?.describe())
 }
 
 /// Whether a replacement, once it is ready, makes the room that the pod's budget lacks.
@@ -228,6 +236,7 @@ fn one_at_a_time<'a>(
     let until = ledger.floors.leaving_until(pod)?.min(request.last_wait);
     let must_wait = case.now() < until && !pod.is_out_of_service() && !pod.is_committed();
     must_wait.then(|| {
-        Decision::Wait(Wait::on(PodStep::Blocked, blocker::sibling_leaving(pod, since)).until(until))
+        let wait = Wait::on(PodStep::Blocked, blocker::sibling_leaving(pod, since)).until(until);
+        Decision::Wait(wait.ends(request.last_wait, end::WITHOUT_REPLACEMENT))
     })
 }

@@ -35,7 +35,7 @@ pub(super) fn decide<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>
     }
     let promised = case.requests.as_ref().and_then(|it| it.promised).filter(|&it| clock::has_come(it, now));
     let answered = promised.filter(|_| !pod.budgets.is_empty()).map(|it| clock::after(it, REVIEW));
-    if answered.is_some_and(|it| now < it) && !case.snapshot.policy.uninstall {
+    if answered.is_some_and(|it| now < it) && !case.snapshot.policy.undoes_all {
         return Decision::Wait(Wait::at(PodStep::Blocked).until(answered));
     }
     let is_about_to_begin =

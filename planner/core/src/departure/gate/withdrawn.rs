@@ -20,7 +20,7 @@ use crate::{
         },
         ledger::{Ledger, budgets},
         request::Request,
-        words::{blocker, notes},
+        words::{blocker, end, notes},
     },
     view::clock,
 };
@@ -36,17 +36,18 @@ pub(super) fn can_begin<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<
     let method = method::of(case, request, ledger);
     if let Some((budget, until)) = method.awaits_status {
         let wait = Wait::on(PodStep::Blocked, blocker::status_behind(pod, budget)).until(until);
-        return Decision::mark(Change::StartWaiting, wait);
+        return Decision::mark(Change::StartWaiting, wait.ends(until, end::WITHOUT_WITHDRAWAL));
     }
+    let until_out_of_time = |blocker| {
+        let wait = Wait::on(PodStep::Blocked, blocker).until(request.finish_by);
+        Decision::Wait(wait.ends(request.finish_by, end::WITHOUT_WITHDRAWAL))
+    };
     if method.holds && !pod.marks.held && ledger.free_holds == 0 && now < request.finish_by {
-        return Decision::Wait(
-            Wait::on(PodStep::Blocked, blocker::too_many_held(pod)).until(request.finish_by),
-        );
+        return until_out_of_time(blocker::too_many_held(pod));
     }
     // Their withdrawals or evictions may yet fail, and then this pod would have stopped in service for nothing.
     if method.may_not_be_last && now < request.finish_by {
-        let blocker = blocker::sibling_leaving(pod, pod.marks.waiting_since.unwrap_or(now));
-        return Decision::Wait(Wait::on(PodStep::Blocked, blocker).until(request.finish_by));
+        return until_out_of_time(blocker::sibling_leaving(pod, pod.marks.waiting_since.unwrap_or(now)));
     }
     let waiver_of = |waiver| match waiver {
         Waiver::LastEndpoint if method.may_not_be_last => Waiver::OutOfTime,
@@ -93,7 +94,8 @@ pub(super) fn decide<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>
     let waive =
         |waiver| Decision::waived(waiver, notes::not_withdrawn(pod, waiver, method.services.iter().copied()));
     let wait = Wait::on(PodStep::Withdrawing, blocker::withdrawing(pod, first, since, false));
-    let wait = wait.until(give_up.min(request.finish_by));
+    let last = give_up.min(request.finish_by);
+    let wait = wait.until(last).ends(last, end::WITHOUT_WITHDRAWAL);
     match () {
         () if is_stored && is_shown && !is_half_ready => Decision::Open,
         () if !is_in_time => waive(Waiver::OutOfTime),

@@ -56,8 +56,8 @@ pub(crate) struct Replacement {
     pub state: State,
     /// The pod is released, and its Deployment has moved on to another template.
     pub outdated: bool,
-    /// If the pod went back, its ReplicaSet might delete one that has served and is unready now. Until this time,
-    /// proxies may not have heard of that.
+    /// If the pod went back, its ReplicaSet might delete one that has served and is unready now, this one included.
+    /// Until this time, proxies may not have heard of that.
     pub served_until: Option<Timestamp>,
 }
 
@@ -125,11 +125,15 @@ impl SetCount {
         }
         self.live += 1;
         self.ready += i64::from(pod.is_ready());
-        let lost = lost_readiness_time(pod.message)
-            .filter(|&it| pod.is_member() && clock::has_come(it, snapshot.now));
-        let until = lost.map(|it| clock::after(it, snapshot.longest_delay(pod) + ROUNDING));
-        self.served_until = self.served_until.max(until);
+        self.served_until = self.served_until.max(served_until(snapshot, pod));
     }
+}
+
+/// Until when proxies may not have heard that the pod has turned unready.
+fn served_until(snapshot: &Snapshot, pod: &Pod) -> Option<Timestamp> {
+    let lost =
+        lost_readiness_time(pod.message).filter(|&it| pod.is_member() && clock::has_come(it, snapshot.now));
+    lost.map(|it| clock::after(it, snapshot.longest_delay(pod) + ROUNDING))
 }
 
 #[derive(Clone, Copy, Default)]
@@ -195,9 +199,9 @@ impl<'a> Surge<'a> {
     /// Whether the pod's owners have yet to delete a pod, now that this one is theirs again.
     pub(crate) fn has_too_many(&self, pod: &Pod<'a>) -> bool {
         self.snapshot.replica_set_of(pod).is_some_and(wants_no_pods)
-            || self
-                .count(pod)
-                .is_some_and(|(workload, count)| workload.deleting || count.live > replicas(workload))
+            || self.count(pod).is_some_and(|(workload, count)| {
+                workload.deleting || count.live - count.released > replicas(workload)
+            })
     }
 
     /// When the youngest ready pod of the pod's workload was created.
@@ -243,7 +247,9 @@ impl<'a> Surge<'a> {
             Some(_) => State::Starting,
         };
         let outdated = set.is_none_or(|set| set.revision != deployment.revision);
-        Replacement { state, outdated, served_until: own.served_until.filter(|_| is_full(own.live)) }
+        let served_until =
+            own.served_until.max(served_until(self.snapshot, pod)).filter(|_| is_full(own.live));
+        Replacement { state, outdated, served_until }
     }
 
     /// The release of a pod, if it is safe.
@@ -320,7 +326,7 @@ fn owner_unseen_until(snapshot: &Snapshot, pod: &Pod) -> Option<Timestamp> {
 }
 
 /// What keeps a Deployment's pod from being released for as long as the workload is declared as it is.
-pub fn lasting_obstacle(
+fn lasting_obstacle(
     pod: &v1::Pod,
     deployment: &v1::Workload,
     has_single_writer: bool,

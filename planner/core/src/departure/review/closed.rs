@@ -1,7 +1,7 @@
 //! On a closed node the caller retries. Sluice prepares the pod meanwhile, and the caller's own eviction takes it.
 
 use jiff::SignedDuration;
-use sluice_proto::planner::v1::{PodStep, Severity, Waiver};
+use sluice_proto::planner::v1::{Blocker, PodStep, Severity, Waiver};
 
 use super::{
     judge::Judged,
@@ -13,7 +13,7 @@ use crate::{
         facts::requests::Requests,
         gate::replaced,
         ledger::budgets::NoRoom,
-        words::{blocker, refusal},
+        words::{blocker, end, refusal},
     },
     view::wording::short,
 };
@@ -45,9 +45,11 @@ pub(super) fn decide(judged: &Judged) -> Next {
             Next::Answer(Verdict::Allow(vec![Waiver::AttemptAccepted]))
         }
         Some(NoRoom::Claimed(_)) if pod.is_member() => record(judged, decision),
-        Some(no_room) if pod.is_member() || matches!(no_room, NoRoom::Claimed(_)) => judged.refuse(
-            Verdict::NoRoom(format!("{} {}", refusal::NO_ROOM, blocker::budget(pod, no_room).message)),
-        ),
+        Some(no_room) if pod.is_member() || matches!(no_room, NoRoom::Claimed(_)) => {
+            let blocker = blocker::budget(pod, no_room);
+            let message = format!("{} {}. {}", refusal::NO_ROOM, blocker.message, end::sentence(&blocker));
+            judged.refuse(Verdict::NoRoom(message))
+        }
         Some(_) => Next::Answer(Verdict::Allow(Vec::new())),
         None => record(judged, decision),
     }
@@ -73,10 +75,7 @@ fn record(judged: &Judged, decision: &Decision) -> Next {
             Err(lookup) => return Next::Find(lookup),
         }
     }
-    let own = wait.and_then(|it| it.blockers.first()).filter(|it| it.severity() > Severity::Detail);
-    let leaders = requests.waits_for.as_deref().filter(|_| !pod.is_out_of_service()).map(short);
-    let message =
-        leaders.or(own.map(|it| it.message.clone())).unwrap_or_else(|| refusal::being_prepared(pod));
+    let message = explain(judged, &requests, wait.and_then(|it| it.blockers.first()));
     let verdict = match case.no_room {
         Some(_) => Verdict::NoRoom(format!("{} {message}", refusal::NO_ROOM)),
         None => Verdict::Wait(message),
@@ -91,4 +90,18 @@ fn record(judged: &Judged, decision: &Decision) -> Next {
         })),
         None => Next::Refuse(verdict, remember.into()),
     }
+}
+
+/// What the pod waits for, and until when. The leader knows more of the first, as it has the API server's answers.
+fn explain(judged: &Judged, requests: &Requests, own: Option<&Blocker>) -> String {
+    let (case, own) = (&judged.case, own.filter(|it| it.severity() > Severity::Detail));
+    let leaders = requests.waits_for.as_deref().filter(|_| !case.pod.is_out_of_service()).map(short);
+    let message =
+        leaders.or(own.map(|it| it.message.clone())).unwrap_or_else(|| refusal::being_prepared(case.pod));
+    let mut timed = [own.filter(|it| message.starts_with(&it.message)).cloned().unwrap_or_default()];
+    match case.no_room.is_some() || requests.paused.is_some() {
+        true => timed[0].end_time = None,
+        false => end::set(&mut timed, judged.request.finish_by, end::WITHOUT_WITHDRAWAL),
+    }
+    format!("{}. {}", message.trim_end_matches('.'), end::sentence(&timed[0]))
 }

@@ -127,7 +127,7 @@ impl<'r, 'a> Judged<'r, 'a> {
             refusal => refusal,
         };
         let refused = allow(Some(Waiver::PatchesRefused));
-        match self.claim() {
+        match self.claim(more.or(self.waivers.first().copied())) {
             Some(write) => {
                 let remember = self.case.requests.clone().filter(|_| self.is_on_closed_node());
                 Next::Record(Box::new(Record {
@@ -144,7 +144,7 @@ impl<'r, 'a> Judged<'r, 'a> {
     }
 
     /// The patch by which every other review and plan counts the pod as gone.
-    pub(super) fn claim(&self) -> Option<v1::TerminationWrite> {
+    pub(super) fn claim(&self, waiver: Option<Waiver>) -> Option<v1::TerminationWrite> {
         let (pod, now) = (self.case.pod, self.case.now());
         let stored = case::kept_requests(self.case.snapshot, pod);
         let stored = stored.unwrap_or(Requests { pod_uid: pod.message.uid.clone(), ..Requests::default() });
@@ -152,7 +152,7 @@ impl<'r, 'a> Judged<'r, 'a> {
             stored.let_through.filter(|_| stored.refused_until(now).is_none()).map_or(now, |it| it.first);
         // A pod that is prepared must stay so until the eviction has landed, so its request is refreshed too.
         let asked = stored.asked.map(|asked| if stored.stands(None, now) { now } else { asked });
-        self.store(Requests { let_through: Some(LetThrough { first, last: now }), asked, ..stored })
+        self.store(Requests { let_through: Some(LetThrough { first, last: now, waiver }), asked, ..stored })
     }
 
     /// These requests without the claim that this review made, now that the eviction does not go through.

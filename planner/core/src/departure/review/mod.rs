@@ -8,13 +8,16 @@
 //! | has no room in its budget | 429 | the API server's own refusal |
 //!
 //! `terms` has what goes in and comes out. `judge` runs the gates, and `closed` and `open` are the two columns. A
-//! review does no I/O: it names its [`Next`] step, and is run again once that is done.
+//! review does no I/O: it names its [`Next`] step, and is run again once that is done. `prospect` only
+//! reports what the gates say.
 
 mod closed;
 mod judge;
 mod open;
+mod prospect;
 mod terms;
 
+pub use prospect::{Prospect, prospect};
 use sluice_proto::planner::v1::Waiver;
 pub use terms::{Deferral, Eviction, Found, Lookup, Next, Record, Review, Verdict};
 

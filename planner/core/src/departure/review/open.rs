@@ -51,8 +51,9 @@ pub(super) fn promise(judged: &Judged) -> Next {
     // A dry run spends no budget. So the room is claimed first, or two replicas could each promise the last of it.
     let has_room = !matches!(case.no_room, Some(NoRoom::Claimed(_))) && !has_room_only_while_unready(judged);
     if has_room && !pod.budgets.is_empty() && judged.review.found.recorded.is_none() {
-        let claim =
-            judged.claim().map(|write| Record { landed: None, ..Record::regardless(write, refusal.clone()) });
+        let claim = judged
+            .claim(None)
+            .map(|write| Record { landed: None, ..Record::regardless(write, refusal.clone()) });
         return claim.map_or(Next::Answer(refusal), |it| Next::Record(Box::new(it)));
     }
     // A caller can set the label itself, so nothing is taken over from the mutating phase.

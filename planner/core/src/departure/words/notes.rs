@@ -41,14 +41,16 @@ pub(crate) fn not_replaced_first(pod: &Pod, obstacle: &Obstacle) -> Note {
 pub fn explain_waiver(waiver: Waiver) -> &'static str {
     match waiver {
         Waiver::Unspecified => "no reason is known",
-        Waiver::NoReplacement => "no other pod can be started first. Add a replica",
+        Waiver::NoReplacement => "no other pod could take its place first. kubectl sluice check says why",
         Waiver::ReplacementTimeout => "no other pod was ready in time. See why the new pod does not start",
-        Waiver::LastEndpoint => "no other ready pod would be left. Add a replica",
+        Waiver::LastEndpoint => "no other ready pod would be left. kubectl sluice check says why",
         Waiver::PublishesUnready => "it publishes pods that are not ready",
         Waiver::AdmissionOff => {
             "Sluice does not publish its slices. Turn admission on, or give its containers a preStop sleep"
         }
-        Waiver::OptedOut => "admission leaves it alone. To protect it, give its containers a preStop sleep",
+        Waiver::OptedOut => {
+            "admission leaves it or its namespace alone. To protect it, take it in, or give its containers a preStop sleep"
+        }
         Waiver::PatchesRefused => "patches of the pod are refused or undone. Allow Sluice to annotate it",
         Waiver::StatusRefused => {
             "status writes are refused. Allow Sluice to patch pods/status and poddisruptionbudgets/status"
@@ -79,6 +81,10 @@ pub fn explain_waiver(waiver: Waiver) -> &'static str {
             "it has no stop delay that is long enough, and --hold-unready is off. Restart it once. \
              If that gives it none, kubectl sluice check says why"
         }
+        Waiver::Observing => {
+            "Sluice only observes. kubectl sluice check --admission says what protect mode would do"
+        }
+        Waiver::NoNotice => "it ended by itself, its node failed, or it was deleted with too short a grace",
     }
 }
 
@@ -120,7 +126,7 @@ pub(crate) fn deleted_for_deadline(pod: &Pod) -> Note {
 
 pub(crate) fn promise_dropped(pod: &Pod) -> Note {
     let message = format!(
-        "The promised eviction of {} is dropped: it is refused, and Sluice is being uninstalled",
+        "The promised eviction of {} is dropped: it is refused, and Sluice is being uninstalled or only observes",
         title(&pod.reference())
     );
     wording::warning("EvictionDropped", pod.reference(), message)

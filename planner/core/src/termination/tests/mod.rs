@@ -8,6 +8,7 @@ mod field;
 mod isolation;
 mod lossless;
 mod machines;
+mod outcomes;
 mod promises;
 mod readiness;
 mod releases;

@@ -126,6 +126,10 @@ const (
 	Waiver_WAIVER_NEEDS_STOP_DELAY Waiver = 19
 	// It has no stop delay that covers a Service, and the policy has `no_holds`.
 	Waiver_WAIVER_HOLD_OFF Waiver = 20
+	// Sluice only observes. No plan names this; it is the reason of an outcome.
+	Waiver_WAIVER_OBSERVING Waiver = 21
+	// It ended by itself, its node failed, or its grace cut its stop delay short. Only an outcome has this reason too.
+	Waiver_WAIVER_NO_NOTICE Waiver = 22
 )
 
 // Enum value maps for Waiver.
@@ -152,6 +156,8 @@ var (
 		18: "WAIVER_REPLACEMENT_DELETED",
 		19: "WAIVER_NEEDS_STOP_DELAY",
 		20: "WAIVER_HOLD_OFF",
+		21: "WAIVER_OBSERVING",
+		22: "WAIVER_NO_NOTICE",
 	}
 	Waiver_value = map[string]int32{
 		"WAIVER_UNSPECIFIED":            0,
@@ -175,6 +181,8 @@ var (
 		"WAIVER_REPLACEMENT_DELETED":    18,
 		"WAIVER_NEEDS_STOP_DELAY":       19,
 		"WAIVER_HOLD_OFF":               20,
+		"WAIVER_OBSERVING":              21,
+		"WAIVER_NO_NOTICE":              22,
 	}
 )
 
@@ -1000,7 +1008,7 @@ type Departure struct {
 	Blockers []*Blocker `protobuf:"bytes,6,rep,name=blockers,proto3" json:"blockers,omitempty"`
 	// What else a person should know.
 	Notes []*Note `protobuf:"bytes,7,rep,name=notes,proto3" json:"notes,omitempty"`
-	// The protection that it goes without, as far as it has come. If there is none, it loses no request.
+	// The protection that it goes without, as far as it has come.
 	Waivers       []Waiver `protobuf:"varint,8,rep,packed,name=waivers,proto3,enum=sluice.planner.v1.Waiver" json:"waivers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1251,7 +1259,7 @@ const file_sluice_planner_v1_departures_proto_rawDesc = "" +
 	"\n" +
 	"TURN_LATER\x10\x01\x12\f\n" +
 	"\bTURN_NOW\x10\x02\x12\x11\n" +
-	"\rTURN_WITHDRAW\x10\x03*\xc3\x04\n" +
+	"\rTURN_WITHDRAW\x10\x03*\xef\x04\n" +
 	"\x06Waiver\x12\x16\n" +
 	"\x12WAIVER_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15WAIVER_NO_REPLACEMENT\x10\x01\x12\x1e\n" +
@@ -1274,7 +1282,9 @@ const file_sluice_planner_v1_departures_proto_rawDesc = "" +
 	"\x17WAIVER_ATTEMPT_ACCEPTED\x10\x11\x12\x1e\n" +
 	"\x1aWAIVER_REPLACEMENT_DELETED\x10\x12\x12\x1b\n" +
 	"\x17WAIVER_NEEDS_STOP_DELAY\x10\x13\x12\x13\n" +
-	"\x0fWAIVER_HOLD_OFF\x10\x14*\xea\x01\n" +
+	"\x0fWAIVER_HOLD_OFF\x10\x14\x12\x14\n" +
+	"\x10WAIVER_OBSERVING\x10\x15\x12\x14\n" +
+	"\x10WAIVER_NO_NOTICE\x10\x16*\xea\x01\n" +
 	"\x0eDeparturePhase\x12\x1f\n" +
 	"\x1bDEPARTURE_PHASE_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17DEPARTURE_PHASE_WAITING\x10\x01\x12\x1d\n" +

@@ -68,8 +68,10 @@ type PodLifecycle struct {
 	UnreadyTime *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=unready_time,json=unreadyTime,proto3" json:"unready_time,omitempty"`
 	// Whether the ContainersReady condition is True although Ready is not, as while a readiness gate is closed.
 	OnlyContainersReady bool `protobuf:"varint,21,opt,name=only_containers_ready,json=onlyContainersReady,proto3" json:"only_containers_ready,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// The `reason` of the DisruptionTarget condition, while that is True. No plan reads it; it names the cause of a stop.
+	DisruptionReason string `protobuf:"bytes,22,opt,name=disruption_reason,json=disruptionReason,proto3" json:"disruption_reason,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *PodLifecycle) Reset() {
@@ -247,6 +249,13 @@ func (x *PodLifecycle) GetOnlyContainersReady() bool {
 		return x.OnlyContainersReady
 	}
 	return false
+}
+
+func (x *PodLifecycle) GetDisruptionReason() string {
+	if x != nil {
+		return x.DisruptionReason
+	}
+	return ""
 }
 
 // Why a pod does not start: its PodScheduled condition while that is False, or else the first container, init
@@ -1551,7 +1560,7 @@ var File_sluice_planner_v1_lifecycle_proto protoreflect.FileDescriptor
 
 const file_sluice_planner_v1_lifecycle_proto_rawDesc = "" +
 	"\n" +
-	"!sluice/planner/v1/lifecycle.proto\x12\x11sluice.planner.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1csluice/planner/v1/meta.proto\"\x8a\b\n" +
+	"!sluice/planner/v1/lifecycle.proto\x12\x11sluice.planner.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1csluice/planner/v1/meta.proto\"\xb7\b\n" +
 	"\fPodLifecycle\x12)\n" +
 	"\x10resource_version\x18\x01 \x01(\tR\x0fresourceVersion\x12?\n" +
 	"\rcreation_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\fcreationTime\x129\n" +
@@ -1579,7 +1588,8 @@ const file_sluice_planner_v1_lifecycle_proto_rawDesc = "" +
 	"\x06spread\x18\x12 \x01(\v2\x19.sluice.planner.v1.SpreadR\x06spread\x12'\n" +
 	"\x0freadiness_gates\x18\x13 \x03(\tR\x0ereadinessGates\x12=\n" +
 	"\funready_time\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\vunreadyTime\x122\n" +
-	"\x15only_containers_ready\x18\x15 \x01(\bR\x13onlyContainersReadyB\x10\n" +
+	"\x15only_containers_ready\x18\x15 \x01(\bR\x13onlyContainersReady\x12+\n" +
+	"\x11disruption_reason\x18\x16 \x01(\tR\x10disruptionReasonB\x10\n" +
 	"\x0e_grace_secondsB\x19\n" +
 	"\x17_deletion_grace_seconds\":\n" +
 	"\x06Holdup\x12\x16\n" +

@@ -532,7 +532,11 @@ type TerminationPolicy struct {
 	// Whether `cluster-autoscaler.kubernetes.io/safe-to-evict: "false"` holds a pod as `do-not-disrupt` does.
 	HonorSafeToEvict bool `protobuf:"varint,13,opt,name=honor_safe_to_evict,json=honorSafeToEvict,proto3" json:"honor_safe_to_evict,omitempty"`
 	// Never withdraws a pod by making it unready, even with `admission`.
-	NoHolds       bool `protobuf:"varint,14,opt,name=no_holds,json=noHolds,proto3" json:"no_holds,omitempty"`
+	NoHolds bool `protobuf:"varint,14,opt,name=no_holds,json=noHolds,proto3" json:"no_holds,omitempty"`
+	// A label selector, in text, for the only Namespaces in which `admission` applies. Unset selects all.
+	AdmissionNamespaces *string `protobuf:"bytes,15,opt,name=admission_namespaces,json=admissionNamespaces,proto3,oneof" json:"admission_namespaces,omitempty"`
+	// Begins no drain and no departure, and undoes those that have begun. It turns `admission` off.
+	Observe       bool `protobuf:"varint,16,opt,name=observe,proto3" json:"observe,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -662,6 +666,20 @@ func (x *TerminationPolicy) GetHonorSafeToEvict() bool {
 func (x *TerminationPolicy) GetNoHolds() bool {
 	if x != nil {
 		return x.NoHolds
+	}
+	return false
+}
+
+func (x *TerminationPolicy) GetAdmissionNamespaces() string {
+	if x != nil && x.AdmissionNamespaces != nil {
+		return *x.AdmissionNamespaces
+	}
+	return ""
+}
+
+func (x *TerminationPolicy) GetObserve() bool {
+	if x != nil {
+		return x.Observe
 	}
 	return false
 }
@@ -2348,7 +2366,11 @@ type Blocker struct {
 	// A sentence for people. It holds no running clock, and it may quote users' text.
 	Message string `protobuf:"bytes,7,opt,name=message,proto3" json:"message,omitempty"`
 	// What a person can do about it.
-	Remedy        string `protobuf:"bytes,8,opt,name=remedy,proto3" json:"remedy,omitempty"`
+	Remedy string `protobuf:"bytes,8,opt,name=remedy,proto3" json:"remedy,omitempty"`
+	// When a pod's wait is over at the latest, as things stand. Unset if only a change in the cluster ends it.
+	EndTime *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	// What happens to the pod then, or that it stays, for people. Empty for a short wait that has no end of its own.
+	Afterwards    string `protobuf:"bytes,10,opt,name=afterwards,proto3" json:"afterwards,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2435,6 +2457,20 @@ func (x *Blocker) GetMessage() string {
 func (x *Blocker) GetRemedy() string {
 	if x != nil {
 		return x.Remedy
+	}
+	return ""
+}
+
+func (x *Blocker) GetEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndTime
+	}
+	return nil
+}
+
+func (x *Blocker) GetAfterwards() string {
+	if x != nil {
+		return x.Afterwards
 	}
 	return ""
 }
@@ -2629,7 +2665,7 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\n" +
 	"namespaces\x18\x10 \x03(\v2\x1c.sluice.planner.v1.NamespaceR\n" +
 	"namespaces\x12C\n" +
-	"\rroute_sources\x18\x11 \x03(\v2\x1e.sluice.planner.v1.RouteSourceR\frouteSources\"\xcb\x05\n" +
+	"\rroute_sources\x18\x11 \x03(\v2\x1e.sluice.planner.v1.RouteSourceR\frouteSources\"\xb6\x06\n" +
 	"\x11TerminationPolicy\x12&\n" +
 	"\fmanage_nodes\x18\x01 \x01(\tH\x00R\vmanageNodes\x88\x01\x01\x12,\n" +
 	"\x12max_draining_nodes\x18\x02 \x01(\rR\x10maxDrainingNodes\x12S\n" +
@@ -2645,8 +2681,11 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\tadmission\x18\v \x01(\bR\tadmission\x12,\n" +
 	"\x10full_node_writes\x18\f \x01(\bB\x02\x18\x01R\x0efullNodeWrites\x12-\n" +
 	"\x13honor_safe_to_evict\x18\r \x01(\bR\x10honorSafeToEvict\x12\x19\n" +
-	"\bno_holds\x18\x0e \x01(\bR\anoHoldsB\x0f\n" +
-	"\r_manage_nodes\"\xf7\x01\n" +
+	"\bno_holds\x18\x0e \x01(\bR\anoHolds\x126\n" +
+	"\x14admission_namespaces\x18\x0f \x01(\tH\x01R\x13admissionNamespaces\x88\x01\x01\x12\x18\n" +
+	"\aobserve\x18\x10 \x01(\bR\aobserveB\x0f\n" +
+	"\r_manage_nodesB\x17\n" +
+	"\x15_admission_namespaces\"\xf7\x01\n" +
 	"\bInstance\x12\x1f\n" +
 	"\vprovider_id\x18\x01 \x01(\tR\n" +
 	"providerId\x126\n" +
@@ -2775,7 +2814,7 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\vPodProgress\x12.\n" +
 	"\x03pod\x18\x01 \x01(\v2\x1c.sluice.planner.v1.ObjectRefR\x03pod\x12.\n" +
 	"\x04step\x18\x02 \x01(\x0e2\x1a.sluice.planner.v1.PodStepR\x04step\x12.\n" +
-	"\x05stage\x18\x03 \x01(\x0e2\x18.sluice.planner.v1.StageR\x05stage\"\xc7\x02\n" +
+	"\x05stage\x18\x03 \x01(\x0e2\x18.sluice.planner.v1.StageR\x05stage\"\x9e\x03\n" +
 	"\aBlocker\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x127\n" +
 	"\bseverity\x18\x02 \x01(\x0e2\x1b.sluice.planner.v1.SeverityR\bseverity\x12.\n" +
@@ -2784,7 +2823,12 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12#\n" +
 	"\rwaiting_helps\x18\x06 \x01(\bR\fwaitingHelps\x12\x18\n" +
 	"\amessage\x18\a \x01(\tR\amessage\x12\x16\n" +
-	"\x06remedy\x18\b \x01(\tR\x06remedy\"\xc5\x02\n" +
+	"\x06remedy\x18\b \x01(\tR\x06remedy\x125\n" +
+	"\bend_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x1e\n" +
+	"\n" +
+	"afterwards\x18\n" +
+	" \x01(\tR\n" +
+	"afterwards\"\xc5\x02\n" +
 	"\bForecast\x125\n" +
 	"\x05steps\x18\x01 \x03(\v2\x1f.sluice.planner.v1.ForecastStepR\x05steps\x12_\n" +
 	"\x1dservices_losing_all_endpoints\x18\x02 \x03(\v2\x1c.sluice.planner.v1.ObjectRefR\x1aservicesLosingAllEndpoints\x12T\n" +
@@ -2981,20 +3025,21 @@ var file_sluice_planner_v1_termination_proto_depIdxs = []int32{
 	46, // 78: sluice.planner.v1.Blocker.pod:type_name -> sluice.planner.v1.ObjectRef
 	46, // 79: sluice.planner.v1.Blocker.cause:type_name -> sluice.planner.v1.ObjectRef
 	32, // 80: sluice.planner.v1.Blocker.since:type_name -> google.protobuf.Timestamp
-	29, // 81: sluice.planner.v1.Forecast.steps:type_name -> sluice.planner.v1.ForecastStep
-	46, // 82: sluice.planner.v1.Forecast.services_losing_all_endpoints:type_name -> sluice.planner.v1.ObjectRef
-	46, // 83: sluice.planner.v1.Forecast.pods_without_controller:type_name -> sluice.planner.v1.ObjectRef
-	46, // 84: sluice.planner.v1.Forecast.pods_with_empty_dir:type_name -> sluice.planner.v1.ObjectRef
-	46, // 85: sluice.planner.v1.ForecastStep.pod:type_name -> sluice.planner.v1.ObjectRef
-	2,  // 86: sluice.planner.v1.ForecastStep.stage:type_name -> sluice.planner.v1.Stage
-	3,  // 87: sluice.planner.v1.ForecastStep.step:type_name -> sluice.planner.v1.PodStep
-	27, // 88: sluice.planner.v1.ForecastStep.blockers:type_name -> sluice.planner.v1.Blocker
-	45, // 89: sluice.planner.v1.ForecastStep.notes:type_name -> sluice.planner.v1.Note
-	90, // [90:90] is the sub-list for method output_type
-	90, // [90:90] is the sub-list for method input_type
-	90, // [90:90] is the sub-list for extension type_name
-	90, // [90:90] is the sub-list for extension extendee
-	0,  // [0:90] is the sub-list for field type_name
+	32, // 81: sluice.planner.v1.Blocker.end_time:type_name -> google.protobuf.Timestamp
+	29, // 82: sluice.planner.v1.Forecast.steps:type_name -> sluice.planner.v1.ForecastStep
+	46, // 83: sluice.planner.v1.Forecast.services_losing_all_endpoints:type_name -> sluice.planner.v1.ObjectRef
+	46, // 84: sluice.planner.v1.Forecast.pods_without_controller:type_name -> sluice.planner.v1.ObjectRef
+	46, // 85: sluice.planner.v1.Forecast.pods_with_empty_dir:type_name -> sluice.planner.v1.ObjectRef
+	46, // 86: sluice.planner.v1.ForecastStep.pod:type_name -> sluice.planner.v1.ObjectRef
+	2,  // 87: sluice.planner.v1.ForecastStep.stage:type_name -> sluice.planner.v1.Stage
+	3,  // 88: sluice.planner.v1.ForecastStep.step:type_name -> sluice.planner.v1.PodStep
+	27, // 89: sluice.planner.v1.ForecastStep.blockers:type_name -> sluice.planner.v1.Blocker
+	45, // 90: sluice.planner.v1.ForecastStep.notes:type_name -> sluice.planner.v1.Note
+	91, // [91:91] is the sub-list for method output_type
+	91, // [91:91] is the sub-list for method input_type
+	91, // [91:91] is the sub-list for extension type_name
+	91, // [91:91] is the sub-list for extension extendee
+	0,  // [0:91] is the sub-list for field type_name
 }
 
 func init() { file_sluice_planner_v1_termination_proto_init() }
