@@ -107,7 +107,7 @@ impl Tracker {
         while self.stops.pop_front_if(|it| it.seen + KEPT < now).is_some() {
             self.siblings.clear();
         }
-        let served = services.into_iter().filter(|_| pod.in_service);
+        let served = services.into_iter().filter(|_| pod.in_service || pod.marked);
         let others = served.map(|it| (it.key.name.to_string(), self.siblings.serving(index, it))).collect();
         self.stops.push_back(Stopped {
             pod: pod.clone(),

@@ -441,10 +441,10 @@ async fn what_cannot_be_judged_is_named_and_a_shared_finding_is_said_once() {
     assert_says(
         &text,
         &[
-            "service.serving.knative.dev/hello",
-            "service/operated",
             "deployment/a, deployment/b in default",
             "It may hold data",
+            "service.serving.knative.dev/hello",
+            "service/operated",
         ],
     );
     assert!(text.matches("helm install").count() == 1 && !text.contains("replicas"), "{text}");

@@ -25,8 +25,8 @@ async fn every_stop_is_recorded_once_although_the_leader_is_killed_and_writes_ar
     let delete = async |numbers| {
         stream::iter(numbers).for_each_concurrent(16, async |it| ns.delete::<Pod>(&name(it)).await).await
     };
-    let launch = cluster.actuator().planner(&planner).args(["--services=none", "--lease-duration=4s"]);
-    let leader = launch.clone().start().await;
+    let launch = || cluster.actuator().planner(&planner).args(["--services=none", "--lease-duration=4s"]);
+    let leader = launch().start().await;
     let recorded = async |count: usize| {
         eventually(&format!("{count} stops are recorded"), async || {
             let stored = cluster.within("default").find::<ConfigMap>(NAME).await.and_then(|it| it.data);
@@ -43,7 +43,7 @@ async fn every_stop_is_recorded_once_although_the_leader_is_killed_and_writes_ar
     delete(0..1).await;
     recorded(1).await;
 
-    let _standby = launch.start().await;
+    let _standby = launch().start().await;
     let start = std::time::Instant::now();
     delete(1..stops / 2).await;
     recorded(stops / 2).await;

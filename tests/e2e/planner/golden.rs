@@ -13,7 +13,7 @@ use sluice_tests::planner;
 fn without_sentences(value: &mut Value) {
     match value {
         Value::Object(fields) => {
-            fields.retain(|key, _| !["message", "remedy"].contains(&key.as_str()));
+            fields.retain(|key, _| !["message", "remedy", "afterwards"].contains(&key.as_str()));
             fields.values_mut().for_each(without_sentences);
         }
         Value::Array(items) => items.iter_mut().for_each(without_sentences),
