@@ -11,7 +11,6 @@ use super::{
     census::Census,
     groups::Group,
     space::Space,
-    stop,
     workload::{Kind, Workload},
 };
 
@@ -82,7 +81,7 @@ fn snapshot(
             creation_time: Some(CREATED),
             start_time: Some(CREATED),
             ready_time: Some(CREATED),
-            stop_delay_seconds: stop::expected_seconds(workload),
+            stop_delay_seconds: workload.stop_delay(),
             ..workload.pod.lifecycle.as_deref().cloned().unwrap_or_default()
         };
         v1::Pod {

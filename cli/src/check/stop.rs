@@ -9,24 +9,8 @@ use super::{
     rehearsal::Drain,
     remedy,
     space::{Service, Space},
-    workload::{Kind, Workload, stop_delay},
+    workload::{Kind, Workload},
 };
-
-/// For how many seconds its pods serve on once they are told to stop.
-pub(super) fn expected_seconds(workload: &Workload) -> i64 {
-    workload.running_stop_delay.unwrap_or_else(|| seconds_of_new_pods(workload))
-}
-
-/// Admission gives its sleep only to the containers that have no hook.
-fn seconds_of_new_pods(workload: &Workload) -> i64 {
-    let containers = &workload.spec.containers;
-    let hooks =
-        containers.iter().filter(|it| it.lifecycle.has_pre_stop()).map(|it| it.lifecycle.sleep_seconds());
-    match workload.sleep {
-        Some(Ok(given)) if hooks.clone().count() < containers.len() => hooks.fold(given.seconds, i64::min),
-        _ => stop_delay(&workload.pod),
-    }
-}
 
 fn with_routes<'a>(workload: &'a Workload) -> impl Iterator<Item = (&'a Routes, &'a Service)> {
     workload.routes.iter().zip(workload.services.iter().copied()).filter(|(_, it)| !it.is_for_metrics())
@@ -55,12 +39,12 @@ pub(super) fn judge(space: &Space, workload: &Workload, drains: &[Drain]) -> Opt
     let (routes, slowest) = following.max_by_key(|(routes, _)| routes.delay())?;
     let delay = i64::try_from(routes.delay().as_millis().div_ceil(1000))
         .ok()
-        .filter(|it| expected_seconds(workload) < *it)?;
+        .filter(|it| workload.stop_delay() < *it)?;
     let (containers, sleep) = (&workload.spec.containers, workload.sleep);
     let hooked = || containers.iter().filter(|it| it.lifecycle.has_pre_stop());
     let short_hook = hooked().find(|it| it.lifecycle.sleep_seconds() < delay);
     let (is_all_hooked, new_pods_wait) =
-        (hooked().count() == containers.len(), seconds_of_new_pods(workload) >= delay);
+        (hooked().count() == containers.len(), workload.stop_delay_of_new_pods() >= delay);
 
     // Other findings speak of these two.
     let is_withdrawn = |it: &Drain| {

@@ -275,6 +275,24 @@ impl Workload<'_> {
         self.cover == Cover::On
     }
 
+    /// For how many seconds its pods serve on once they are told to stop.
+    pub(super) fn stop_delay(&self) -> i64 {
+        self.running_stop_delay.unwrap_or_else(|| self.stop_delay_of_new_pods())
+    }
+
+    /// Admission gives its sleep only to the containers that have no hook.
+    pub(super) fn stop_delay_of_new_pods(&self) -> i64 {
+        let containers = &self.spec.containers;
+        let hooks =
+            containers.iter().filter(|it| it.lifecycle.has_pre_stop()).map(|it| it.lifecycle.sleep_seconds());
+        match self.sleep {
+            Some(Ok(given)) if hooks.clone().count() < containers.len() => {
+                hooks.fold(given.seconds, i64::min)
+            }
+            _ => stop_delay(&self.pod),
+        }
+    }
+
     /// Sluice's own pods fail over in their own ways.
     pub(super) fn is_sluices_own(&self) -> bool {
         self.pod.labels.get(names::APP_NAME).is_some_and(|it| it == "sluice")
@@ -305,7 +323,7 @@ impl Workload<'_> {
     }
 }
 
-pub(super) fn stop_delay(pod: &v1::Pod) -> i64 {
+fn stop_delay(pod: &v1::Pod) -> i64 {
     pod.lifecycle.as_ref().map_or(0, |lifecycle| lifecycle.stop_delay_seconds)
 }
 

@@ -49,10 +49,10 @@ fn planted_drain_bugs_are_caught() {
     catch(drains::start, Bug::DelayIgnored, "withdraw delay", 2);
     catch(drains::start, Bug::GraceZero, "grace 0", 0);
     catch(drains::start, Bug::DaemonsForgotten, "went early", 3);
-    catch(drains::start, Bug::InstanceGoneEarly, "before its instance", 9);
-    catch(drains::start, Bug::ReturnsForgotten, "never ended", 18);
-    catch(drains::start, Bug::EvictionNamesNoVersion, "stopped in service", 6355);
-    catch(drains::start, Bug::LateWritesIgnored, "the floor", 347);
+    catch(drains::start, Bug::InstanceGoneEarly, "before its instance", 16);
+    catch(drains::start, Bug::ReturnsForgotten, "never ended", 19);
+    catch(drains::start, Bug::EvictionNamesNoVersion, "stopped in service", 6696);
+    catch(drains::start, Bug::LateWritesIgnored, "the floor", 1675);
     catch(drains::start, Bug::PlanWaivesFreely, "without cause", 2);
     catch(drains::start, Bug::LocalPolicyIgnored, "left the balancer", 6);
     catch(drains::with_failing_pods, Bug::StaleReads, "the floor", 1321);
@@ -70,8 +70,8 @@ fn planted_admission_bugs_are_caught() {
     catch(drains::with_callers, Bug::EvictsAfterRefusal, "were refused", 0);
     catch(drains::with_callers, Bug::DeletesPastRefusals, "no deadline", 0);
     catch(drains::with_callers, Bug::StalePodLists, "stopped in service, by Leader", 1402);
-    catch(drains::with_callers, Bug::StaleSliceLists, "withdraw delay was over, by Leader", 123);
-    catch(drains::with_callers, Bug::NoDeletionCost, "given back", 26);
+    catch(drains::with_callers, Bug::StaleSliceLists, "withdraw delay was over, by Leader", 219);
+    catch(drains::with_callers, Bug::NoDeletionCost, "given back", 218);
 }
 
 #[test]
