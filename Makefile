@@ -24,8 +24,8 @@ BUILD := cargo build $(WORKSPACE) --bins --test nodes
 IN_ISOLATION := --config "target.'cfg(unix)'.runner = ['$(CURDIR)/scripts/isolate.sh']"
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: help demo test lint generate test-rust test-go test-nodes test-crowd test-dist test-pilot test-upgrade agreement parity differential simulate fuzz mutants
-.PHONY: bench bench-growth bench-reviews bench-creations bench-isolation bench-terminate bench-core bench-drain load dist tools test-programs release rust
+.PHONY: help demo test lint generate test-rust test-go test-nodes test-crowd test-dist test-pilot test-gauge test-upgrade agreement parity differential simulate fuzz mutants
+.PHONY: bench bench-growth bench-reviews bench-creations bench-isolation bench-terminate bench-core bench-drain bench-gauge load dist tools test-programs release rust
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -52,7 +52,7 @@ lint: rust ## Check format, lints, licences, imports and the core's dependencies
 	scripts/check-core-is-pure.sh
 	cargo-deny --locked check --hide-inclusion-graph licenses bans sources
 	cargo clippy $(WORKSPACE) --all-targets --features sluice-fuzz/targets -- -D warnings
-	cargo clippy $(WORKSPACE) --test nodes --test dist --test pilot --test upgrade --features sluice-fuzz/targets -- -D warnings
+	cargo clippy $(WORKSPACE) --test nodes --test dist --test pilot --test gauge --test upgrade --features sluice-fuzz/targets -- -D warnings
 
 generate: ## After a change to the schema: check it, promise it, and regenerate the Go stubs
 	$(TOOLS) buf go
@@ -87,6 +87,11 @@ test-pilot: rust ## Follow the README's path to adoption on real nodes, and prin
 	$(TOOLS) $(REAL_NODES) helm
 	$(BUILD)
 	cargo test $(WORKSPACE) $(IN_ISOLATION) --test pilot -- --nocapture
+
+test-gauge: rust ## Drain real nodes behind late and slow clients, without the gauge and with it (Linux, root)
+	$(TOOLS) $(REAL_NODES) helm
+	$(BUILD)
+	cargo test $(WORKSPACE) $(IN_ISOLATION) --test gauge -- --nocapture
 
 test-upgrade: rust ## Upgrade from each released commit's programs in the middle of drains and evictions
 	$(TOOLS) $(CONTROL_PLANE) go
@@ -154,6 +159,11 @@ bench-drain: rust ## Count the requests lost on each route and by each drainer, 
 	scripts/karpenter.sh
 	$(BUILD)
 	scripts/isolate.sh $(TARGET)/debug/sluice-bench-drain $(ARGS)
+
+bench-gauge: rust ## Measure what a gauge costs (Linux, root)
+	$(BUILD)
+	cargo build --locked --release --package sluice-gauge
+	SLUICE_BIN_DIR=$(abspath $(TARGET))/release scripts/isolate.sh $(TARGET)/debug/sluice-bench-gauge
 
 load: release ## Load the planner with ghz, and compare it with upstream's Go library (Linux)
 	$(TOOLS) go

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-JOBS = ("slices", "departures", "drains", "admission", "outcomes")
+JOBS = ("slices", "departures", "drains", "admission", "outcomes", "traffic")
 # For each folder, the modules in it that each of its modules must not import.
 FORBIDDEN: Mapping[str, Mapping[str, Sequence[str]]] = {
     "planner/core/src": {

@@ -14,7 +14,7 @@ registry=${REGISTRY:-localhost}
 
 # Static programs need no base image, and run on any distribution.
 RUSTFLAGS="-C target-feature=+crt-static" cargo build --locked --release --target "$target" \
-  --package sluice-planner --package sluice-actuator --package kubectl-sluice --bins
+  --package sluice-planner --package sluice-actuator --package sluice-gauge --package kubectl-sluice --bins
 programs=${CARGO_TARGET_DIR:-target}/$target/release
 
 scratch=$(mktemp -d)
@@ -22,7 +22,7 @@ trap 'rm -rf "$scratch"' EXIT
 rm -rf dist && mkdir dist
 pack() { tar --create --owner=0 --group=0 --numeric-owner --sort=name --mtime=@0 "$@"; }
 
-for name in sluice-planner sluice-actuator; do
+for name in sluice-planner sluice-actuator sluice-gauge; do
   root=$scratch/$name layout=$scratch/$name.oci
   install -D -m 755 "$programs/$name" "$root/usr/local/bin/$name"
   # For TLS to a collector or a provider whose certificate a public authority has signed.

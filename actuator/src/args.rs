@@ -9,7 +9,7 @@ use sluice_runtime::{duration, telemetry};
 
 use crate::{
     admission,
-    cluster::{leader, planner},
+    cluster::{gauge, leader, planner},
     drains,
     slices::{self, Mode},
 };
@@ -38,6 +38,9 @@ pub struct Args {
 
     #[command(flatten, next_help_heading = "Admission")]
     pub(crate) admission: admission::Args,
+
+    #[command(flatten, next_help_heading = "Gauges")]
+    pub(crate) gauges: gauge::Args,
 
     #[command(flatten, next_help_heading = "Logs")]
     pub(crate) telemetry: telemetry::Args,

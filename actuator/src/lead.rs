@@ -22,6 +22,7 @@ use crate::{
     slices::{Mode, Publisher},
     state::{Shared, State},
     termination::{Writer, status},
+    traffic,
 };
 
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
@@ -46,12 +47,13 @@ pub async fn lead(
     let drainer = drain(state.clone(), Writer::new(outside.clone(), stop.clone()).into(), events.clone());
     let warner = stop.run_until_cancelled(warn_of_settings(state.clone(), events.clone()));
     let recorder = outcomes::record(state.clone(), outside.clone(), events.clone(), stop.clone());
+    let reader = stop.run_until_cancelled(traffic::read(state.clone(), outside.clone()));
     let publisher = Publisher::new(state, api, outside, events);
     let drain = async {
         drainer.await;
         stop.cancel();
     };
-    tokio::join!(biased; publisher.run(audit_interval, stop.clone()), drain, warner, recorder, send_events);
+    tokio::join!(biased; publisher.run(audit_interval, stop.clone()), drain, warner, recorder, reader, send_events);
 }
 
 /// Runs drains and departures until the writer is stopped, or, when uninstalling, until nothing is left to undo.
@@ -143,6 +145,7 @@ fn settings(state: &State) -> Settings {
     Settings {
         services: slices.mode.to_possible_value().map(|it| it.get_name().into()).unwrap_or_default(),
         stop_delay: state.drains.settings().stop_delay.clone(),
+        gauge: state.index.gauged.gauges.is_some(),
         slices: v1::SlicePolicy { managed_by: slices.managed_by.clone(), ..slices.policy.clone() },
         drains: state.drains.settings().policy.clone(),
     }

@@ -3,7 +3,7 @@
 //! `watch` feeds the [`index`]. Five jobs read it: [`slices`] for each Service, [`drains`] for each node,
 //! [`departures`] for each namespace, [`outcomes`] for each pod that stops, and [`admission`] for each webhook call.
 //! They reach the API server and the planner through [`cluster`]. [`work`] has their queues, and [`termination`] what
-//! drains and departures share.
+//! drains and departures share. [`traffic`] reads the gauges for departures and outcomes.
 //!
 //! [`state`] holds the index and the jobs' trackers, and [`lead()`] runs the first four jobs. The simulation calls it
 //! too, which is why some modules are public. They are not part of the compatibility promise.
@@ -23,6 +23,7 @@ mod run;
 pub mod slices;
 pub mod state;
 pub mod termination;
+pub mod traffic;
 mod uninstall;
 mod watch;
 pub mod work;

@@ -12,16 +12,12 @@ use tracing::info;
 use crate::{
     Args, Error,
     admission::{Admission, Fault, Health, Parts, await_echo},
-    cluster::{
-        Api, Outside, Real, api,
-        leader::{Election, Leadership},
-        planner::Planner,
-    },
+    cluster::{Api, Outside, Real, api, gauge::Gauges, leader::Election, planner::Planner},
     index::Name,
     lead::lead,
     slices::{Mode, gone},
     state::{Shared, State},
-    uninstall,
+    traffic, uninstall,
     watch::{self, feed},
 };
 
@@ -43,13 +39,7 @@ pub async fn run(args: Args) -> Result<(), Error> {
     info!(%cluster, services = ?settings.mode, settings.managed_by, "starting");
 
     if args.admission.probe_webhooks {
-        let outside = Real {
-            client,
-            leadership: Leadership::ALWAYS,
-            planner: None,
-            provider: None,
-            node_claims: false,
-        };
+        let outside = Real::alone(client);
         return Ok(stop.run_until_cancelled(await_echo(&outside)).await.unwrap_or(Err(Fault::Silent))?);
     }
     if args.drains.uninstall || args.drains.undo {
@@ -64,6 +54,7 @@ pub async fn run(args: Args) -> Result<(), Error> {
         leadership: election.leadership(),
         planner: Some(planner.clone()),
         provider: args.drains.provider()?,
+        gauges: Gauges::new(args.gauges.gauge_token_file.clone()),
         node_claims: drains.node_claims,
     });
     let namespace = args.election.namespace(&client);
@@ -71,9 +62,13 @@ pub async fn run(args: Args) -> Result<(), Error> {
     args.admission.apply_to(&mut drains, &address);
     // A shadow runs beside the actuator whose history that is.
     drains.history_namespace = (settings.mode != Mode::Shadow).then(|| namespace.clone());
-    drains.status_namespace = Some(namespace);
+    drains.status_namespace = Some(namespace.clone());
     let withdraw_delay = drains.policy.withdraw_delay.and_then(|it| it.try_into().ok()).unwrap_or_default();
     let state = Shared::new(State::new(settings).with_drains(drains));
+    if let Some(target) = &args.gauges.gauge {
+        state.lock().index.gauged.gauges = Some(traffic::gauges_at(target));
+        tokio::spawn(traffic::keep_delays(state.clone(), outside.clone(), namespace));
+    }
     let parts = Parts {
         client: watching.clone(),
         address,

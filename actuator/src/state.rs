@@ -17,6 +17,8 @@ use crate::{
     index::{Change, Event, Index, Key, Name, Pods},
     outcomes, slices,
     termination::Settings,
+    traffic,
+    work::Now,
 };
 
 #[derive(Debug)]
@@ -27,6 +29,7 @@ pub struct State {
     pub departures: departures::Tracker,
     pub warnings: departures::Warnings,
     pub outcomes: outcomes::Tracker,
+    pub traffic: traffic::Tracker,
     /// What this replica's probe has found. `None` with admission off.
     pub webhooks: Option<Webhooks>,
 }
@@ -40,6 +43,7 @@ impl State {
             departures: departures::Tracker::new(Settings::default()),
             warnings: departures::Warnings::default(),
             outcomes: outcomes::Tracker::new(Settings::default()),
+            traffic: traffic::Tracker::default(),
             webhooks: None,
         }
     }
@@ -55,7 +59,7 @@ impl State {
 
     /// Updates the index, and queues whatever the event affects.
     pub fn apply(&mut self, event: Event, now: Instant) {
-        let Self { index, slices, drains, departures, warnings, outcomes, .. } = self;
+        let Self { index, slices, drains, departures, warnings, outcomes, traffic, .. } = self;
         let list_done = matches!(
             event,
             Event::Pod(Change::ListDone)
@@ -70,6 +74,7 @@ impl State {
                     drains.pod_changed(index, &diff, now);
                     departures.pod_changed(index, &diff);
                     outcomes.pod_changed(index, &diff, now);
+                    traffic.pod_changed(index, &diff, now);
                 }
             }
             Event::Service(change) => {
@@ -149,6 +154,7 @@ struct Inner {
     slice_work: Notify,
     drain_work: Notify,
     pod_event: Notify,
+    traffic_work: Notify,
 }
 
 impl Shared {
@@ -160,6 +166,7 @@ impl Shared {
             slice_work: Notify::new(),
             drain_work: Notify::new(),
             pod_event: Notify::new(),
+            traffic_work: Notify::new(),
         }))
     }
 
@@ -178,6 +185,9 @@ impl Shared {
         state.apply(event, Instant::now());
         if (state.drains.next_due(), state.outcomes.has_stops()) != before {
             self.0.drain_work.notify_one();
+        }
+        if state.traffic.has_unread() {
+            self.0.traffic_work.notify_one();
         }
         if state.index.is_synced() {
             let _ = self.0.synced.set(());
@@ -275,7 +285,23 @@ impl departures::Access for Shared {
         })
     }
 
-    fn planned(&self, namespace: &Name, departures: &[v1::Departure]) {
-        self.lock().outcomes.planned(namespace, departures, Instant::now());
+    fn planned(&self, namespace: &Name, departures: &[v1::Departure], now: Now) {
+        let State { index, outcomes, traffic, .. } = &mut *self.lock();
+        outcomes.planned(namespace, departures, now.instant);
+        traffic.planned(index, namespace, departures, now.wall);
+        if traffic.has_unread() {
+            self.0.traffic_work.notify_one();
+        }
+    }
+}
+
+impl traffic::Access for Shared {
+    fn edit<R>(&self, change: impl FnOnce(&mut Index, &mut traffic::Tracker) -> R) -> R {
+        let State { index, traffic, .. } = &mut *self.lock();
+        change(index, traffic)
+    }
+
+    async fn has_work(&self) {
+        self.0.traffic_work.notified().await;
     }
 }

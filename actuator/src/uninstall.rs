@@ -8,13 +8,13 @@ use k8s_openapi::{
 };
 use kube::Resource;
 use serde::de::DeserializeOwned;
-use sluice_objects::{history, status};
+use sluice_objects::{delays, history, status};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use crate::{
     Args, Error, admission,
-    cluster::{Real, leader::Leadership},
+    cluster::Real,
     lead::lead,
     slices::{Mode, Settings},
     state::{Shared, State},
@@ -28,18 +28,17 @@ pub(crate) async fn run(args: &Args, client: kube::Client, stop: CancellationTok
     if args.drains.uninstall {
         // The webhooks go first, so that nothing holds a pod that is being put back.
         admission::unregister(&client, &args.election.namespace(&client)).await?;
-        remove::<ConfigMap>(&client, args, status::NAME).await?;
-        remove::<ConfigMap>(&client, args, history::NAME).await?;
+        for name in [status::NAME, history::NAME, delays::NAME] {
+            remove::<ConfigMap>(&client, args, name).await?;
+        }
         remove::<Lease>(&client, args, &args.election.lease_name).await?;
     }
     let no_slices = Settings { mode: Mode::None, ..args.slices.settings() };
     let state = Shared::new(State::new(no_slices).with_drains(args.drains.settings()));
     let outside = Arc::new(Real {
-        client: client.clone(),
-        leadership: Leadership::ALWAYS,
-        planner: None,
         provider: args.drains.provider()?,
         node_claims: args.drains.settings().node_claims,
+        ..Real::alone(client.clone())
     });
     let work = async {
         state.synced().await;

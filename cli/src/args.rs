@@ -2,7 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
-use crate::{cancel, check, drain, explain, history, kubectl::Common, plan};
+use crate::{cancel, check, drain, explain, history, kubectl::Common, measure, plan};
 
 /// Checks workloads for lost requests, drains nodes, shows how pods left, and plans EndpointSlices offline.
 #[derive(Parser)]
@@ -26,6 +26,8 @@ pub(crate) enum Command {
     Status,
     /// List how the pods of Services have stopped lately, and whether their requests were protected
     History(history::Args),
+    /// Take one pod out of a Service, see how long its traffic takes to stop, and put it back
+    Measure(measure::Args),
     /// Stop drains, and put the nodes back in service
     #[command(visible_alias = "uncordon")]
     Cancel(cancel::Args),

@@ -57,6 +57,8 @@ pub(crate) enum Error {
         "Sluice only observes, so it drains no node. Use kubectl drain, or set admission.mode to protect"
     )]
     Observing,
+    #[error("nothing was measured: {0}")]
+    NotMeasured(String),
     #[error("{0} at or past the verdict of --fail-on")]
     AtRisk(String),
     #[error("writing the output: {0}")]

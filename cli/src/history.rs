@@ -27,7 +27,7 @@ pub(crate) async fn run(args: &Args, common: &Common) -> Result<(), Error> {
         return Err(Error::Usage("the history keeps no labels, so it takes no -l".into()));
     }
     let cluster = Cluster::connect(common).await?;
-    let mut history = cluster.history().await?.unwrap_or_default();
+    let mut history = cluster.history().await?;
     let only = (!args.all_namespaces).then(|| cluster.namespace(common));
     history.records.retain(|it| only.is_none_or(|only| it.namespace == only));
     match common.output {
@@ -40,9 +40,11 @@ fn render(history: &History, namespace: Option<&str>, now: Timestamp) -> Text {
     let mut text = Text::default();
     let heading = ["AGE", "NAMESPACE", "POD", "CAUSE", "OUTCOME", "REASON", "DETAIL"].map(String::from);
     let row = |it: &Record| {
-        let tone = if it.outcome == Outcome::Unprotected { Tone::Bad } else { Tone::Plain };
+        let tone =
+            if matches!(it.outcome, Outcome::Unprotected | Outcome::Cut) { Tone::Bad } else { Tone::Plain };
         let (age, outcome) = (words::span(it.time, now), it.outcome.to_string());
-        (tone, [&age, &it.namespace, &it.pod, &it.cause, &outcome, &it.reason, &it.detail].map(String::clone))
+        let detail = it.evidence.map_or(it.detail.clone(), |seen| format!("{}; {seen}", it.detail));
+        (tone, [&age, &it.namespace, &it.pod, &it.cause, &outcome, &it.reason, &detail].map(String::clone))
     };
     match (history.records.is_empty(), namespace) {
         (false, _) => text.table(heading, history.records.iter().map(row).collect()),
@@ -60,9 +62,25 @@ fn render(history: &History, namespace: Option<&str>, now: Timestamp) -> Text {
         }
         text.line(Tone::Caution, format!("{waiver:?}: {}.", explain_waiver(waiver)));
     }
+    let cutting: BTreeSet<_> = history
+        .records
+        .iter()
+        .filter(|it| it.outcome == Outcome::Cut)
+        .map(|it| (&it.namespace, Some(&it.workload).filter(|it| !it.is_empty()).unwrap_or(&it.pod)))
+        .collect();
+    for (namespace, workload) in cutting {
+        text.line(
+            Tone::Caution,
+            format!(
+                "{workload} in {namespace} exits with requests under way. Have it finish them on SIGTERM."
+            ),
+        );
+    }
     if !history.totals.is_empty() {
         let total = |outcome| format!("{} {outcome}", history.totals.get(&outcome).unwrap_or(&0));
-        let totals = [Outcome::Protected, Outcome::Unprotected, Outcome::Returned].map(total).join(", ");
+        let cut = history.totals.contains_key(&Outcome::Cut).then_some(Outcome::Cut);
+        let outcomes = [Outcome::Protected, Outcome::Unprotected, Outcome::Returned].into_iter().chain(cut);
+        let totals = Vec::from_iter(outcomes.map(total)).join(", ");
         text.gap();
         text.line(
             Tone::Plain,

@@ -16,6 +16,7 @@ mod flags;
 mod forecast;
 mod history;
 mod kubectl;
+mod measure;
 mod output;
 mod plan;
 mod report;
@@ -54,6 +55,7 @@ async fn run(Args { command, common }: Args) -> Result<(), Error> {
         Command::Explain(args) => explain::run(&args, &common).await,
         Command::Status => status::run(&common).await,
         Command::History(args) => history::run(&args, &common).await,
+        Command::Measure(args) => measure::run(&args, &common).await,
         Command::Cancel(args) => cancel::run(&args, &common).await,
         Command::Plan(args) => plan::run(&args, &common).await,
         Command::Completion { shell } => complete::script(shell),

@@ -136,7 +136,7 @@ rules:
   # What kubectl sluice reads.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [sluice-status, sluice-history]
+    resourceNames: [sluice-status, sluice-history, sluice-delays]
     verbs: [get, create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,5 +1,5 @@
 image:
-  # Holds sluice-planner and sluice-actuator, from `make dist` or deploy/Dockerfile.
+  # Holds sluice-planner, sluice-actuator and sluice-gauge, from `make dist` or deploy/Dockerfile.
   registry: localhost
   # Empty means the chart's appVersion.
   tag: ""
@@ -42,6 +42,23 @@ monitoring:
   prometheusRule: false
   # What your Prometheus selects them by, such as `release: prometheus`.
   labels: {}
+
+# A pod on each node that reads how much traffic leaving pods still get. It has CAP_SYS_ADMIN: see docs/gauge.md.
+gauge:
+  enabled: false
+  # The chart makes this namespace, so that Sluice's own can stay restricted.
+  namespace: sluice-gauge
+  # What the actuator proves itself with. Empty makes one up; set it if your tool only renders the chart.
+  token: ""
+  flags: {}
+  env: []
+  resources:
+    requests: {cpu: 10m, memory: 16Mi}
+    limits: {memory: 256Mi}
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations:
+    - operator: Exists
 
 actuator:
   replicas: 1

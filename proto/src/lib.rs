@@ -35,3 +35,13 @@ pub mod provider {
         include!(concat!(env!("OUT_DIR"), "/sluice.provider.v1.serde.rs"));
     }
 }
+
+/// The gauge's API.
+pub mod gauge {
+    /// Package `sluice.gauge.v1`.
+    #[allow(clippy::all, reason = "generated code")]
+    pub mod v1 {
+        include!(concat!(env!("OUT_DIR"), "/sluice.gauge.v1.rs"));
+        include!(concat!(env!("OUT_DIR"), "/sluice.gauge.v1.serde.rs"));
+    }
+}

@@ -3,16 +3,18 @@
 //! | Request | Answered after | The name is in |
 //! | --- | --- | --- |
 //! | `/after/MILLISECONDS` | that time | the body |
+//! | `/stream/MILLISECONDS` | a space every 200 ms, for that time | the end of the body |
 //! | gRPC's standard health check | 50 to 300 ms | the metadata `pod` |
 //! | any other | 50 to 300 ms | the body |
 
 use std::convert::Infallible;
 use std::time::Duration;
 
+use futures::{StreamExt, stream};
 use http::header::{CONNECTION, CONTENT_TYPE};
 use http::{HeaderValue, Request, Response};
-use http_body_util::Full;
-use hyper::body::{Bytes, Incoming};
+use http_body_util::{Full, StreamBody};
+use hyper::body::{Bytes, Frame, Incoming};
 use tokio::sync::watch;
 use tonic::body::Body;
 use tonic::service::Routes;
@@ -32,6 +34,18 @@ impl Answers {
     }
 
     pub(crate) async fn to(self, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
+        if let Some(time) =
+            request.uri().path().strip_prefix("/stream/").and_then(|time| time.parse::<u64>().ok())
+        {
+            let spaces = stream::iter(0..time / 200).then(async |_| {
+                tokio::time::sleep(Duration::from_millis(200)).await;
+                Bytes::from_static(b" ")
+            });
+            let all = spaces.chain(stream::iter([Bytes::copy_from_slice(self.pod.as_bytes())]));
+            return Ok(Response::new(Body::new(StreamBody::new(
+                all.map(|it| Ok::<_, Infallible>(Frame::data(it))),
+            ))));
+        }
         let asked = request.uri().path().strip_prefix("/after/").and_then(|time| time.parse().ok());
         tokio::time::sleep(Duration::from_millis(asked.unwrap_or_else(|| fastrand::u64(50..=300)))).await;
 

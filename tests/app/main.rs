@@ -4,7 +4,9 @@
 //! `--graceful` it finishes its requests first.
 
 mod answer;
+mod peer;
 
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -29,6 +31,15 @@ struct Args {
     /// On SIGTERM, accept no more connections, and close each open one once its requests are answered
     #[arg(long)]
     graceful: bool,
+    /// Listen here, in place of the pod's port 8080
+    #[arg(long)]
+    listen: Option<SocketAddr>,
+    /// Pass each connection on to this address, as a sidecar does
+    #[arg(long)]
+    proxy: Option<SocketAddr>,
+    /// Also keep calling this address, on one connection
+    #[arg(long)]
+    call: Option<SocketAddr>,
     #[arg(long, env = "HOSTNAME")]
     pod_name: String,
     #[arg(long, env = "POD_IP")]
@@ -55,10 +66,16 @@ async fn main() -> anyhow::Result<()> {
 
 async fn listen(args: &Args, stopping: &watch::Sender<bool>) -> anyhow::Result<()> {
     sleep(START_UP).await;
-    let listener = TcpListener::bind((args.pod_ip.as_str(), 8080)).await?;
+    let listener =
+        TcpListener::bind(args.listen.unwrap_or(SocketAddr::new(args.pod_ip.parse()?, 8080))).await?;
+    args.call.map(peer::keep_calling).map(tokio::spawn);
     let answers = Answers::new(&args.pod_name, stopping.subscribe())?;
     loop {
-        tokio::spawn(serve(listener.accept().await?.0, answers.clone(), stopping.subscribe()));
+        let (stream, _) = listener.accept().await?;
+        match args.proxy {
+            Some(address) => drop(tokio::spawn(peer::pass_on(stream, address))),
+            None => drop(tokio::spawn(serve(stream, answers.clone(), stopping.subscribe()))),
+        }
     }
 }
 

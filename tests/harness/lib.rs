@@ -67,6 +67,6 @@ pub use other_webhook::{OtherWebhook, Review};
 pub use process::{Launch, Output, Process, binary, free_address, scratch_dir, tool};
 pub use proxy::{Held, Hold, Proxy, Request, Verdict};
 pub use seeds::seeds;
-pub use sluice::{Server, ServerLaunch, Sluice, actuator, kubectl_sluice, planner};
+pub use sluice::{Server, ServerLaunch, Sluice, actuator, gauge, kubectl_sluice, planner};
 pub use tokio::sync::OnceCell as Shared;
 pub use wait::{consistently, eventually, eventually_within};

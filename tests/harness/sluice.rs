@@ -42,6 +42,10 @@ pub fn planner() -> ServerLaunch {
     ServerLaunch::new("sluice-planner").unless_set("listen", free_address())
 }
 
+pub fn gauge() -> ServerLaunch {
+    ServerLaunch::new("sluice-gauge").unless_set("listen", free_address())
+}
+
 /// `sluice-actuator`, without leader election unless the test asks for it.
 pub fn actuator(kubeconfig: &Path) -> ServerLaunch {
     ServerLaunch::new("sluice-actuator").env("KUBECONFIG", kubeconfig).unless_set("leader-elect", false)

@@ -1,6 +1,7 @@
 //! Drains of real nodes under real traffic. `make test-nodes` runs them.
 
 mod any_mover;
+mod gauge;
 mod in_cluster;
 mod lossless;
 mod operator;

@@ -45,7 +45,10 @@ impl Delays<'_> {
         let services = index.services.selecting(&Pod::new(labelled, None));
         let sources = index.related.route_sources.of(services.iter().map(|service| &service.key));
         let sources = Sources::read(&sources).unwrap_or_default();
-        let routes = |it: &v1::Service| Routes::of(it, &sources, self.usual, names_pod(it, pod));
+        let measured = |it: &v1::Service| index.gauged.delays.delay(&it.uid, jiff::Timestamp::now());
+        let routes = |it: &v1::Service| {
+            Routes::of(it, &sources, self.usual, names_pod(it, pod)).measured(measured(it))
+        };
         let names = claim_names(pod).collect::<BTreeSet<_>>();
         let claims = names.iter().filter_map(|name| index.related.volume_claims.get(&pod.namespace, name));
         let new = NewPod {

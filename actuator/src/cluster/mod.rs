@@ -6,12 +6,14 @@
 pub(crate) mod api;
 pub(crate) mod config_map;
 mod events;
+pub(crate) mod gauge;
 pub(crate) mod leader;
 mod outside;
 pub(crate) mod planner;
 pub(crate) mod provider;
 mod real;
 mod reply;
+pub(crate) mod target;
 
 pub(crate) use api::{Api, ApiError};
 pub(crate) use events::Events;

@@ -8,7 +8,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
-use sluice_proto::planner::v1;
+use sluice_proto::{
+    gauge::v1::{ReadRequest, ReadResponse},
+    planner::v1,
+};
 use tower::BoxError;
 
 use super::planner::PlannerError;
@@ -19,7 +22,7 @@ pub type Planning<'a, Plan> = BoxFuture<'a, Result<Plan, PlannerError>>;
 /// The instance provider's response, on its way.
 pub type ProviderCall<'a> = BoxFuture<'a, Result<v1::InstanceState, String>>;
 
-/// The API server, the Lease, the wall clock, the planner and the instance provider.
+/// The API server, the Lease, the wall clock, the planner, the gauges and the instance provider.
 pub trait Outside: Send + Sync {
     /// Sends one request to the API server, once. The caller sets the deadline.
     fn send(
@@ -41,6 +44,13 @@ pub trait Outside: Send + Sync {
     fn plan_drains(&self, request: v1::PlanDrainsRequest) -> Planning<'_, v1::DrainPlan>;
 
     fn plan_departures(&self, request: Arc<v1::PlanDeparturesRequest>) -> Planning<'_, v1::DeparturePlan>;
+
+    /// `address` is a gauge's host and port. The caller sets the deadline.
+    fn read_traffic(
+        &self,
+        address: String,
+        request: ReadRequest,
+    ) -> BoxFuture<'_, Result<ReadResponse, String>>;
 
     fn get_instance(&self, provider_id: String) -> ProviderCall<'_>;
 

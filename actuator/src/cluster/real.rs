@@ -8,9 +8,13 @@ use http_body_util::BodyExt;
 use hyper_util::client::legacy;
 use jiff::Timestamp;
 use kube::client::Body;
-use sluice_proto::planner::v1;
+use sluice_proto::{
+    gauge::v1::{ReadRequest, ReadResponse},
+    planner::v1,
+};
 
 use super::{
+    gauge::Gauges,
     leader::Leadership,
     outside::{Outside, Planning, ProviderCall, SendError},
     planner::Planner,
@@ -24,11 +28,18 @@ pub(crate) struct Real {
     /// `None` plans in process.
     pub planner: Option<Planner>,
     pub provider: Option<Provider>,
+    pub gauges: Gauges,
     /// Whether Karpenter's NodeClaims are watched.
     pub node_claims: bool,
 }
 
 impl Real {
+    /// For a run that needs only the API server: it has no Lease, and plans in process.
+    pub(crate) fn alone(client: kube::Client) -> Self {
+        let (leadership, gauges) = (Leadership::ALWAYS, Gauges::default());
+        Self { client, leadership, planner: None, provider: None, gauges, node_claims: false }
+    }
+
     fn provider(&self) -> Result<&Provider, String> {
         self.provider.as_ref().ok_or_else(|| "--instance-provider is not set".into())
     }
@@ -81,6 +92,14 @@ impl Outside for Real {
         }
     }
 
+    fn read_traffic(
+        &self,
+        address: String,
+        request: ReadRequest,
+    ) -> BoxFuture<'_, Result<ReadResponse, String>> {
+        self.gauges.read(address, request).boxed()
+    }
+
     fn get_instance(&self, provider_id: String) -> ProviderCall<'_> {
         async { self.provider()?.get(provider_id).await }.boxed()
     }
@@ -109,13 +128,7 @@ mod tests {
         socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
         let config = kube::Config::new(format!("http://{}", socket.local_addr().unwrap()).parse().unwrap());
         let client = crate::cluster::api::connect(config).unwrap();
-        let real = Real {
-            client,
-            leadership: Leadership::ALWAYS,
-            planner: None,
-            provider: None,
-            node_claims: false,
-        };
+        let real = Real::alone(client);
         let send = || real.send(http::Request::get("/version").body(Vec::new()).unwrap());
         assert!(matches!(send().await, Err(SendError::NotSent(_))));
 

@@ -65,8 +65,9 @@ impl<'a> Guard<'a> {
             || requests.promised.is_some()
             || marks.release.as_ref().is_some_and(|it| !it.left_to_caller || !has_home);
         let may_leave = may_evict || !requests.requesters.is_empty() || marks.release.is_some();
-        let may_withdraw =
-            may_leave || ask.is_some_and(|ask| ask.turn() == Turn::Withdraw || ask.deadline.is_some());
+        let may_withdraw = may_leave
+            || pod.annotations.contains_key(names::MEASURE)
+            || ask.is_some_and(|ask| ask.turn() == Turn::Withdraw || ask.deadline.is_some());
         match action {
             Action::Patch(patch) => {
                 let withdraws = patch.set_annotations.contains_key(names::WITHDRAWN)
@@ -129,7 +130,10 @@ impl<'a> Guard<'a> {
         let is_mark = |key: &String| names::POD_MARKS.contains(&&**key);
         require(
             patch.set_annotations.iter().all(|it| is_mark(it.0) || may_add(it))
-                && patch.remove_annotations.iter().all(|key| is_mark(key) || before.added.contains(key)),
+                && patch
+                    .remove_annotations
+                    .iter()
+                    .all(|key| is_mark(key) || key == names::MEASURE || before.added.contains(key)),
             "changes someone else's annotation",
         )?;
         require(patch.finalizers.is_none(), "changes a pod's finalizers")?;

@@ -118,6 +118,7 @@ pub(super) fn around<'a>(
     let wanting = wanting.filter_map(|it| Selector::try_from(it.selector.as_ref()?).ok());
     interest.selectors.extend(wanting.filter(|it| request.pods.iter().any(|pod| it.matches(&pod.labels))));
     request.network_policies = pinning_policies(index, &namespace, &removable);
+    request.gauged = index.gauged.around(&index.pods, &request, now.wall);
     (request.now, request.policy, request.namespace) =
         (Some(to_message(now.wall)), Some(policy), Some(namespace));
     (request, interest)
@@ -176,6 +177,7 @@ pub(crate) fn essentials(service: &v1::Service) -> v1::Service {
         annotation(names::NETWORK, 2 * LONGEST_SETTING),
         annotation(names::MIN_READY_ENDPOINTS, LONGEST_SETTING),
         annotation(names::WITHDRAW_DELAY, LONGEST_SETTING),
+        annotation(names::QUIET_TIMEOUT, LONGEST_SETTING),
     ];
     let of_routes = names::ROUTE_ANNOTATIONS.map(|key| annotation(key, LONGEST_ROUTE_ANNOTATION));
     v1::Service {
@@ -184,6 +186,13 @@ pub(crate) fn essentials(service: &v1::Service) -> v1::Service {
         uid: service.uid.clone(),
         annotations: annotations.into_iter().chain(of_routes).flatten().collect(),
         selector: service.selector.clone(),
+        ports: service
+            .ports
+            .iter()
+            .find(|it| it.protocol() == v1::Protocol::Udp)
+            .into_iter()
+            .cloned()
+            .collect(),
         r#type: service.r#type.clone(),
         external_traffic_policy: service.external_traffic_policy.clone(),
         internal_traffic_policy: service.internal_traffic_policy.clone(),

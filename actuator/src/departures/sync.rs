@@ -28,7 +28,7 @@ use crate::{
     index::{Index, Key, Name, Slice},
     slices,
     termination::{Effect, Lane, Writer},
-    work::{PLAN_LIFETIME, offload},
+    work::{Now, PLAN_LIFETIME, offload},
 };
 
 /// Each departure makes its namespace due several times. Where there are many, a rest lets their changes share a plan.
@@ -50,7 +50,7 @@ pub(crate) trait Access {
     fn edit<R>(&self, change: impl FnOnce(View) -> R) -> R;
 
     /// Says which departures the namespace has now.
-    fn planned(&self, namespace: &Name, departures: &[v1::Departure]);
+    fn planned(&self, namespace: &Name, departures: &[v1::Departure], now: Now);
 }
 
 pub(crate) struct Departures<S> {
@@ -72,7 +72,7 @@ impl<S: Access> Departures<S> {
             self.state.edit(|state| state.departures.finish(&namespace, succeeded, self.writer.now()))
         };
         let Some(draft) = draft else {
-            self.state.planned(&namespace, &[]);
+            self.state.planned(&namespace, &[], now);
             self.writer.reporter.departures(&namespace, &[]);
             lock(&self.report).planned(&namespace, &[]);
             return finish(true);
@@ -91,7 +91,7 @@ impl<S: Access> Departures<S> {
         });
         let Vetted { jobs, floors, forbidden, .. } = vetted;
         self.writer.reporter.forbidden(&forbidden);
-        self.state.planned(&namespace, &departures);
+        self.state.planned(&namespace, &departures, self.writer.now());
         self.writer.reporter.departures(&namespace, &departures);
         lock(&self.report).planned(&namespace, &located);
 

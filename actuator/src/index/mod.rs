@@ -4,6 +4,7 @@
 //! ends here.
 
 mod change;
+mod gauged;
 mod key;
 mod labels;
 mod nodes;
@@ -21,6 +22,7 @@ mod store;
 mod unconfirmed;
 
 pub use change::{Change, Diff};
+pub use gauged::{Gauged, Gauges};
 pub use key::{Key, Name};
 pub use labels::Labels;
 pub use nodes::Nodes;
@@ -55,6 +57,7 @@ pub struct Index {
     pub nodes: Nodes,
     pub slices: Slices,
     pub related: Related,
+    pub gauged: Gauged,
 }
 
 impl Index {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
+use sluice_names::syntax::is_later;
 use sluice_objects::history::{History, Record};
 
 const MOST_RECORDS: usize = 500;
@@ -27,9 +28,9 @@ pub(super) fn append(history: &mut History, newer: &History) {
     history.records.extend(newer.records.iter().cloned());
 }
 
-/// A restored etcd starts its versions lower again, so the newest one counts and not the highest.
+/// An outcome that has waited for a gauge comes after later ones.
 fn advance(history: &mut History, version: String) {
-    if !version.is_empty() {
+    if !version.is_empty() && (history.pod_version.is_empty() || is_later(&version, &history.pod_version)) {
         history.pod_version = version;
     }
 }

@@ -12,7 +12,7 @@ use tracing::{info, warn};
 
 use super::{
     history,
-    tracker::{Judged, Tracker, UNDONE},
+    tracker::{Judged, Tracker, UNDONE, UNFINISHED},
 };
 use crate::{
     cluster::{Api, Events, Outside, config_map},
@@ -118,7 +118,11 @@ fn show(Judged { record, event, .. }: &Judged, counts: &IntCounterVec, events: &
     counts.with_label_values(&[&outcome, reason]).inc();
     let Some((pod, message)) = event else { return };
     info!(namespace = record.namespace, pod = record.pod, outcome, reason, "a departure has ended");
-    let severity = if record.outcome == Outcome::Unprotected { Severity::Warning } else { Severity::Normal };
+    let severity = if matches!(record.outcome, Outcome::Unprotected | Outcome::Cut) {
+        Severity::Warning
+    } else {
+        Severity::Normal
+    };
     events.publish(pod, severity, "Departed", &format!("{outcome} ({reason}): {message}"));
 }
 
@@ -130,7 +134,10 @@ fn register() -> IntCounterVec {
     let protected = protections.into_iter().map(|it| (Outcome::Protected, format!("{it:?}")));
     let unprotected =
         (1..).map_while(|it| Waiver::try_from(it).ok()).map(|it| (Outcome::Unprotected, format!("{it:?}")));
-    for (outcome, reason) in protected.chain(unprotected).chain([(Outcome::Returned, UNDONE.into())]) {
+    for (outcome, reason) in protected
+        .chain(unprotected)
+        .chain([(Outcome::Returned, UNDONE.into()), (Outcome::Cut, UNFINISHED.into())])
+    {
         counts.with_label_values(&[outcome.to_string(), reason]);
     }
     counts

@@ -9,7 +9,7 @@ use std::{
 use jiff::Timestamp;
 use sluice_names::syntax::is_later;
 use sluice_objects::{
-    history::{Outcome, Record},
+    history::{Evidence, Outcome, Record},
     time::from_message,
 };
 use sluice_plan::shared::{self, Marks, Requests, Stop, is_finished};
@@ -37,11 +37,15 @@ const STAMP_ERROR: i64 = 3;
 const MOST_AT_ONCE: usize = 100;
 /// The reason of every return.
 pub(super) const UNDONE: &str = "Undone";
+/// The reason of every cut.
+pub(super) const UNFINISHED: &str = "UnfinishedRequests";
 
 #[derive(Debug)]
 pub struct Tracker {
     settings: Settings,
     stops: VecDeque<Stopped>,
+    /// By the pod's UID, the outcomes that wait for a gauge to see their pod exit.
+    unseen: BTreeMap<String, Judged>,
     siblings: Siblings,
     /// By namespace, and then by the pod's UID.
     departures: BTreeMap<Name, BTreeMap<String, Departure>>,
@@ -81,7 +85,13 @@ pub struct Judged {
 
 impl Tracker {
     pub fn new(settings: Settings) -> Self {
-        Self { settings, stops: VecDeque::new(), siblings: Siblings::default(), departures: BTreeMap::new() }
+        Self {
+            settings,
+            stops: VecDeque::new(),
+            unseen: BTreeMap::new(),
+            siblings: Siblings::default(),
+            departures: BTreeMap::new(),
+        }
     }
 
     pub(super) fn namespace(&self) -> Option<&str> {
@@ -166,8 +176,18 @@ impl Tracker {
         let is_due = |it: &mut Stopped| is_synced && (is_last || it.seen + SETTLE <= now.instant);
         let due: Vec<_> = std::iter::from_fn(|| self.stops.pop_front_if(is_due)).take(MOST_AT_ONCE).collect();
         self.siblings.clear();
-        (!due.is_empty())
-            .then(|| due.iter().filter_map(|it| self.judge_stop(index, slices, it, now)).collect())
+        let mut judged = Vec::new();
+        for stop in &due {
+            let uid = stop.pod.endpoint_facts().uid;
+            match self.judge_stop(index, slices, stop, now) {
+                Some(it) if index.gauged.evidence.contains_key(&uid) => drop(self.unseen.insert(uid, it)),
+                it => judged.extend(it),
+            }
+        }
+        let evidence = |uid: &String| index.gauged.evidence.get(uid).copied();
+        let seen = self.unseen.extract_if(.., |uid, _| is_last || evidence(uid) != Some(None));
+        judged.extend(seen.map(|(uid, it)| it.with(evidence(&uid).flatten())));
+        (!due.is_empty() || !judged.is_empty()).then_some(judged)
     }
 
     fn judge_stop(
@@ -208,6 +228,12 @@ impl Tracker {
             outcome: kind,
             reason,
             detail: outcome.to_string(),
+            workload: index
+                .related
+                .owners_of(pod)
+                .last()
+                .map(|it| format!("{}/{}", it.kind, it.name))
+                .unwrap_or_default(),
             ..about(pod, time)
         };
         let event = had_departure.then(|| (reference(pod), outcome.message(&pod.name)));
@@ -244,6 +270,31 @@ impl Tracker {
         }
         self.departures.retain(|_, known| !known.is_empty());
         returns
+    }
+}
+
+impl Judged {
+    /// What a gauge saw counts for more than what the times promised.
+    fn with(mut self, evidence: Option<Evidence>) -> Self {
+        let Some(seen) = evidence else { return self };
+        let record = &mut self.record;
+        record.evidence = evidence;
+        let remedy = match seen.cut_requests {
+            Some(1..) => {
+                (record.outcome, record.reason) = (Outcome::Cut, UNFINISHED.into());
+                ". Have it finish its requests on SIGTERM".into()
+            }
+            _ if seen.observed
+                && seen.quiet_after_seconds.is_none()
+                && record.outcome == Outcome::Protected =>
+            {
+                (record.outcome, record.reason) = (Outcome::Unprotected, format!("{:?}", Waiver::StillBusy));
+                format!(", so requests may have been lost: {}", shared::explain_waiver(Waiver::StillBusy))
+            }
+            _ => String::new(),
+        };
+        self.event.iter_mut().for_each(|(_, message)| *message += &format!(". Its traffic: {seen}{remedy}"));
+        self
     }
 }
 

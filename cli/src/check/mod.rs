@@ -153,7 +153,18 @@ async fn from_cluster(args: &Args, common: &Common) -> Result<(Manifests, Settin
         }
         configuration => configuration?.and_then(|it| it.namespace_selectors()).map(Admission::Registered),
     };
-    Ok((manifests, args.settings.applied_to(found, cluster.status().await?, Timestamp::now())))
+    let (status, now) = (cluster.status().await?, Timestamp::now());
+    let has_gauge = status.as_ref().is_some_and(|it| it.settings.gauge);
+    let mut settings = args.settings.applied_to(found, status, now);
+    if has_gauge {
+        match tokio::try_join!(cluster.delays(), cluster.history()) {
+            Ok((delays, history)) => settings.add_evidence(&delays, history, now),
+            Err(error) => {
+                output::complain("warning", &format!("what the gauges have seen is left out: {error}"))
+            }
+        }
+    }
+    Ok((manifests, settings))
 }
 
 fn from_files(args: &Args, common: &Common) -> Result<(Manifests, Settings), Error> {

@@ -36,9 +36,15 @@ pub(super) fn judge(space: &Space, census: &Census, workload: &Workload) -> Verd
         stop.affects.retain(|cause| *cause != Cause::ScaleDown && !empties(cause));
     }
     findings.extend(
-        [stop::unready_published(workload), stop, probe::judge(workload), annotations(space, workload)]
-            .into_iter()
-            .flatten(),
+        [
+            stop::unready_published(workload),
+            stop,
+            stop::cuts(space, workload),
+            probe::judge(workload),
+            annotations(space, workload),
+        ]
+        .into_iter()
+        .flatten(),
     );
     for finding in &mut findings {
         finding.affects.retain(|&cause| cause != Cause::Drain || is_drained);

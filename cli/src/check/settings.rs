@@ -1,10 +1,10 @@
 //! What the actuator does, or is assumed to. The flags win over what was found.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use clap::ArgAction;
 use jiff::Timestamp;
-use sluice_objects::status::Status;
+use sluice_objects::{delays::Delays, history::History, status::Status};
 use sluice_proto::planner::v1;
 use sluice_runtime::duration;
 
@@ -38,6 +38,10 @@ pub(super) struct Settings {
     pub withdraw_delay: Duration,
     pub stop_delay_for_all: bool,
     pub holds: bool,
+    /// By the Service's UID, what gauges have measured.
+    pub measured: BTreeMap<String, Duration>,
+    /// The namespace and the `Kind/name` of each workload whose last pod to be gauged cut requests, and how many.
+    pub cuts: BTreeMap<(String, String), u32>,
 }
 
 /// Which namespaces Sluice's webhooks see.
@@ -70,9 +74,24 @@ impl Args {
             observes: admission.is_none() && policy.as_ref().is_some_and(|it| it.observe),
             admission,
             fault,
+            measured: BTreeMap::new(),
+            cuts: BTreeMap::new(),
             withdraw_delay: self.withdraw_delay.or(delay).unwrap_or(USUAL_WITHDRAW_DELAY),
             stop_delay_for_all: self.stop_delay.clone().or(stop_delay).is_none_or(|mode| mode == "all"),
             holds: self.hold_unready.unwrap_or(policy.is_none_or(|it| !it.no_holds)),
         }
+    }
+}
+
+impl Settings {
+    pub(super) fn add_evidence(&mut self, delays: &Delays, history: History, now: Timestamp) {
+        self.measured
+            .extend(delays.services.keys().filter_map(|uid| Some((uid.clone(), delays.delay(uid, now)?))));
+        let counted = history
+            .records
+            .into_iter()
+            .filter_map(|it| Some(((it.namespace, it.workload), it.evidence?.cut_requests?)));
+        self.cuts.extend(counted);
+        self.cuts.retain(|_, count| *count > 0);
     }
 }

@@ -34,6 +34,20 @@ pub(super) fn unready_published(workload: &Workload) -> Option<Finding> {
     ))
 }
 
+pub(super) fn cuts(space: &Space, workload: &Workload) -> Option<Finding> {
+    let count = space
+        .settings
+        .cuts
+        .get(&(space.name.into(), format!("{}/{}", workload.kind.name(), workload.name)))?;
+    Some(Finding::new(
+        "CutsRequests",
+        &[Cause::Drain, Cause::Rollout, Cause::ScaleDown],
+        Outcome::Loses,
+        format!("Its last pod to stop exited with {count} request(s) under way."),
+        "# On SIGTERM, have the server close its listener, finish its requests, and only then exit.".into(),
+    ))
+}
+
 pub(super) fn judge(space: &Space, workload: &Workload, drains: &[Drain]) -> Option<Finding> {
     let following = with_routes(workload).filter(|(_, it)| !it.message.publish_not_ready_addresses);
     let (routes, slowest) = following.max_by_key(|(routes, _)| routes.delay())?;
@@ -100,7 +114,10 @@ pub(super) fn judge(space: &Space, workload: &Workload, drains: &[Drain]) -> Opt
         (_, None) if workload.is_admitted() => none("", opt_in(space, workload)),
         (_, None) => none("", own_sleep),
     };
-    if let Some(route) = routes.name() {
+    if space.settings.measured.get(&slowest.message.uid) == Some(&routes.delay()) {
+        message +=
+            &format!(" The traffic of Service {} was measured to go on for {delay} s.", slowest.message.name);
+    } else if let Some(route) = routes.name() {
         message += &format!(" Service {} has {route}.", slowest.message.name);
     }
     Some(Finding::new(reason, &Vec::from_iter(affects.into_iter().flatten()), outcome, message, remedy))

@@ -200,6 +200,7 @@ impl<'a> Finder<'a> {
         let usual_delay = space.settings.withdraw_delay;
         let routes = |it: &Service| {
             Routes::of(&it.message, self.sources, usual_delay, shared::names_pod(&it.message, &pod))
+                .measured(space.settings.measured.get(&it.message.uid).copied())
         };
         let cover = if space.cover == Cover::On && shared::opts_out(&pod.labels) {
             Cover::LeftOut

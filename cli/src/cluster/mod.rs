@@ -5,6 +5,7 @@ mod evictions;
 mod inputs;
 mod manifests;
 mod nodes;
+mod pods;
 mod routes;
 mod status;
 mod takeover;
@@ -112,10 +113,16 @@ impl Cluster {
         }
     }
 
-    async fn patch<T: Object>(&self, name: &str, patch: Value, dry_run: bool) -> Result<T, Error> {
+    async fn patch<T: Object>(
+        &self,
+        namespace: &str,
+        name: &str,
+        patch: Value,
+        dry_run: bool,
+    ) -> Result<T, Error> {
         let params =
             PatchParams { field_manager: Some("kubectl-sluice".into()), dry_run, ..Default::default() };
-        let request = url::<T>("").patch(name, &params, &Patch::Merge(patch));
+        let request = url::<T>(namespace).patch(name, &params, &Patch::Merge(patch));
         self.send(format!("patching {} {name}", T::KIND), request).await
     }
 

@@ -155,7 +155,7 @@ impl Cluster {
             patch["metadata"]["resourceVersion"] = node.metadata.resource_version.as_str().into();
             patch["spec"] = json!({"unschedulable": true});
         }
-        match self.patch(&node.metadata.name, patch, dry_run).await {
+        match self.patch("", &node.metadata.name, patch, dry_run).await {
             Err(conflict @ Error::Api { code: Some(409), .. }) => match self.refresh(node).await? {
                 Some(fresh) if fresh.metadata.resource_version != node.metadata.resource_version => {
                     Box::pin(self.request_drain(&fresh, request, dry_run)).await
@@ -170,6 +170,6 @@ impl Cluster {
     pub(crate) async fn cancel_drain(&self, node: &Node) -> Result<Node, Error> {
         let annotations = json!({names::DRAIN: null, names::DRAIN_OPTIONS: null, names::DEADLINE: null});
         let patch = json!({"metadata": {"uid": node.metadata.uid, "annotations": annotations}});
-        self.patch(&node.metadata.name, patch, false).await
+        self.patch("", &node.metadata.name, patch, false).await
     }
 }

@@ -1,11 +1,12 @@
-//! Finds the status and the history that the actuator publishes.
+//! Finds the status, the history and the measured delays that the actuator publishes.
 
 use std::collections::BTreeMap;
 
 use kube::api::ListParams;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use sluice_objects::{
     Metadata, Object,
+    delays::{self, Delays},
     history::{self, History},
     status::{self, Status},
 };
@@ -42,16 +43,23 @@ impl Cluster {
         }
     }
 
-    /// `None` if no pod has stopped yet.
-    pub(crate) async fn history(&self) -> Result<Option<History>, Error> {
+    /// Empty if no pod has stopped yet.
+    pub(crate) async fn history(&self) -> Result<History, Error> {
+        self.beside_status(history::NAME, history::KEY).await
+    }
+
+    pub(crate) async fn delays(&self) -> Result<Delays, Error> {
+        self.beside_status(delays::NAME, delays::KEY).await
+    }
+
+    async fn beside_status<T: DeserializeOwned>(&self, name: &str, key: &str) -> Result<T, Error> {
         let missing = "no running Sluice is found; --sluice-namespace says where it is";
         let status =
             self.find_published(status::NAME).await?.ok_or_else(|| Error::NotFound(missing.into()))?;
-        let found = self.get::<ConfigMap>(&status.metadata.namespace, history::NAME).await?;
-        let parsed = found.as_ref().and_then(|it| it.data.get(history::KEY)).map(|it| History::parse(it));
-        parsed
-            .transpose()
-            .map_err(|error| Error::NotFound(format!("{} is unreadable: {error}", history::NAME)))
+        let found = self.get::<ConfigMap>(&status.metadata.namespace, name).await?;
+        let parsed =
+            serde_json::from_str(found.as_ref().and_then(|it| it.data.get(key)).map_or("{}", String::as_str));
+        parsed.map_err(|error| Error::NotFound(format!("{name} is unreadable: {error}")))
     }
 
     async fn find_published(&self, name: &str) -> Result<Option<ConfigMap>, Error> {

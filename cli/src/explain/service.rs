@@ -27,11 +27,24 @@ pub(super) async fn run(
     }
     let mut response = v1::JsonServicePlanSlicesResponse::default();
     let mut text = Text::default();
-    let own = cluster.status().await?.map(|status| status.settings.slices);
+    let settings = cluster.status().await?.map(|status| status.settings);
+    let has_gauge = settings.as_ref().is_some_and(|it| it.gauge);
+    let own = settings.map(|it| it.slices);
     for request in flags.requests(&objects, own, true) {
         let plan = sluice_plan::plan_slices(&request)?;
         render(&mut text, &request, &plan);
         add_service_plan(&mut response, &request, Ok(plan));
+    }
+    if let Some(service) = objects.services.values().next().filter(|_| has_gauge)
+        && let Ok(delays) = cluster.delays().await
+    {
+        match delays.delay(&service.metadata.uid, jiff::Timestamp::now()) {
+            Some(delay) => text.line(Tone::Plain, format!("Its measured delay is {}s.", delay.as_secs())),
+            None => text.line(
+                Tone::Plain,
+                format!("Its delay is not known. kubectl sluice measure service/{name} measures it."),
+            ),
+        }
     }
     match common.output {
         Some(format) => format.print(&response),

@@ -150,7 +150,7 @@ groups:
           summary: A webhook of Sluice's is registered, and the API server keeps going on without its answer.
       # The reasons that are left out are the operator's own choice, or give no notice that anything could use.
       - alert: SluicePodStoppedUnprotected
-        expr: sum by (namespace, reason) (increase(sluice_departure_outcomes_total{outcome="unprotected", reason!~"AdmissionOff|OptedOut|Observing|NoNotice"}[15m])) > 0
+        expr: sum by (namespace, reason) (increase(sluice_departure_outcomes_total{outcome=~"unprotected|cut", reason!~"AdmissionOff|OptedOut|Observing|NoNotice"}[15m])) > 0
         labels: {severity: warning}
         annotations:
           summary: A Service's pod has stopped unprotected. kubectl sluice history -A names it, with the remedy.

@@ -24,7 +24,7 @@ rules:
   {{- include "sluice.writeRules" . | nindent 2 }}
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [sluice-status, sluice-history]
+    resourceNames: [sluice-status, sluice-history, sluice-delays]
     verbs: [delete]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -93,12 +93,19 @@ spec:
             httpGet: {path: /healthz, port: admin}
             timeoutSeconds: 5
             failureThreshold: 6
-      {{- if $values.certManager }}
+      {{- $secrets := dict }}
+      {{- if $values.certManager }}{{ $_ := set $secrets "tls" (print "sluice-" .name "-tls") }}{{ end }}
+      {{- if and ($values.gauge).enabled (eq .name "actuator") }}{{ $_ := set $secrets "gauge" "sluice-gauge" }}{{ end }}
+      {{- with $secrets }}
           volumeMounts:
-            - {name: tls, mountPath: /tls, readOnly: true}
+            {{- range $name, $_ := . }}
+            - {name: {{ $name }}, mountPath: /{{ $name }}, readOnly: true}
+            {{- end }}
       volumes:
-        - name: tls
-          secret: {secretName: sluice-{{ .name }}-tls}
+        {{- range $name, $secret := . }}
+        - name: {{ $name }}
+          secret: {secretName: {{ $secret }}}
+        {{- end }}
       {{- end }}
 ---
 apiVersion: policy/v1

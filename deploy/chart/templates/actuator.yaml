@@ -15,6 +15,10 @@
 {{- if .Values.certManager }}
 {{- $_ := merge $flags (dict "planner-cert" "/tls/tls.crt" "planner-key" "/tls/tls.key" "planner-ca" "/tls/ca.crt") }}
 {{- end }}
+{{- if (.Values.gauge).enabled }}
+{{- $_ := set $flags "gauge" (print "pods://" .Values.gauge.namespace "/app.kubernetes.io/name=sluice,app.kubernetes.io/component=gauge") }}
+{{- $_ := set $flags "gauge-token-file" "/gauge/token" }}
+{{- end }}
 {{- $ports := list (dict "name" "admin" "containerPort" 9091) }}
 {{- $workload := dict "root" . "name" "actuator" "flags" $flags "ports" $ports }}
 {{- if eq .Values.services "all" }}

@@ -12,6 +12,10 @@ spec:
   selector:
     matchLabels:
       app.kubernetes.io/name: sluice
+  {{- if ($.Values.gauge).enabled }}
+  namespaceSelector:
+    matchNames: [{{ $.Release.Namespace }}, {{ $.Values.gauge.namespace }}]
+  {{- end }}
   podMetricsEndpoints:
     - port: admin
 {{- end }}

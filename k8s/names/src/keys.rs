@@ -133,6 +133,10 @@ pub const LATER: &str = "later";
 pub const POD_MARKS: [&str; 4] = [DRAIN_STATE, WITHDRAWN, REMOVED_LABELS, REQUESTERS];
 /// Service annotation: the fewest ready endpoints that a drain leaves it.
 pub const MIN_READY_ENDPOINTS: &str = "sluice.dev/min-ready-endpoints";
+/// Pod annotation: the time at which somebody asked for its Services' delay to be measured on it.
+pub const MEASURE: &str = "sluice.dev/measure";
+/// Service annotation: the longest wait, after the withdraw delay, for a pod's traffic to stop.
+pub const QUIET_TIMEOUT: &str = "sluice.dev/quiet-timeout";
 /// Service annotation: the time from a withdrawal to the eviction.
 pub const WITHDRAW_DELAY: &str = "sluice.dev/withdraw-delay";
 

@@ -2,6 +2,7 @@
 //!
 //! Shared by Sluice's own programs. Its items are not part of the compatibility promise.
 
+pub mod delays;
 pub mod history;
 mod kinds;
 pub mod protobuf;

@@ -44,6 +44,9 @@ pub struct Settings {
     pub services: String,
     /// The value of `--stop-delay`. Empty for a release that had only labelled namespaces.
     pub stop_delay: String,
+    /// Whether it has `--gauge`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub gauge: bool,
     pub slices: v1::SlicePolicy,
     pub drains: v1::TerminationPolicy,
 }

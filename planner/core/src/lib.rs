@@ -13,6 +13,7 @@ pub mod shared;
 mod slices;
 mod stop_delay;
 mod termination;
+mod traffic;
 mod view;
 
 pub use departure::plan_departures;

@@ -15,6 +15,7 @@ pub use crate::{
     route::{Routes, Sources, Withdrawal, names_pod},
     slices::plan_encoded_slices,
     stop_delay::{Exempt, LONGEST_SLEEP_SECONDS, NewPod, Sleep, USUAL_OWNERS, is_asked_for, sleep_seconds},
+    traffic::{has_arrivals, is_in_use, serves_udp},
     view::{
         claims::{claim_names, has_single_writer},
         pod::controller,
@@ -24,6 +25,6 @@ pub use crate::{
 
 /// The revision of the rules for drains and departures. The actuator's guards and webhooks must agree with its planner
 /// on what a pod's marks mean, so raise it whenever that changes.
-pub const REVISION: &str = "5";
+pub const REVISION: &str = "6";
 /// The gRPC metadata in which the actuator and the planner state their [`REVISION`].
 pub const REVISION_KEY: &str = "sluice-revision";

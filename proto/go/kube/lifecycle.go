@@ -38,6 +38,13 @@ func podLifecycle(pod *corev1.Pod) *plannerv1.PodLifecycle {
 	if target := podCondition(pod, corev1.DisruptionTarget, corev1.ConditionTrue); target != nil {
 		lifecycle.DisruptionReason = target.Reason
 	}
+	for _, container := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
+		for _, probe := range []*corev1.Probe{container.LivenessProbe, container.ReadinessProbe} {
+			if probe != nil {
+				lifecycle.ProbePeriods = append(lifecycle.ProbePeriods, probe.PeriodSeconds)
+			}
+		}
+	}
 	for _, toleration := range pod.Spec.Tolerations {
 		if toleration.Key == "" || toleration.Key == "sluice.dev/draining" {
 			lifecycle.Tolerations = append(lifecycle.Tolerations, &plannerv1.Toleration{

@@ -100,7 +100,7 @@ fn strings(document: &Value, key: &str) -> Vec<String> {
 
 #[tokio::test]
 async fn the_flags_are_those_of_the_manual_and_each_reads_its_variable() {
-    for program in ["sluice-planner", "sluice-actuator"] {
+    for program in ["sluice-planner", "sluice-actuator", "sluice-gauge"] {
         let help = Launch::new(binary(program)).arg("--help").stdout().await;
         let entries = help.split("\n      --").skip(1);
         let mut flags = BTreeSet::new();
@@ -110,7 +110,7 @@ async fn the_flags_are_those_of_the_manual_and_each_reads_its_variable() {
             assert!(entry.contains(&variable), "{program} --{name} lacks {variable}]");
             flags.insert(format!("--{name}"));
         }
-        let promised = &listed("### Both programs") | &listed(&format!("### {program}"));
+        let promised = &listed("### Every program") | &listed(&format!("### {program}"));
         let odd = &flags ^ &promised;
         assert!(odd.is_empty(), "{program} and docs/operations.md disagree on {odd:?}");
     }
@@ -119,11 +119,11 @@ async fn the_flags_are_those_of_the_manual_and_each_reads_its_variable() {
 #[tokio::test]
 async fn no_promised_name_is_gone_and_every_name_is_promised() {
     let mut names = BTreeSet::new();
-    for program in ["sluice-planner", "sluice-actuator"] {
-        let flags = &listed("### Both programs") | &listed(&format!("### {program}"));
+    for program in ["sluice-planner", "sluice-actuator", "sluice-gauge"] {
+        let flags = &listed("### Every program") | &listed(&format!("### {program}"));
         names.extend(flags.iter().map(|flag| format!("{program} {flag}")));
     }
-    for command in ["drain", "explain", "cancel", "plan", "check", "status", "history"] {
+    for command in ["drain", "explain", "cancel", "plan", "check", "status", "history", "measure"] {
         let help = Launch::new(binary("kubectl-sluice")).args([command, "--help"]).stdout().await;
         let entries = help
             .lines()
@@ -159,12 +159,13 @@ async fn the_metrics_and_their_labels_are_those_of_the_manual() {
     for name in ["empty", "busy"] {
         site.cluster.create(node(name).annotation("sluice.dev/drain", "true")).await;
     }
-    let actuator = actuator.start().await;
+    let (actuator, gauge) = (actuator.start().await, sluice_tests::gauge().start().await);
     site.published().await;
 
     let pairs = |families: Families| families.into_iter().collect::<BTreeSet<_>>();
     eventually("the binaries export what docs/operations.md lists", async || {
-        let scrape = planner.metrics().await.text + &actuator.metrics().await.text;
+        let scrape =
+            planner.metrics().await.text + &actuator.metrics().await.text + &gauge.metrics().await.text;
         let odd = &pairs(families(&scrape)) ^ &pairs(listed_metrics());
         check!(odd.is_empty(), "they disagree on {odd:?}");
         check!(

@@ -139,8 +139,12 @@ impl Scope {
             call.user == SLUICE
                 && call.is_write()
                 && !["events", "leases"].contains(&call.resource.as_str())
-                && ![sluice_objects::status::NAME, sluice_objects::history::NAME]
-                    .contains(&call.name.as_str())
+                && ![
+                    sluice_objects::status::NAME,
+                    sluice_objects::history::NAME,
+                    sluice_objects::delays::NAME,
+                ]
+                .contains(&call.name.as_str())
         };
         self.calls().into_iter().filter(wanted).collect()
     }

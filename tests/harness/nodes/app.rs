@@ -11,12 +11,13 @@ use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::ResourceExt;
 use serde_json::json;
+use tokio::task::JoinSet;
 
 use super::RealNodes;
 use super::client::{Client, fetch};
 use super::image::APP;
 use super::mirror::Mirror;
-use super::route::Route;
+use super::route::{Route, late};
 use super::traffic::{Destination, Tally, Traffic};
 use crate::{
     Builder, Namespace, budget, check, deployment, eventually, eventually_within, pod, service, stateful_set,
@@ -91,7 +92,7 @@ impl App {
     }
 
     /// Creates all but the workload itself, in a new namespace.
-    pub(super) async fn declare(nodes: &RealNodes, workload: Workload, route: Route) -> Self {
+    pub async fn declare(nodes: &RealNodes, workload: Workload, route: Route) -> Self {
         use Workload::*;
         let ns = nodes.namespace("app").await;
         let (replicas, budget) = match workload {
@@ -129,6 +130,11 @@ impl App {
                 web_server("web").container(json!({"lifecycle": {"preStop": hook}})).grace(60)
             }
         };
+        self.start_from(template).await;
+    }
+
+    /// The same with a pod that is made from [`web_server`].
+    pub async fn start_from(&self, template: Builder<Pod>) {
         let deploy = async |deployment: Builder<Deployment>| _ = self.ns.create(deployment).await;
         match self.workload {
             Workload::ThreeStatefulMaxUnavailable => {
@@ -151,7 +157,15 @@ impl App {
         self.replicas = replicas;
     }
 
-    pub(super) fn cluster_ip(&self) -> Destination {
+    /// A balancer that follows the ready endpoints 15 s late, and that nothing in the cluster shows.
+    pub async fn late_balancer(&self, tasks: &mut JoinSet<()>) -> Destination {
+        Destination {
+            addresses: late::balance(&self.ns, late::ready, tasks).await,
+            host: self.ns.name().into(),
+        }
+    }
+
+    pub fn cluster_ip(&self) -> Destination {
         Destination::at(self.address, self.ns.name())
     }
 
@@ -188,7 +202,7 @@ impl App {
     }
 
     /// Waits until it has just its replicas, which are as wanted, are not leaving, and have each answered.
-    pub(super) async fn is_whole_once(&self, what: &str, are_wanted: impl Fn(&[Pod]) -> bool) {
+    pub async fn is_whole_once(&self, what: &str, are_wanted: impl Fn(&[Pod]) -> bool) {
         self.has_replicas(what, &are_wanted).await;
         let mut answered = BTreeSet::new();
         eventually(what, async || {

@@ -25,6 +25,10 @@ pub enum Client {
     NewConnections,
     /// The same, and the answer takes 10 s.
     Slow,
+    /// The same with 15 s.
+    Slower,
+    /// The same, and the answer comes bit by bit over 15 s.
+    Download,
     /// Requests share a pool of connections for each address, which stay open until the server closes them.
     KeepAlive,
     /// Calls share one connection, until the server ends it.
@@ -52,6 +56,8 @@ impl Connections {
                 let path = format!("/after/{}", SLOW.as_millis());
                 timeout(SLOW + TIMEOUT, get(address, host, &path)).await?
             }
+            Client::Slower => timeout(SLOW + 2 * TIMEOUT, get(address, host, "/after/15000")).await?,
+            Client::Download => timeout(SLOW + 2 * TIMEOUT, get(address, host, "/stream/15000")).await?,
             Client::KeepAlive => timeout(TIMEOUT, self.get(address, host)).await?,
             Client::Grpc => timeout(TIMEOUT, self.call(address)).await?,
         }
@@ -90,14 +96,15 @@ pub async fn fetch(address: SocketAddr, path: &str) -> anyhow::Result<String> {
     timeout(TIMEOUT, get(address, &address.to_string(), path)).await?
 }
 
-async fn get(address: SocketAddr, host: &str, path: &str) -> anyhow::Result<String> {
+/// The same with no time limit.
+pub async fn get(address: SocketAddr, host: &str, path: &str) -> anyhow::Result<String> {
     let mut stream = TcpStream::connect(address).await?;
     stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: {host}\r\n\r\n").as_bytes()).await?;
     let mut answer = String::new();
     stream.read_to_string(&mut answer).await?;
     let (head, body) = answer.split_once("\r\n\r\n").unwrap_or_default();
     match head.split(' ').nth(1) {
-        Some("200") if !body.is_empty() => Ok(body.trim().into()),
+        Some("200") if !body.trim().is_empty() => Ok(body.trim().into()),
         Some("200") | None => bail!("the answer is cut short"),
         Some(status) => bail!("the answer is {status}"),
     }

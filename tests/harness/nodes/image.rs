@@ -20,7 +20,7 @@ pub struct Image {
 }
 
 impl Image {
-    /// `sluice-planner` or `sluice-actuator`, with the name, path and user that `deploy/` gives it.
+    /// One of Sluice's servers, with the name, path and user that `deploy/` gives it.
     pub fn sluice(name: &str) -> Self {
         Self {
             name: format!("localhost/{name}:{}", env!("CARGO_PKG_VERSION")),

@@ -9,6 +9,8 @@ mod karpenter;
 mod machine;
 mod mirror;
 mod mover;
+#[cfg(target_os = "linux")]
+pub mod netns;
 mod route;
 mod traffic;
 mod trial;
@@ -19,7 +21,7 @@ use std::ops::Deref;
 
 use anyhow::Context;
 pub use app::{App, Server, Workload, web_server};
-pub use client::{Client, fetch};
+pub use client::{Client, fetch, get};
 pub use image::Image;
 use k8s_openapi::api::core::v1::{Node, Pod, ServiceAccount};
 pub use karpenter::Karpenter;

@@ -14,6 +14,8 @@ pub(crate) enum Bug {
     FloorsIgnored,
     /// The planner takes the withdraw delay to be zero.
     DelayIgnored,
+    /// A pod waits for as long as its gauge says that it is busy.
+    QuietUnbounded,
     /// The planner does not see DaemonSet pods.
     DaemonsForgotten,
     /// The planner sees no budget, so it makes pods unready without reserving their room.

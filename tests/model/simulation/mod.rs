@@ -56,6 +56,8 @@ fn planted_drain_bugs_are_caught() {
     catch(drains::start, Bug::PlanWaivesFreely, "without cause", 2);
     catch(drains::start, Bug::LocalPolicyIgnored, "left the balancer", 6);
     catch(drains::with_failing_pods, Bug::StaleReads, "the floor", 1321);
+    catch(drains::with_gauge, Bug::QuietUnbounded, "", 0);
+    catch(drains::with_gauge, Bug::DelayIgnored, "withdraw delay", 0);
     catch(drains::with_admission, Bug::BudgetsIgnored, "overdrawn", 32);
     catch(drains::with_admission, Bug::DelayIgnored, "withdraw delay", 3);
     catch(drains::with_admission, Bug::ReturnsForgotten, "never ended", 18);
@@ -76,7 +78,9 @@ fn planted_admission_bugs_are_caught() {
 
 #[test]
 fn a_seed_repeats_its_history() {
-    for start in [drains::start, drains::with_admission, drains::with_callers, churn::start] {
+    for start in
+        [drains::start, drains::with_admission, drains::with_callers, drains::with_gauge, churn::start]
+    {
         let journal = || run::simulate(start, 7, None, true).journal;
         let first = journal();
         assert!(first.len() > 100);

@@ -51,6 +51,7 @@ pub(crate) struct Flags {
     pub(crate) audit_interval: Duration,
     pub(crate) services: Mode,
     pub(crate) policy: v1::TerminationPolicy,
+    pub(crate) has_gauge: bool,
 }
 
 /// A write that the API server has carried out.

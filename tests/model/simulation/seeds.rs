@@ -23,8 +23,14 @@ const FAILURES_TO_SHOW: usize = 40;
 const SEEDS_TO_CATCH: u64 = 3_000;
 
 /// A seed's kind of history is the one at its remainder.
-const KINDS: [Start; 5] =
-    [drains::start, churn::start, drains::with_admission, churn::flapping, drains::with_callers];
+const KINDS: [Start; 6] = [
+    drains::start,
+    churn::start,
+    drains::with_admission,
+    churn::flapping,
+    drains::with_callers,
+    drains::with_gauge,
+];
 
 fn chosen() -> Range<u64> {
     let Ok(text) = std::env::var("SLUICE_SIM_SEEDS") else { return QUICK };

@@ -4,7 +4,7 @@ use std::{net::IpAddr, path::PathBuf, time::Duration};
 
 use sluice_runtime::duration;
 
-use super::target::Target;
+use crate::cluster::target::Target;
 
 #[derive(Debug, Clone, clap::Args)]
 #[group(id = "planning")]

@@ -13,7 +13,8 @@ use tokio_rustls::{
 };
 use tonic::transport::{Channel, Endpoint};
 
-use super::{Args, target::Target};
+use super::Args;
+use crate::cluster::target::Target;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// A pod on a dead node stays Ready for most of a minute. Pings during a call notice it much sooner.

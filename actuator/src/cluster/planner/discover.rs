@@ -11,7 +11,8 @@ use kube::{Api, Client, runtime::watcher};
 use sluice_objects as objects;
 use sluice_proto::planner::v1::{self, PodPhase};
 
-use super::{replicas::Replicas, target::Pods};
+use super::replicas::Replicas;
+use crate::cluster::target::Pods;
 use crate::{index::Change, watch};
 
 const PORT_NAME: &str = "grpc";

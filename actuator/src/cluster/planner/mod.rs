@@ -10,7 +10,6 @@ mod discover;
 mod error;
 mod metrics;
 mod replicas;
-mod target;
 
 use std::{borrow::Borrow, error::Error, future::ready, sync::Arc, time::Duration};
 
@@ -29,8 +28,8 @@ use self::{
     connect::Dialer,
     metrics::Metrics,
     replicas::{Replica, Replicas},
-    target::Target,
 };
+use crate::cluster::target::Target;
 use crate::work::{BackOff, offload};
 
 /// How long a call is retried. Short, since its snapshot ages meanwhile; the queue will take a new one.

@@ -52,6 +52,7 @@ pub(super) fn marks(case: &Case, steps: &[Step], wait: &Wait, waivers: &[Waiver]
             }
             Change::Restored => marks.readiness = None,
             Change::DropPromise => marks.requests = None,
+            Change::Measured => marks.measure = None,
             Change::Clear => marks = Marks { requests: marks.requests, ..Marks::default() },
         }
     }

@@ -56,6 +56,8 @@ pub(super) enum Change {
     /// Its kubelet has made it ready again, and its room is back in its budget.
     Restored,
     DropPromise,
+    /// Its measurement is over, or cannot be made.
+    Measured,
     Clear,
 }
 

@@ -28,6 +28,7 @@ pub(super) fn decide(case: &Case, request: &Request) -> Decision {
         }
         Exit::AtDeadline => Decision::Wait(Wait::on(PodStep::Withdrawing, blocker::awaiting_deadline(pod))),
         Exit::HandBack => Decision::mark(Change::GiveBack, leaving),
+        Exit::Return => Decision::mark(Change::Measured, Wait::at(PodStep::Withdrawing)),
         Exit::Remain => Decision::mark(Change::AwaitCaller, Wait::at(PodStep::Withdrawing)),
     }
 }

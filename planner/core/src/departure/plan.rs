@@ -160,7 +160,7 @@ fn target_name(write: &v1::TerminationWrite) -> &str {
     write.target.as_ref().map_or("", |target| &target.name)
 }
 
-fn describe(case: &Case, Standing { mut wait, notes, waivers, .. }: Standing) -> v1::Departure {
+fn describe(case: &Case, Standing { mut wait, notes, waivers, observation, .. }: Standing) -> v1::Departure {
     let requests = case.standing_requests();
     let start =
         clock::message(case.ask.start.or(requests.and_then(Requests::first_time)).unwrap_or(case.now()));
@@ -177,6 +177,7 @@ fn describe(case: &Case, Standing { mut wait, notes, waivers, .. }: Standing) ->
         requesters: requests.iter().flat_map(|it| &it.requesters).map(|it| it.user.clone()).collect(),
         blockers: wait.blockers,
         notes,
+        observation,
         waivers: waivers.into_iter().map(Into::into).collect(),
     }
 }

@@ -14,6 +14,8 @@ use crate::view::{clock, policy::Policy};
 pub(super) const LONGEST_REFUSAL: SignedDuration = SignedDuration::from_mins(10);
 /// The longest pause between two evictions by kubectl, Karpenter or cluster-autoscaler.
 const CALLERS_RETRY: SignedDuration = SignedDuration::from_secs(10);
+/// A request for a measurement lapses after this time, so that a pod is never left out of service for one.
+const LONGEST_MEASUREMENT: SignedDuration = SignedDuration::from_mins(10);
 /// For a withdrawal's writes to land and show in the slices.
 const WRITES: SignedDuration = SignedDuration::from_secs(5);
 /// A budget's status follows its pods late, so its first refusals may be over nothing.
@@ -56,6 +58,8 @@ pub(super) enum Asker {
     Owner,
     /// Its machine is about to end with the pod still on it.
     Shutdown,
+    /// A user, who wants to know how long its traffic takes to stop.
+    Measurement,
 }
 
 /// How the pod comes to stop, once every gate is open.
@@ -72,6 +76,8 @@ pub(super) enum Exit {
     HandBack,
     /// It stops with its machine.
     Remain,
+    /// It does not stop, and is put back.
+    Return,
 }
 
 pub(super) fn of(case: &Case) -> Demand {
@@ -92,8 +98,23 @@ pub(super) fn of(case: &Case) -> Demand {
         (.., Some(requests)) if requests.promised.is_some() => of_caller(case, requests, Asker::Promise),
         (.., Some(requests)) => of_caller(case, requests, Asker::Caller),
         (_, State::Warming | State::Ready | State::Retired, None) => return of_surplus(case, is_protected),
-        _ => return Demand::Nobody,
+        _ => return of_measurement(case),
     })
+}
+
+fn of_measurement(case: &Case) -> Demand {
+    let Case { snapshot, pod, .. } = case;
+    let can_be_made = snapshot.is_gauged(pod) && !snapshot.policy.undoes_all && !pod.is_released();
+    let asked =
+        pod.marks.measure.filter(|&it| can_be_made && it < clock::after(case.now(), LONGEST_MEASUREMENT));
+    match asked.map(|it| clock::after(it, LONGEST_MEASUREMENT)).filter(|&end| case.now() < end) {
+        Some(end) => Demand::Asked(Request {
+            last_wait: end,
+            finish_by: end,
+            ..Request::untimed(Asker::Measurement, Exit::Return)
+        }),
+        None => Demand::Nobody,
+    }
 }
 
 /// The times at which the request changes what the pod may wait for, at whichever gate it stands.

@@ -9,7 +9,7 @@ use super::{
     case::Case,
     decision::{Call, Change, Decision, Step, Wait, Waived},
     exit,
-    gate::{self, method, replaced},
+    gate::{self, method, quiet, replaced},
     ledger::Ledger,
     request::{self, Asker, Demand, Request},
     undo,
@@ -25,6 +25,7 @@ pub(super) struct Standing {
     pub is_leaving: bool,
     /// The Services whose slices are to show its withdrawal.
     pub withdrawn_from: Vec<String>,
+    pub observation: Option<v1::Observation>,
 }
 
 pub(super) fn of<'a>(case: &Case<'a>, ledger: &Ledger<'a>) -> Standing {
@@ -70,6 +71,7 @@ fn at_gates<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>) -> Stan
             let services = method.services.iter().filter(|_| !(method.holds && is_seen_ready));
             Standing {
                 is_leaving: true,
+                observation: quiet::observe(case, request, &method),
                 withdrawn_from: services.map(|service| service.message.name.clone()).collect(),
                 ..Standing::new(case, closed.unwrap_or_else(|| exit::decide(case, request)), waived)
             }
@@ -121,6 +123,7 @@ impl Standing {
             notes: waived.into_iter().filter_map(|it| it.note).collect(),
             is_leaving: stops_it || stays_out || case.pod.is_committed(),
             withdrawn_from: Vec::new(),
+            observation: None,
         }
     }
 }

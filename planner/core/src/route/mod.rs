@@ -31,6 +31,7 @@ pub struct Routes {
     /// What the Service's annotation asks for.
     own_delay: Option<SignedDuration>,
     usual_delay: SignedDuration,
+    measured_delay: Duration,
     publishes_unready: bool,
 }
 
@@ -49,8 +50,14 @@ impl Routes {
             entries,
             own_delay,
             usual_delay: usual_delay.try_into().unwrap_or(SignedDuration::MAX),
+            measured_delay: Duration::ZERO,
             publishes_unready: service.publish_not_ready_addresses,
         }
+    }
+
+    /// The same routes, where a gauge has seen traffic go on for so long. It lengthens only [`Self::delay`].
+    pub fn measured(self, delay: Option<Duration>) -> Self {
+        Self { measured_delay: delay.filter(|_| self.carry_requests()).unwrap_or_default(), ..self }
     }
 
     /// Whether requests come this way, so that the pod must serve on until they have stopped.
@@ -71,7 +78,10 @@ impl Routes {
 
     /// The time that the slowest route gets to follow a withdrawal.
     pub fn delay(&self) -> Duration {
-        self.entries.iter().map(|route| self.delay_of(route)).max().unwrap_or_default().unsigned_abs()
+        self.entries
+            .iter()
+            .map(|route| self.delay_of(route).unsigned_abs())
+            .fold(self.measured_delay, Ord::max)
     }
 
     /// How long a new pod with these readiness gates must have been ready before every route sends to it.

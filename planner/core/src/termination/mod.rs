@@ -90,5 +90,6 @@ fn departure_lists(request: &PlanTerminationRequest) -> departure::Lists<'_> {
         nodes: &request.nodes,
         departed_nodes: &request.departed_nodes,
         route_sources: &request.route_sources,
+        gauged: request.gauged.as_ref(),
     }
 }

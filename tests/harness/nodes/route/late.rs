@@ -20,7 +20,7 @@ const LATENESS: Duration = Duration::from_secs(15);
 const PERIOD: Duration = Duration::from_millis(200);
 
 /// What a balancer's controller knows of one Service.
-pub(super) struct Backends {
+pub(crate) struct Backends {
     pub(super) endpoints: Vec<Endpoint>,
     pub(super) pods: Vec<Pod>,
     pub(super) nodes: Vec<Node>,
@@ -37,9 +37,17 @@ pub(super) fn is_terminating(endpoint: &Endpoint) -> bool {
     endpoint.conditions.as_ref().and_then(|conditions| conditions.terminating) == Some(true)
 }
 
+pub(crate) fn ready(backends: &Backends) -> Vec<&Endpoint> {
+    backends
+        .endpoints
+        .iter()
+        .filter(|it| it.conditions.as_ref().is_some_and(|it| it.ready == Some(true)))
+        .collect()
+}
+
 /// The pods that get the traffic of the namespace's one Service, from now on. Those that it has now count as
 /// registered long ago.
-pub(super) async fn balance(
+pub(crate) async fn balance(
     ns: &Namespace,
     controller: fn(&Backends) -> Vec<&Endpoint>,
     tasks: &mut JoinSet<()>,

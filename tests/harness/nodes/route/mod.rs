@@ -2,7 +2,7 @@
 //! of Sluice's.
 
 mod aws;
-mod late;
+pub(super) mod late;
 mod local;
 mod neg;
 mod traefik;

@@ -78,6 +78,7 @@ fn mislead_about_services(link: &Link, services: &mut [v1::Service]) {
     let lies = [
         (Bug::FloorsIgnored, "sluice.dev/min-ready-endpoints", "0"),
         (Bug::DelayIgnored, "sluice.dev/withdraw-delay", "0s"),
+        (Bug::QuietUnbounded, "sluice.dev/quiet-timeout", "24h"),
         (Bug::PlanWaivesFreely, "sluice.dev/withdraw-delay", "0s"),
     ];
     for (_, key, value) in lies.into_iter().filter(|(bug, ..)| link.world.has(*bug)) {

@@ -9,9 +9,12 @@ use sluice_actuator::{
     cluster::{Outside, Planning, ProviderCall, SendError},
     index::Sink,
 };
-use sluice_proto::planner::v1;
+use sluice_proto::{
+    gauge::v1::{ReadRequest, ReadResponse},
+    planner::v1,
+};
 
-use super::{drains, link::Link, network, planner, provider};
+use super::{drains, gauge, link::Link, network, planner, provider};
 use crate::simulation::cluster::Actor;
 
 /// The actor is the process itself for its `work`, and admission for its reviews.
@@ -47,6 +50,10 @@ impl Outside for Model {
 
     fn plan_departures(&self, request: Arc<v1::PlanDeparturesRequest>) -> Planning<'_, v1::DeparturePlan> {
         drains::plan_departures(&self.0, Arc::unwrap_or_clone(request)).boxed()
+    }
+
+    fn read_traffic(&self, _: String, request: ReadRequest) -> BoxFuture<'_, Result<ReadResponse, String>> {
+        gauge::read(&self.0, request).boxed()
     }
 
     fn get_instance(&self, provider_id: String) -> ProviderCall<'_> {

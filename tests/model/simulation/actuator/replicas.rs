@@ -115,6 +115,8 @@ impl Process {
             concurrency: 2,
         };
         let state = Shared::new(drains::enable(State::new(slices), flags.policy));
+        state.lock().index.gauged.gauges =
+            flags.has_gauge.then(|| sluice_actuator::index::Gauges::One(String::new()));
         let link = Arc::new(Link::new(world.clone(), number));
         let watches = world.spawn(feed(link.clone(), state.clone(), delay));
         Self { link, state, watches, work: None }

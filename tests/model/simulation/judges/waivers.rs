@@ -45,7 +45,7 @@ fn excuses(waiver: Waiver, rule: Rule) -> bool {
         | WithdrawalNotShown | ReplacementDeleted | NeedsStopDelay | HoldOff => rule == Rule::Withdrawal,
         OutOfTime | OptedOut | PatchesRefused | OtherWebhook | CallersOptions | CannotPromise
         | Unavailable | AttemptAccepted => matches!(rule, Rule::Floor | Rule::Withdrawal),
-        Unspecified | Observing | NoNotice => false,
+        Unspecified | Observing | NoNotice | StillBusy => false,
     }
 }
 
@@ -123,7 +123,7 @@ impl<'a> Causes<'a> {
             PatchesRefused => self.kept_losing_its_marks(),
             // Nothing in the model gives cause for these.
             PublishesUnready | AdmissionOff | OptedOut | StatusRefused | HoldOff | Observing | NoNotice
-            | Unspecified => false,
+            | StillBusy | Unspecified => false,
         }
     }
 

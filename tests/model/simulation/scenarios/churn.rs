@@ -140,7 +140,7 @@ impl Scenario for Churn {
     /// An audit would mend slices that a lost change left wrong, so most histories end before the first.
     fn flags(&self) -> Flags {
         let audit_interval = Duration::from_secs(if self.audits_often { 30 } else { 25 * 60 });
-        Flags { audit_interval, services: Mode::All, policy: Default::default() }
+        Flags { has_gauge: false, audit_interval, services: Mode::All, policy: Default::default() }
     }
 
     fn disturb(&mut self, store: &mut Store, rng: &mut Rng) {

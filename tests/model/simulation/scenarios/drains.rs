@@ -26,6 +26,7 @@ struct Drains {
     /// What users do besides draining. Each history has only some, so that none is drowned by the rest.
     habits: Vec<Habit>,
     services: Mode,
+    has_gauge: bool,
     /// Of twenty steps, in how many a user asks Sluice for a drain, and in how many another caller acts.
     drain_steps: u8,
     caller_steps: u8,
@@ -56,6 +57,10 @@ pub(crate) fn with_failing_pods(store: &mut Store, rng: &mut Rng) -> Box<dyn Sce
 
 pub(crate) fn with_admission(store: &mut Store, rng: &mut Rng) -> Box<dyn Scenario> {
     Box::new(Drains { drain_steps: 1, caller_steps: 4, ..admission(store, rng) })
+}
+
+pub(crate) fn with_gauge(store: &mut Store, rng: &mut Rng) -> Box<dyn Scenario> {
+    Box::new(Drains { drain_steps: 2, caller_steps: 3, has_gauge: true, ..admission(store, rng) })
 }
 
 /// Sluice drains nothing itself, so every pod that it evicts needs a caller's word.
@@ -92,7 +97,16 @@ fn drains(store: &mut Store, rng: &mut Rng) -> Drains {
     };
     populate(store, rng, &policy);
     let (callers, judges) = (Callers::new(rng), Judges::new(patience));
-    Drains { policy, habits, services: Mode::All, drain_steps: 3, caller_steps: 0, callers, judges }
+    Drains {
+        policy,
+        habits,
+        services: Mode::All,
+        has_gauge: false,
+        drain_steps: 3,
+        caller_steps: 0,
+        callers,
+        judges,
+    }
 }
 
 fn populate(store: &mut Store, rng: &mut Rng, policy: &v1::TerminationPolicy) {
@@ -235,6 +249,7 @@ fn loosen_hopeless_budgets(store: &mut Store, is_awaited: impl Fn(&Object) -> bo
 impl Scenario for Drains {
     fn flags(&self) -> Flags {
         Flags {
+            has_gauge: self.has_gauge,
             audit_interval: Duration::from_secs(120),
             services: self.services,
             policy: self.policy.clone(),

@@ -89,6 +89,14 @@ struct Container {
     ports: Vec<Port>,
     restart_policy: String,
     lifecycle: Option<Hooks>,
+    liveness_probe: Option<Probe>,
+    readiness_probe: Option<Probe>,
+}
+
+#[derive(Debug, Clone, Copy, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Probe {
+    period_seconds: i32,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -157,7 +165,13 @@ impl From<Pod> for v1::Pod {
         let containers = status.init_container_statuses.iter().chain(&status.container_statuses);
         let no_hooks = Hooks::default();
         let hooks = spec.containers.iter().map(|container| container.lifecycle.as_ref().unwrap_or(&no_hooks));
+        let probes = spec
+            .containers
+            .iter()
+            .chain(&spec.init_containers)
+            .flat_map(|it| [it.liveness_probe, it.readiness_probe]);
         let mut lifecycle = v1::PodLifecycle {
+            probe_periods: probes.flatten().map(|it| it.period_seconds).collect(),
             resource_version: metadata.resource_version,
             creation_time: metadata.creation_timestamp.map(Into::into),
             start_time: status.start_time.map(Into::into),

@@ -6,7 +6,7 @@ use prost::{DecodeError, Message, bytes::Bytes};
 use serde::de::IgnoredAny;
 
 use super::{
-    ClaimSource, Container, Ip, Pod, Port, ReadinessGate, Spec, Status, Toleration, Volume,
+    ClaimSource, Container, Ip, Pod, Port, Probe, ReadinessGate, Spec, Status, Toleration, Volume,
     holdup::{ContainerStatus, State, Waiting},
     hooks::{Exec, Handler, Hooks, Sleep},
     spread::{Affinity, Constraint},
@@ -89,6 +89,11 @@ messages! {
         ports: Vec<WirePort> = (message, repeated, tag = 6),
         lifecycle: Option<WireHooks> = (message, optional, tag = 12),
         restart_policy: Bytes = (bytes = "bytes", tag = 24),
+        liveness_probe: Option<WireProbe> = (message, optional, tag = 10),
+        readiness_probe: Option<WireProbe> = (message, optional, tag = 11),
+    }
+    WireProbe {
+        period_seconds: i32 = (int32, tag = 4),
     }
     WireHooks {
         pre_stop: Option<WireHandler> = (message, optional, tag = 2),
@@ -211,6 +216,8 @@ impl From<WireContainer> for Container {
         Self {
             ports: wire.ports.into_iter().map(port).collect(),
             restart_policy: text(wire.restart_policy),
+            liveness_probe: wire.liveness_probe.map(|it| Probe { period_seconds: it.period_seconds }),
+            readiness_probe: wire.readiness_probe.map(|it| Probe { period_seconds: it.period_seconds }),
             lifecycle: wire.lifecycle.map(|hooks| Hooks { pre_stop: hooks.pre_stop.map(handler) }),
         }
     }

@@ -64,6 +64,9 @@ pub struct Marks {
     /// Whether it has the label by which admission keeps it unready.
     #[serde(skip)]
     pub(crate) held: bool,
+    /// When a user asked for a measurement on it. Sluice only ever removes this one.
+    #[serde(skip)]
+    pub(crate) measure: Option<Timestamp>,
 }
 
 /// What a release changed.
@@ -108,6 +111,7 @@ impl Marks {
             .and_then(|text| serde_json::from_str(text).ok())
             .unwrap_or_default();
         marks.requests = Requests::of(pod);
+        marks.measure = annotation(names::MEASURE).and_then(|text| text.trim().parse().ok());
         marks.held = pod.labels.contains_key(names::HELD_UNREADY);
         // Some operators remove annotations that they do not know, and leave the label.
         if marks.held && annotation(names::DRAIN_STATE).is_none() {
@@ -262,7 +266,7 @@ pub fn is_marked(pod: &v1::Pod) -> bool {
 }
 
 pub(crate) fn has_marks(pod: &v1::Pod) -> bool {
-    names::POD_MARKS.iter().any(|key| pod.annotations.contains_key(*key))
+    names::POD_MARKS.iter().chain([&names::MEASURE]).any(|key| pod.annotations.contains_key(*key))
         || pod.labels.contains_key(names::HELD_UNREADY)
 }
 

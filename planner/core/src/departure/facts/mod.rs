@@ -10,6 +10,7 @@ pub(crate) mod answer;
 pub(crate) mod ask;
 pub(crate) mod deadline;
 pub(crate) mod effect;
+mod gauged;
 pub(crate) mod marks;
 pub(crate) mod node;
 pub(crate) mod phase;

@@ -67,6 +67,11 @@ impl<'a> Service<'a> {
         signed(self.routes_to(pod).warm_up(gates).saturating_add(node_first))
     }
 
+    /// The longest wait for a pod's traffic to stop, if the Service names one.
+    pub(crate) fn quiet_timeout(&self) -> Option<SignedDuration> {
+        route::parse_delay(self.message.annotations.get(names::QUIET_TIMEOUT)?)
+    }
+
     pub(crate) fn reference(&self) -> v1::ObjectRef {
         reference_to(self.message)
     }
@@ -107,8 +112,8 @@ pub fn ignored_annotations(service: &v1::Service) -> Vec<v1::Note> {
         Some(warning("InvalidAnnotation", object, message))
     };
     let floor = check(names::MIN_READY_ENDPOINTS, "a count", |it| parse_floor(it).is_some());
-    let delay = check(names::WITHDRAW_DELAY, "a duration of at most 24h, such as 20s", |it| {
-        route::parse_delay(it).is_some()
+    let delays = [names::WITHDRAW_DELAY, names::QUIET_TIMEOUT].map(|key| {
+        check(key, "a duration of at most 24h, such as 20s", |it| route::parse_delay(it).is_some())
     });
-    floor.into_iter().chain(delay).collect()
+    floor.into_iter().chain(delays.into_iter().flatten()).collect()
 }

@@ -8,6 +8,7 @@ use sluice_names::{self as names, Selector};
 use sluice_proto::planner::v1;
 
 use super::{
+    gauged::Gauged,
     marks::is_template_hash,
     pin::Pin,
     pod::Pod,
@@ -42,6 +43,7 @@ pub(crate) struct Lists<'a> {
     pub nodes: &'a [v1::Node],
     pub departed_nodes: &'a [String],
     pub route_sources: &'a [v1::RouteSource],
+    pub gauged: Option<&'a v1::Gauged>,
 }
 
 /// What the namespaces of one request share.
@@ -59,6 +61,7 @@ pub(crate) struct Cluster<'a> {
     nodes: BTreeMap<&'a str, &'a v1::Node>,
     departed_nodes: HashSet<&'a str>,
     route_sources: Sources<'a>,
+    gauged: Gauged<'a>,
     local_pins: HashMap<&'a str, Vec<Pin<'a>>>,
     /// Each with the selector of the namespaces that it reaches. `None` reaches all.
     remote_pins: Vec<(Pin<'a>, Option<&'a v1::LabelSelector>)>,
@@ -83,6 +86,7 @@ impl<'a> Cluster<'a> {
             nodes: by_key("nodes", lists.nodes, |it| it.name.as_str())?,
             departed_nodes: set("departed_nodes", lists.departed_nodes)?,
             route_sources: Sources::read(lists.route_sources)?,
+            gauged: Gauged::read(lists.gauged)?,
             local_pins: HashMap::default(),
             remote_pins: Vec::new(),
             tries: Tries::default(),
@@ -111,6 +115,7 @@ impl<'a> Cluster<'a> {
             nodes: &request.nodes,
             departed_nodes: &request.departed_nodes,
             route_sources: &request.route_sources,
+            gauged: request.gauged.as_ref(),
         })?;
         Ok((cluster, &namespace.name))
     }
@@ -253,6 +258,18 @@ impl<'a> Snapshot<'a> {
 
     pub(crate) fn node_of(&self, pod: &Pod) -> Option<&'a v1::Node> {
         self.cluster.nodes.get(pod.message.node_name.as_str()).copied()
+    }
+
+    pub(crate) fn is_gauged(&self, pod: &Pod) -> bool {
+        self.cluster.gauged.nodes.contains(pod.message.node_name.as_str())
+    }
+
+    pub(crate) fn traffic_of(&self, pod: &Pod) -> Option<&'a v1::Traffic> {
+        self.cluster.gauged.traffic.get(pod.message.uid.as_str()).copied()
+    }
+
+    pub(crate) fn measured_delay(&self, service: &Service) -> Option<&'a v1::MeasuredDelay> {
+        self.cluster.gauged.delays.get(service.message.uid.as_str()).copied()
     }
 
     pub(crate) fn nodes(&self) -> impl Iterator<Item = &'a v1::Node> {

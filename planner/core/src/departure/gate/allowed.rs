@@ -21,6 +21,12 @@ pub(super) fn decide<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>
     if request.exit == Exit::AtDeadline {
         return Decision::waived(Waiver::Deadline, None);
     }
+    // A measurement is not worth a replacement, nor a wait for room.
+    if request.asker == Asker::Measurement
+        && (case.no_room.is_some() || ledger.floors.shortfall_without(pod).is_some())
+    {
+        return Decision::mark(Change::Measured, Wait::at(PodStep::Blocked));
+    }
     let is_own = matches!(request.asker, Asker::Drain | Asker::Surplus) && request.exit != Exit::HandBack;
     if let Some(wish) = pod.do_not_disrupt(case.snapshot.policy, now).filter(|_| is_own) {
         let (end, mut steps) = (wish.end, Vec::new());

@@ -12,11 +12,13 @@ use sluice_proto::planner::v1::{self, Turn, Waiver};
 use crate::{
     departure::{
         case::Case,
-        facts::{answer::Answer, marks::gives_label, service::Service},
+        facts::{answer::Answer, marks::gives_label, node, service::Service},
         ledger::Ledger,
-        request::{Exit, Request},
+        request::{Asker, Exit, Request},
     },
     route::Withdrawal,
+    stop_delay::LONGEST_SLEEP_SECONDS,
+    traffic::span,
     view::clock,
 };
 
@@ -30,6 +32,8 @@ pub(crate) struct Method<'a> {
     /// The Services whose slices must show the withdrawal.
     pub services: Vec<&'a Service<'a>>,
     pub delay: SignedDuration,
+    /// How much longer than that the pod may wait for its traffic to stop. `None` on a node with no gauge.
+    pub quiet_timeout: Option<SignedDuration>,
     pub removed_labels: BTreeMap<String, String>,
     /// Whether the pod is made unready and held so.
     pub holds: bool,
@@ -65,7 +69,7 @@ pub(crate) fn of<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>) ->
     let prefers_stop_delay = request.exit == Exit::ByCaller;
     let can_annotate = can_patch && !would_harm(case, Withdrawal::Annotation);
 
-    let mut left = Vec::new();
+    let (mut left, mut to_watch) = (Vec::new(), Vec::new());
     for &number in &pod.services {
         let service = &snapshot.services[number];
         match () {
@@ -76,11 +80,15 @@ pub(crate) fn of<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>) ->
             () if is_last_of_all => method.unprotected.push((service, Waiver::LastEndpoint)),
             () if can_annotate
                 && heeds(case, service, Withdrawal::Annotation)
-                && !(sleeps_through(case, service) && prefers_stop_delay) =>
+                && !(sleeps_through(case, service)
+                    && prefers_stop_delay
+                    && !is_watched(case, request, service)) =>
             {
                 method.services.push(service)
             }
-            () if sleeps_through(case, service) => {}
+            () if sleeps_through(case, service) => {
+                to_watch.extend(is_watched(case, request, service).then_some(number))
+            }
             () if !can_patch => method.unprotected.push((service, Waiver::PatchesRefused)),
             () if loses_a_label(service) => method.services.push(service),
             () => left.push(number),
@@ -106,9 +114,41 @@ pub(crate) fn of<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>) ->
         Some(Err(waiver)) => method.unprotected.extend(services.map(|service| (service, waiver))),
         None => {}
     }
+    // The stop delay covers these, so where no hold can be had the pod goes as it would with no gauge.
+    to_watch.retain(|number| {
+        !harms && !is_last_of(number) && heeds(case, &snapshot.services[*number], Withdrawal::Hold)
+    });
+    let is_free = pod.marks.held
+        || (can_patch && pod.message.ready && ledger.free_holds > 0 && case.now() < request.last_wait);
+    if left.is_empty() && !to_watch.is_empty() && is_free {
+        method.holds = matches!(can_hold(case, request, ledger, !may_be_needed), Ok(None));
+    }
+    method
+        .services
+        .extend(to_watch.iter().filter(|_| method.holds).map(|&number| &snapshot.services[number]));
+    let timeouts = method
+        .services
+        .iter()
+        .map(|it| it.quiet_timeout().unwrap_or(SignedDuration::from_secs(pod.grace_seconds())));
+    method.quiet_timeout = timeouts.max().filter(|_| snapshot.is_gauged(pod));
     let longest = method.services.iter().map(|service| service.withdraw_delay(pod.message)).max();
     method.delay = longest.filter(|_| !pod.is_pending()).unwrap_or_default();
     method
+}
+
+/// Whether the pod is withdrawn and watched although it has a stop delay, since nothing shows that to be long enough.
+fn is_watched(case: &Case, request: &Request, service: &Service) -> bool {
+    let Case { snapshot, pod, .. } = case;
+    let sleep = SignedDuration::from_secs(pod.lifecycle.stop_delay_seconds);
+    let is_known = snapshot.measured_delay(service).is_some_and(|it| {
+        it.in_vain
+            || (it.delay.is_some()
+                && span(it.delay).min(SignedDuration::from_secs(LONGEST_SLEEP_SECONDS)) <= sleep)
+    });
+    // Only a caller that retries can be kept waiting at no cost. A watch that has begun is not ended by its own result.
+    let is_due = !is_known && snapshot.node_of(pod).is_some_and(node::is_closed);
+    snapshot.is_gauged(pod)
+        && (is_due || pod.marks.withdrawn.is_some() || request.asker == Asker::Measurement)
 }
 
 /// Whether this takes the pod out of every route of the Service.

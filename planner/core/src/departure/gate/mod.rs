@@ -6,7 +6,7 @@
 mod allowed;
 mod last_on_node;
 pub(super) mod method;
-mod quiet;
+pub(super) mod quiet;
 pub(super) mod replaced;
 mod retry;
 mod room;

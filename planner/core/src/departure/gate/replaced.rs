@@ -134,8 +134,8 @@ impl<'a> Need<'a> {
             || (!replacement.is_ready()
                 && (request.exit == Exit::HandBack || (is_preferred(case) && !is_left_to_rollout)));
         let floor = ledger.floors.shortfall_without(pod);
-        let must_go =
-            matches!(request.asker, Asker::Owner | Asker::Shutdown) || replacement.state == State::Unwanted;
+        let must_go = matches!(request.asker, Asker::Owner | Asker::Shutdown | Asker::Measurement)
+            || replacement.state == State::Unwanted;
         (pod.is_ready() && !must_go && (floor.is_some() || budget || wish)).then_some(Self {
             floor,
             budget,

@@ -116,6 +116,7 @@ pub(super) fn decide<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>
 fn hold_end(case: &Case, method: &Method) -> Timestamp {
     let (now, latest) = (case.now(), clock::after(case.now(), LONGEST_HOLD));
     let span = case.snapshot.policy.patience().saturating_add(method.delay + EVICTION);
+    let span = span.saturating_add(method.quiet_timeout.unwrap_or_default());
     let stored = case.pod.marks.hold_until.filter(|&end| now < end && end <= latest);
     stored.unwrap_or(clock::after(now, span.min(LONGEST_HOLD - EVICTION)))
 }

@@ -247,8 +247,9 @@ impl<'a> Surge<'a> {
             Some(_) => State::Starting,
         };
         let outdated = set.is_none_or(|set| set.revision != deployment.revision);
+        // The pod's own time counts before its replacement is seen, since that may exist already.
         let served_until =
-            own.served_until.max(served_until(self.snapshot, pod)).filter(|_| is_full(own.live));
+            own.served_until.filter(|_| is_full(own.live)).max(served_until(self.snapshot, pod));
         Replacement { state, outdated, served_until }
     }
 

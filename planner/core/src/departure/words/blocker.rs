@@ -229,6 +229,16 @@ pub(crate) fn withdrawing(pod: &Pod, service: &Service, since: Timestamp, shown:
     of_pod(pod, Some(since), waiting(reason, Severity::Detail, service.reference(), message, remedy))
 }
 
+pub(crate) fn still_busy(pod: &Pod, service: &Service, since: Timestamp) -> Blocker {
+    let message = "is out of service, and its gauge shows that it still gets traffic".into();
+    let remedy = format!("None is needed. The Service's {} limits the wait", names::QUIET_TIMEOUT);
+    of_pod(
+        pod,
+        Some(since),
+        waiting("AwaitingQuiet", Severity::Detail, service.reference(), message, &remedy),
+    )
+}
+
 pub(crate) fn awaiting_caller(pod: &Pod, since: Timestamp) -> Blocker {
     let message = "is ready to go, and waits for its caller to evict it again".into();
     of_pod(

@@ -9,6 +9,7 @@ pub(crate) const WITHOUT_REPLACEMENT: &str = "it goes without a replacement, and
 pub(crate) const WITHOUT_WAITING: &str = "it goes without waiting for other pods";
 pub(crate) const WITHOUT_WITHDRAWAL: &str = "it goes as it is, and requests may be lost";
 pub(crate) const MAY_STOP: &str = "it may be told to stop";
+pub(crate) const UNLESS_BUSY: &str = "it may be told to stop, unless it still gets traffic";
 pub(crate) const GOES_ON: &str = "its departure goes on";
 pub(crate) const DELETED: &str = "it is deleted for its node's deadline, whatever holds it";
 pub(crate) const NONE: &str = "it stays for as long as this lasts";

@@ -37,6 +37,14 @@ pub(crate) fn not_replaced_first(pod: &Pod, obstacle: &Obstacle) -> Note {
     Note { severity: severity.into(), ..about(pod, "NotReplacedFirst", &predicate) }
 }
 
+pub(crate) fn still_busy(pod: &Pod, service: &Service) -> Note {
+    about(
+        pod,
+        "StillBusy",
+        &format!("of {} may lose requests: {}", service.title(), explain_waiver(Waiver::StillBusy)),
+    )
+}
+
 /// Why requests may be lost under a waiver, with the remedy if there is one.
 pub fn explain_waiver(waiver: Waiver) -> &'static str {
     match waiver {
@@ -60,6 +68,10 @@ pub fn explain_waiver(waiver: Waiver) -> &'static str {
         }
         Waiver::WithdrawalNotShown => "the slices never showed it out of service",
         Waiver::OutOfTime => "the time for its eviction is over",
+        Waiver::StillBusy => {
+            "it still got traffic when its time was over. Raise the Service's sluice.dev/quiet-timeout for a drain, or \
+             run kubectl sluice measure and restart it"
+        }
         Waiver::Deadline => "its node's deadline has come",
         Waiver::OtherWebhook => "another webhook has a say in its eviction. Cordon the node before evicting",
         Waiver::CallersOptions => {

@@ -22,6 +22,9 @@ pub(super) fn towards(wanted: &Marks, pod: &Pod) -> Option<(&'static str, v1::Pa
             _ => {}
         }
     }
+    if wanted.measure.is_none() && pod.annotation(names::MEASURE).is_some() {
+        patch.remove_annotations.push(names::MEASURE.into());
+    }
     // The value is constant, since Cilium makes a new identity for each value of a label.
     match (pod.message.labels.get(names::HELD_UNREADY), wanted.held) {
         (Some(_), false) => patch.remove_labels.push(names::HELD_UNREADY.into()),

@@ -10,6 +10,7 @@ mod lossless;
 mod machines;
 mod outcomes;
 mod promises;
+mod quiet;
 mod readiness;
 mod releases;
 mod requests;

@@ -262,6 +262,7 @@ impl World {
             departed_nodes: all.departed_nodes,
             free_holds: None,
             route_sources: all.route_sources,
+            gauged: all.gauged,
         }
     }
 

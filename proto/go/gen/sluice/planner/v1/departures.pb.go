@@ -130,6 +130,8 @@ const (
 	Waiver_WAIVER_OBSERVING Waiver = 21
 	// It ended by itself, its node failed, or its grace cut its stop delay short. Only an outcome has this reason too.
 	Waiver_WAIVER_NO_NOTICE Waiver = 22
+	// A gauge still showed traffic when the wait for quiet was over.
+	Waiver_WAIVER_STILL_BUSY Waiver = 23
 )
 
 // Enum value maps for Waiver.
@@ -158,6 +160,7 @@ var (
 		20: "WAIVER_HOLD_OFF",
 		21: "WAIVER_OBSERVING",
 		22: "WAIVER_NO_NOTICE",
+		23: "WAIVER_STILL_BUSY",
 	}
 	Waiver_value = map[string]int32{
 		"WAIVER_UNSPECIFIED":            0,
@@ -183,6 +186,7 @@ var (
 		"WAIVER_HOLD_OFF":               20,
 		"WAIVER_OBSERVING":              21,
 		"WAIVER_NO_NOTICE":              22,
+		"WAIVER_STILL_BUSY":             23,
 	}
 )
 
@@ -716,7 +720,9 @@ type PlanDeparturesRequest struct {
 	// How many more pods the plan may hold unready. Unset means any number.
 	FreeHolds *uint32 `protobuf:"varint,15,opt,name=free_holds,json=freeHolds,proto3,oneof" json:"free_holds,omitempty"`
 	// As in PlanTerminationRequest.
-	RouteSources  []*RouteSource `protobuf:"bytes,16,rep,name=route_sources,json=routeSources,proto3" json:"route_sources,omitempty"`
+	RouteSources []*RouteSource `protobuf:"bytes,16,rep,name=route_sources,json=routeSources,proto3" json:"route_sources,omitempty"`
+	// As in PlanTerminationRequest.
+	Gauged        *Gauged `protobuf:"bytes,17,opt,name=gauged,proto3" json:"gauged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -859,6 +865,13 @@ func (x *PlanDeparturesRequest) GetFreeHolds() uint32 {
 func (x *PlanDeparturesRequest) GetRouteSources() []*RouteSource {
 	if x != nil {
 		return x.RouteSources
+	}
+	return nil
+}
+
+func (x *PlanDeparturesRequest) GetGauged() *Gauged {
+	if x != nil {
+		return x.Gauged
 	}
 	return nil
 }
@@ -1009,7 +1022,9 @@ type Departure struct {
 	// What else a person should know.
 	Notes []*Note `protobuf:"bytes,7,rep,name=notes,proto3" json:"notes,omitempty"`
 	// The protection that it goes without, as far as it has come.
-	Waivers       []Waiver `protobuf:"varint,8,rep,packed,name=waivers,proto3,enum=sluice.planner.v1.Waiver" json:"waivers,omitempty"`
+	Waivers []Waiver `protobuf:"varint,8,rep,packed,name=waivers,proto3,enum=sluice.planner.v1.Waiver" json:"waivers,omitempty"`
+	// Set while it is withdrawn on a node that has a gauge.
+	Observation   *Observation `protobuf:"bytes,9,opt,name=observation,proto3" json:"observation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1100,6 +1115,13 @@ func (x *Departure) GetWaivers() []Waiver {
 	return nil
 }
 
+func (x *Departure) GetObservation() *Observation {
+	if x != nil {
+		return x.Observation
+	}
+	return nil
+}
+
 // The pods that a Service keeps while a plan takes others from it. A caller that plans from a cache should
 // read the witnesses afresh, and send no write for a leaving pod if one is gone, unready or withdrawn.
 type Floor struct {
@@ -1169,7 +1191,7 @@ var File_sluice_planner_v1_departures_proto protoreflect.FileDescriptor
 
 const file_sluice_planner_v1_departures_proto_rawDesc = "" +
 	"\n" +
-	"\"sluice/planner/v1/departures.proto\x12\x11sluice.planner.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!sluice/planner/v1/lifecycle.proto\x1a\x1csluice/planner/v1/meta.proto\x1a\x1fsluice/planner/v1/objects.proto\x1a\x1esluice/planner/v1/routes.proto\x1a#sluice/planner/v1/termination.proto\"\xf2\x06\n" +
+	"\"sluice/planner/v1/departures.proto\x12\x11sluice.planner.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!sluice/planner/v1/lifecycle.proto\x1a\x1csluice/planner/v1/meta.proto\x1a\x1fsluice/planner/v1/objects.proto\x1a\x1esluice/planner/v1/routes.proto\x1a#sluice/planner/v1/termination.proto\x1a\x1fsluice/planner/v1/traffic.proto\"\xf2\x06\n" +
 	"\x11PlanDrainsRequest\x12,\n" +
 	"\x03now\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12<\n" +
 	"\x06policy\x18\x02 \x01(\v2$.sluice.planner.v1.TerminationPolicyR\x06policy\x12-\n" +
@@ -1208,7 +1230,7 @@ const file_sluice_planner_v1_departures_proto_rawDesc = "" +
 	"\x10node_unreachable\x18\x06 \x01(\bR\x0fnodeUnreachable\x12(\n" +
 	"\rgrace_seconds\x18\a \x01(\x03H\x00R\fgraceSeconds\x88\x01\x01\x12)\n" +
 	"\x10disable_eviction\x18\b \x01(\bR\x0fdisableEvictionB\x10\n" +
-	"\x0e_grace_seconds\"\x92\a\n" +
+	"\x0e_grace_seconds\"\xc5\a\n" +
 	"\x15PlanDeparturesRequest\x12,\n" +
 	"\x03now\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12<\n" +
 	"\x06policy\x18\x02 \x01(\v2$.sluice.planner.v1.TerminationPolicyR\x06policy\x12:\n" +
@@ -1227,7 +1249,8 @@ const file_sluice_planner_v1_departures_proto_rawDesc = "" +
 	"\x0edeparted_nodes\x18\x0e \x03(\tR\rdepartedNodes\x12\"\n" +
 	"\n" +
 	"free_holds\x18\x0f \x01(\rH\x00R\tfreeHolds\x88\x01\x01\x12C\n" +
-	"\rroute_sources\x18\x10 \x03(\v2\x1e.sluice.planner.v1.RouteSourceR\frouteSourcesB\r\n" +
+	"\rroute_sources\x18\x10 \x03(\v2\x1e.sluice.planner.v1.RouteSourceR\frouteSources\x121\n" +
+	"\x06gauged\x18\x11 \x01(\v2\x19.sluice.planner.v1.GaugedR\x06gaugedB\r\n" +
 	"\v_free_holds\"N\n" +
 	"\x16PlanDeparturesResponse\x124\n" +
 	"\x04plan\x18\x01 \x01(\v2 .sluice.planner.v1.DeparturePlanR\x04plan\"\xbc\x02\n" +
@@ -1238,7 +1261,7 @@ const file_sluice_planner_v1_departures_proto_rawDesc = "" +
 	"departures\x12?\n" +
 	"\vwithdrawals\x18\x03 \x03(\v2\x1d.sluice.planner.v1.WithdrawalR\vwithdrawals\x120\n" +
 	"\x06floors\x18\x04 \x03(\v2\x18.sluice.planner.v1.FloorR\x06floors\x12=\n" +
-	"\frecheck_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vrecheckTime\"\xfd\x02\n" +
+	"\frecheck_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vrecheckTime\"\xbf\x03\n" +
 	"\tDeparture\x12.\n" +
 	"\x03pod\x18\x01 \x01(\v2\x1c.sluice.planner.v1.ObjectRefR\x03pod\x12\x1b\n" +
 	"\tnode_name\x18\x02 \x01(\tR\bnodeName\x127\n" +
@@ -1249,7 +1272,8 @@ const file_sluice_planner_v1_departures_proto_rawDesc = "" +
 	"requesters\x126\n" +
 	"\bblockers\x18\x06 \x03(\v2\x1a.sluice.planner.v1.BlockerR\bblockers\x12-\n" +
 	"\x05notes\x18\a \x03(\v2\x17.sluice.planner.v1.NoteR\x05notes\x123\n" +
-	"\awaivers\x18\b \x03(\x0e2\x19.sluice.planner.v1.WaiverR\awaivers\"g\n" +
+	"\awaivers\x18\b \x03(\x0e2\x19.sluice.planner.v1.WaiverR\awaivers\x12@\n" +
+	"\vobservation\x18\t \x01(\v2\x1e.sluice.planner.v1.ObservationR\vobservation\"g\n" +
 	"\x05Floor\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12!\n" +
 	"\fleaving_uids\x18\x02 \x03(\tR\vleavingUids\x12!\n" +
@@ -1259,7 +1283,7 @@ const file_sluice_planner_v1_departures_proto_rawDesc = "" +
 	"\n" +
 	"TURN_LATER\x10\x01\x12\f\n" +
 	"\bTURN_NOW\x10\x02\x12\x11\n" +
-	"\rTURN_WITHDRAW\x10\x03*\xef\x04\n" +
+	"\rTURN_WITHDRAW\x10\x03*\x86\x05\n" +
 	"\x06Waiver\x12\x16\n" +
 	"\x12WAIVER_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15WAIVER_NO_REPLACEMENT\x10\x01\x12\x1e\n" +
@@ -1284,7 +1308,8 @@ const file_sluice_planner_v1_departures_proto_rawDesc = "" +
 	"\x17WAIVER_NEEDS_STOP_DELAY\x10\x13\x12\x13\n" +
 	"\x0fWAIVER_HOLD_OFF\x10\x14\x12\x14\n" +
 	"\x10WAIVER_OBSERVING\x10\x15\x12\x14\n" +
-	"\x10WAIVER_NO_NOTICE\x10\x16*\xea\x01\n" +
+	"\x10WAIVER_NO_NOTICE\x10\x16\x12\x15\n" +
+	"\x11WAIVER_STILL_BUSY\x10\x17*\xea\x01\n" +
 	"\x0eDeparturePhase\x12\x1f\n" +
 	"\x1bDEPARTURE_PHASE_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17DEPARTURE_PHASE_WAITING\x10\x01\x12\x1d\n" +
@@ -1342,9 +1367,11 @@ var file_sluice_planner_v1_departures_proto_goTypes = []any{
 	(*NetworkPolicy)(nil),          // 29: sluice.planner.v1.NetworkPolicy
 	(*PodHistory)(nil),             // 30: sluice.planner.v1.PodHistory
 	(*RouteSource)(nil),            // 31: sluice.planner.v1.RouteSource
-	(*Withdrawal)(nil),             // 32: sluice.planner.v1.Withdrawal
-	(PodStep)(0),                   // 33: sluice.planner.v1.PodStep
-	(*Blocker)(nil),                // 34: sluice.planner.v1.Blocker
+	(*Gauged)(nil),                 // 32: sluice.planner.v1.Gauged
+	(*Withdrawal)(nil),             // 33: sluice.planner.v1.Withdrawal
+	(PodStep)(0),                   // 34: sluice.planner.v1.PodStep
+	(*Blocker)(nil),                // 35: sluice.planner.v1.Blocker
+	(*Observation)(nil),            // 36: sluice.planner.v1.Observation
 }
 var file_sluice_planner_v1_departures_proto_depIdxs = []int32{
 	13, // 0: sluice.planner.v1.PlanDrainsRequest.now:type_name -> google.protobuf.Timestamp
@@ -1381,24 +1408,26 @@ var file_sluice_planner_v1_departures_proto_depIdxs = []int32{
 	30, // 31: sluice.planner.v1.PlanDeparturesRequest.histories:type_name -> sluice.planner.v1.PodHistory
 	15, // 32: sluice.planner.v1.PlanDeparturesRequest.nodes:type_name -> sluice.planner.v1.Node
 	31, // 33: sluice.planner.v1.PlanDeparturesRequest.route_sources:type_name -> sluice.planner.v1.RouteSource
-	9,  // 34: sluice.planner.v1.PlanDeparturesResponse.plan:type_name -> sluice.planner.v1.DeparturePlan
-	22, // 35: sluice.planner.v1.DeparturePlan.writes:type_name -> sluice.planner.v1.TerminationWrite
-	10, // 36: sluice.planner.v1.DeparturePlan.departures:type_name -> sluice.planner.v1.Departure
-	32, // 37: sluice.planner.v1.DeparturePlan.withdrawals:type_name -> sluice.planner.v1.Withdrawal
-	11, // 38: sluice.planner.v1.DeparturePlan.floors:type_name -> sluice.planner.v1.Floor
-	13, // 39: sluice.planner.v1.DeparturePlan.recheck_time:type_name -> google.protobuf.Timestamp
-	25, // 40: sluice.planner.v1.Departure.pod:type_name -> sluice.planner.v1.ObjectRef
-	2,  // 41: sluice.planner.v1.Departure.phase:type_name -> sluice.planner.v1.DeparturePhase
-	33, // 42: sluice.planner.v1.Departure.step:type_name -> sluice.planner.v1.PodStep
-	34, // 43: sluice.planner.v1.Departure.blockers:type_name -> sluice.planner.v1.Blocker
-	24, // 44: sluice.planner.v1.Departure.notes:type_name -> sluice.planner.v1.Note
-	1,  // 45: sluice.planner.v1.Departure.waivers:type_name -> sluice.planner.v1.Waiver
-	13, // 46: sluice.planner.v1.PlanDrainsRequest.DeadlineSetTimesEntry.value:type_name -> google.protobuf.Timestamp
-	47, // [47:47] is the sub-list for method output_type
-	47, // [47:47] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	32, // 34: sluice.planner.v1.PlanDeparturesRequest.gauged:type_name -> sluice.planner.v1.Gauged
+	9,  // 35: sluice.planner.v1.PlanDeparturesResponse.plan:type_name -> sluice.planner.v1.DeparturePlan
+	22, // 36: sluice.planner.v1.DeparturePlan.writes:type_name -> sluice.planner.v1.TerminationWrite
+	10, // 37: sluice.planner.v1.DeparturePlan.departures:type_name -> sluice.planner.v1.Departure
+	33, // 38: sluice.planner.v1.DeparturePlan.withdrawals:type_name -> sluice.planner.v1.Withdrawal
+	11, // 39: sluice.planner.v1.DeparturePlan.floors:type_name -> sluice.planner.v1.Floor
+	13, // 40: sluice.planner.v1.DeparturePlan.recheck_time:type_name -> google.protobuf.Timestamp
+	25, // 41: sluice.planner.v1.Departure.pod:type_name -> sluice.planner.v1.ObjectRef
+	2,  // 42: sluice.planner.v1.Departure.phase:type_name -> sluice.planner.v1.DeparturePhase
+	34, // 43: sluice.planner.v1.Departure.step:type_name -> sluice.planner.v1.PodStep
+	35, // 44: sluice.planner.v1.Departure.blockers:type_name -> sluice.planner.v1.Blocker
+	24, // 45: sluice.planner.v1.Departure.notes:type_name -> sluice.planner.v1.Note
+	1,  // 46: sluice.planner.v1.Departure.waivers:type_name -> sluice.planner.v1.Waiver
+	36, // 47: sluice.planner.v1.Departure.observation:type_name -> sluice.planner.v1.Observation
+	13, // 48: sluice.planner.v1.PlanDrainsRequest.DeadlineSetTimesEntry.value:type_name -> google.protobuf.Timestamp
+	49, // [49:49] is the sub-list for method output_type
+	49, // [49:49] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_sluice_planner_v1_departures_proto_init() }
@@ -1411,6 +1440,7 @@ func file_sluice_planner_v1_departures_proto_init() {
 	file_sluice_planner_v1_objects_proto_init()
 	file_sluice_planner_v1_routes_proto_init()
 	file_sluice_planner_v1_termination_proto_init()
+	file_sluice_planner_v1_traffic_proto_init()
 	file_sluice_planner_v1_departures_proto_msgTypes[3].OneofWrappers = []any{}
 	file_sluice_planner_v1_departures_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}

@@ -70,8 +70,10 @@ type PodLifecycle struct {
 	OnlyContainersReady bool `protobuf:"varint,21,opt,name=only_containers_ready,json=onlyContainersReady,proto3" json:"only_containers_ready,omitempty"`
 	// The `reason` of the DisruptionTarget condition, while that is True. No plan reads it; it names the cause of a stop.
 	DisruptionReason string `protobuf:"bytes,22,opt,name=disruption_reason,json=disruptionReason,proto3" json:"disruption_reason,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// The `periodSeconds` of each liveness and readiness probe of its containers, init containers last. 0 stands for 10.
+	ProbePeriods  []int32 `protobuf:"varint,23,rep,packed,name=probe_periods,json=probePeriods,proto3" json:"probe_periods,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PodLifecycle) Reset() {
@@ -256,6 +258,13 @@ func (x *PodLifecycle) GetDisruptionReason() string {
 		return x.DisruptionReason
 	}
 	return ""
+}
+
+func (x *PodLifecycle) GetProbePeriods() []int32 {
+	if x != nil {
+		return x.ProbePeriods
+	}
+	return nil
 }
 
 // Why a pod does not start: its PodScheduled condition while that is False, or else the first container, init
@@ -1560,7 +1569,7 @@ var File_sluice_planner_v1_lifecycle_proto protoreflect.FileDescriptor
 
 const file_sluice_planner_v1_lifecycle_proto_rawDesc = "" +
 	"\n" +
-	"!sluice/planner/v1/lifecycle.proto\x12\x11sluice.planner.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1csluice/planner/v1/meta.proto\"\xb7\b\n" +
+	"!sluice/planner/v1/lifecycle.proto\x12\x11sluice.planner.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1csluice/planner/v1/meta.proto\"\xdc\b\n" +
 	"\fPodLifecycle\x12)\n" +
 	"\x10resource_version\x18\x01 \x01(\tR\x0fresourceVersion\x12?\n" +
 	"\rcreation_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\fcreationTime\x129\n" +
@@ -1589,7 +1598,8 @@ const file_sluice_planner_v1_lifecycle_proto_rawDesc = "" +
 	"\x0freadiness_gates\x18\x13 \x03(\tR\x0ereadinessGates\x12=\n" +
 	"\funready_time\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\vunreadyTime\x122\n" +
 	"\x15only_containers_ready\x18\x15 \x01(\bR\x13onlyContainersReady\x12+\n" +
-	"\x11disruption_reason\x18\x16 \x01(\tR\x10disruptionReasonB\x10\n" +
+	"\x11disruption_reason\x18\x16 \x01(\tR\x10disruptionReason\x12#\n" +
+	"\rprobe_periods\x18\x17 \x03(\x05R\fprobePeriodsB\x10\n" +
 	"\x0e_grace_secondsB\x19\n" +
 	"\x17_deletion_grace_seconds\":\n" +
 	"\x06Holdup\x12\x16\n" +

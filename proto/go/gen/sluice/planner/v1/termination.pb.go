@@ -343,7 +343,9 @@ type PlanTerminationRequest struct {
 	Namespaces []*Namespace `protobuf:"bytes,16,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
 	// The Ingresses, Gateway API routes and TargetGroupBindings that name those Services, with their Gateways and
 	// classes. Without them, only the routes that a Service itself shows are known.
-	RouteSources  []*RouteSource `protobuf:"bytes,17,rep,name=route_sources,json=routeSources,proto3" json:"route_sources,omitempty"`
+	RouteSources []*RouteSource `protobuf:"bytes,17,rep,name=route_sources,json=routeSources,proto3" json:"route_sources,omitempty"`
+	// Unset if there are no gauges.
+	Gauged        *Gauged `protobuf:"bytes,18,opt,name=gauged,proto3" json:"gauged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -493,6 +495,13 @@ func (x *PlanTerminationRequest) GetNamespaces() []*Namespace {
 func (x *PlanTerminationRequest) GetRouteSources() []*RouteSource {
 	if x != nil {
 		return x.RouteSources
+	}
+	return nil
+}
+
+func (x *PlanTerminationRequest) GetGauged() *Gauged {
+	if x != nil {
+		return x.Gauged
 	}
 	return nil
 }
@@ -2643,7 +2652,7 @@ var File_sluice_planner_v1_termination_proto protoreflect.FileDescriptor
 
 const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\n" +
-	"#sluice/planner/v1/termination.proto\x12\x11sluice.planner.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!sluice/planner/v1/lifecycle.proto\x1a\x1csluice/planner/v1/meta.proto\x1a\x1fsluice/planner/v1/objects.proto\x1a\x1esluice/planner/v1/routes.proto\"\x84\b\n" +
+	"#sluice/planner/v1/termination.proto\x12\x11sluice.planner.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!sluice/planner/v1/lifecycle.proto\x1a\x1csluice/planner/v1/meta.proto\x1a\x1fsluice/planner/v1/objects.proto\x1a\x1esluice/planner/v1/routes.proto\x1a\x1fsluice/planner/v1/traffic.proto\"\xb7\b\n" +
 	"\x16PlanTerminationRequest\x12,\n" +
 	"\x03now\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12<\n" +
 	"\x06policy\x18\x02 \x01(\v2$.sluice.planner.v1.TerminationPolicyR\x06policy\x12-\n" +
@@ -2665,7 +2674,8 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\n" +
 	"namespaces\x18\x10 \x03(\v2\x1c.sluice.planner.v1.NamespaceR\n" +
 	"namespaces\x12C\n" +
-	"\rroute_sources\x18\x11 \x03(\v2\x1e.sluice.planner.v1.RouteSourceR\frouteSources\"\xb6\x06\n" +
+	"\rroute_sources\x18\x11 \x03(\v2\x1e.sluice.planner.v1.RouteSourceR\frouteSources\x121\n" +
+	"\x06gauged\x18\x12 \x01(\v2\x19.sluice.planner.v1.GaugedR\x06gauged\"\xb6\x06\n" +
 	"\x11TerminationPolicy\x12&\n" +
 	"\fmanage_nodes\x18\x01 \x01(\tH\x00R\vmanageNodes\x88\x01\x01\x12,\n" +
 	"\x12max_draining_nodes\x18\x02 \x01(\rR\x10maxDrainingNodes\x12S\n" +
@@ -2935,13 +2945,14 @@ var file_sluice_planner_v1_termination_proto_goTypes = []any{
 	(*NodeClaim)(nil),               // 41: sluice.planner.v1.NodeClaim
 	(*Namespace)(nil),               // 42: sluice.planner.v1.Namespace
 	(*RouteSource)(nil),             // 43: sluice.planner.v1.RouteSource
-	(*durationpb.Duration)(nil),     // 44: google.protobuf.Duration
-	(*Note)(nil),                    // 45: sluice.planner.v1.Note
-	(*ObjectRef)(nil),               // 46: sluice.planner.v1.ObjectRef
-	(*OwnerRef)(nil),                // 47: sluice.planner.v1.OwnerRef
-	(*Taint)(nil),                   // 48: sluice.planner.v1.Taint
-	(*Condition)(nil),               // 49: sluice.planner.v1.Condition
-	(Severity)(0),                   // 50: sluice.planner.v1.Severity
+	(*Gauged)(nil),                  // 44: sluice.planner.v1.Gauged
+	(*durationpb.Duration)(nil),     // 45: google.protobuf.Duration
+	(*Note)(nil),                    // 46: sluice.planner.v1.Note
+	(*ObjectRef)(nil),               // 47: sluice.planner.v1.ObjectRef
+	(*OwnerRef)(nil),                // 48: sluice.planner.v1.OwnerRef
+	(*Taint)(nil),                   // 49: sluice.planner.v1.Taint
+	(*Condition)(nil),               // 50: sluice.planner.v1.Condition
+	(Severity)(0),                   // 51: sluice.planner.v1.Severity
 }
 var file_sluice_planner_v1_termination_proto_depIdxs = []int32{
 	32, // 0: sluice.planner.v1.PlanTerminationRequest.now:type_name -> google.protobuf.Timestamp
@@ -2959,87 +2970,88 @@ var file_sluice_planner_v1_termination_proto_depIdxs = []int32{
 	7,  // 12: sluice.planner.v1.PlanTerminationRequest.histories:type_name -> sluice.planner.v1.PodHistory
 	42, // 13: sluice.planner.v1.PlanTerminationRequest.namespaces:type_name -> sluice.planner.v1.Namespace
 	43, // 14: sluice.planner.v1.PlanTerminationRequest.route_sources:type_name -> sluice.planner.v1.RouteSource
-	44, // 15: sluice.planner.v1.TerminationPolicy.termination_grace_period:type_name -> google.protobuf.Duration
-	44, // 16: sluice.planner.v1.TerminationPolicy.stuck_pod_margin:type_name -> google.protobuf.Duration
-	44, // 17: sluice.planner.v1.TerminationPolicy.withdraw_delay:type_name -> google.protobuf.Duration
-	44, // 18: sluice.planner.v1.TerminationPolicy.replacement_timeout:type_name -> google.protobuf.Duration
-	0,  // 19: sluice.planner.v1.Instance.state:type_name -> sluice.planner.v1.InstanceState
-	32, // 20: sluice.planner.v1.Instance.terminate_time:type_name -> google.protobuf.Timestamp
-	32, // 21: sluice.planner.v1.Instance.error_time:type_name -> google.protobuf.Timestamp
-	8,  // 22: sluice.planner.v1.PodHistory.eviction:type_name -> sluice.planner.v1.Answer
-	8,  // 23: sluice.planner.v1.PodHistory.refused_write:type_name -> sluice.planner.v1.Answer
-	32, // 24: sluice.planner.v1.PodHistory.withdrawal_shown_time:type_name -> google.protobuf.Timestamp
-	32, // 25: sluice.planner.v1.PodHistory.unanswered_time:type_name -> google.protobuf.Timestamp
-	11, // 26: sluice.planner.v1.PodHistory.pending_write:type_name -> sluice.planner.v1.TerminationWrite
-	8,  // 27: sluice.planner.v1.PodHistory.unready_write:type_name -> sluice.planner.v1.Answer
-	32, // 28: sluice.planner.v1.PodHistory.reserved_time:type_name -> google.protobuf.Timestamp
-	32, // 29: sluice.planner.v1.PodHistory.first_marks_lost_time:type_name -> google.protobuf.Timestamp
-	32, // 30: sluice.planner.v1.PodHistory.last_marks_lost_time:type_name -> google.protobuf.Timestamp
-	32, // 31: sluice.planner.v1.Answer.time:type_name -> google.protobuf.Timestamp
-	32, // 32: sluice.planner.v1.Answer.first_refusal_time:type_name -> google.protobuf.Timestamp
-	10, // 33: sluice.planner.v1.PlanTerminationResponse.plan:type_name -> sluice.planner.v1.TerminationPlan
-	11, // 34: sluice.planner.v1.TerminationPlan.writes:type_name -> sluice.planner.v1.TerminationWrite
-	25, // 35: sluice.planner.v1.TerminationPlan.nodes:type_name -> sluice.planner.v1.NodeProgress
-	45, // 36: sluice.planner.v1.TerminationPlan.notes:type_name -> sluice.planner.v1.Note
-	24, // 37: sluice.planner.v1.TerminationPlan.withdrawals:type_name -> sluice.planner.v1.Withdrawal
-	32, // 38: sluice.planner.v1.TerminationPlan.recheck_time:type_name -> google.protobuf.Timestamp
-	28, // 39: sluice.planner.v1.TerminationPlan.forecast:type_name -> sluice.planner.v1.Forecast
-	46, // 40: sluice.planner.v1.TerminationWrite.target:type_name -> sluice.planner.v1.ObjectRef
-	13, // 41: sluice.planner.v1.TerminationWrite.patch:type_name -> sluice.planner.v1.Patch
-	17, // 42: sluice.planner.v1.TerminationWrite.node_conditions:type_name -> sluice.planner.v1.NodeConditions
-	18, // 43: sluice.planner.v1.TerminationWrite.claim_conditions:type_name -> sluice.planner.v1.ClaimConditions
-	19, // 44: sluice.planner.v1.TerminationWrite.evict:type_name -> sluice.planner.v1.Eviction
-	20, // 45: sluice.planner.v1.TerminationWrite.delete:type_name -> sluice.planner.v1.Deletion
-	23, // 46: sluice.planner.v1.TerminationWrite.terminate_instance:type_name -> sluice.planner.v1.InstanceTermination
-	21, // 47: sluice.planner.v1.TerminationWrite.set_unready:type_name -> sluice.planner.v1.Unready
-	22, // 48: sluice.planner.v1.TerminationWrite.reserve:type_name -> sluice.planner.v1.Reservation
-	1,  // 49: sluice.planner.v1.TerminationWrite.effect:type_name -> sluice.planner.v1.Effect
-	12, // 50: sluice.planner.v1.TerminationWrite.rests_on:type_name -> sluice.planner.v1.Assumption
-	46, // 51: sluice.planner.v1.Assumption.unchanged:type_name -> sluice.planner.v1.ObjectRef
-	46, // 52: sluice.planner.v1.Assumption.wants_no_pods:type_name -> sluice.planner.v1.ObjectRef
-	46, // 53: sluice.planner.v1.Assumption.has_nothing_more:type_name -> sluice.planner.v1.ObjectRef
-	30, // 54: sluice.planner.v1.Patch.set_labels:type_name -> sluice.planner.v1.Patch.SetLabelsEntry
-	31, // 55: sluice.planner.v1.Patch.set_annotations:type_name -> sluice.planner.v1.Patch.SetAnnotationsEntry
-	14, // 56: sluice.planner.v1.Patch.owners:type_name -> sluice.planner.v1.OwnerList
-	15, // 57: sluice.planner.v1.Patch.finalizers:type_name -> sluice.planner.v1.FinalizerList
-	16, // 58: sluice.planner.v1.Patch.taints:type_name -> sluice.planner.v1.TaintList
-	47, // 59: sluice.planner.v1.OwnerList.items:type_name -> sluice.planner.v1.OwnerRef
-	48, // 60: sluice.planner.v1.TaintList.items:type_name -> sluice.planner.v1.Taint
-	49, // 61: sluice.planner.v1.NodeConditions.set:type_name -> sluice.planner.v1.Condition
-	49, // 62: sluice.planner.v1.ClaimConditions.items:type_name -> sluice.planner.v1.Condition
-	32, // 63: sluice.planner.v1.Unready.time:type_name -> google.protobuf.Timestamp
-	46, // 64: sluice.planner.v1.Reservation.pod:type_name -> sluice.planner.v1.ObjectRef
-	32, // 65: sluice.planner.v1.Reservation.time:type_name -> google.protobuf.Timestamp
-	46, // 66: sluice.planner.v1.Withdrawal.pod:type_name -> sluice.planner.v1.ObjectRef
-	46, // 67: sluice.planner.v1.NodeProgress.node:type_name -> sluice.planner.v1.ObjectRef
-	2,  // 68: sluice.planner.v1.NodeProgress.stage:type_name -> sluice.planner.v1.Stage
-	32, // 69: sluice.planner.v1.NodeProgress.start_time:type_name -> google.protobuf.Timestamp
-	32, // 70: sluice.planner.v1.NodeProgress.deadline:type_name -> google.protobuf.Timestamp
-	26, // 71: sluice.planner.v1.NodeProgress.pods:type_name -> sluice.planner.v1.PodProgress
-	27, // 72: sluice.planner.v1.NodeProgress.blockers:type_name -> sluice.planner.v1.Blocker
-	45, // 73: sluice.planner.v1.NodeProgress.notes:type_name -> sluice.planner.v1.Note
-	46, // 74: sluice.planner.v1.PodProgress.pod:type_name -> sluice.planner.v1.ObjectRef
-	3,  // 75: sluice.planner.v1.PodProgress.step:type_name -> sluice.planner.v1.PodStep
-	2,  // 76: sluice.planner.v1.PodProgress.stage:type_name -> sluice.planner.v1.Stage
-	50, // 77: sluice.planner.v1.Blocker.severity:type_name -> sluice.planner.v1.Severity
-	46, // 78: sluice.planner.v1.Blocker.pod:type_name -> sluice.planner.v1.ObjectRef
-	46, // 79: sluice.planner.v1.Blocker.cause:type_name -> sluice.planner.v1.ObjectRef
-	32, // 80: sluice.planner.v1.Blocker.since:type_name -> google.protobuf.Timestamp
-	32, // 81: sluice.planner.v1.Blocker.end_time:type_name -> google.protobuf.Timestamp
-	29, // 82: sluice.planner.v1.Forecast.steps:type_name -> sluice.planner.v1.ForecastStep
-	46, // 83: sluice.planner.v1.Forecast.services_losing_all_endpoints:type_name -> sluice.planner.v1.ObjectRef
-	46, // 84: sluice.planner.v1.Forecast.pods_without_controller:type_name -> sluice.planner.v1.ObjectRef
-	46, // 85: sluice.planner.v1.Forecast.pods_with_empty_dir:type_name -> sluice.planner.v1.ObjectRef
-	46, // 86: sluice.planner.v1.ForecastStep.pod:type_name -> sluice.planner.v1.ObjectRef
-	2,  // 87: sluice.planner.v1.ForecastStep.stage:type_name -> sluice.planner.v1.Stage
-	3,  // 88: sluice.planner.v1.ForecastStep.step:type_name -> sluice.planner.v1.PodStep
-	27, // 89: sluice.planner.v1.ForecastStep.blockers:type_name -> sluice.planner.v1.Blocker
-	45, // 90: sluice.planner.v1.ForecastStep.notes:type_name -> sluice.planner.v1.Note
-	91, // [91:91] is the sub-list for method output_type
-	91, // [91:91] is the sub-list for method input_type
-	91, // [91:91] is the sub-list for extension type_name
-	91, // [91:91] is the sub-list for extension extendee
-	0,  // [0:91] is the sub-list for field type_name
+	44, // 15: sluice.planner.v1.PlanTerminationRequest.gauged:type_name -> sluice.planner.v1.Gauged
+	45, // 16: sluice.planner.v1.TerminationPolicy.termination_grace_period:type_name -> google.protobuf.Duration
+	45, // 17: sluice.planner.v1.TerminationPolicy.stuck_pod_margin:type_name -> google.protobuf.Duration
+	45, // 18: sluice.planner.v1.TerminationPolicy.withdraw_delay:type_name -> google.protobuf.Duration
+	45, // 19: sluice.planner.v1.TerminationPolicy.replacement_timeout:type_name -> google.protobuf.Duration
+	0,  // 20: sluice.planner.v1.Instance.state:type_name -> sluice.planner.v1.InstanceState
+	32, // 21: sluice.planner.v1.Instance.terminate_time:type_name -> google.protobuf.Timestamp
+	32, // 22: sluice.planner.v1.Instance.error_time:type_name -> google.protobuf.Timestamp
+	8,  // 23: sluice.planner.v1.PodHistory.eviction:type_name -> sluice.planner.v1.Answer
+	8,  // 24: sluice.planner.v1.PodHistory.refused_write:type_name -> sluice.planner.v1.Answer
+	32, // 25: sluice.planner.v1.PodHistory.withdrawal_shown_time:type_name -> google.protobuf.Timestamp
+	32, // 26: sluice.planner.v1.PodHistory.unanswered_time:type_name -> google.protobuf.Timestamp
+	11, // 27: sluice.planner.v1.PodHistory.pending_write:type_name -> sluice.planner.v1.TerminationWrite
+	8,  // 28: sluice.planner.v1.PodHistory.unready_write:type_name -> sluice.planner.v1.Answer
+	32, // 29: sluice.planner.v1.PodHistory.reserved_time:type_name -> google.protobuf.Timestamp
+	32, // 30: sluice.planner.v1.PodHistory.first_marks_lost_time:type_name -> google.protobuf.Timestamp
+	32, // 31: sluice.planner.v1.PodHistory.last_marks_lost_time:type_name -> google.protobuf.Timestamp
+	32, // 32: sluice.planner.v1.Answer.time:type_name -> google.protobuf.Timestamp
+	32, // 33: sluice.planner.v1.Answer.first_refusal_time:type_name -> google.protobuf.Timestamp
+	10, // 34: sluice.planner.v1.PlanTerminationResponse.plan:type_name -> sluice.planner.v1.TerminationPlan
+	11, // 35: sluice.planner.v1.TerminationPlan.writes:type_name -> sluice.planner.v1.TerminationWrite
+	25, // 36: sluice.planner.v1.TerminationPlan.nodes:type_name -> sluice.planner.v1.NodeProgress
+	46, // 37: sluice.planner.v1.TerminationPlan.notes:type_name -> sluice.planner.v1.Note
+	24, // 38: sluice.planner.v1.TerminationPlan.withdrawals:type_name -> sluice.planner.v1.Withdrawal
+	32, // 39: sluice.planner.v1.TerminationPlan.recheck_time:type_name -> google.protobuf.Timestamp
+	28, // 40: sluice.planner.v1.TerminationPlan.forecast:type_name -> sluice.planner.v1.Forecast
+	47, // 41: sluice.planner.v1.TerminationWrite.target:type_name -> sluice.planner.v1.ObjectRef
+	13, // 42: sluice.planner.v1.TerminationWrite.patch:type_name -> sluice.planner.v1.Patch
+	17, // 43: sluice.planner.v1.TerminationWrite.node_conditions:type_name -> sluice.planner.v1.NodeConditions
+	18, // 44: sluice.planner.v1.TerminationWrite.claim_conditions:type_name -> sluice.planner.v1.ClaimConditions
+	19, // 45: sluice.planner.v1.TerminationWrite.evict:type_name -> sluice.planner.v1.Eviction
+	20, // 46: sluice.planner.v1.TerminationWrite.delete:type_name -> sluice.planner.v1.Deletion
+	23, // 47: sluice.planner.v1.TerminationWrite.terminate_instance:type_name -> sluice.planner.v1.InstanceTermination
+	21, // 48: sluice.planner.v1.TerminationWrite.set_unready:type_name -> sluice.planner.v1.Unready
+	22, // 49: sluice.planner.v1.TerminationWrite.reserve:type_name -> sluice.planner.v1.Reservation
+	1,  // 50: sluice.planner.v1.TerminationWrite.effect:type_name -> sluice.planner.v1.Effect
+	12, // 51: sluice.planner.v1.TerminationWrite.rests_on:type_name -> sluice.planner.v1.Assumption
+	47, // 52: sluice.planner.v1.Assumption.unchanged:type_name -> sluice.planner.v1.ObjectRef
+	47, // 53: sluice.planner.v1.Assumption.wants_no_pods:type_name -> sluice.planner.v1.ObjectRef
+	47, // 54: sluice.planner.v1.Assumption.has_nothing_more:type_name -> sluice.planner.v1.ObjectRef
+	30, // 55: sluice.planner.v1.Patch.set_labels:type_name -> sluice.planner.v1.Patch.SetLabelsEntry
+	31, // 56: sluice.planner.v1.Patch.set_annotations:type_name -> sluice.planner.v1.Patch.SetAnnotationsEntry
+	14, // 57: sluice.planner.v1.Patch.owners:type_name -> sluice.planner.v1.OwnerList
+	15, // 58: sluice.planner.v1.Patch.finalizers:type_name -> sluice.planner.v1.FinalizerList
+	16, // 59: sluice.planner.v1.Patch.taints:type_name -> sluice.planner.v1.TaintList
+	48, // 60: sluice.planner.v1.OwnerList.items:type_name -> sluice.planner.v1.OwnerRef
+	49, // 61: sluice.planner.v1.TaintList.items:type_name -> sluice.planner.v1.Taint
+	50, // 62: sluice.planner.v1.NodeConditions.set:type_name -> sluice.planner.v1.Condition
+	50, // 63: sluice.planner.v1.ClaimConditions.items:type_name -> sluice.planner.v1.Condition
+	32, // 64: sluice.planner.v1.Unready.time:type_name -> google.protobuf.Timestamp
+	47, // 65: sluice.planner.v1.Reservation.pod:type_name -> sluice.planner.v1.ObjectRef
+	32, // 66: sluice.planner.v1.Reservation.time:type_name -> google.protobuf.Timestamp
+	47, // 67: sluice.planner.v1.Withdrawal.pod:type_name -> sluice.planner.v1.ObjectRef
+	47, // 68: sluice.planner.v1.NodeProgress.node:type_name -> sluice.planner.v1.ObjectRef
+	2,  // 69: sluice.planner.v1.NodeProgress.stage:type_name -> sluice.planner.v1.Stage
+	32, // 70: sluice.planner.v1.NodeProgress.start_time:type_name -> google.protobuf.Timestamp
+	32, // 71: sluice.planner.v1.NodeProgress.deadline:type_name -> google.protobuf.Timestamp
+	26, // 72: sluice.planner.v1.NodeProgress.pods:type_name -> sluice.planner.v1.PodProgress
+	27, // 73: sluice.planner.v1.NodeProgress.blockers:type_name -> sluice.planner.v1.Blocker
+	46, // 74: sluice.planner.v1.NodeProgress.notes:type_name -> sluice.planner.v1.Note
+	47, // 75: sluice.planner.v1.PodProgress.pod:type_name -> sluice.planner.v1.ObjectRef
+	3,  // 76: sluice.planner.v1.PodProgress.step:type_name -> sluice.planner.v1.PodStep
+	2,  // 77: sluice.planner.v1.PodProgress.stage:type_name -> sluice.planner.v1.Stage
+	51, // 78: sluice.planner.v1.Blocker.severity:type_name -> sluice.planner.v1.Severity
+	47, // 79: sluice.planner.v1.Blocker.pod:type_name -> sluice.planner.v1.ObjectRef
+	47, // 80: sluice.planner.v1.Blocker.cause:type_name -> sluice.planner.v1.ObjectRef
+	32, // 81: sluice.planner.v1.Blocker.since:type_name -> google.protobuf.Timestamp
+	32, // 82: sluice.planner.v1.Blocker.end_time:type_name -> google.protobuf.Timestamp
+	29, // 83: sluice.planner.v1.Forecast.steps:type_name -> sluice.planner.v1.ForecastStep
+	47, // 84: sluice.planner.v1.Forecast.services_losing_all_endpoints:type_name -> sluice.planner.v1.ObjectRef
+	47, // 85: sluice.planner.v1.Forecast.pods_without_controller:type_name -> sluice.planner.v1.ObjectRef
+	47, // 86: sluice.planner.v1.Forecast.pods_with_empty_dir:type_name -> sluice.planner.v1.ObjectRef
+	47, // 87: sluice.planner.v1.ForecastStep.pod:type_name -> sluice.planner.v1.ObjectRef
+	2,  // 88: sluice.planner.v1.ForecastStep.stage:type_name -> sluice.planner.v1.Stage
+	3,  // 89: sluice.planner.v1.ForecastStep.step:type_name -> sluice.planner.v1.PodStep
+	27, // 90: sluice.planner.v1.ForecastStep.blockers:type_name -> sluice.planner.v1.Blocker
+	46, // 91: sluice.planner.v1.ForecastStep.notes:type_name -> sluice.planner.v1.Note
+	92, // [92:92] is the sub-list for method output_type
+	92, // [92:92] is the sub-list for method input_type
+	92, // [92:92] is the sub-list for extension type_name
+	92, // [92:92] is the sub-list for extension extendee
+	0,  // [0:92] is the sub-list for field type_name
 }
 
 func init() { file_sluice_planner_v1_termination_proto_init() }
@@ -3051,6 +3063,7 @@ func file_sluice_planner_v1_termination_proto_init() {
 	file_sluice_planner_v1_meta_proto_init()
 	file_sluice_planner_v1_objects_proto_init()
 	file_sluice_planner_v1_routes_proto_init()
+	file_sluice_planner_v1_traffic_proto_init()
 	file_sluice_planner_v1_termination_proto_msgTypes[1].OneofWrappers = []any{}
 	file_sluice_planner_v1_termination_proto_msgTypes[7].OneofWrappers = []any{
 		(*TerminationWrite_Patch)(nil),

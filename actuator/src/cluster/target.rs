@@ -1,4 +1,4 @@
-//! Reads `--planner`.
+//! Reads `--planner` and `--gauge`.
 
 use std::str::FromStr;
 
@@ -8,7 +8,7 @@ use sluice_names::Selector;
 const FORMS: &str = "expected http://HOST:PORT, https://HOST:PORT or pods://NAMESPACE/SELECTOR";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Target {
+pub(crate) enum Target {
     /// The authority always has a port.
     Url {
         authority: Authority,
@@ -18,9 +18,9 @@ pub(super) enum Target {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Pods {
-    pub(super) namespace: String,
-    pub(super) selector: String,
+pub(crate) struct Pods {
+    pub(crate) namespace: String,
+    pub(crate) selector: String,
 }
 
 impl FromStr for Target {

@@ -1,0 +1,166 @@
+//! The readings of one pod, each compared with the one before.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
+    io,
+    net::{IpAddr, Ipv4Addr},
+    path::Path,
+    time::{Duration, Instant, SystemTime},
+};
+
+use netlink_packet_sock_diag::constants::{AF_INET, AF_INET6};
+use sluice_proto::{gauge::v1::ReadResponse, planner::v1};
+
+use crate::{
+    connection::Connection,
+    counters::{Counters, Counts},
+    netns::{self, Error},
+    sockets::{Socket, Sockets},
+};
+
+/// What the counts cover, and how long a connection is listed after its last data.
+const WINDOW: Duration = Duration::from_secs(2);
+const MOST_LISTED: usize = 256;
+
+/// An address family and a port.
+type Ports = BTreeSet<(u8, u16)>;
+
+pub(crate) struct Session {
+    sockets: Sockets,
+    counters: Counters,
+    /// Those that it listened on at first. A connection on any other is the pod's own call.
+    ports: Ports,
+    counts: VecDeque<(Instant, Counts)>,
+    /// Each with whether it was opened after the first reading.
+    connections: HashMap<[u8; 8], (Connection, bool)>,
+    cut_requests: u32,
+    has_missed_closings: bool,
+}
+
+/// The order in which connections are listed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Use {
+    Unanswered,
+    Sending,
+    Recent,
+}
+
+impl Session {
+    pub(crate) fn open(folder: &Path, ip: IpAddr, known: SystemTime) -> Result<Self, Error> {
+        let (sockets, counters) =
+            netns::enter(folder, ip, known, || Ok((Sockets::open()?, Counters::open()?)))?;
+        let ports = listening(&sockets, [AF_INET, AF_INET6])?;
+        // A sandbox has its own network stack, and the namespace around it looks quiet for ever.
+        if ports.is_empty() && counters.read()?.datagrams == 0 {
+            return Err(Error::NothingListens);
+        }
+        let (counts, connections) = Default::default();
+        Ok(Self {
+            sockets,
+            counters,
+            ports,
+            counts,
+            connections,
+            cut_requests: 0,
+            has_missed_closings: false,
+        })
+    }
+
+    pub(crate) fn read(&mut self) -> io::Result<ReadResponse> {
+        let (now, is_first) = (Instant::now(), self.counts.is_empty());
+        let families: BTreeSet<_> = self.ports.iter().map(|&(family, _)| family).collect();
+        let is_accepted = |socket: &Socket| self.ports.contains(&(socket.family, socket.port));
+        let follow = |socket: &Socket| {
+            let before = self.connections.get(&socket.cookie);
+            (
+                Connection::follow(before.map(|it| &it.0), socket.counted, now),
+                before.map_or(!is_first, |it| it.1),
+            )
+        };
+
+        let mut unanswered = 0;
+        let is_complete = self
+            .sockets
+            .closed(|it| unanswered += u32::from(is_accepted(&it) && follow(&it).0.is_unanswered))?;
+        // Looked at after the closings, since an exit closes the listener and the connections together.
+        let is_listening = listening(&self.sockets, families.iter().copied())?.is_superset(&self.ports);
+
+        let (mut open, mut listed) = (HashMap::with_capacity(self.connections.len()), BTreeMap::new());
+        for &family in &families {
+            self.sockets.open_ones(family, |socket| {
+                if is_accepted(&socket) {
+                    let (connection, is_new) = follow(&socket);
+                    list(&mut listed, &socket, connection, is_new, now);
+                    open.insert(socket.cookie, (connection, is_new));
+                }
+            })?;
+        }
+        self.connections = open;
+        // While it listens, a request without an answer is one that its client gave up on.
+        (self.cut_requests, self.has_missed_closings) = match is_listening {
+            true => (0, false),
+            false => (self.cut_requests.saturating_add(unanswered), self.has_missed_closings || !is_complete),
+        };
+
+        let counts = self.counters.read()?;
+        self.counts.push_back((now, counts));
+        while self.counts.get(1).is_some_and(|(time, _)| WINDOW <= now - *time) {
+            self.counts.pop_front();
+        }
+        let (since, earlier) = self.counts[0];
+        let describe =
+            |((_, peer, is_new), (connection, unsent_bytes)): ((_, IpAddr, _), (Connection, _))| {
+                v1::Connection {
+                    peer: peer.to_string(),
+                    from_pod: false,
+                    is_new,
+                    since_received: Some((now - connection.received).into()),
+                    since_sent: Some((now - connection.sent).into()),
+                    unanswered: connection.is_unanswered,
+                    unsent_bytes,
+                }
+            };
+        let traffic = v1::Traffic {
+            window: Some((now - since).into()),
+            new_connections: counts.connections.saturating_sub(earlier.connections),
+            datagrams: counts.datagrams.saturating_sub(earlier.datagrams),
+            connections: listed.into_iter().map(describe).collect(),
+            ..Default::default()
+        };
+        let cut_requests = Some(self.cut_requests).filter(|count| *count > 0 || !self.has_missed_closings);
+        Ok(ReadResponse { traffic: Some(traffic), is_listening, cut_requests })
+    }
+}
+
+fn listening(sockets: &Sockets, families: impl IntoIterator<Item = u8>) -> io::Result<Ports> {
+    let mut ports = Ports::new();
+    families
+        .into_iter()
+        .try_for_each(|family| sockets.listening(family, |it| _ = ports.insert((it.family, it.port))))?;
+    Ok(ports)
+}
+
+/// Keeps, of each peer's connections in each use, the one that has waited longest or was used last.
+fn list(
+    listed: &mut BTreeMap<(Use, IpAddr, bool), (Connection, u32)>,
+    socket: &Socket,
+    new: Connection,
+    is_new: bool,
+    now: Instant,
+) {
+    let (has_received, has_sent) = (now - new.received < WINDOW, now - new.sent < WINDOW);
+    let kind = match () {
+        () if new.is_unanswered => Use::Unanswered,
+        () if socket.unsent_bytes > 0 || (has_sent && !has_received) => Use::Sending,
+        () if has_received => Use::Recent,
+        () => return,
+    };
+    let peer = if socket.is_local { Ipv4Addr::LOCALHOST.into() } else { socket.peer };
+    let kept = listed.entry((kind, peer, is_new)).or_insert((new, socket.unsent_bytes));
+    if (new.received > kept.0.received) == (kind == Use::Recent) {
+        *kept = (new, socket.unsent_bytes);
+    }
+    if listed.len() > MOST_LISTED {
+        listed.pop_last();
+    }
+}

@@ -1,0 +1,96 @@
+//! The gauge, on the kernel's real counters. `make test-gauge` has it beside real kubelets.
+
+use std::{
+    io::{Read, Write},
+    net::{TcpListener, TcpStream, UdpSocket},
+};
+
+use sluice_proto::gauge::v1::ReadRequest;
+use sluice_tests::{
+    check, eventually, gauge,
+    nodes::netns::{Netns, connect},
+    scratch_dir,
+};
+use tonic::Code;
+
+#[tokio::test]
+async fn it_counts_what_arrives_and_tells_a_cut_request_from_one_that_was_finished() {
+    let (_gauge, mut client) = connect(gauge()).await;
+    for (name, ip) in [("four", "198.18.0.1"), ("six", "2001:db8::1")] {
+        let pod = Netns::add(name, ip).await;
+        let (listener, udp) =
+            pod.enter(|| Ok((TcpListener::bind((pod.ip, 8080))?, UdpSocket::bind((pod.ip, 53))?)));
+        let mut read = async || client.read(pod.request()).await.unwrap().into_inner();
+        assert!(read().await.traffic.is_some_and(|it| it.new_connections == 0 && it.connections.is_empty()));
+
+        let ask = || {
+            let mut caller = pod.enter(|| TcpStream::connect((pod.ip, 8080)));
+            let mut accepted = listener.accept().unwrap().0;
+            caller.write_all(&[1; 100]).and_then(|()| accepted.read_exact(&mut [0; 100])).unwrap();
+            (caller, accepted)
+        };
+        let [cut, mut finished] = [ask(), ask()];
+        udp.send_to(b"?", (pod.ip, 53)).and_then(|_| udp.recv(&mut [0])).unwrap();
+        let traffic = read().await.traffic.unwrap();
+        assert_eq!((traffic.new_connections, traffic.datagrams), (2, 1));
+        assert!(
+            matches!(&traffic.connections[..], [it] if it.unanswered && it.is_new),
+            "the callers' ends do not count: {traffic:?}"
+        );
+
+        // The exit comes between two readings, just after one answer.
+        finished.1.write_all(&[2; 500]).and_then(|()| finished.0.read_exact(&mut [0; 500])).unwrap();
+        drop((listener, cut.1, finished.1, cut.0, finished.0));
+        eventually("the gauge has seen the exit", async || {
+            let response = read().await;
+            check!(!response.is_listening && response.cut_requests == Some(1), "{response:?}");
+            Ok(())
+        })
+        .await;
+        assert_eq!(read().await.cut_requests, Some(1));
+    }
+}
+
+#[tokio::test]
+async fn it_takes_no_pod_for_another_and_answers_only_the_token() {
+    let (server, mut client) = connect(gauge()).await;
+    let first = Netns::add("first", "198.18.0.2").await;
+    let request = first.request();
+    let mut refusal = async |request: ReadRequest| {
+        client.read(request).await.map(drop).map_err(|it| it.message().to_owned())
+    };
+    assert!(refusal(request.clone()).await.unwrap_err().contains("nothing listens"));
+    assert!(
+        refusal(ReadRequest { ip: "198.18.0.9".into(), ..request.clone() })
+            .await
+            .unwrap_err()
+            .contains("host's network")
+    );
+    let listener = first.enter(|| TcpListener::bind((first.ip, 8080)));
+    refusal(request.clone()).await.unwrap();
+
+    drop(listener);
+    first.delete().await;
+    let second = Netns::add("second", "198.18.0.2").await;
+    let _listener = second.enter(|| TcpListener::bind((second.ip, 8080)));
+    let earlier = request.known_time.map(|it| sluice_proto::Timestamp { seconds: it.seconds - 2, ..it });
+    assert!(
+        refusal(ReadRequest { uid: "unread".into(), known_time: earlier, ..request.clone() })
+            .await
+            .unwrap_err()
+            .contains("younger")
+    );
+    assert!(!client.read(ReadRequest { is_last: true, ..request }).await.unwrap().get_ref().is_listening);
+    assert_eq!(server.metrics().await.get("sluice_gauge_pods", &[]).map(|it| it < 2.0), Some(true));
+
+    let token = scratch_dir("gauge").join("token");
+    std::fs::write(&token, "secret\n").unwrap();
+    let (_gauge, mut client) = connect(gauge().flag("token-file", token)).await;
+    for (header, code) in
+        [("", Code::Unauthenticated), ("Bearer secre", Code::Unauthenticated), ("Bearer secret", Code::Ok)]
+    {
+        let mut request = tonic::Request::new(second.request());
+        request.metadata_mut().insert("authorization", header.parse().unwrap());
+        assert_eq!(client.read(request).await.map_or_else(|it| it.code(), |_| Code::Ok), code, "{header}");
+    }
+}
