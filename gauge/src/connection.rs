@@ -14,7 +14,8 @@ pub(crate) struct Connection {
     counted: Counted,
     pub received: Instant,
     pub sent: Instant,
-    pub is_unanswered: bool,
+    /// `None` if the counters cannot tell.
+    pub is_unanswered: Option<bool>,
 }
 
 impl Connection {
@@ -30,17 +31,22 @@ impl Connection {
         }
         let Counted { since_in, since_out, .. } = counted;
         let is_request_sized = got > SMALL * u64::from(segments);
+        let was_unanswered = before.is_some_and(|it| it.is_unanswered == Some(true));
         let is_unanswered = match since_out.checked_sub(since_in) {
-            _ if counted.segments_in == 0 => false,
-            _ if counted.bytes_out == 0 || (gave == 0 && before.is_some_and(|it| it.is_unanswered)) => true,
-            None => false,
-            // The kernel's clock cannot tell a quick answer from a quick next request. An answer's own ACK comes later.
-            Some(Duration::ZERO) => {
-                is_request_sized
-                    && counted.segments_in > counted.segments_out
-                    && counted.since_ack >= since_in
+            _ if counted.segments_in == 0 => Some(false),
+            _ if counted.bytes_out == 0 || (gave == 0 && was_unanswered) => Some(true),
+            None => Some(false),
+            Some(Duration::ZERO) if !is_request_sized || counted.segments_in <= counted.segments_out => {
+                Some(false)
             }
-            Some(gap) => is_request_sized || gap > SOON + 2 * counted.round_trip,
+            // The kernel's clock cannot tell a quick answer from a quick next request. But an answer's own ACK comes later,
+            // and a client that asks again after each answer sends as many segments as it gets.
+            Some(Duration::ZERO) => {
+                let keeps_step =
+                    was_unanswered && segments == counted.segments_out.wrapping_sub(old.segments_out);
+                (keeps_step || counted.since_ack >= since_in).then_some(true)
+            }
+            Some(gap) => Some(is_request_sized || gap > SOON + 2 * counted.round_trip),
         };
         let ago = |time| now.checked_sub(time).unwrap_or(now);
         Self { counted, received: ago(since_in), sent: ago(since_out), is_unanswered }
@@ -73,7 +79,7 @@ mod tests {
             };
             last = Some(Connection::follow(last.as_ref(), counted, start + Duration::from_millis(now)));
         }
-        last.map(|it| (it.is_unanswered, (it.received - start).as_millis() as u64)).unwrap()
+        last.map(|it| (it.is_unanswered.unwrap(), (it.received - start).as_millis() as u64)).unwrap()
     }
 
     #[test]
@@ -88,6 +94,25 @@ mod tests {
             "straight after the last answer"
         );
         assert_eq!(after(&[&[(0, 300)], &[(600, 17), (600, -17)]]), (true, 0), "a ping is no answer");
+    }
+
+    #[test]
+    fn a_closed_connection_whose_last_request_and_answer_share_a_tick_is_not_guessed_at() {
+        let (now, tick) = (Instant::now(), Duration::from_millis(90));
+        // The peer's FIN is the last ACK.
+        let after = |requests: u32, answers: u32| Counted {
+            bytes_in: (requests * 100).into(),
+            bytes_out: (answers * 200).into(),
+            segments_in: requests,
+            segments_out: answers,
+            since_in: tick,
+            since_out: tick,
+            ..Counted::default()
+        };
+        let asking = Connection::follow(None, after(1, 0), now);
+        assert_eq!(Connection::follow(Some(&asking), after(4, 3), now).is_unanswered, Some(true));
+        assert_eq!(Connection::follow(Some(&asking), after(4, 4), now).is_unanswered, Some(false));
+        assert_eq!(Connection::follow(None, after(4, 3), now).is_unanswered, None);
     }
 
     #[test]

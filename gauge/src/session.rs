@@ -1,40 +1,43 @@
 //! The readings of one pod, each compared with the one before.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashMap},
     io,
     net::{IpAddr, Ipv4Addr},
     path::Path,
-    time::{Duration, Instant, SystemTime},
+    time::{Instant, SystemTime},
 };
 
 use netlink_packet_sock_diag::constants::{AF_INET, AF_INET6};
 use sluice_proto::{gauge::v1::ReadResponse, planner::v1};
 
 use crate::{
+    arrivals::{Arrivals, WINDOW},
     connection::Connection,
-    counters::{Counters, Counts},
+    counters::Counters,
     netns::{self, Error},
     sockets::{Socket, Sockets},
 };
 
-/// What the counts cover, and how long a connection is listed after its last data.
-const WINDOW: Duration = Duration::from_secs(2);
 const MOST_LISTED: usize = 256;
 
 /// An address family and a port.
 type Ports = BTreeSet<(u8, u16)>;
+
+/// By the socket's cookie, each with whether it was opened after the first reading.
+type Connections = HashMap<[u8; 8], (Connection, bool)>;
 
 pub(crate) struct Session {
     sockets: Sockets,
     counters: Counters,
     /// Those that it listened on at first. A connection on any other is the pod's own call.
     ports: Ports,
-    counts: VecDeque<(Instant, Counts)>,
-    /// Each with whether it was opened after the first reading.
-    connections: HashMap<[u8; 8], (Connection, bool)>,
+    arrivals: Arrivals,
+    connections: Connections,
+    /// Those that the last reading no longer found open. The kernel may report their closing later.
+    closing: Connections,
     cut_requests: u32,
-    has_missed_closings: bool,
+    has_unclear_closings: bool,
 }
 
 /// The order in which connections are listed.
@@ -54,34 +57,42 @@ impl Session {
         if ports.is_empty() && counters.read()?.datagrams == 0 {
             return Err(Error::NothingListens);
         }
-        let (counts, connections) = Default::default();
+        let (arrivals, connections, closing) = Default::default();
         Ok(Self {
             sockets,
             counters,
             ports,
-            counts,
+            arrivals,
             connections,
+            closing,
             cut_requests: 0,
-            has_missed_closings: false,
+            has_unclear_closings: false,
         })
     }
 
     pub(crate) fn read(&mut self) -> io::Result<ReadResponse> {
-        let (now, is_first) = (Instant::now(), self.counts.is_empty());
+        let (now, is_first) = (Instant::now(), self.arrivals.is_empty());
         let families: BTreeSet<_> = self.ports.iter().map(|&(family, _)| family).collect();
         let is_accepted = |socket: &Socket| self.ports.contains(&(socket.family, socket.port));
-        let follow = |socket: &Socket| {
-            let before = self.connections.get(&socket.cookie);
+        let mut follow = |socket: &Socket| {
+            let before = self.connections.get(&socket.cookie).or_else(|| self.closing.get(&socket.cookie));
+            if before.is_none() {
+                self.arrivals.found(socket);
+            }
             (
                 Connection::follow(before.map(|it| &it.0), socket.counted, now),
                 before.map_or(!is_first, |it| it.1),
             )
         };
 
-        let mut unanswered = 0;
-        let is_complete = self
-            .sockets
-            .closed(|it| unanswered += u32::from(is_accepted(&it) && follow(&it).0.is_unanswered))?;
+        let (mut unanswered, mut is_unclear) = (0, false);
+        let is_complete = self.sockets.closed(|socket| {
+            match is_accepted(&socket).then(|| follow(&socket).0.is_unanswered) {
+                Some(Some(true)) => unanswered += 1,
+                Some(None) => is_unclear = true,
+                _ => {}
+            }
+        })?;
         // Looked at after the closings, since an exit closes the listener and the connections together.
         let is_listening = listening(&self.sockets, families.iter().copied())?.is_superset(&self.ports);
 
@@ -95,19 +106,18 @@ impl Session {
                 }
             })?;
         }
+        self.closing = self.connections.drain().filter(|(cookie, _)| !open.contains_key(cookie)).collect();
         self.connections = open;
         // While it listens, a request without an answer is one that its client gave up on.
-        (self.cut_requests, self.has_missed_closings) = match is_listening {
+        (self.cut_requests, self.has_unclear_closings) = match is_listening {
             true => (0, false),
-            false => (self.cut_requests.saturating_add(unanswered), self.has_missed_closings || !is_complete),
+            false => (
+                self.cut_requests.saturating_add(unanswered),
+                self.has_unclear_closings || is_unclear || !is_complete,
+            ),
         };
 
-        let counts = self.counters.read()?;
-        self.counts.push_back((now, counts));
-        while self.counts.get(1).is_some_and(|(time, _)| WINDOW <= now - *time) {
-            self.counts.pop_front();
-        }
-        let (since, earlier) = self.counts[0];
+        let (window, arrived) = self.arrivals.add(now, self.counters.read()?, is_complete);
         let describe =
             |((_, peer, is_new), (connection, unsent_bytes)): ((_, IpAddr, _), (Connection, _))| {
                 v1::Connection {
@@ -116,18 +126,18 @@ impl Session {
                     is_new,
                     since_received: Some((now - connection.received).into()),
                     since_sent: Some((now - connection.sent).into()),
-                    unanswered: connection.is_unanswered,
+                    unanswered: connection.is_unanswered == Some(true),
                     unsent_bytes,
                 }
             };
         let traffic = v1::Traffic {
-            window: Some((now - since).into()),
-            new_connections: counts.connections.saturating_sub(earlier.connections),
-            datagrams: counts.datagrams.saturating_sub(earlier.datagrams),
+            window: Some(window.into()),
+            new_connections: arrived.connections,
+            datagrams: arrived.datagrams,
             connections: listed.into_iter().map(describe).collect(),
             ..Default::default()
         };
-        let cut_requests = Some(self.cut_requests).filter(|count| *count > 0 || !self.has_missed_closings);
+        let cut_requests = Some(self.cut_requests).filter(|count| *count > 0 || !self.has_unclear_closings);
         Ok(ReadResponse { traffic: Some(traffic), is_listening, cut_requests })
     }
 }
@@ -150,7 +160,7 @@ fn list(
 ) {
     let (has_received, has_sent) = (now - new.received < WINDOW, now - new.sent < WINDOW);
     let kind = match () {
-        () if new.is_unanswered => Use::Unanswered,
+        () if new.is_unanswered == Some(true) => Use::Unanswered,
         () if socket.unsent_bytes > 0 || (has_sent && !has_received) => Use::Sending,
         () if has_received => Use::Recent,
         () => return,

@@ -16,26 +16,34 @@ use tonic::Code;
 #[tokio::test]
 async fn it_counts_what_arrives_and_tells_a_cut_request_from_one_that_was_finished() {
     let (_gauge, mut client) = connect(gauge()).await;
-    for (name, ip) in [("four", "198.18.0.1"), ("six", "2001:db8::1")] {
+    for (name, ip, peer) in [("four", "198.18.0.1", "198.18.0.7"), ("six", "2001:db8::1", "2001:db8::7")] {
         let pod = Netns::add(name, ip).await;
         let (listener, udp) =
             pod.enter(|| Ok((TcpListener::bind((pod.ip, 8080))?, UdpSocket::bind((pod.ip, 53))?)));
         let mut read = async || client.read(pod.request()).await.unwrap().into_inner();
         assert!(read().await.traffic.is_some_and(|it| it.new_connections == 0 && it.connections.is_empty()));
 
-        let ask = || {
-            let mut caller = pod.enter(|| TcpStream::connect((pod.ip, 8080)));
+        let ask = async || {
+            let mut caller = pod.call_from(peer, 8080).await.into_std().unwrap();
+            caller.set_nonblocking(false).unwrap();
             let mut accepted = listener.accept().unwrap().0;
             caller.write_all(&[1; 100]).and_then(|()| accepted.read_exact(&mut [0; 100])).unwrap();
             (caller, accepted)
         };
-        let [cut, mut finished] = [ask(), ask()];
+        let [cut, mut finished] = [ask().await, ask().await];
+        // As a proxy in the pod makes it.
+        let _own = pod.enter(|| TcpStream::connect((pod.ip, 8080)));
         udp.send_to(b"?", (pod.ip, 53)).and_then(|_| udp.recv(&mut [0])).unwrap();
         let traffic = read().await.traffic.unwrap();
         assert_eq!((traffic.new_connections, traffic.datagrams), (2, 1));
         assert!(
-            matches!(&traffic.connections[..], [it] if it.unanswered && it.is_new),
-            "the callers' ends do not count: {traffic:?}"
+            matches!(&traffic.connections[..], [it, ..] if it.unanswered && it.is_new && it.peer == peer),
+            "{traffic:?}"
+        );
+        assert_eq!(
+            traffic.connections.iter().filter(|it| it.unanswered).count(),
+            1,
+            "the callers' ends do not count"
         );
 
         // The exit comes between two readings, just after one answer.

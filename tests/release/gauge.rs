@@ -122,8 +122,10 @@ async fn drain(nodes: &RealNodes) -> Vec<Run> {
         CallingPodGraceful,
     ];
     let apps = join_all(cases.map(|_| App::declare(nodes, Workload::OneReplica, Route::ClusterIp))).await;
+    let callers = App::declare(nodes, Workload::OneReplica, Route::ClusterIp).await;
     let address = |app: &App| app.cluster_ip().addresses.borrow()[0];
-    let database = address(&apps[3]);
+    let database = address(&callers);
+    callers.ns.create(web_server("database").label("app", "web").on("n2").grace(1)).await;
     nodes
         .on_n1(join_all(cases.iter().zip(&apps).map(|(&case, app)| app.start_from(template(case, database)))))
         .await;
@@ -145,17 +147,18 @@ async fn drain(nodes: &RealNodes) -> Vec<Run> {
             Idle => drop(tasks.spawn(stay_idle(address(app)))),
             EndlessStream => drop(app.ns.annotate::<Service>("web", "sluice.dev/quiet-timeout", "10s").await),
             CallingPod | CallingPodGraceful => {
-                let caller =
-                    web_server("caller").container(json!({"args": [format!("--call={}", address(app))]}));
-                app.ns.create(caller.on("n2").grace(1)).await;
+                let caller = web_server(app.ns.name())
+                    .container(json!({"args": [format!("--call={}", address(app))]}));
+                callers.ns.create(caller.on("n2").grace(1)).await;
                 nodes
                     .kubectl(&[
                         "wait",
-                        "pod/caller",
+                        "pods",
+                        "--all",
                         "--for=condition=Ready",
                         "--timeout=2m",
                         "-n",
-                        app.ns.name(),
+                        callers.ns.name(),
                     ])
                     .stdout()
                     .await;
@@ -196,7 +199,7 @@ async fn drain(nodes: &RealNodes) -> Vec<Run> {
         assert!(check.contains("CutsRequests"), "{check}");
     }
     nodes.kubectl(&["uncordon", "n1"]).stdout().await;
-    for app in &apps {
+    for app in apps.iter().chain([&callers]) {
         nodes
             .kubectl(&["delete", "deployments,pods,services", "--all", "--wait=false", "-n", app.ns.name()])
             .stdout()

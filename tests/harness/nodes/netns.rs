@@ -1,9 +1,14 @@
 //! Network namespaces as a container runtime names them, and a gauge that reads them. It needs no kubelet.
 
-use std::{fs::File, net::IpAddr, os::fd::AsFd};
+use std::{
+    fs::File,
+    net::{IpAddr, SocketAddr},
+    os::fd::AsFd,
+};
 
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use sluice_proto::gauge::v1::{ReadRequest, gauge_service_client::GaugeServiceClient};
+use tokio::net::{TcpSocket, TcpStream};
 use tonic::transport::Channel;
 
 use crate::{Launch, Server, ServerLaunch, tool};
@@ -25,6 +30,17 @@ impl Netns {
             Launch::new(tool("ip")).args(line.split(' ')).stdout().await;
         }
         Self { name: name.into(), ip: ip.parse().expect("an address") }
+    }
+
+    /// Connects from another address, which the gauge takes for one outside the pod.
+    pub async fn call_from(&self, ip: &str, port: u16) -> TcpStream {
+        Launch::new(tool("ip"))
+            .args(["-n", &self.name, "address", "replace", ip, "dev", "lo"])
+            .stdout()
+            .await;
+        let socket = self.enter(if self.ip.is_ipv6() { TcpSocket::new_v6 } else { TcpSocket::new_v4 });
+        socket.bind(SocketAddr::new(ip.parse().expect("an address"), 0)).expect("bind");
+        socket.connect((self.ip, port).into()).await.expect("connect")
     }
 
     pub async fn delete(self) {

@@ -22,7 +22,7 @@ fn withdrawn() -> World {
     world.pod("web-2").on("n2");
     world.pod("web-1").life().probe_periods = vec![1];
     assert_eq!(world.settle(), "Withdraw web-1");
-    world.show_withdrawal("web-1").wait(5);
+    world.show_withdrawal("web-1");
     world
 }
 
@@ -135,7 +135,7 @@ fn a_pod_is_watched_until_its_service_is_measured_and_its_sleep_covers_that() {
     assert_eq!(world.settle(), "Probe web-1; Withdraw web-1; SetUnready web-1");
     measured(&mut world, Some(1.0), false);
     assert_eq!(
-        world.show_withdrawal("web-1").wait(5).settle(),
+        world.show_withdrawal("web-1").settle(),
         "AwaitEviction web-1",
         "its own result does not put it back"
     );
@@ -156,7 +156,7 @@ fn a_measurement_withdraws_a_pod_reports_on_it_and_puts_it_back() {
         (observation.activity(), observation.elapsed.unwrap().seconds, observation.is_final)
     };
     assert_eq!(
-        observe(read(world.show_withdrawal("web-1").wait(9), arrivals(9))),
+        observe(read(world.show_withdrawal("web-1").wait(4), arrivals(9))),
         (Activity::Busy, 9, false)
     );
     assert_eq!(observe(read(world.wait(1), arrivals(0))), (Activity::Quiet, 10, true));
