@@ -24,7 +24,7 @@ BUILD := cargo build $(WORKSPACE) --bins --test nodes
 IN_ISOLATION := --config "target.'cfg(unix)'.runner = ['$(CURDIR)/scripts/isolate.sh']"
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: help demo test lint generate test-rust test-go test-nodes test-crowd test-dist test-pilot test-gauge test-upgrade agreement parity differential simulate fuzz mutants
+.PHONY: help demo test lint generate test-rust test-go test-nodes test-crowd test-dist test-pilot test-gauge test-peers test-upgrade agreement parity differential simulate fuzz mutants
 .PHONY: bench bench-growth bench-reviews bench-creations bench-isolation bench-terminate bench-core bench-drain bench-gauge load dist tools test-programs release rust
 
 help: ## List the targets
@@ -52,7 +52,7 @@ lint: rust ## Check format, lints, licences, imports and the core's dependencies
 	scripts/check-core-is-pure.sh
 	cargo-deny --locked check --hide-inclusion-graph licenses bans sources
 	cargo clippy $(WORKSPACE) --all-targets --features sluice-fuzz/targets -- -D warnings
-	cargo clippy $(WORKSPACE) --test nodes --test dist --test pilot --test gauge --test upgrade --features sluice-fuzz/targets -- -D warnings
+	cargo clippy $(WORKSPACE) --test nodes --test dist --test pilot --test gauge --test peers --test upgrade --features sluice-fuzz/targets -- -D warnings
 
 generate: ## After a change to the schema: check it, promise it, and regenerate the Go stubs
 	$(TOOLS) buf go
@@ -92,6 +92,12 @@ test-gauge: rust ## Drain real nodes behind late and slow clients, without the g
 	$(TOOLS) $(REAL_NODES) helm
 	$(BUILD)
 	cargo test $(WORKSPACE) $(IN_ISOLATION) --test gauge -- --nocapture
+
+test-peers: rust ## Run the real descheduler and Argo Rollouts, without Sluice and with it (Linux, root)
+	$(TOOLS) $(CONTROL_PLANE) go
+	scripts/peers.sh
+	$(BUILD)
+	cargo test $(WORKSPACE) $(IN_ISOLATION) --test peers -- --nocapture
 
 test-upgrade: rust ## Upgrade from each released commit's programs in the middle of drains and evictions
 	$(TOOLS) $(CONTROL_PLANE) go

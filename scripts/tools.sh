@@ -5,9 +5,9 @@
 #
 # Each comes from the first of: PATH, KUBEBUILDER_ASSETS, an earlier download, conda-forge (through
 # micromamba, mamba or conda), Debian's package (unpacked, not installed), its maker's release (checked
-# against the maker's checksum file).
+# against the maker's checksum file) and, for Kubernetes' own programs, a build of its Go module.
 #
-#   KUBERNETES_VERSION    use exactly this version, such as 1.33.4, whatever is on PATH
+#   KUBERNETES_VERSION    use exactly this version, such as 1.37.2, whatever is on PATH
 #   SLUICE_TOOLS_CACHE    where downloads are kept; default ~/.cache/sluice
 #   SLUICE_TOOLS_BIN      where the links go; default .cache/bin
 #   SLUICE_TOOLS_MIRROR   fetch https://HOST/PATH from $SLUICE_TOOLS_MIRROR/HOST/PATH
@@ -30,7 +30,7 @@ esac
 # and its `checksums`. A tool that lacks one of these sources has a `debian` package.
 describe() {
   local base
-  package=$1 debian='' release='' checksums=''
+  package=$1 debian='' release='' checksums='' go_package=''
   case $1 in
     kube-apiserver | kube-controller-manager | kube-scheduler | kubelet | kube-proxy | kubectl)
       case $1 in
@@ -40,6 +40,7 @@ describe() {
       esac
       version=${KUBERNETES_VERSION:-1.34.3}
       release=dl.k8s.io/release/v$version/bin/$os/$arch/$1 checksums=$release.sha256
+      go_package=k8s.io/kubernetes/cmd/$1
       ;;
     etcd | etcdctl)
       # conda-forge has only an old version, of which etcd published nothing for macOS on arm64.
@@ -116,7 +117,7 @@ will_do() {
 
 from_cache() {
   local folder
-  for folder in "$cache/conda/$package-$version" "$cache/debian/$debian/usr" "$cache/releases/$1-$version"; do
+  for folder in "$cache/conda/$package-$version" "$cache/debian/$debian/usr" "$cache"/{releases,built}/"$1-$version"; do
     if [[ -e $folder/complete && -x $folder/bin/$1 ]]; then
       echo "$folder/bin/$1"
       return
@@ -184,6 +185,23 @@ from_release() {
   from_cache "$1"
 }
 
+from_module() {
+  local folder=$cache/built/$1-$version
+  [[ -n $go_package ]] || return
+  if ! command -v go >/dev/null; then
+    echo "  Go is not installed, so it cannot be built" >&2
+    return 1
+  fi
+  echo "Building $1 $version from its Go module, which takes some minutes" >&3
+  if ! "$root/scripts/go-build.sh" "$version" "$folder/bin/$1" "$go_package" >"$scratch/go.log" 2>&1; then
+    echo "  its Go module does not build:" >&2
+    tail -n 5 "$scratch/go.log" | sed 's/^/    /' >&2
+    return 1
+  fi
+  touch "$folder/complete"
+  from_cache "$1"
+}
+
 download() {
   local url=${SLUICE_TOOLS_MIRROR:-https:/}/$1 error
   if ! error=$(curl --fail --silent --show-error --location --retry 2 --output "$2" "$url" 2>&1); then
@@ -197,7 +215,7 @@ sha256() {
 }
 
 locate() {
-  from_machine "$1" || from_cache "$1" || from_conda "$1" || from_debian "$1" || from_release "$1"
+  from_machine "$1" || from_cache "$1" || from_conda "$1" || from_debian "$1" || from_release "$1" || from_module "$1"
 }
 
 scratch=$(mktemp -d)

@@ -1,5 +1,5 @@
-//! Terminates the same nodes with `kubectl drain`, real Karpenter and Sluice. Pods stop at once, and a fake
-//! kubelet starts their replacements.
+//! Terminates the same nodes with `kubectl drain`, real Karpenter and Sluice. Pods stop at once, whatever their hooks,
+//! and a fake kubelet starts their replacements.
 
 use std::{
     collections::BTreeMap,
@@ -35,9 +35,9 @@ pub(crate) struct Args {
     /// How many nodes are terminated at once
     #[arg(long, value_delimiter = ',', default_value = "50")]
     nodes: Vec<usize>,
-    #[arg(long, value_delimiter = ',', default_value = "kubectl,karpenter,sluice")]
+    #[arg(long, value_delimiter = ',', default_value = "kubectl,karpenter,karpenter-with-sluice,sluice")]
     drainers: Vec<Drainer>,
-    #[arg(long, value_delimiter = ',', default_value = "plain,served")]
+    #[arg(long, value_delimiter = ',', default_value = "plain,served,older")]
     pods: Vec<Pods>,
 }
 
@@ -45,6 +45,8 @@ pub(crate) struct Args {
 enum Drainer {
     Kubectl,
     Karpenter,
+    /// Karpenter drains, and Sluice reviews its evictions
+    KarpenterWithSluice,
     Sluice,
 }
 
@@ -52,8 +54,10 @@ enum Drainer {
 enum Pods {
     /// Nothing selects or replaces them
     Plain,
-    /// Deployments of 20, each with a Service and `maxUnavailable: 25%`. Sluice has admission on
+    /// Deployments of 20, each with a Service and `maxUnavailable: 25%`. They have the stop delay, and Sluice has admission on
     Served,
+    /// The same with no stop delay, so that Sluice makes each unready
+    Older,
 }
 
 /// What a drainer's processes have used. It is sampled, since kubectl exits when it is done.
@@ -63,11 +67,18 @@ struct Used {
     peak_mib: f64,
 }
 
+/// A drainer's or Sluice's processes, and their requests.
+struct Account {
+    name: &'static str,
+    pids: Vec<u32>,
+    proxy: Proxy,
+}
+
 pub(crate) async fn run(args: Args) {
     println!(
-        "| Nodes | Pods | Drainer | Time (s) | CPU (s) | CPU per pod (ms) | Memory (MiB) | Requests | Reads per pod |"
+        "| Nodes | Pods | Drainer | Time (s) | Program | CPU per pod (ms) | Memory (MiB) | Requests per pod | Events per pod |"
     );
-    println!("| ---: | --- | --- | ---: | ---: | ---: | ---: | ---: | ---: |");
+    println!("| ---: | --- | --- | ---: | --- | ---: | ---: | ---: | ---: |");
     for &nodes in &args.nodes {
         for &pods in &args.pods {
             for &drainer in &args.drainers {
@@ -79,33 +90,38 @@ pub(crate) async fn run(args: Args) {
 
 async fn measure(nodes: usize, pods: Pods, drainer: Drainer) {
     let cluster = Cluster::start_with(ClusterOptions { benchmark: true, ..Default::default() }).await;
-    let (namespace, proxy) = (cluster.within(NAMESPACE), cluster.proxy());
-    let _controllers = (pods == Pods::Served).then(|| cluster.workload_controllers());
-    let kubelet = (pods == Pods::Served).then(|| namespace.kubelet());
+    let namespace = cluster.within(NAMESPACE);
+    let _controllers = (pods != Pods::Plain).then(|| cluster.workload_controllers());
+    let kubelet = (pods != Pods::Plain).then(|| namespace.kubelet());
     kubelet.iter().for_each(|it| _ = it.finish_deletions(false));
     let names = populate(&cluster, &namespace, nodes, pods).await;
     let stopper = tokio::spawn(stop_pods(namespace.clone()));
 
-    let (mut karpenter, mut sluice) = (None, None);
-    let mut pids = match drainer {
-        Drainer::Kubectl => Vec::new(),
-        Drainer::Karpenter => {
-            vec![karpenter.insert(Karpenter::adopt(&cluster, proxy.kubeconfig(), &names).await).id()]
-        }
-        Drainer::Sluice => {
-            sluice.insert(start_sluice(&cluster, &proxy, pods).await).iter().map(|it| it.id()).collect()
-        }
-    };
-    quiet(&[&pids[..], &[cluster.api_server().id()]].concat()).await;
-    let requests = count_requests(&proxy);
-    let (before, started, mut used) = (cpu(&pids), Instant::now(), Used::default());
+    let (mut accounts, mut _karpenter, mut _sluice) = (Vec::new(), None, None);
+    if matches!(drainer, Drainer::Karpenter | Drainer::KarpenterWithSluice) {
+        let proxy = cluster.proxy();
+        let karpenter = _karpenter.insert(Karpenter::adopt(&cluster, proxy.kubeconfig(), &names).await);
+        accounts.push(Account { name: "Karpenter", pids: vec![karpenter.id()], proxy });
+    }
+    if matches!(drainer, Drainer::Sluice | Drainer::KarpenterWithSluice) {
+        let proxy = cluster.proxy();
+        let sluice = _sluice.insert(start_sluice(&cluster, &proxy, pods, drainer == Drainer::Sluice).await);
+        accounts.push(Account { name: "Sluice", pids: sluice.iter().map(|it| it.id()).collect(), proxy });
+    }
+    if drainer == Drainer::Kubectl {
+        accounts.push(Account { name: "kubectl", pids: Vec::new(), proxy: cluster.proxy() });
+    }
+    let pids = accounts.iter().flat_map(|it| it.pids.clone()).chain([cluster.api_server().id()]);
+    quiet(&Vec::from_iter(pids)).await;
+    let meter = |it: &Account| (count_requests(&it.proxy), cpu(&it.pids), Used::default());
+    let (mut meters, started): (Vec<_>, _) = (accounts.iter().map(meter).collect(), Instant::now());
 
     if drainer == Drainer::Kubectl {
         let drain = Launch::new(tool("kubectl")).args(["drain", "--force", "--selector", OLD]);
-        let drain = drain.flag("kubeconfig", proxy.kubeconfig()).spawn();
-        pids.push(drain.id());
+        let drain = drain.flag("kubeconfig", accounts[0].proxy.kubeconfig()).spawn();
+        accounts[0].pids.push(drain.id());
         while drain.is_running() {
-            used.sample(&pids);
+            meters[0].2.sample(&accounts[0].pids);
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
         assert!(drain.exit().await.success(), "{}", drain.log());
@@ -120,25 +136,28 @@ async fn measure(nodes: usize, pods: Pods, drainer: Drainer) {
     })
     .await;
     let time = started.elapsed().as_secs_f64();
-    used.sample(&pids);
+    accounts.iter().zip(&mut meters).for_each(|(account, (.., used))| used.sample(&account.pids));
     stopper.abort();
     let is_left =
         |pod: &Pod| pod.spec.iter().flat_map(|it| &it.node_name).any(|node| node.starts_with("old-"));
     assert!(!namespace.list::<Pod>("").await.iter().any(is_left), "a node went before its pods");
 
-    let requests = requests.lock().expect("counts");
-    eprintln!("{drainer:?}'s requests: {requests:?}");
-    let reads: usize =
-        requests.iter().filter(|(kind, _)| kind.starts_with("GET")).map(|(_, count)| count).sum();
-    let (cpu, count) = (used.cpu - before, (nodes * PODS_PER_NODE) as f64);
-    println!(
-        "| {nodes} | {pods:?} | {drainer:?} | {time:.1} | {:.2} | {:.2} | {:.0} | {} | {:.2} |",
-        cpu.as_secs_f64(),
-        millis(cpu) / count,
-        used.peak_mib,
-        requests.values().sum::<usize>(),
-        reads as f64 / count,
-    );
+    let count = (nodes * PODS_PER_NODE) as f64;
+    for (Account { name, .. }, (requests, before, used)) in accounts.iter().zip(meters) {
+        let requests = requests.lock().expect("counts");
+        eprintln!("{name}'s requests: {requests:?}");
+        let per_pod = |events| {
+            let counts = requests.iter().filter(|(kind, _)| kind.ends_with(" events") == events);
+            counts.map(|(_, count)| count).sum::<usize>() as f64 / count
+        };
+        println!(
+            "| {nodes} | {pods:?} | {drainer:?} | {time:.1} | {name} | {:.2} | {:.0} | {:.2} | {:.2} |",
+            millis(used.cpu - before) / count,
+            used.peak_mib,
+            per_pod(false),
+            per_pod(true),
+        );
+    }
 }
 
 impl Used {
@@ -164,11 +183,13 @@ async fn populate(cluster: &Cluster, namespace: &Scope, nodes: usize, pods: Pods
             let plain = |n| pod(&format!("pod-{n}")).on(&format!("old-{}", n % nodes)).ready_at("198.18.0.1");
             concurrently(0..nodes * PODS_PER_NODE, async |n| drop(namespace.create(plain(n)).await)).await;
         }
-        Pods::Served => {
+        Pods::Served | Pods::Older => {
+            // The template has the sleep that Sluice would give, so that every drainer meets the same pods.
+            let hooks = (pods == Pods::Served).then(|| json!({"preStop": {"sleep": {"seconds": 5}}}));
             for app in (0..nodes).map(|n| format!("app-{n}")) {
                 namespace.create(service(&app).selects("app", &app)).await;
                 namespace.create(budget(&app).spec(json!({"maxUnavailable": "25%"}))).await;
-                namespace.create(deployment(pod(&app), PODS_PER_NODE as u32)).await;
+                namespace.create(deployment(pod(&app).container(json!({"lifecycle": hooks})), PODS_PER_NODE as u32)).await;
             }
         }
     }
@@ -196,12 +217,12 @@ async fn stop_pods(namespace: Scope) {
     pods.for_each_concurrent(32, stop).await;
 }
 
-async fn start_sluice(cluster: &Cluster, proxy: &Proxy, pods: Pods) -> [sluice_tests::Server; 2] {
+async fn start_sluice(cluster: &Cluster, proxy: &Proxy, pods: Pods, drains: bool) -> [sluice_tests::Server; 2] {
     let planner = planner().start().await;
-    let actuator =
-        cluster.actuator().kubeconfig(proxy.kubeconfig()).planner(&planner).flag("manage-nodes", OLD);
-    let actuator = if pods == Pods::Served { actuator.admission() } else { actuator }.start().await;
-    if pods == Pods::Served {
+    let actuator = cluster.actuator().kubeconfig(proxy.kubeconfig()).planner(&planner);
+    let actuator = if drains { actuator.flag("manage-nodes", OLD) } else { actuator };
+    let actuator = if pods == Pods::Plain { actuator } else { actuator.admission() }.start().await;
+    if pods != Pods::Plain {
         cluster.webhooks_answer().await;
     }
     eventually_within(PATIENCE, "the nodes have the finalizer", async || {

@@ -3,6 +3,7 @@
 mod drainers;
 mod judge;
 mod routes;
+mod speed;
 
 use std::process::ExitCode;
 
@@ -27,6 +28,7 @@ struct Args {
 enum Table {
     Routes,
     Drainers,
+    Speed,
 }
 
 #[tokio::main]
@@ -34,11 +36,15 @@ async fn main() -> ExitCode {
     let Args { table, route, movers } = Args::parse();
     let movers = if movers.is_empty() { Mover::value_variants() } else { &movers };
     let (nodes, mut judge) = (RealNodes::start().await, Judge::default());
-    if table != Some(Table::Drainers) {
+    let is_wanted = |it| table.is_none_or(|table| table == it);
+    if is_wanted(Table::Routes) {
         routes::print(&nodes, movers, &route, &mut judge).await;
     }
-    if table != Some(Table::Routes) {
+    if is_wanted(Table::Drainers) {
         drainers::print(&nodes, movers, &mut judge).await;
+    }
+    if is_wanted(Table::Speed) {
+        speed::print(&nodes, movers, &mut judge).await;
     }
     judge.verdict()
 }

@@ -10,7 +10,10 @@ use super::site::{LONG, SHORT, Site, assert_withdrawn_first, is_released, serves
 
 async fn scale_down(site: &Site<'_>, pod: &str) {
     site.taint(AUTOSCALER_TAINT).await;
-    site.begin(pod, json!({"apiVersion": "policy/v1beta1"})).await;
+    // It always names a grace: the pod's own, up to ten minutes.
+    let grace = site.get::<Pod>(pod).await.spec.and_then(|it| it.termination_grace_period_seconds);
+    let options = json!({"gracePeriodSeconds": grace.unwrap_or(30).min(600)});
+    site.begin(pod, json!({"apiVersion": "policy/v1beta1", "deleteOptions": options})).await;
 }
 
 fn says(pod: &Pod, annotation: &str) -> bool {
@@ -26,7 +29,7 @@ fn needs_room(pod: &Pod) -> bool {
 fn blocks_scale_down(pod: &Pod) -> bool {
     let known = ["ReplicaSet", "ReplicationController", "StatefulSet", "Job", "DaemonSet"];
     let is_replicated = pod.owner_references().iter().any(|it| known.contains(&it.kind.as_str()));
-    !is_replicated && !says(pod, SAFE_TO_EVICT)
+    !is_replicated && !says(pod, SAFE_TO_EVICT) && !says(pod, DAEMONSET_POD)
 }
 
 #[tokio::test]

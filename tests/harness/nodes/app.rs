@@ -52,6 +52,8 @@ pub enum Server {
     Graceful,
     /// Abrupt, after a preStop hook that is no sleep, so that Sluice cannot tell its length.
     OwnHook { seconds: u32 },
+    /// Abrupt, after a preStop sleep that its author wrote.
+    OwnSleep { seconds: u32 },
 }
 
 /// A workload and its Service, both called `web`.
@@ -125,6 +127,9 @@ impl App {
         let template = match server {
             Server::Abrupt => web_server("web"),
             Server::Graceful => web_server("web").container(json!({"args": ["--graceful"]})),
+            Server::OwnSleep { seconds } => {
+                web_server("web").container(json!({"lifecycle": {"preStop": {"sleep": {"seconds": seconds}}}}))
+            }
             Server::OwnHook { seconds } => {
                 let hook = json!({"httpGet": {"port": 8080, "path": format!("/after/{seconds}000")}});
                 web_server("web").container(json!({"lifecycle": {"preStop": hook}})).grace(60)

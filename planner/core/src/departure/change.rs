@@ -71,14 +71,15 @@ pub(super) fn marks(case: &Case, steps: &[Step], wait: &Wait, waivers: &[Waiver]
 fn annotations_to_add(case: &Case, marks: &Marks) -> impl Iterator<Item = &'static str> + use<> {
     let is_autoscalers =
         marks.release.is_some() && marks.requests.as_ref().is_some_and(|it| it.awaits_autoscaler(case.now()));
-    let is_scaling_down =
-        case.snapshot.node_of(case.pod).and_then(|it| node::taint(it, names::AUTOSCALER_TAINT));
+    let is_scaling_down = case.standing_requests().is_some()
+        && case.snapshot.node_of(case.pod).is_some_and(|it| node::taint(it, names::AUTOSCALER_TAINT).is_some());
     [
         // cluster-autoscaler takes a pod whose controller is a Deployment for one that nothing would recreate.
         (names::SAFE_TO_EVICT, is_autoscalers),
         // It also looks for room for each pod on a node that it drains, and would add a node for this one although
-        // the replacement has its own. Once the taint is gone, this would make the node look empty.
-        (names::DAEMONSET_POD, is_autoscalers && is_scaling_down.is_some()),
+        // the replacement has its own. Once the taint is gone, this would make the node look empty. And each attempt
+        // lists its pods after it has set the taint, and does not wait for a DaemonSet's, so the eviction must come first.
+        (names::DAEMONSET_POD, is_autoscalers && is_scaling_down),
         // The pod was refused or never evicted, so it is the replacement that the ReplicaSet is to delete.
         (names::DELETION_COST, marks.given_back.is_some() && !marks.is_out_of_service()),
     ]
