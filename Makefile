@@ -50,12 +50,14 @@ lint: rust ## Check format, lints, licences, imports and the core's dependencies
 	python3 scripts/test_check_imports.py --quiet
 	python3 scripts/check_imports.py
 	scripts/check-core-is-pure.sh
+	scripts/version.sh --check
 	cargo-deny --locked check --hide-inclusion-graph licenses bans sources
 	cargo clippy $(WORKSPACE) --all-targets --features sluice-fuzz/targets -- -D warnings
 	cargo clippy $(WORKSPACE) --test nodes --test dist --test pilot --test gauge --test peers --test upgrade --features sluice-fuzz/targets -- -D warnings
 
-generate: ## After a change to the schema: check it, promise it, and regenerate the Go stubs
+generate: ## After a change to the schema or the version: promise the schema, and rewrite the Go stubs and the manifests
 	$(TOOLS) buf go
+	scripts/version.sh
 	buf breaking --against $(SCHEMA)
 	buf build --exclude-source-info --output $(SCHEMA)
 	cd proto/go && buf generate

@@ -1,7 +1,7 @@
 # From the repository's root:
-#   docker build -f deploy/Dockerfile --target planner  -t REGISTRY/sluice-planner:0.1.0 .
-#   docker build -f deploy/Dockerfile --target actuator -t REGISTRY/sluice-actuator:0.1.0 .
-#   docker build -f deploy/Dockerfile --target gauge    -t REGISTRY/sluice-gauge:0.1.0 .
+#   docker build -f deploy/Dockerfile --target planner  -t REGISTRY/sluice-planner:VERSION .
+#   docker build -f deploy/Dockerfile --target actuator -t REGISTRY/sluice-actuator:VERSION .
+#   docker build -f deploy/Dockerfile --target gauge    -t REGISTRY/sluice-gauge:VERSION .
 
 FROM rust:1.95-trixie AS build
 WORKDIR /src

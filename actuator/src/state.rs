@@ -72,7 +72,7 @@ impl State {
                 for diff in index.pods.apply(change) {
                     slices.pod_changed(index, &diff, now);
                     drains.pod_changed(index, &diff, now);
-                    departures.pod_changed(index, &diff);
+                    departures.pod_changed(index, &diff, now);
                     outcomes.pod_changed(index, &diff, now);
                     traffic.pod_changed(index, &diff, now);
                 }
@@ -178,12 +178,12 @@ impl Shared {
     /// Applies an event and wakes whoever now has work.
     pub fn apply(&self, event: Event) {
         let mut state = self.lock();
-        let before = (state.drains.next_due(), state.outcomes.has_stops());
+        let before = (state.drains.next_due(), state.departures.next_due(), state.outcomes.has_stops());
         if matches!(event, Event::Pod(_)) {
             self.0.pod_event.notify_waiters();
         }
         state.apply(event, Instant::now());
-        if (state.drains.next_due(), state.outcomes.has_stops()) != before {
+        if (state.drains.next_due(), state.departures.next_due(), state.outcomes.has_stops()) != before {
             self.0.drain_work.notify_one();
         }
         if state.traffic.has_unread() {

@@ -52,7 +52,7 @@ spec:
               app.kubernetes.io/component: actuator
       containers:
         - name: actuator
-          image: localhost/sluice-actuator:0.1.0
+          image: localhost/sluice-actuator:0.2.0
           imagePullPolicy: IfNotPresent
           env:
             - name: SLUICE_PLANNER

@@ -41,7 +41,7 @@ spec:
                     app.kubernetes.io/component: planner
       containers:
         - name: planner
-          image: localhost/sluice-planner:0.1.0
+          image: localhost/sluice-planner:0.2.0
           imagePullPolicy: IfNotPresent
           env:
             - {name: SLUICE_LISTEN, value: "0.0.0.0:50051"}

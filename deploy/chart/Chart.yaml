@@ -1,6 +1,6 @@
 apiVersion: v2
 name: sluice
 description: Takes pods out of service before they stop, drains nodes, and publishes EndpointSlices
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 kubeVersion: ">=1.33.0-0"

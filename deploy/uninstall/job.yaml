@@ -25,7 +25,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: uninstall
-          image: localhost/sluice-actuator:0.1.0
+          image: localhost/sluice-actuator:0.2.0
           imagePullPolicy: IfNotPresent
           args: [--uninstall]
           resources:

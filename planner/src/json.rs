@@ -65,11 +65,16 @@ impl JsonService for Json {
         let (now, managed_by) = (now(request.now)?, managed_by(&request.managed_by));
         let snapshot = v1::PlanTerminationRequest {
             instances: request.instances,
+            departed_nodes: request.departed_nodes,
+            gauged: request.gauged,
+            deadline_set_times: request.deadline_set_times,
+            no_open_node: request.no_open_node,
+            scheduled_pod_uids: request.scheduled_pod_uids,
             histories: request.histories,
             ..objects.termination_request(now, request.policy.unwrap_or_default(), &managed_by)
         };
         let plan = sluice_plan::plan_termination(&snapshot).map_err(status::unplannable)?;
-        Ok(Response::new(termination_response(plan)))
+        Ok(Response::new(termination_response(&objects, plan)))
     }
 
     async fn plan_endpoints(
@@ -107,11 +112,13 @@ impl JsonService for Json {
         }
         let snapshot = v1::PlanDeparturesRequest {
             asks,
+            departed_nodes: request.departed_nodes,
+            gauged: request.gauged,
             histories: request.histories,
             ..objects.departures_request(namespace, now, request.policy.unwrap_or_default(), &managed_by)
         };
         let plan = sluice_plan::plan_departures(&snapshot).map_err(status::unplannable)?;
-        Ok(Response::new(departures_response(plan)))
+        Ok(Response::new(departures_response(&objects, plan)))
     }
 }
 

@@ -189,7 +189,12 @@ async fn populate(cluster: &Cluster, namespace: &Scope, nodes: usize, pods: Pods
             for app in (0..nodes).map(|n| format!("app-{n}")) {
                 namespace.create(service(&app).selects("app", &app)).await;
                 namespace.create(budget(&app).spec(json!({"maxUnavailable": "25%"}))).await;
-                namespace.create(deployment(pod(&app).container(json!({"lifecycle": hooks})), PODS_PER_NODE as u32)).await;
+                namespace
+                    .create(deployment(
+                        pod(&app).container(json!({"lifecycle": hooks})),
+                        PODS_PER_NODE as u32,
+                    ))
+                    .await;
             }
         }
     }
@@ -217,7 +222,12 @@ async fn stop_pods(namespace: Scope) {
     pods.for_each_concurrent(32, stop).await;
 }
 
-async fn start_sluice(cluster: &Cluster, proxy: &Proxy, pods: Pods, drains: bool) -> [sluice_tests::Server; 2] {
+async fn start_sluice(
+    cluster: &Cluster,
+    proxy: &Proxy,
+    pods: Pods,
+    drains: bool,
+) -> [sluice_tests::Server; 2] {
     let planner = planner().start().await;
     let actuator = cluster.actuator().kubeconfig(proxy.kubeconfig()).planner(&planner);
     let actuator = if drains { actuator.flag("manage-nodes", OLD) } else { actuator };

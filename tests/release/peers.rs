@@ -23,9 +23,14 @@ struct Moved {
 
 #[tokio::test]
 async fn their_limits_hold_their_work_is_finished_and_no_service_is_emptied() {
-    assert!(std::env::var_os("SLUICE_ISOLATED_IP").is_some(), "Argo listens on every interface: use make test-peers");
+    assert!(
+        std::env::var_os("SLUICE_ISOLATED_IP").is_some(),
+        "Argo listens on every interface: use make test-peers"
+    );
     println!("| Sluice | Peer | Pods moved | Fewest serving | Stopped unprotected |");
-    for (install, args) in [("none", None), ("default", Some(&[][..])), ("no stop delay", Some(&[OLDER_PODS][..]))] {
+    for (install, args) in
+        [("none", None), ("default", Some(&[][..])), ("no stop delay", Some(&[OLDER_PODS][..]))]
+    {
         let cluster = Cluster::start().await;
         let (_controllers, _argo) = (cluster.workload_controllers(), argo(&cluster).await);
         let _sluice = match args {
@@ -42,7 +47,10 @@ async fn their_limits_hold_their_work_is_finished_and_no_service_is_emptied() {
             ("kubectl drain, a Rollout of 1", drain_a_rollout(&cluster).await, 1, 0),
         ];
         for (name, moved, pods, kept) in cases {
-            println!("| {install} | {name} | {} | {} | {} |", moved.pods, moved.fewest_serving, moved.unprotected);
+            println!(
+                "| {install} | {name} | {} | {} | {} |",
+                moved.pods, moved.fewest_serving, moved.unprotected
+            );
             assert_eq!(moved.pods, pods, "{name}");
             match args {
                 None => assert_eq!((moved.fewest_serving, moved.unprotected), (kept, pods), "{name}"),
@@ -93,7 +101,9 @@ async fn restart(cluster: &Cluster, replicas: usize, max_unavailable: usize) -> 
     let done = format!("--for=jsonpath={{.status.restartedAt}}={time}");
     kubectl(&["wait", "rollout/web", &done, "--timeout=110s"]).stdout().await;
     let moved = moved(&field, &history, &before, &["web".into()], replicas).await;
-    kubectl(&["wait", "rollout/web", "--for=jsonpath={.status.phase}=Healthy", "--timeout=110s"]).stdout().await;
+    kubectl(&["wait", "rollout/web", "--for=jsonpath={.status.phase}=Healthy", "--timeout=110s"])
+        .stdout()
+        .await;
     moved
 }
 
@@ -106,9 +116,14 @@ async fn drain_a_rollout(cluster: &Cluster) -> Moved {
 
 async fn argo(cluster: &Cluster) -> Process {
     let program = tool("argo-rollouts").canonicalize().unwrap();
-    cluster.kubectl(&["apply", "--server-side", "--filename"]).arg(program.with_file_name("crds")).stdout().await;
+    cluster
+        .kubectl(&["apply", "--server-side", "--filename"])
+        .arg(program.with_file_name("crds"))
+        .stdout()
+        .await;
     cluster.kubectl(&["wait", "--for=condition=established", "crd", "--all"]).stdout().await;
-    let process = Launch::new(program).flag("kubeconfig", cluster.kubeconfig()).arg("--leader-elect=false").spawn();
+    let process =
+        Launch::new(program).flag("kubeconfig", cluster.kubeconfig()).arg("--leader-elect=false").spawn();
     cluster.logs().add(&process);
     process
 }
@@ -131,7 +146,11 @@ async fn settle(field: &Field<'_>, count: usize) -> (BTreeSet<String>, History) 
 }
 
 /// Waits until there are so many pods, which all serve with nothing of a departure on them.
-async fn whole(field: &Field<'_>, count: usize, is_done: impl Fn(&BTreeSet<String>) -> bool) -> BTreeSet<String> {
+async fn whole(
+    field: &Field<'_>,
+    count: usize,
+    is_done: impl Fn(&BTreeSet<String>) -> bool,
+) -> BTreeSet<String> {
     eventually("the workloads are whole", async || {
         let pods = field.list::<Pod>("").await;
         check!(pods.len() == count, "there are {} pods", pods.len());

@@ -21,11 +21,12 @@ const SPARE_WITNESSES: usize = 16;
 const MOST_TO_COUNT: i32 = 100;
 
 /// `request` has only the pod under review, and `leaving` are the pods of its namespace that have a departure.
-pub(super) fn complete(
+pub(super) fn complete<'a>(
     index: &Index,
     mut request: v1::PlanDeparturesRequest,
     interest: &Interest,
-    leaving: BTreeSet<&Key>,
+    leaving: impl Iterator<Item = &'a Key>,
+    is_leaving: impl Fn(&Pod) -> bool,
 ) -> v1::PlanDeparturesRequest {
     let (namespace, labels) = (request.pods[0].namespace.clone(), request.pods[0].labels.clone());
     let draining = |pod: &Pod| {
@@ -37,8 +38,7 @@ pub(super) fn complete(
     for service in interest.services.iter().filter_map(|key| index.services.get(key)) {
         let wanted = floor(&service.message) as usize + SPARE_WITNESSES;
         let pods = index.pods.selected_by_any(&namespace, &service.selector);
-        let serving =
-            pods.filter(|pod| pod.in_service && !leaving.contains(&pod.key) && draining(pod).is_none());
+        let serving = pods.filter(|pod| pod.in_service && !is_leaving(pod) && draining(pod).is_none());
         let before = others.len();
         others.extend(serving.take(wanted).cloned());
         is_short |= others.len() - before < wanted;
@@ -60,8 +60,13 @@ pub(super) fn complete(
     {
         others.extend(snapshot::siblings(index, &namespace, interest));
     }
-    let leaving = leaving.iter().filter_map(|key| index.pods.get(&key.namespace, &key.name));
-    others.extend(leaving.filter(|pod| budgets.iter().any(|(_, it)| pod.labels.satisfy(it))).cloned());
+    if budgets.iter().all(|(budget, _)| budget.expected_pods <= MOST_TO_COUNT) {
+        let selected = index.pods.selected_by_any(&namespace, budgets.iter().map(|(_, selector)| selector));
+        others.extend(selected.filter(|pod| is_leaving(pod)).cloned());
+    } else {
+        let leaving = leaving.filter_map(|key| index.pods.get(&key.namespace, &key.name));
+        others.extend(leaving.filter(|pod| budgets.iter().any(|(_, it)| pod.labels.satisfy(it))).cloned());
+    }
 
     let mut known: BTreeSet<_> = request.nodes.iter().map(|node| node.name.clone()).collect();
     for node in others.iter().filter_map(|pod| draining(pod)).filter(|node| known.insert(node.name.clone())) {

@@ -115,8 +115,9 @@ impl<'a> Guard<'a> {
         let is_target = |it: &&v1::Budget| it.name == target.name && it.namespace == target.namespace;
         let budget = self.snapshot.budgets.iter().find(is_target).ok_or(OUTSIDE)?;
         preconditions(write, &budget.uid, &budget.resource_version)?;
-        let pod = reservation.pod.as_ref().and_then(|pod| self.pod(pod)).ok_or(OUTSIDE)?;
-        require(pod.annotations.contains_key(names::DRAIN_STATE), NOT_ASKED)?;
+        for pod in [reservation.pod.as_ref().ok_or(OUTSIDE)?].into_iter().chain(&reservation.other_pods) {
+            require(self.pod(pod).ok_or(OUTSIDE)?.annotations.contains_key(names::DRAIN_STATE), NOT_ASKED)?;
+        }
         require(
             (0..=budget.disruptions_allowed).contains(&reservation.disruptions_allowed),
             "gives a budget more room",

@@ -63,12 +63,22 @@ impl Histories {
     }
 
     pub(super) fn start(&mut self, job: &Job) {
-        let history = entry(&mut self.pods, &job.pod);
-        (history.message.pending_write, history.ticket) = (Some(job.guarded.write.clone()), Some(job.ticket));
+        for pod in job.pods() {
+            let history = entry(&mut self.pods, pod);
+            (history.message.pending_write, history.ticket) =
+                (Some(job.guarded.write.clone()), Some(job.ticket));
+        }
     }
 
-    pub(super) fn answered(&mut self, index: &Index, job: &Job, reply: &Reply, now: Timestamp) {
-        let Some(History { message: history, .. }) = self.of_job(job) else { return };
+    pub(super) fn answered(
+        &mut self,
+        index: &Index,
+        job: &Job,
+        pod: &v1::ObjectRef,
+        reply: &Reply,
+        now: Timestamp,
+    ) {
+        let Some(History { message: history, .. }) = self.of(pod) else { return };
         let write = &job.guarded.write;
         // The API server works on a request for a minute, so no floor may count the pod for that long.
         if reply.may_land_late() && write.effect() == v1::Effect::TakesOutOfService {
@@ -99,9 +109,11 @@ impl Histories {
     }
 
     pub(super) fn settle(&mut self, job: &Job, effect: Effect) {
-        if let Some(history) = self.of_job(job).filter(|history| history.ticket == Some(job.ticket)) {
-            history.ticket = None;
-            history.message.pending_write.take_if(|_| effect != Effect::Changed);
+        for pod in job.pods() {
+            if let Some(history) = self.of(pod).filter(|history| history.ticket == Some(job.ticket)) {
+                history.ticket = None;
+                history.message.pending_write.take_if(|_| effect != Effect::Changed);
+            }
         }
     }
 
@@ -200,8 +212,8 @@ impl Histories {
         });
     }
 
-    fn of_job(&mut self, job: &Job) -> Option<&mut History> {
-        self.pods.get_mut(&job.pod.name).filter(|history| history.message.uid == job.pod.uid)
+    fn of(&mut self, pod: &v1::ObjectRef) -> Option<&mut History> {
+        self.pods.get_mut(&pod.name).filter(|history| history.message.uid == pod.uid)
     }
 }
 

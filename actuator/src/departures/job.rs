@@ -25,6 +25,15 @@ pub struct Job {
 }
 
 impl Job {
+    /// The pods in whose histories it belongs. A reservation may be for several.
+    pub(super) fn pods(&self) -> impl Iterator<Item = &v1::ObjectRef> {
+        let others = match &self.guarded.write.action {
+            Some(Action::Reserve(reservation)) => &reservation.other_pods[..],
+            _ => &[],
+        };
+        [&self.pod].into_iter().chain(others)
+    }
+
     /// The Node whose drain is the ground for this write, if the write cannot be taken back. A release cannot once
     /// the replacement serves.
     pub fn drained_node(&self) -> Option<&str> {

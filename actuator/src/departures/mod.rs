@@ -17,6 +17,7 @@ mod guard;
 mod history;
 mod holds;
 mod job;
+mod let_through;
 mod recorded;
 mod report;
 mod snapshot;

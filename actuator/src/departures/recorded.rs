@@ -84,6 +84,10 @@ impl Recorded {
         }
     }
 
+    pub(super) fn is_writing(&self, pod: &Key) -> bool {
+        self.unconfirmed.contains_key(pod)
+    }
+
     pub(super) fn within<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Key> {
         let keys = self.unconfirmed.range(Key::new(namespace, "")..).map(|(key, _)| key);
         keys.take_while(move |it| &*it.namespace == namespace)

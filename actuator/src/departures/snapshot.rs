@@ -110,7 +110,10 @@ pub(super) fn around<'a>(
     request.workloads = workloads.into_values().cloned().collect();
     request.volume_claims = claims.into_values().cloned().collect();
     request.nodes = nodes.into_values().map(|node| with_notice_time(index, node, now)).collect();
-    request.budgets = related.budgets.within(&namespace.name).cloned().collect();
+    let labels: BTreeSet<_> = removable.keys().flatten().collect();
+    let may_select =
+        |it: &&v1::Budget| it.selector.iter().flat_map(|it| &it.match_labels).all(|it| labels.contains(&it));
+    request.budgets = related.budgets.within(&namespace.name).filter(may_select).cloned().collect();
     let wanting = request
         .budgets
         .iter()

@@ -188,13 +188,6 @@ impl<S: Access> Writes<'_, S> {
         {
             return Err(Unsent::Unconfirmed);
         }
-        if let Some(siblings) = &job.siblings
-            && !siblings.are_known(&self.writer.api, self.namespace).await
-        {
-            let (namespace, pod) = (&job.pod.namespace, &job.pod.name);
-            warn!(namespace, pod, "cannot confirm which of the pod's siblings are ready; its write waits");
-            return Err(Unsent::Unconfirmed);
-        }
         if let Some(node) = job.drained_node()
             && !*self.drains[node].get_or_init(|| watched::still_drains(&self.writer.api, node)).await
         {
@@ -215,7 +208,7 @@ impl<S: Access> Writes<'_, S> {
                 let (namespace, pod) = (&job.pod.namespace, &job.pod.name);
                 warn!(
                     namespace,
-                    pod, "the watches may be behind on the pod or its owner; its eviction waits"
+                    pod, "the watches may be behind on the pod, its siblings or its owner; its write waits"
                 );
                 return Err(Unsent::Unconfirmed);
             }
@@ -252,6 +245,10 @@ impl<S: Access> Writes<'_, S> {
                 self.is_unwanted::<objects::Deployment>(owner).await
             }
             Some(Fact::WantsNoPods(owner)) => self.is_unwanted::<objects::ReplicaSet>(owner).await,
+            Some(Fact::ServeAsKnown(_)) => match &job.siblings {
+                Some(siblings) => siblings.are_known(&self.writer.api, self.namespace).await,
+                None => false,
+            },
             Some(Fact::HasNothingMore(_)) | None => false,
         }
     }

@@ -10,6 +10,7 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 use sluice_names as names;
+use sluice_plan::shared::is_only_let_through;
 use sluice_proto::planner::v1;
 use tokio::time::Instant;
 
@@ -20,6 +21,7 @@ use super::{
     history::Histories,
     holds::Holds,
     job::Job,
+    let_through::LetThrough,
     recorded::Recorded,
     snapshot::{self, Interest},
     spread,
@@ -47,8 +49,9 @@ pub struct Tracker {
     schedule: Schedule<Name>,
     asks: Asks,
     holds: Holds,
-    /// The pods that carry a departure's annotations.
+    /// The pods that carry a departure's annotations, but for those in `let_through`.
     marked: BTreeSet<Key>,
+    let_through: LetThrough,
     /// The namespaces that have a departure, or something to remember of one.
     namespaces: BTreeMap<Name, Namespace>,
     /// Those whose withdrawals are to be looked for in the slices again.
@@ -77,6 +80,7 @@ impl Tracker {
             asks,
             holds: Holds::default(),
             marked,
+            let_through: LetThrough::default(),
             namespaces,
             to_look_at,
             tickets: 0,
@@ -99,14 +103,20 @@ impl Tracker {
         self.asks.set(node, asks).iter().for_each(|namespace| self.schedule.add(namespace));
     }
 
-    pub fn pod_changed(&mut self, index: &Index, diff: &Diff<Pod>) {
+    pub fn pod_changed(&mut self, index: &Index, diff: &Diff<Pod>, now: Instant) {
         let Some(key) = diff.sides().next().map(|pod| &pod.key) else { return };
-        let was_marked = self.marked.remove(key);
-        if was_marked || diff.new.is_none() {
+        let (was_marked, was_let_through) = (self.marked.remove(key), self.let_through.contains(key));
+        if was_marked || was_let_through || diff.new.is_none() {
             self.recorded.pod_changed(diff, self.settings.policy_for(&key.namespace).admission);
         }
-        let is_marked =
-            diff.new.as_ref().is_some_and(|pod| pod.marked) || self.recorded.has_lost_promise(key);
+        let newly_marked = diff.new.as_ref().filter(|pod| pod.marked && !was_marked).map(|pod| pod.message());
+        let let_through = newly_marked.filter(is_only_let_through);
+        match &let_through {
+            Some(pod) => self.let_through.put(key, pod.deletion_time.is_some(), now),
+            None => self.let_through.remove(key),
+        }
+        let is_marked = (diff.new.as_ref().is_some_and(|pod| pod.marked) && let_through.is_none())
+            || self.recorded.has_lost_promise(key);
         if is_marked {
             self.marked.insert(key.clone());
         }
@@ -119,7 +129,7 @@ impl Tracker {
         // A namespace with no departure left is kept only for its histories, which end with their pods.
         let bears_on_one = |it: &Namespace| match it.interest.leaving.is_empty() {
             true => diff.new.is_none(),
-            false => diff.sides().any(|pod| it.interest.covers(index, pod)),
+            false => let_through.is_some() || diff.sides().any(|pod| it.interest.covers(index, pod)),
         };
         if was_marked || is_marked || self.namespaces.get(&key.namespace).is_some_and(bears_on_one) {
             self.schedule.add(&key.namespace);
@@ -209,6 +219,10 @@ impl Tracker {
     }
 
     pub fn next(&mut self, index: &Index, now: Now) -> Option<Name> {
+        for pod in self.let_through.take_due(now.instant) {
+            self.schedule.add(&pod.namespace);
+            self.marked.insert(pod);
+        }
         while let Some(name) = self.to_look_at.pop_first() {
             if self.namespaces.get_mut(&name).is_some_and(|it| it.histories.look_at_slices(index, now)) {
                 self.schedule.add(&name);
@@ -219,7 +233,7 @@ impl Tracker {
 
     /// When to call [`Self::next`] even if nothing happens.
     pub fn next_due(&self) -> Option<Instant> {
-        self.schedule.next_due()
+        self.schedule.next_due().into_iter().chain(self.let_through.next_due()).min()
     }
 
     /// `None` when the namespace has no departure, or the watches that it takes have not synced.
@@ -248,7 +262,11 @@ impl Tracker {
         let mut asks: BTreeMap<_, _> =
             self.asks.within(name).filter_map(|ask| Some((ask.pod.clone()?.name, ask))).collect();
         let marked = within(&self.marked, name).map(|key| &*key.name);
-        let names = asks.keys().map(String::as_str).chain(marked).chain(namespace.histories.pending());
+        let mut names =
+            asks.keys().map(String::as_str).chain(marked).chain(namespace.histories.pending()).peekable();
+        // They take room and endpoints that the others would count on.
+        let has_others = names.peek().is_some();
+        let names = names.chain(self.let_through.within(name).filter(|_| has_others).map(|key| &*key.name));
         let leaving = names.filter_map(|pod| index.pods.get(name, pod));
         let (mut request, interest) = snapshot::around((index, slices, &self.settings), name, leaving, now);
 
@@ -323,7 +341,7 @@ impl Tracker {
 
     pub fn answered(&mut self, index: &Index, job: &Job, reply: &Reply, now: Timestamp) {
         if let Some(namespace) = self.namespaces.get_mut(&*job.pod.namespace) {
-            namespace.histories.answered(index, job, reply, now);
+            job.pods().for_each(|pod| namespace.histories.answered(index, job, pod, reply, now));
             namespace.backlog = namespace.backlog.saturating_sub(1);
         }
     }
@@ -342,7 +360,9 @@ impl Tracker {
     pub fn is_at_rest(&self) -> bool {
         let is_waiting =
             |it: &Namespace| it.histories.pending().next().is_some() || it.histories.expects_any();
-        self.schedule.is_idle() && !self.namespaces.values().any(is_waiting)
+        self.schedule.is_idle()
+            && self.let_through.next_due().is_none()
+            && !self.namespaces.values().any(is_waiting)
     }
 
     /// What a review of the pod's eviction is made from. `None` if the pod is unknown, or if this replica leads and
@@ -363,8 +383,13 @@ impl Tracker {
         if self.is_stalled(key, now.wall) {
             return None;
         }
-        let leaving = within(&self.marked, &key.namespace).chain(self.recorded.within(&key.namespace));
-        let mut request = for_review::complete(index, request, &interest, leaving.collect());
+        let namespace = &*key.namespace;
+        let leaving = within(&self.marked, namespace)
+            .chain(self.let_through.within(namespace))
+            .chain(self.recorded.within(namespace));
+        let is_leaving =
+            |pod: &Pod| pod.marked || self.marked.contains(&pod.key) || self.recorded.is_writing(&pod.key);
+        let mut request = for_review::complete(index, request, &interest, leaving, is_leaving);
         request.pods.iter_mut().for_each(|pod| self.recorded.restore_promise(pod));
         request.pods.iter_mut().skip(1).for_each(|pod| self.recorded.show_on(pod, now.instant));
         Some(request)

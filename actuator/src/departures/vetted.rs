@@ -43,7 +43,7 @@ impl NamespaceSnapshot {
             };
             let floors = floors_by_pod.remove(&pod.uid).unwrap_or_default();
             let shown = Shown::of(&guarded.write, plan, &self.request);
-            let siblings = Siblings::of(&guarded.write, plan, &self.request);
+            let siblings = Siblings::of(&guarded.write, &self.request.pods);
             jobs.push(Job {
                 ask: guard.ask(&pod).cloned(),
                 floors,

@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 use kube::api::ListParams;
-use sluice_names as names;
+use sluice_names::{self as names, Selector};
 use sluice_objects as objects;
 use sluice_plan::shared::{is_asked_to_drain, lost_readiness_time};
-use sluice_proto::planner::v1::{self, termination_write::Action};
+use sluice_proto::planner::v1::{self, assumption::Fact, termination_write::Action};
 
 use crate::{
     cluster::Api,
@@ -25,14 +25,10 @@ pub(super) struct Shown {
     pub since: sluice_proto::Timestamp,
 }
 
-/// What the plan saw of the pods that the write takes to be out of service. If the pod watch has not shown that one
-/// serves or lately has, a give-back would have a ReplicaSet delete that one, and a pod would be evicted in service as
-/// a last endpoint that it no longer is.
+/// What the plan saw of the pods that a write names as [`v1::Siblings`].
 #[derive(Debug)]
 pub(super) struct Siblings {
-    /// For a give-back, the ReplicaSet.
-    set_uid: Option<String>,
-    selector: String,
+    named: v1::Siblings,
     /// By UID.
     seen: BTreeMap<String, Serving>,
 }
@@ -63,52 +59,36 @@ impl Shown {
 }
 
 impl Siblings {
-    pub(super) fn of(
-        write: &v1::TerminationWrite,
-        plan: &v1::DeparturePlan,
-        snapshot: &v1::PlanDeparturesRequest,
-    ) -> Option<Self> {
-        let (set_uid, labels) = match write.action.as_ref()? {
-            Action::Patch(patch) => {
-                let set = patch
-                    .owners
-                    .as_ref()?
-                    .items
-                    .iter()
-                    .find(|it| it.controller() && it.kind == "ReplicaSet")?;
-                (Some(set.uid.clone()), &patch.set_labels)
-            }
-            Action::Evict(eviction) if !eviction.dry_run => {
-                let departure = plan.departures.iter().find(|it| it.pod == write.target)?;
-                departure.waivers().find(|it| *it == v1::Waiver::LastEndpoint)?;
-                let uid = &write.target.as_ref()?.uid;
-                let pod = snapshot.pods.iter().find(|it| it.uid == *uid)?;
-                let mut selectors =
-                    snapshot.services.iter().map(|it| &it.selector).filter(|it| !it.is_empty());
-                (None, selectors.find(|it| it.iter().all(|(key, value)| pod.labels.get(key) == Some(value)))?)
-            }
-            _ => return None,
-        };
-        let labels: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    pub(super) fn of(write: &v1::TerminationWrite, snapshot: &[v1::Pod]) -> Option<Self> {
+        let named = write.rests_on.iter().find_map(|it| match &it.fact {
+            Some(Fact::ServeAsKnown(named)) => Some(named.clone()),
+            _ => None,
+        })?;
+        let selector: Selector = named.selector.parse().unwrap_or_default();
+        let selected = snapshot.iter().filter(|pod| selector.matches(&pod.labels));
         let seen =
-            snapshot.pods.iter().filter_map(|pod| Some((pod.uid.clone(), serving(pod, set_uid.as_deref())?)));
-        Some(Self { selector: labels.join(","), seen: seen.collect(), set_uid })
+            selected.filter_map(|pod| Some((pod.uid.clone(), serving(pod, &named.owner_uid)?))).collect();
+        Some(Self { named, seen })
     }
 
     pub(super) async fn are_known(&self, api: &Api, namespace: &str) -> bool {
-        let fresh = api.list::<objects::Pod>(namespace, ListParams::default().labels(&self.selector)).await;
-        let is_news = |pod: v1::Pod| {
-            serving(&pod, self.set_uid.as_deref()).is_some_and(|it| self.seen.get(&pod.uid) != Some(&it))
-        };
-        fresh.is_ok_and(|(fresh, _)| !fresh.into_iter().map(Into::into).any(is_news))
+        let fresh =
+            api.list::<objects::Pod>(namespace, ListParams::default().labels(&self.named.selector)).await;
+        fresh.is_ok_and(|(fresh, _)| !fresh.into_iter().any(|pod| self.is_news(&pod.into())))
+    }
+
+    fn is_news(&self, fresh: &v1::Pod) -> bool {
+        serving(fresh, &self.named.owner_uid).is_some_and(|it| self.seen.get(&fresh.uid) != Some(&it))
     }
 }
 
-/// `None` for a pod that has never served, is terminating, or is not the ReplicaSet's.
-fn serving(pod: &v1::Pod, set_uid: Option<&str>) -> Option<Serving> {
+/// `None` for a pod that has never served, is terminating, or lacks the owner.
+fn serving(pod: &v1::Pod, owner_uid: &str) -> Option<Serving> {
     let mut owners = pod.lifecycle.iter().flat_map(|it| &it.owners);
     match () {
-        () if pod.deletion_time.is_some() || set_uid.is_some_and(|set| owners.all(|it| it.uid != set)) => {
+        () if pod.deletion_time.is_some()
+            || !(owner_uid.is_empty() || owners.any(|it| it.uid == owner_uid)) =>
+        {
             None
         }
         () if !pod.ready => lost_readiness_time(pod).map(Serving::Until),
@@ -136,4 +116,45 @@ pub(super) async fn list_slices(api: &Api, service: &Key) -> Option<Vec<Slice>> 
 pub(super) fn has_caught_up(index: &Index, service: &Key, listed: &[Slice], pod: &str) -> bool {
     let mut with_pod = listed.iter().filter(|slice| slice.endpoints_of(pod).next().is_some());
     !with_pod.any(|slice| index.slices.is_news(service, slice))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+
+    use super::{super::job::Witness, *};
+
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Case {
+        name: String,
+        planned: objects::Pod,
+        fresh: objects::Pod,
+        still_serves: bool,
+        serves_as_known: bool,
+    }
+
+    /// The Go applier is held to the same cases.
+    #[test]
+    fn a_pod_that_is_read_afresh_stops_the_golden_writes() {
+        let cases: Vec<Case> =
+            serde_json::from_str(include_str!("../../../proto/golden/reads/pods.json")).unwrap();
+        let fact = Fact::ServeAsKnown(v1::Siblings { selector: "app=web".into(), owner_uid: String::new() });
+        let write = v1::TerminationWrite {
+            rests_on: vec![v1::Assumption { fact: Some(fact) }],
+            ..Default::default()
+        };
+        assert!(!cases.is_empty());
+        for Case { name, planned, fresh, still_serves, serves_as_known } in cases {
+            let (planned, fresh) = (v1::Pod::from(planned), v1::Pod::from(fresh));
+            let siblings = Siblings::of(&write, std::slice::from_ref(&planned)).unwrap();
+            assert_eq!(!siblings.is_news(&fresh), serves_as_known, "{name}");
+            let witness = Witness { name: planned.name, uid: planned.uid, labels: planned.labels };
+            assert_eq!(
+                witness.still_serves(Some(fresh), "2030-01-01T00:10:00Z".parse().unwrap()),
+                still_serves,
+                "{name}"
+            );
+        }
+    }
 }

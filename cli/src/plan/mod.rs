@@ -85,7 +85,7 @@ pub(crate) async fn run(args: &Args, common: &Common) -> Result<(), Error> {
         add_service_plan(&mut response.slices, request, planner.plan_slices(request).await?);
     }
     if let Some(request) = drains {
-        response.termination = Some(termination_response(planner.plan_termination(request).await?));
+        response.termination = Some(termination_response(&objects, planner.plan_termination(request).await?));
     }
 
     if let Some(format) = common.output {

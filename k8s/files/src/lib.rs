@@ -10,6 +10,7 @@ mod bag;
 mod defaults;
 mod document;
 mod error;
+mod reads;
 mod response;
 mod slices;
 mod termination;

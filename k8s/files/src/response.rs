@@ -7,7 +7,7 @@ use sluice_objects::requests::{slice_request, termination_request};
 use sluice_objects::{EndpointSlice, Object};
 use sluice_proto::planner::v1;
 
-use super::is_placeholder;
+use super::{Objects, is_placeholder, reads::Reads};
 
 const NO_IDENTITY: &str = "has no metadata.uid or resourceVersion from the API server";
 const UPSTREAMS: &str =
@@ -105,20 +105,31 @@ fn slice_requests(plan: &v1::SlicePlan) -> Result<Vec<v1::ApiRequest>, String> {
     requests.collect::<Result<_, _>>().map_err(|error| error.to_string())
 }
 
-/// A termination plan with its writes as requests.
-pub fn termination_response(plan: v1::TerminationPlan) -> v1::JsonServicePlanTerminationResponse {
-    let (requests, warnings) = termination_requests(&plan.writes);
-    v1::JsonServicePlanTerminationResponse { plan: Some(plan), requests, warnings }
+/// A termination plan with its writes as requests. `objects` are what it was planned from.
+pub fn termination_response(
+    objects: &Objects,
+    plan: v1::TerminationPlan,
+) -> v1::JsonServicePlanTerminationResponse {
+    let mut reads = Reads::new(objects, plan.floors.iter().map(|it| (&it.leaving_uids, &it.witness_uids)));
+    let (requests, warnings) = termination_requests(&plan.writes, &mut reads);
+    v1::JsonServicePlanTerminationResponse { reads: reads.all, plan: Some(plan), requests, warnings }
 }
 
-/// A departure plan with its writes as requests.
-pub fn departures_response(plan: v1::DeparturePlan) -> v1::JsonServicePlanDeparturesResponse {
-    let (requests, warnings) = termination_requests(&plan.writes);
-    v1::JsonServicePlanDeparturesResponse { plan: Some(plan), requests, warnings }
+/// The same for a departure plan.
+pub fn departures_response(
+    objects: &Objects,
+    plan: v1::DeparturePlan,
+) -> v1::JsonServicePlanDeparturesResponse {
+    let mut reads = Reads::new(objects, plan.floors.iter().map(|it| (&it.leaving_uids, &it.witness_uids)));
+    let (requests, warnings) = termination_requests(&plan.writes, &mut reads);
+    v1::JsonServicePlanDeparturesResponse { reads: reads.all, plan: Some(plan), requests, warnings }
 }
 
 /// The requests, and a warning for each write that has none.
-fn termination_requests(writes: &[v1::TerminationWrite]) -> (Vec<v1::ApiRequest>, Vec<String>) {
+fn termination_requests(
+    writes: &[v1::TerminationWrite],
+    reads: &mut Reads,
+) -> (Vec<v1::ApiRequest>, Vec<String>) {
     let (mut requests, mut warnings) = (Vec::new(), Vec::new());
     for write in writes {
         let target = write.target.clone().unwrap_or_default();
@@ -128,7 +139,8 @@ fn termination_requests(writes: &[v1::TerminationWrite]) -> (Vec<v1::ApiRequest>
             termination_request(write).map_err(|error| format!("cannot be written: {error}"))
         };
         match request {
-            Ok(request) => requests.extend(request.map(Into::into)),
+            Ok(request) => requests
+                .extend(request.map(|it| v1::ApiRequest { read_first: reads.before(write), ..it.into() })),
             Err(cause) => warnings.push(format!("no request: {} {} {cause}", target.kind, target.name)),
         }
     }

@@ -4,11 +4,11 @@
 
 pub use crate::{
     departure::{
-        Answer, Cause, Deferral, Eviction, Found, Harm, Lookup, Marks, NOT_NOW, Next, Outcome, Pin, Prospect,
-        Protection, Record, Refuser, Release, Requester, Requests, Review, Stop, TEMPLATE_HASH, Verdict,
+        Answer, Cause, Deferral, Eviction, Found, LANDING, Lookup, Marks, NOT_NOW, Next, Outcome, Pin,
+        Prospect, Protection, Record, Refuser, Release, Requests, Review, Stop, TEMPLATE_HASH, Verdict,
         defer, explain_waiver, floor, ignored_annotations, is_admitted, is_closed, is_held, is_marked,
-        is_node_local, is_template_hash, keeps_floor, lost_readiness_time, max_surge, opts_out, outcome,
-        prospect, review,
+        is_node_local, is_only_let_through, is_template_hash, keeps_floor, lost_readiness_time, max_surge,
+        opts_out, outcome, prospect, review,
     },
     drain::{DrainOptions, Place, has_finalizer, is_asked_to_drain, is_kept, is_terminating},
     membership::{is_finished, is_ready_endpoint, takes_traffic},
@@ -19,12 +19,12 @@ pub use crate::{
     view::{
         claims::{claim_names, has_single_writer},
         pod::controller,
-        policy::{NEVER, undoes_all},
+        policy::undoes_all,
     },
 };
 
 /// The revision of the rules for drains and departures. The actuator's guards and webhooks must agree with its planner
 /// on what a pod's marks mean, so raise it whenever that changes.
-pub const REVISION: &str = "6";
+pub const REVISION: &str = "7";
 /// The gRPC metadata in which the actuator and the planner state their [`REVISION`].
 pub const REVISION_KEY: &str = "sluice-revision";

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	plannerv1 "sluice.dev/sluice/proto/go/gen/sluice/planner/v1"
@@ -59,16 +60,13 @@ type Outcome struct {
 // ApplyTerminationPlan carries out a plan of PlanTermination. It returns an error only for a malformed plan, or
 // one with a kind of write that this version does not know, and then writes nothing.
 func (a *Applier) ApplyTerminationPlan(ctx context.Context, request *plannerv1.PlanTerminationRequest, plan *plannerv1.TerminationPlan) (Outcome, error) {
-	// This plan does not say which write relies on which witness, so every write to a pod relies on all.
-	floor := &plannerv1.Floor{WitnessUids: plan.GetWitnessUids()}
-	for _, write := range plan.GetWrites() {
-		if pod := podOf(write); pod != nil {
-			floor.LeavingUids = append(floor.LeavingUids, pod.Uid)
-		}
+	var floors []*plannerv1.Floor
+	for _, floor := range plan.GetFloors() {
+		floors = append(floors, &plannerv1.Floor{LeavingUids: floor.LeavingUids, WitnessUids: floor.WitnessUids})
 	}
 	return a.apply(ctx, &round{
 		taken: request.GetNow(), pods: request.GetPods(), attachments: request.GetVolumeAttachments(),
-		writes: plan.GetWrites(), floors: []*plannerv1.Floor{floor}, withdrawals: plan.GetWithdrawals(), recheck: plan.GetRecheckTime(),
+		writes: plan.GetWrites(), floors: floors, withdrawals: plan.GetWithdrawals(), recheck: plan.GetRecheckTime(),
 	})
 }
 
@@ -118,7 +116,7 @@ func (a *Applier) send(ctx context.Context, round *round) (outcome Outcome, err 
 	var group sync.WaitGroup
 	slots := make(chan struct{}, writesAtOnce)
 	for i, write := range round.writes {
-		if problems[i] = waiting[podOf(write).GetUid()]; problems[i] == nil {
+		if problems[i] = waiting[write.GetTarget().GetUid()]; problems[i] == nil {
 			slots <- struct{}{}
 			group.Go(func() {
 				problems[i] = a.write(ctx, round, write, requests[i])
@@ -159,19 +157,24 @@ func (a *Applier) write(ctx context.Context, round *round, write *plannerv1.Term
 	}
 	answer, version := a.api.write(ctx, request)
 	answer.DryRun = write.GetEvict().GetDryRun()
-	a.record(write, answer, version)
+	for _, pod := range podsOf(write) {
+		a.record(pod.GetUid(), write, proto.CloneOf(answer), version)
+	}
 	if classify(answer) != accepted {
 		return fmt.Errorf("status %d: %s", answer.Code, answer.Message)
 	}
 	return nil
 }
 
-// podOf is the pod in whose history a write belongs, or nil.
-func podOf(write *plannerv1.TerminationWrite) *plannerv1.ObjectRef {
-	if write.GetTarget().GetKind() == "Pod" {
-		return write.Target
+// podsOf is the pods in whose histories a write belongs.
+func podsOf(write *plannerv1.TerminationWrite) []*plannerv1.ObjectRef {
+	if reservation := write.GetReserve(); reservation != nil {
+		return append([]*plannerv1.ObjectRef{reservation.Pod}, reservation.OtherPods...)
 	}
-	return write.GetReserve().GetPod()
+	if write.GetTarget().GetKind() == "Pod" {
+		return []*plannerv1.ObjectRef{write.Target}
+	}
+	return nil
 }
 
 func (o *Outcome) fail(problem error) {

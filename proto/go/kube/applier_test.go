@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"reflect"
 	"strings"
 	"sync"
@@ -158,22 +159,29 @@ func TestAWriteIsPendingUntilTheSnapshotShowsIt(t *testing.T) {
 	}
 }
 
-func TestAWitnessThatNoLongerServesBlocksOnlyThePodsThatRelyOnIt(t *testing.T) {
-	const ready = `"status": {"conditions": [{"type": "Ready", "status": "True"}]}`
-	plan := `{"floors": [{"leavingUids": ["old"], "witnessUids": ["new"]}], "writes": [` + evict + `, ` + strings.ReplaceAll(evict, "old", "other") + `]}`
-	for fresh, want := range map[string]int{
-		`{"metadata": {"uid": "new"}, ` + ready + `}`:                                                 2,
-		`{"metadata": {"uid": "new", "annotations": {"sluice.dev/requesters": "{}"}}, ` + ready + `}`: 1,
-		`{"metadata": {"uid": "new"}}`:                                                                1,
-		`{"metadata": {"uid": "successor"}, ` + ready + `}`:                                           1,
-		`{"metadata": {"uid": "new", "labels": {"a": "b"}}, ` + ready + `}`:                           1,
-		`{"metadata": {"uid": "new", "annotations": {"sluice.dev/withdrawn": ""}}, ` + ready + `}`:    1,
-		`{"metadata": {"uid": "new", "deletionTimestamp": "2030-01-01T00:00:00Z"}, ` + ready + `}`:    1,
-	} {
-		s := serve(t)
-		s.reads["new"] = fresh
-		if outcome, _ := s.apply(t, plan); outcome.Applied != want || len(s.writes) != want {
-			t.Errorf("%s: got %+v", fresh, outcome)
+func TestAPodThatIsReadAfreshStopsTheGoldenWritesAndNoOthers(t *testing.T) {
+	content, err := os.ReadFile("../../golden/reads/pods.json")
+	must(t, err)
+	type golden struct {
+		Name                       string
+		Planned, Fresh             json.RawMessage
+		StillServes, ServesAsKnown bool
+	}
+	other := strings.ReplaceAll(evict, "old", "other")
+	onWitness := `{"floors": [{"leavingUids": ["old"], "witnessUids": ["web-1"]}], "writes": [` + evict + `, ` + other + `]}`
+	onSiblings := `{"writes": [{"target": ` + old + `, "evict": {}, "restsOn": [{"serveAsKnown": {"selector": "app=web"}}]}, ` + other + `]}`
+	for _, c := range decode[[]golden](t, content) {
+		for text, isSent := range map[string]bool{onWitness: c.StillServes, onSiblings: c.ServesAsKnown} {
+			s := serve(t)
+			s.reads["web-1"], s.reads["pods"] = string(c.Fresh), `{"items": [`+string(c.Fresh)+`]}`
+			var plan plannerv1.TerminationPlan
+			must(t, protojson.Unmarshal([]byte(text), &plan))
+			request := &plannerv1.PlanTerminationRequest{Now: timestamppb.Now(), Pods: []*plannerv1.Pod{convert(t, c.Planned, kube.FromPod)}}
+			outcome, err := s.ApplyTerminationPlan(t.Context(), request, &plan)
+			must(t, err)
+			if want := map[bool]int{true: 2, false: 1}[isSent]; len(s.writes) != want {
+				t.Errorf("%s: got %+v for %s", c.Name, outcome, text)
+			}
 		}
 	}
 }

@@ -33,6 +33,8 @@ func (a *Applier) checkAssumption(ctx context.Context, round *round, write *plan
 		return a.checkWantsNoPods(ctx, fact.WantsNoPods)
 	case *plannerv1.Assumption_HasNothingMore:
 		return a.checkNothingElseOn(ctx, fact.HasNothingMore.GetName(), round)
+	case *plannerv1.Assumption_ServeAsKnown:
+		return a.checkSiblings(ctx, write.GetTarget().GetNamespace(), fact.ServeAsKnown, round)
 	default:
 		return errors.New("it rests on a kind of fact that this version does not know")
 	}
@@ -77,6 +79,44 @@ func (a *Applier) checkWantsNoPods(ctx context.Context, owner *plannerv1.ObjectR
 		}
 	}
 	return nil
+}
+
+func (a *Applier) checkSiblings(ctx context.Context, namespace string, siblings *plannerv1.Siblings, round *round) error {
+	var list corev1.PodList
+	path := fmt.Sprintf("/api/v1/namespaces/%s/pods?labelSelector=%s", url.PathEscape(namespace), url.QueryEscape(siblings.GetSelector()))
+	if err := a.api.get(ctx, path, &list); err != nil {
+		return err
+	}
+	known := map[string]string{}
+	for _, pod := range round.pods {
+		known[pod.Uid] = serving(pod, siblings.GetOwnerUid())
+	}
+	for _, pod := range All(list.Items, FromPod) {
+		if state := serving(pod, siblings.GetOwnerUid()); state != "" && state != known[pod.Uid] {
+			return fmt.Errorf("the snapshot does not show that pod %s %s", pod.Name, state)
+		}
+	}
+	return nil
+}
+
+// serving is empty for a pod that has never served, is terminating, or lacks the owner.
+func serving(pod *plannerv1.Pod, ownerUID string) string {
+	lifecycle := pod.GetLifecycle()
+	hasOwner := slices.ContainsFunc(lifecycle.GetOwners(), func(owner *plannerv1.OwnerRef) bool { return owner.Uid == ownerUID })
+	_, isWithdrawn := pod.Annotations["sluice.dev/withdrawn"]
+	start, unready := lifecycle.GetStartTime(), lifecycle.GetUnreadyTime()
+	switch {
+	case pod.DeletionTime != nil || (ownerUID != "" && !hasOwner):
+		return ""
+	case pod.Ready && isWithdrawn:
+		return "is withdrawn"
+	case pod.Ready:
+		return "serves"
+	case start != nil && unready != nil && start.AsTime().Before(unready.AsTime()):
+		return "served until " + unready.AsTime().String()
+	default:
+		return ""
+	}
 }
 
 // checkFloors returns, by UID, why a pod's write must wait.

@@ -64,14 +64,10 @@ func (a *Applier) history(uid string) *plannerv1.PodHistory {
 }
 
 // record files an answer. version is that of the object that the write left.
-func (a *Applier) record(write *plannerv1.TerminationWrite, answer *plannerv1.Answer, version string) {
-	pod := podOf(write)
-	if pod == nil {
-		return
-	}
+func (a *Applier) record(uid string, write *plannerv1.TerminationWrite, answer *plannerv1.Answer, version string) {
 	a.lock.Lock()
 	defer a.lock.Unlock()
-	history, verdict := a.history(pod.Uid), classify(answer)
+	history, verdict := a.history(uid), classify(answer)
 	answer.Time = timestamppb.Now()
 	mayLandLate := verdict == failed && !answer.NotSent && (answer.Code == 0 || answer.Code == http.StatusGatewayTimeout)
 	if mayLandLate && write.Effect == plannerv1.Effect_EFFECT_TAKES_OUT_OF_SERVICE {
@@ -96,7 +92,7 @@ func (a *Applier) record(write *plannerv1.TerminationWrite, answer *plannerv1.An
 		*failure = nil
 	}
 	if patch := write.GetPatch(); verdict == accepted && patch != nil {
-		known := a.pods[pod.Uid]
+		known := a.pods[uid]
 		known.marked = hasMark(patch.SetAnnotations) || (known.marked && len(patch.RemoveAnnotations) == 0)
 	}
 	if verdict == accepted && version != write.ResourceVersion {

@@ -55,10 +55,11 @@ func terminationRequest(write *plannerv1.TerminationWrite) (*request, error) {
 		}
 		return status(strategicPatch, object{"conditions": []object{withdrawn("Ready"), withdrawn("ContainersReady")}})
 	case *plannerv1.TerminationWrite_Reserve:
-		return status(mergePatch, object{
-			"disruptionsAllowed": action.Reserve.DisruptionsAllowed,
-			"disruptedPods":      object{action.Reserve.GetPod().GetName(): timeBody(action.Reserve.Time)},
-		})
+		entries := object{}
+		for _, pod := range podsOf(write) {
+			entries[pod.GetName()] = timeBody(action.Reserve.Time)
+		}
+		return status(mergePatch, object{"disruptionsAllowed": action.Reserve.DisruptionsAllowed, "disruptedPods": entries})
 	case *plannerv1.TerminationWrite_Evict:
 		// The read of the pod does not stop an eviction that lands late, after the pod has been put back.
 		if !slices.ContainsFunc(write.RestsOn, func(it *plannerv1.Assumption) bool { return it.GetUnchanged() != nil }) {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	plannerv1 "sluice.dev/sluice/proto/go/gen/sluice/planner/v1"
 )
@@ -23,6 +24,16 @@ var routeAnnotations = []string{
 	"kubernetes.io/ingress.class",
 	"ingressclass.kubernetes.io/is-default-class",
 	"alb.ingress.kubernetes.io/target-type",
+}
+
+// RouteKinds returns the kinds that [FromRouteSource] converts. A cluster has only some of them.
+func RouteKinds() (kinds []schema.GroupKind) {
+	for group, names := range routeKinds {
+		for _, name := range names {
+			kinds = append(kinds, schema.GroupKind{Group: group, Kind: name})
+		}
+	}
+	return kinds
 }
 
 // FromRouteSource converts an Ingress, a Gateway API route, a TargetGroupBinding, or a Gateway or class that one of

@@ -4,7 +4,8 @@ use sluice_tests::nodes::{Case, Install, Mover, Outcome, RealNodes, Server, Work
 
 use crate::judge::Judge;
 
-const WORKLOADS: [Workload; 2] = [Workload::ThreeReplicasMaxUnavailable, Workload::ThreeStatefulMaxUnavailable];
+const WORKLOADS: [Workload; 2] =
+    [Workload::ThreeReplicasMaxUnavailable, Workload::ThreeStatefulMaxUnavailable];
 /// As long as Sluice's default delay.
 const BY_HAND: Server = Server::OwnSleep { seconds: 5 };
 
@@ -25,7 +26,10 @@ pub(crate) async fn print(nodes: &RealNodes, movers: &[Mover], judge: &mut Judge
                 older / by_hand
             );
             for with in &outcomes[1..] {
-                judge.loses_nothing(&format!("{mover} | {workload}, in {},", with.namespace), &with.tallies[0]);
+                judge.loses_nothing(
+                    &format!("{mover} | {workload}, in {},", with.namespace),
+                    &with.tallies[0],
+                );
             }
         }
     }

@@ -139,6 +139,31 @@ async fn its_requests_evict_only_the_pod_that_is_asked_by_name() {
 }
 
 #[tokio::test]
+async fn its_reads_show_that_the_pod_which_a_request_counts_on_has_failed() {
+    let (cluster, ns) = (cluster().await, web("json-reads").await);
+    let sleep = json!({"lifecycle": {"preStop": {"sleep": {"seconds": 5}}}});
+    ns.create(pod("asked").label("app", "web").container(sleep).on("staying").ready_at("10.1.0.2")).await;
+    let asks = json!([{"pod": {"name": "asked"}, "turn": "TURN_NOW"}]);
+    let holds = async |read: &Value| {
+        let list = cluster.kubectl(&["get", "--raw", read["path"].as_str().unwrap()]).stdout().await;
+        let list: Value = serde_json::from_str(&list).unwrap();
+        let items = list["items"].as_array().unwrap().iter();
+        Value::from_iter(items.map(|it| it["metadata"]["resourceVersion"].clone()))
+            == read["resourceVersions"]
+    };
+    // First it has a witness. Then it is the last endpoint, unless its sibling has turned ready again.
+    for turns_ready in [false, true] {
+        let request = json!({"objects": objects(&ns).await, "namespace": ns.name(), "asks": asks, "now": jiff::Timestamp::now(),
+            "policy": {"replacementTimeout": "0s"}});
+        let answer = call("PlanDepartures", request).await;
+        assert_eq!(answer["requests"][0]["readFirst"], json!([0]), "{answer}");
+        assert!(holds(&answer["reads"][0]).await, "{answer}");
+        ns.set_ready("web-1", turns_ready).await;
+        assert!(!holds(&answer["reads"][0]).await, "{answer}");
+    }
+}
+
+#[tokio::test]
 async fn an_ingress_among_the_objects_sets_the_delay_of_its_service() {
     let lifecycle = json!({"preStop": {"sleep": {"seconds": 5}}});
     let web = |name: &str| {

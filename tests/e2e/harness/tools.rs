@@ -108,7 +108,12 @@ async fn a_tool_on_the_machine_is_used_unless_another_version_is_asked_for() {
 
     let Output { status, stderr, .. } = offline.env("KUBERNETES_VERSION", "1.33.4").run().await;
     assert!(!status.success());
-    for reason in ["kube-apiserver 1.33.4 is missing", "conda are not installed", "cannot download", "Go is not installed"] {
+    for reason in [
+        "kube-apiserver 1.33.4 is missing",
+        "conda are not installed",
+        "cannot download",
+        "Go is not installed",
+    ] {
         assert!(stderr.contains(reason), "{stderr}");
     }
     assert_eq!(machine.installed("kube-apiserver"), None);

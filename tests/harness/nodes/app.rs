@@ -127,9 +127,8 @@ impl App {
         let template = match server {
             Server::Abrupt => web_server("web"),
             Server::Graceful => web_server("web").container(json!({"args": ["--graceful"]})),
-            Server::OwnSleep { seconds } => {
-                web_server("web").container(json!({"lifecycle": {"preStop": {"sleep": {"seconds": seconds}}}}))
-            }
+            Server::OwnSleep { seconds } => web_server("web")
+                .container(json!({"lifecycle": {"preStop": {"sleep": {"seconds": seconds}}}})),
             Server::OwnHook { seconds } => {
                 let hook = json!({"httpGet": {"port": 8080, "path": format!("/after/{seconds}000")}});
                 web_server("web").container(json!({"lifecycle": {"preStop": hook}})).grace(60)

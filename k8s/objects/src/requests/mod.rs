@@ -30,7 +30,7 @@ pub struct Request<Body = String> {
 
 impl From<Request> for v1::ApiRequest {
     fn from(Request { method, path, content_type, body }: Request) -> Self {
-        Self { method: method.into(), path, content_type: content_type.into(), body }
+        Self { method: method.into(), path, content_type: content_type.into(), body, read_first: Vec::new() }
     }
 }
 

@@ -67,9 +67,11 @@ pub fn termination_request(write: &v1::TerminationWrite) -> Result<Option<Reques
         }
         (Some(Action::Reserve(reservation)), "PodDisruptionBudget") => {
             let pod = reservation.pod.as_ref().ok_or(RequestError::Lacks("pod"))?;
+            let entries =
+                [pod].into_iter().chain(&reservation.other_pods).map(|it| (&it.name, time(reservation.time)));
             let status = json!({
                 "disruptionsAllowed": reservation.disruptions_allowed,
-                "disruptedPods": {&pod.name: time(reservation.time)},
+                "disruptedPods": Value::from_iter(entries),
             });
             ("PATCH", "/status", MERGE_PATCH, json!({"metadata": preconditions()?, "status": status}))
         }

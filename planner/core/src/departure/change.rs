@@ -72,7 +72,10 @@ fn annotations_to_add(case: &Case, marks: &Marks) -> impl Iterator<Item = &'stat
     let is_autoscalers =
         marks.release.is_some() && marks.requests.as_ref().is_some_and(|it| it.awaits_autoscaler(case.now()));
     let is_scaling_down = case.standing_requests().is_some()
-        && case.snapshot.node_of(case.pod).is_some_and(|it| node::taint(it, names::AUTOSCALER_TAINT).is_some());
+        && case
+            .snapshot
+            .node_of(case.pod)
+            .is_some_and(|it| node::taint(it, names::AUTOSCALER_TAINT).is_some());
     [
         // cluster-autoscaler takes a pod whose controller is a Deployment for one that nothing would recreate.
         (names::SAFE_TO_EVICT, is_autoscalers),

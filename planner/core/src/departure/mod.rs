@@ -34,11 +34,11 @@ mod write;
 
 pub use facts::{
     answer::{Answer, Refuser},
-    marks::{Marks, Release, TEMPLATE_HASH, is_held, is_marked, is_template_hash},
+    marks::{Marks, Release, TEMPLATE_HASH, is_held, is_marked, is_only_let_through, is_template_hash},
     node::is_closed,
     pin::Pin,
     pod::{keeps_floor, lost_readiness_time},
-    requests::{Requester, Requests},
+    requests::{LANDING, Requests},
     service::{floor, ignored_annotations, is_node_local},
     snapshot::{is_admitted, opts_out},
 };
@@ -50,7 +50,7 @@ pub(crate) use facts::{
 };
 pub(crate) use ledger::Ledger;
 pub use ledger::surge::max_surge;
-pub use outcome::{Cause, Harm, Outcome, Protection, Stop, outcome};
+pub use outcome::{Cause, Outcome, Protection, Stop, outcome};
 pub(crate) use plan::{plan, precedence, rehearse};
 pub use review::{
     Deferral, Eviction, Found, Lookup, Next, Prospect, Record, Review, Verdict, defer, prospect, review,
@@ -65,5 +65,5 @@ pub fn plan_departures(request: &PlanDeparturesRequest) -> Result<DeparturePlan,
     let (cluster, namespace) = Cluster::of_one_namespace(request)?;
     let asks = by_key("asks", &request.asks, |ask| ask.pod.as_ref().map(|it| (&it.namespace, &it.name)))?;
     let asks: Vec<_> = asks.into_values().collect();
-    Ok(plan(&Snapshot::of(&cluster, namespace)?, &asks, request.free_holds))
+    Ok(plan(&Snapshot::of(&cluster, namespace)?, &asks, &mut request.free_holds.unwrap_or(u32::MAX)))
 }

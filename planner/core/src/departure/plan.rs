@@ -15,14 +15,15 @@ use super::{
     request,
     standing::{self, Standing},
     words::{blocker, end},
-    write,
+    write::{self, reservations::Reservations},
 };
 use crate::view::clock::{self, Recheck};
 
+/// It takes the holds that it begins from `free_holds`.
 pub(crate) fn plan<'a>(
     snapshot: &'a Snapshot<'a>,
     asks: &[&v1::Ask],
-    free_holds: Option<u32>,
+    free_holds: &mut u32,
 ) -> v1::DeparturePlan {
     let asked = asks.iter().filter_map(|ask| Some((snapshot.find(ask.pod.as_ref()?)?, Ask::read(ask))));
     let unasked = snapshot.pods.iter().filter(|pod| pod.has_departure()).map(|pod| (pod, Ask::NOTHING));
@@ -32,16 +33,13 @@ pub(crate) fn plan<'a>(
 
     let mut plan = v1::DeparturePlan::default();
     let (mut ledger, mut recheck) = (Ledger::new(snapshot), Recheck::new(snapshot.now));
-    ledger.free_holds = free_holds.unwrap_or(u32::MAX);
-    let mut written_budgets = pending_budgets(snapshot);
+    ledger.free_holds = *free_holds;
+    let mut reservations = Reservations::new(snapshot);
     let (mut noted_services, mut leaving) = (HashSet::default(), Vec::new());
     for (pod, ask) in turns {
         let (case, mut standing) = advance(snapshot, pod, ask, &mut ledger);
-        // A budget takes one write at a time, since each carries its resourceVersion.
-        let write = next_write(&case, &mut standing, &mut recheck).filter(|write| {
-            !matches!(write.action, Some(Action::Reserve(_)))
-                || written_budgets.insert(target_name(write).to_owned())
-        });
+        let write =
+            next_write(&case, &mut standing, &mut recheck).and_then(|write| reservations.add(&case, write));
         let takes_it = write.as_ref().is_some_and(|it| it.effect() == Effect::TakesOutOfService);
         if takes_it && standing.wait.step != PodStep::Deleting {
             leaving.push(pod);
@@ -63,6 +61,8 @@ pub(crate) fn plan<'a>(
         recheck.at(pod.unconfirmed_until);
         recheck.at(pod.warming_until);
     }
+    plan.writes.extend(reservations.into_writes());
+    *free_holds = ledger.free_holds;
     plan.floors = floors(snapshot, &ledger, &leaving);
     plan.recheck_time = recheck.time().map(clock::message);
     plan
@@ -119,7 +119,8 @@ fn next_write(case: &Case, standing: &mut Standing, recheck: &mut Recheck) -> Op
     let call = steps
         .iter()
         .find_map(|step| if let Step::Call(call) = step { write::call(case, call) } else { None });
-    let write = call.or_else(|| write::patch(case, &change::marks(case, steps, wait, waivers)))?;
+    let mut write = call.or_else(|| write::patch(case, &change::marks(case, steps, wait, waivers)))?;
+    write.rests_on.extend(write::on_siblings(case, &write, waivers));
     // A deadline does not wait for an eviction that hangs.
     let is_deleting = |write: &v1::TerminationWrite| matches!(write.action, Some(Action::Delete(_)));
     let must_wait = pod
@@ -147,17 +148,6 @@ fn next_write(case: &Case, standing: &mut Standing, recheck: &mut Recheck) -> Op
     let retry = failure.and_then(answer::retry_time).filter(|&retry| case.now() < retry);
     recheck.at(retry);
     retry.is_none().then_some(write)
-}
-
-fn pending_budgets(snapshot: &Snapshot) -> HashSet<String> {
-    (snapshot.pods.iter().filter_map(|pod| pod.history.pending_write.as_ref()))
-        .filter(|write| matches!(write.action, Some(Action::Reserve(_))))
-        .map(|write| target_name(write).to_owned())
-        .collect()
-}
-
-fn target_name(write: &v1::TerminationWrite) -> &str {
-    write.target.as_ref().map_or("", |target| &target.name)
 }
 
 fn describe(case: &Case, Standing { mut wait, notes, waivers, observation, .. }: Standing) -> v1::Departure {

@@ -51,7 +51,7 @@ pub fn plan_drains(request: &PlanDrainsRequest) -> Result<DrainPlan, InvalidRequ
         other_draining_nodes: request.other_draining_nodes,
         services: &request.services,
         scheduled_pod_uids: &request.scheduled_pod_uids,
-        deadline_set_times: Some(&request.deadline_set_times),
+        deadline_set_times: &request.deadline_set_times,
         no_open_node: request.no_open_node,
     })?;
     Ok(advance(&snapshot, &find(&snapshot)))

@@ -74,6 +74,7 @@ fn progress(drain: &Drain) -> v1::NodeProgress {
         pod: Some(pod.reference()),
         step: PodStep::Queued.into(),
         stage: group.stage().into(),
+        waivers: Vec::new(),
     });
     v1::NodeProgress {
         node: Some(drain.node.reference()),

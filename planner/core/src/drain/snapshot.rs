@@ -30,7 +30,7 @@ pub(crate) struct Lists<'a> {
     pub instances: &'a [v1::Instance],
     pub other_draining_nodes: u32,
     pub services: &'a [v1::Service],
-    pub deadline_set_times: Option<&'a BTreeMap<String, sluice_proto::Timestamp>>,
+    pub deadline_set_times: &'a BTreeMap<String, sluice_proto::Timestamp>,
     pub no_open_node: bool,
     pub scheduled_pod_uids: &'a [String],
 }
@@ -44,7 +44,7 @@ pub(crate) struct Snapshot<'a> {
     pub(super) traffic: Traffic<'a>,
     pub(super) no_open_node: bool,
     pub(super) scheduled_pod_uids: HashSet<&'a str>,
-    deadline_set_times: Option<&'a BTreeMap<String, sluice_proto::Timestamp>>,
+    deadline_set_times: &'a BTreeMap<String, sluice_proto::Timestamp>,
     /// About Nodes that could not be read.
     pub(super) notes: Vec<v1::Note>,
     pods_by_node: HashMap<&'a str, Vec<Pod<'a>>>,
@@ -110,7 +110,7 @@ impl<'a> Snapshot<'a> {
     }
 
     pub(super) fn deadline_set_time(&self, node: &Node<'a>) -> Option<Timestamp> {
-        clock::read(self.deadline_set_times?.get(node.name()).copied()).map(|time| time.min(self.now))
+        clock::read(self.deadline_set_times.get(node.name()).copied()).map(|time| time.min(self.now))
     }
 
     pub(super) fn attachments_on(&self, node: &Node<'a>) -> &[&'a v1::VolumeAttachment] {

@@ -34,7 +34,7 @@ impl Merged {
         }
     }
 
-    pub(super) fn add(&mut self, departures: v1::DeparturePlan) {
+    pub(super) fn add(&mut self, namespace: &str, departures: v1::DeparturePlan) {
         let plan = &mut self.plan;
         plan.writes.extend(departures.writes);
         plan.withdrawals.extend(departures.withdrawals);
@@ -43,17 +43,25 @@ impl Merged {
             .into_iter()
             .chain(departures.recheck_time)
             .min_by_key(|it| clock::read(Some(*it)));
-        for uid in departures.floors.into_iter().flat_map(|floor| floor.witness_uids) {
-            plan.witness_uids.extend(self.witnesses.insert(uid.clone()).then_some(uid));
+        for v1::Floor { service, leaving_uids, witness_uids } in departures.floors {
+            plan.witness_uids
+                .extend(witness_uids.iter().filter(|&uid| self.witnesses.insert(uid.clone())).cloned());
+            plan.floors.push(v1::NamespacedFloor {
+                namespace: namespace.into(),
+                service,
+                leaving_uids,
+                witness_uids,
+            });
         }
         for departure in departures.departures {
+            plan.observations.extend(departure.observation);
             let Some(&node) = self.nodes.get(&departure.node_name) else {
                 plan.notes.extend(departure.blockers.into_iter().map(into_note).chain(departure.notes));
                 continue;
             };
             let node = &mut plan.nodes[node];
             if let Some(&place) = departure.pod.as_ref().and_then(|pod| self.places.get(&key(pod))) {
-                node.pods[place].step = departure.step;
+                (node.pods[place].step, node.pods[place].waivers) = (departure.step, departure.waivers);
             }
             node.blockers.extend(departure.blockers);
             node.notes.extend(departure.notes);

@@ -28,6 +28,7 @@ pub fn plan_termination(request: &PlanTerminationRequest) -> Result<TerminationP
     let asks = grouped(asks.iter().filter_map(|ask| Some((ask.pod.as_ref()?.namespace.as_str(), ask))));
 
     let mut names = cluster.namespaces_with_departures();
+    names.extend(asks.keys());
     names.extend(drains.iter().flat_map(|drain| drain.pods()).map(|(_, pod)| pod.namespace()));
     let mut namespaces = BTreeMap::new();
     for name in names {
@@ -45,9 +46,9 @@ pub fn plan_termination(request: &PlanTerminationRequest) -> Result<TerminationP
         }
     }
 
-    let mut plan = Merged::new(drain_plan);
+    let (mut plan, mut free_holds) = (Merged::new(drain_plan), request.free_holds.unwrap_or(u32::MAX));
     for (name, snapshot) in &namespaces {
-        plan.add(departure::plan(snapshot, group(&asks, name), None));
+        plan.add(name, departure::plan(snapshot, group(&asks, name), &mut free_holds));
     }
     let wants_forecast = request.policy.as_ref().is_some_and(|policy| policy.forecast);
     Ok(TerminationPlan {
@@ -66,11 +67,11 @@ fn drain_lists(request: &PlanTerminationRequest) -> drain::Lists<'_> {
         volume_attachments: &request.volume_attachments,
         node_claims: &request.node_claims,
         instances: &request.instances,
-        other_draining_nodes: 0,
+        other_draining_nodes: request.other_draining_nodes,
         services: &request.services,
-        scheduled_pod_uids: &[],
-        deadline_set_times: None,
-        no_open_node: false,
+        scheduled_pod_uids: &request.scheduled_pod_uids,
+        deadline_set_times: &request.deadline_set_times,
+        no_open_node: request.no_open_node,
     }
 }
 

@@ -7,7 +7,8 @@ use sluice_proto::planner::v1::TerminationPolicy;
 use crate::InvalidRequest;
 
 /// The longest duration that protobuf allows, about 10,000 years. As a `replacement_timeout` it means never.
-pub const NEVER: sluice_proto::Duration = sluice_proto::Duration { seconds: 315_576_000_000, nanos: 0 };
+pub(crate) const NEVER: sluice_proto::Duration =
+    sluice_proto::Duration { seconds: 315_576_000_000, nanos: 0 };
 const DEFAULT_REPLACEMENT_TIMEOUT: SignedDuration = SignedDuration::from_mins(5);
 
 pub(crate) struct Policy {

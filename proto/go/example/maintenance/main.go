@@ -22,6 +22,9 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -38,6 +41,8 @@ type reconciler struct {
 	cache   client.Client
 	planner plannerv1.PlannerServiceClient
 	applier *kube.Applier
+	// routeKinds are the kinds of Ingresses, routes and the like that the cluster had at the start.
+	routeKinds []schema.GroupVersionKind
 	// said holds what the last plan had to say, so that each message is logged once.
 	said map[string]bool
 }
@@ -85,6 +90,15 @@ func (r *reconciler) snapshot(ctx context.Context) (*plannerv1.PlanTerminationRe
 			return nil, err
 		}
 	}
+	var routeSources []*plannerv1.RouteSource
+	for _, kind := range r.routeKinds {
+		var list unstructured.UnstructuredList
+		list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
+		if err := r.cache.List(ctx, &list); err != nil {
+			return nil, err
+		}
+		routeSources = append(routeSources, kube.All(list.Items, kube.FromRouteSource)...)
+	}
 	return &plannerv1.PlanTerminationRequest{
 		Now:          now,
 		Policy:       &plannerv1.TerminationPolicy{WithdrawByLabel: true},
@@ -101,6 +115,7 @@ func (r *reconciler) snapshot(ctx context.Context) (*plannerv1.PlanTerminationRe
 		Budgets:           kube.All(budgets.Items, kube.FromPodDisruptionBudget),
 		NetworkPolicies:   kube.All(policies.Items, kube.FromNetworkPolicy),
 		VolumeAttachments: kube.All(attachments.Items, kube.FromVolumeAttachment),
+		RouteSources:      routeSources,
 	}, nil
 }
 
@@ -151,6 +166,7 @@ func run(plannerAddress string) error {
 	}
 	// Run one replica, or turn leader election on: two would spend the same floors.
 	options := ctrl.Options{Metrics: metrics.Options{BindAddress: "0"}}
+	options.Client.Cache = &client.CacheOptions{Unstructured: true}
 	options.Controller.ReconciliationTimeout = time.Minute
 	manager, err := ctrl.NewManager(config, options)
 	if err != nil {
@@ -169,10 +185,21 @@ func run(plannerAddress string) error {
 	} {
 		controller = controller.Watches(kind, theCluster)
 	}
+	var routeKinds []schema.GroupVersionKind
+	for _, kind := range kube.RouteKinds() {
+		mapping, err := manager.GetRESTMapper().RESTMapping(kind)
+		if meta.IsNoMatchError(err) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		routeKinds = append(routeKinds, mapping.GroupVersionKind)
+	}
 	err = controller.Complete(&reconciler{
-		cache:   manager.GetClient(),
-		planner: plannerv1.NewPlannerServiceClient(connection),
-		applier: kube.NewApplier(httpClient, config.Host),
+		routeKinds: routeKinds,
+		cache:      manager.GetClient(),
+		planner:    plannerv1.NewPlannerServiceClient(connection),
+		applier:    kube.NewApplier(httpClient, config.Host),
 	})
 	if err != nil {
 		return err

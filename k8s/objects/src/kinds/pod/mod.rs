@@ -144,6 +144,11 @@ struct Ip {
 }
 
 impl Pod {
+    /// Empty until the pod is scheduled.
+    pub fn node_name(&self) -> &str {
+        &self.spec.node_name
+    }
+
     /// When the Ready condition last changed.
     pub fn ready_transition(&self) -> Option<Time> {
         Condition::find(&self.status.conditions, "Ready")?.last_transition_time

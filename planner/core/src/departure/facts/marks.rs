@@ -265,6 +265,16 @@ pub fn is_marked(pod: &v1::Pod) -> bool {
     has_marks(pod) || controller(pod).is_some_and(is_above_replica_sets)
 }
 
+/// Whether a review has let the pod's eviction through, and that is all. Such a pod needs a plan only if it is still
+/// there after [`LANDING`](super::requests::LANDING).
+pub fn is_only_let_through(pod: &v1::Pod) -> bool {
+    let is_other_mark = |key: &&str| *key != names::REQUESTERS && pod.annotations.contains_key(*key);
+    !names::POD_MARKS.iter().chain([&names::MEASURE]).any(is_other_mark)
+        && !pod.labels.contains_key(names::HELD_UNREADY)
+        && !controller(pod).is_some_and(is_above_replica_sets)
+        && Requests::of(pod).is_some_and(|it| it.requesters.is_empty() && it.promised.is_none())
+}
+
 pub(crate) fn has_marks(pod: &v1::Pod) -> bool {
     names::POD_MARKS.iter().chain([&names::MEASURE]).any(|key| pod.annotations.contains_key(*key))
         || pod.labels.contains_key(names::HELD_UNREADY)

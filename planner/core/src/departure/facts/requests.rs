@@ -18,7 +18,7 @@ const REFRESH: SignedDuration = SignedDuration::from_secs(30);
 /// cluster-autoscaler gives up after two minutes. If that undid a release, a slow starter could never move.
 const AUTOSCALERS_RETURN: SignedDuration = SignedDuration::from_mins(10);
 /// An eviction that Sluice lets through has landed by then, unless somebody else has refused it.
-const LANDING: SignedDuration = SignedDuration::from_secs(10);
+pub const LANDING: SignedDuration = SignedDuration::from_secs(10);
 /// From the first such eviction to the next try, so that the pod serves again and its siblings get their turn.
 const NEXT_TRY: SignedDuration = SignedDuration::from_secs(30);
 

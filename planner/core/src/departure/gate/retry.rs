@@ -1,5 +1,6 @@
 //! Waits out a budget or a refusal, and asks the API server again from time to time.
 
+use jiff::SignedDuration;
 use sluice_proto::planner::v1::PodStep;
 
 use crate::{
@@ -14,6 +15,9 @@ use crate::{
     view::clock,
 };
 
+/// For this long after a sibling was created, it explains a spent budget.
+const START_UP: SignedDuration = SignedDuration::from_secs(30);
+
 pub(super) fn later<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>) -> Decision {
     let (pod, wait) = (case.pod, explain(case, ledger));
     let failure = pod.failed_eviction();
@@ -27,6 +31,13 @@ pub(super) fn later<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>)
         // The caller's retries are attempts already.
         Some(_) if is_callers_own && !is_passing => return Decision::Wait(wait),
         _ if request.asker == Asker::Review => return Decision::Wait(wait),
+        // While a sibling leaves or starts, the budget is being refilled, and an attempt could only be refused.
+        Some(NoRoom::Spent(_)) if !is_passing && !pod.is_out_of_service() => {
+            let started = ledger.floors.last_creation(pod).map(|it| clock::after(it, START_UP));
+            if let Some(until) = started.max(ledger.floors.leaving_until(pod)).filter(|&it| case.now() < it) {
+                return Decision::Wait(wait.until(until.min(clock::after(case.now(), START_UP))));
+            }
+        }
         _ => {}
     }
 

@@ -136,8 +136,9 @@ impl<'a> Budgets<'a> {
         for &index in &pod.budgets {
             let budget = self.budgets[index];
             self.serving[index] -= i64::from(pod.is_in_service());
-            self.room[index] -=
-                i64::from(!pod.is_pending() && !goes_free(pod, budget) && !has_reserved(pod, budget));
+            // An eviction shows in the budget before it does in the pod.
+            let is_charged = has_reserved(pod, budget) || (pod.is_unconfirmed() && lists(budget, pod));
+            self.room[index] -= i64::from(!pod.is_pending() && !goes_free(pod, budget) && !is_charged);
         }
     }
 

@@ -28,6 +28,7 @@ struct Count {
     may_serve: u32,
     /// Starting and terminating pods too.
     pods: u32,
+    newest: Option<Timestamp>,
     newest_ready: Option<Timestamp>,
     /// Until when some pod is on its way out. A terminating pod counts until its grace is over.
     leaving_until: Option<Timestamp>,
@@ -57,6 +58,7 @@ impl<'a> Floors<'a> {
             let leaving_until = pod.deletion_time().or(is_leaving.then_some(Timestamp::MAX));
             for &service in &pod.services {
                 counts[service].pods += 1;
+                counts[service].newest = counts[service].newest.max(pod.creation_time());
                 counts[service].leaving_until = counts[service].leaving_until.max(leaving_until);
             }
             pod.endpoint_of.iter().for_each(|&it| counts[it].may_serve += u32::from(pod.may_still_serve()));
@@ -106,6 +108,11 @@ impl<'a> Floors<'a> {
     /// When the youngest ready pod of the pod's Services was created.
     pub(crate) fn last_progress(&self, pod: &Pod) -> Option<Timestamp> {
         pod.services.iter().filter_map(|&service| self.counts[service].newest_ready).max()
+    }
+
+    /// When the youngest pod of the pod's Services was created, ready or not.
+    pub(crate) fn last_creation(&self, pod: &Pod) -> Option<Timestamp> {
+        pod.services.iter().filter_map(|&service| self.counts[service].newest).max()
     }
 
     /// Until when some ready pod of the pod's Services is too new to keep a floor.

@@ -11,7 +11,7 @@ use crate::{
     departure::{
         decision::Decision,
         facts::requests::Requests,
-        gate::replaced,
+        gate::{method, replaced},
         ledger::budgets::NoRoom,
         words::{blocker, end, refusal},
     },
@@ -44,7 +44,11 @@ pub(super) fn decide(judged: &Judged) -> Next {
         Some(NoRoom::Several(_)) if pod.is_member() => {
             Next::Answer(Verdict::Allow(vec![Waiver::AttemptAccepted]))
         }
-        Some(NoRoom::Claimed(_)) if pod.is_member() => record(judged, decision),
+        // On record, the pod is withdrawn as soon as there is room, and so is ready for the retry after that. One that
+        // needs only the room costs no write until then.
+        Some(NoRoom::Claimed(_) | NoRoom::Spent(_)) if pod.is_endpoint() && needs_withdrawal(judged) => {
+            record(judged, decision)
+        }
         Some(no_room) if pod.is_member() || matches!(no_room, NoRoom::Claimed(_)) => {
             let blocker = blocker::budget(pod, no_room);
             let message = format!("{} {}. {}", refusal::NO_ROOM, blocker.message, end::sentence(&blocker));
@@ -53,6 +57,10 @@ pub(super) fn decide(judged: &Judged) -> Next {
         Some(_) => Next::Answer(Verdict::Allow(Vec::new())),
         None => record(judged, decision),
     }
+}
+
+fn needs_withdrawal(Judged { case, request, ledger, .. }: &Judged) -> bool {
+    !method::of(case, request, ledger).services.is_empty()
 }
 
 /// Refuses, once the request is on the pod for the leader to see.

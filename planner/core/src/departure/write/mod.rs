@@ -1,8 +1,12 @@
 //! A pod's one write: a call or a `patch` of its marks, with what it does and what it rests on.
 
 mod patch;
+pub(super) mod reservations;
 
-use sluice_proto::planner::v1::{self, assumption::Fact, termination_write::Action};
+use std::collections::BTreeMap;
+
+use sluice_names as names;
+use sluice_proto::planner::v1::{self, Waiver, assumption::Fact, termination_write::Action};
 
 use super::{
     case::Case,
@@ -37,6 +41,35 @@ pub(super) fn call(case: &Case, call: &Call) -> Option<v1::TerminationWrite> {
     })
 }
 
+/// If the pod watch has not shown that a sibling serves or lately has, a give-back would have the ReplicaSet delete that
+/// one, and a pod would be evicted in service as a last endpoint that it no longer is.
+pub(super) fn on_siblings(
+    case: &Case,
+    write: &v1::TerminationWrite,
+    waivers: &[Waiver],
+) -> Option<v1::Assumption> {
+    let text = |labels: &BTreeMap<_, _>| {
+        Vec::from_iter(labels.iter().map(|(key, value)| format!("{key}={value}"))).join(",")
+    };
+    let siblings = match write.action.as_ref()? {
+        Action::Patch(patch) => {
+            let set =
+                patch.owners.as_ref()?.items.iter().find(|it| it.controller() && it.kind == "ReplicaSet")?;
+            v1::Siblings { selector: text(&patch.set_labels), owner_uid: set.uid.clone() }
+        }
+        Action::Evict(eviction) if !eviction.dry_run && waivers.contains(&Waiver::LastEndpoint) => {
+            let service = case.snapshot.services_of(case.pod).next()?.message;
+            let selector = match service.selector.is_empty() {
+                true => service.annotations.get(names::SELECTOR)?.trim().into(),
+                false => text(&service.selector),
+            };
+            v1::Siblings { selector, owner_uid: String::new() }
+        }
+        _ => return None,
+    };
+    Some(v1::Assumption { fact: Some(Fact::ServeAsKnown(siblings)) })
+}
+
 fn to_pod(case: &Case, reason: &str, action: Action) -> v1::TerminationWrite {
     let write = v1::TerminationWrite {
         target: Some(case.pod.reference()),
@@ -57,8 +90,12 @@ fn to_budget(
 ) -> Option<v1::TerminationWrite> {
     let budget = case.snapshot.budget_of(case.pod)?;
     let disruptions_allowed = budget.disruptions_allowed.saturating_sub(cost);
-    let action =
-        Action::Reserve(v1::Reservation { pod: Some(case.pod.reference()), time, disruptions_allowed });
+    let action = Action::Reserve(v1::Reservation {
+        pod: Some(case.pod.reference()),
+        time,
+        disruptions_allowed,
+        other_pods: Vec::new(),
+    });
     Some(v1::TerminationWrite {
         target: Some(blocker::budget_reference(budget)),
         resource_version: budget.resource_version.clone(),

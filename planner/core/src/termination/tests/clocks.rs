@@ -27,6 +27,7 @@ fn a_termination_waits_no_longer_for_a_daemon_because_its_conditions_lie_in_the_
     let mut world = World::terminating();
     world.service("agent");
     world.pod("agent-1").daemon().tolerant();
+    world.pod("agent-2").on("n2");
     world.wait(5).step();
     world.node("n1").conditions.iter_mut().for_each(|it| it.transition_time = at(YEAR));
     assert!(!world.settle().contains("RemoveFinalizer"));

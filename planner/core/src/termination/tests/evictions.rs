@@ -234,6 +234,7 @@ fn an_eviction_names_what_a_late_watch_may_have_wrong() {
             Fact::Unchanged(it) => format!("{} is unchanged", it.name),
             Fact::WantsNoPods(it) => format!("{} wants no pods", it.name),
             Fact::HasNothingMore(it) => format!("{} is empty", it.name),
+            Fact::ServeAsKnown(it) => format!("{} serve as known", it.selector),
         };
         write.rests_on.into_iter().map(name).collect::<Vec<_>>()
     };
@@ -247,6 +248,8 @@ fn an_eviction_names_what_a_late_watch_may_have_wrong() {
     world.request.published_service_uids.clear();
     world.pod("web-1").ready(false);
     assert_eq!(facts(&world), ["web-1 is unchanged"], "it may have turned ready");
+    world.pod("web-1").ready(true);
+    assert_eq!(facts(&world), ["app=web serve as known"], "it may not be the last endpoint");
     let mut world = unanswered();
     world.history("web-1").eviction = None;
     assert_eq!(facts(&world), ["web-1 is unchanged"]);

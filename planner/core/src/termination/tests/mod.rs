@@ -1,5 +1,6 @@
 //! Each test builds a small cluster at a fixed instant, plans, and looks at the writes.
 
+mod agreement;
 mod budgets;
 mod caller;
 mod clocks;

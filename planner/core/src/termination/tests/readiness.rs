@@ -125,3 +125,28 @@ fn a_pod_that_has_opted_out_is_evicted_with_a_warning() {
     world.drain("n1").step();
     assert_eq!((world.notes(), world.settle()), (vec!["RequestsMayBeLost".into()], "Evict web-1".into()));
 }
+
+#[test]
+fn pods_that_take_room_together_share_one_write_to_their_budget() {
+    let mut world = cordoned(5);
+    world.budget("web", 5, 2, 5);
+    world.drain("n1").step();
+    assert_eq!(world.step(), "Withdraw web-1, Withdraw web-2, Withdraw web-3");
+    let Some(v1::termination_write::Action::Reserve(shared)) = world.plan().writes.remove(0).action else {
+        panic!()
+    };
+    assert_eq!((shared.disruptions_allowed, shared.other_pods.len()), (0, 2));
+    assert_eq!(world.settle(), "Reserve web; SetUnready web-1, SetUnready web-2, SetUnready web-3");
+}
+
+#[test]
+fn no_eviction_is_attempted_while_a_sibling_leaves_or_starts() {
+    let mut world = cordoned(2);
+    world.pod("web-2").deleted(0, 20);
+    world.replica("web-3");
+    world.budget("web", 2, 2, 3);
+    assert_eq!(world.drain("n1").settle(), "Cordon n1");
+    world.wait(10).remove("web-2").replica("web-4").created(10).ready(false);
+    assert_eq!(world.wait(29).settle(), "");
+    assert_eq!(world.wait(1).settle(), "Probe web-1");
+}

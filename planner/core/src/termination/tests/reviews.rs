@@ -210,6 +210,18 @@ fn a_pod_released_for_cluster_autoscaler_neither_needs_a_node_nor_blocks_its_ret
     reopen(world.wait(30));
     assert!(!world.settle().contains("UndoRelease"));
     assert_eq!(told(&mut world), [true, false]);
+    // On its next attempt it sets the taint, lists the pods that it must wait for, and only then evicts.
+    let mut again = world.clone();
+    again
+        .wait(300)
+        .node("n1")
+        .taints
+        .push(v1::Taint { key: names::AUTOSCALER_TAINT.into(), ..Default::default() });
+    again.settle();
+    assert_eq!(told(&mut again), [true, false]);
+    ask(&mut again, "web-1");
+    again.settle();
+    assert_eq!(told(&mut again), [true, true]);
     assert!(world.wait(570).settle().starts_with("UndoRelease web-1"));
     assert_eq!(told(&mut world), [false, false]);
 }
@@ -278,4 +290,32 @@ fn a_pod_that_was_left_for_its_caller_too_early_keeps_its_waiver() {
         (answer != "wait").then_some(answer)
     });
     assert_eq!(answer.unwrap(), "allow [WithdrawalNotShown]");
+}
+
+#[test]
+fn a_pod_that_waits_for_room_is_put_on_record_only_if_it_must_then_be_withdrawn() {
+    for has_stop_delay in [false, true] {
+        let mut world = if has_stop_delay { with_stop_delay(cordoned(3)) } else { cordoned(3) };
+        world.pod("web-3").deleted(0, 30);
+        world.budget("web", 2, 2, 3);
+        assert_eq!(ask(&mut world, "web-1"), "no room");
+        assert_eq!(is_marked(&mut world, "web-1"), !has_stop_delay);
+        assert!(!world.settle().contains("Withdraw"));
+        world.remove("web-3").replica("web-4");
+        world.budget("web", 3, 2, 3);
+        if world.settle().contains("SetUnready web-1") {
+            world.show_withdrawal("web-1").settle();
+        }
+        assert_eq!(ask(&mut world, "web-1"), "allow", "the first retry after that evicts it");
+    }
+}
+
+#[test]
+fn an_eviction_that_the_budget_shows_before_the_pod_does_is_counted_once() {
+    let mut world = with_stop_delay(cordoned(4));
+    world.budget("web", 4, 2, 4);
+    assert_eq!(ask(&mut world, "web-1"), "allow");
+    world.budget("web", 3, 2, 4).disrupted_pods.push("web-1".into());
+    assert_eq!(["web-2", "web-3"].map(|pod| ask(&mut world, pod)), ["allow", "no room"]);
+    assert!(!is_marked(&mut world, "web-3"));
 }

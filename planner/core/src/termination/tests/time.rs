@@ -45,7 +45,7 @@ fn a_replacement_that_is_ready_at_the_last_moment_gets_the_whole_delay() {
 #[test]
 fn sluice_gives_way_within_ten_minutes_even_if_it_never_times_out() {
     let mut world = cordoned(1);
-    world.policy().replacement_timeout = Some(crate::shared::NEVER);
+    world.policy().replacement_timeout = Some(crate::view::policy::NEVER);
     assert_eq!(keep_asking(&mut world, &mut Caller::default(), 900), Some((580, TIMED_OUT.into())));
 }
 

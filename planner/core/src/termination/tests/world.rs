@@ -260,7 +260,7 @@ impl World {
             histories: all.histories,
             nodes: all.nodes,
             departed_nodes: all.departed_nodes,
-            free_holds: None,
+            free_holds: all.free_holds,
             route_sources: all.route_sources,
             gauged: all.gauged,
         }
@@ -286,6 +286,7 @@ impl World {
 
     /// Applies one plan, and lists its writes but for those of conditions: `Evict a, Release b`.
     pub(super) fn step(&mut self) -> String {
+        super::agreement::assert_agrees(self);
         let writes = self.plan().writes;
         writes.iter().for_each(|write| self.apply(write));
         let shown = writes.iter().filter(|write| write.reason != "SetConditions");
@@ -354,14 +355,15 @@ impl World {
             (Action::SetUnready(_), _) => self.pod(name).ready(false).life().only_containers_ready = false,
             // The disruption controller's recount is played too.
             (Action::Reserve(reservation), _) => {
-                let pod = reservation.pod.unwrap().name;
-                let budget = self.request.budgets.iter_mut().find(|it| it.name == *name).unwrap();
-                let before = budget.disrupted_pods.len() as i32;
-                budget.disrupted_pods.retain(|it| *it != pod);
-                budget.disrupted_pods.extend(reservation.time.map(|_| pod.clone()));
-                budget.current_healthy += before - budget.disrupted_pods.len() as i32;
-                budget.disruptions_allowed = (budget.current_healthy - budget.desired_healthy).max(0);
-                self.history(&pod).reserved_time = reservation.time;
+                for pod in reservation.pod.into_iter().chain(reservation.other_pods).map(|it| it.name) {
+                    let budget = self.request.budgets.iter_mut().find(|it| it.name == *name).unwrap();
+                    let before = budget.disrupted_pods.len() as i32;
+                    budget.disrupted_pods.retain(|it| *it != pod);
+                    budget.disrupted_pods.extend(reservation.time.map(|_| pod.clone()));
+                    budget.current_healthy += before - budget.disrupted_pods.len() as i32;
+                    budget.disruptions_allowed = (budget.current_healthy - budget.desired_healthy).max(0);
+                    self.history(&pod).reserved_time = reservation.time;
+                }
             }
             (Action::TerminateInstance(_), _) => {
                 self.instance(v1::InstanceState::Terminating).terminate_time = at(now)

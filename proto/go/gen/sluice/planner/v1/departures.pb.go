@@ -79,144 +79,6 @@ func (Turn) EnumDescriptor() ([]byte, []int) {
 	return file_sluice_planner_v1_departures_proto_rawDescGZIP(), []int{0}
 }
 
-// Why a pod leaves without some protection. Nothing else skips any.
-type Waiver int32
-
-const (
-	// Never sent by the planner.
-	Waiver_WAIVER_UNSPECIFIED Waiver = 0
-	// A Service falls below its floor, and no other pod can be started first or is on its way.
-	Waiver_WAIVER_NO_REPLACEMENT Waiver = 1
-	// No other pod was ready in time.
-	Waiver_WAIVER_REPLACEMENT_TIMEOUT Waiver = 2
-	// It is a Service's last ready endpoint, so withdrawing it would only start the outage sooner.
-	Waiver_WAIVER_LAST_ENDPOINT Waiver = 3
-	// A Service has `publishNotReadyAddresses`.
-	Waiver_WAIVER_PUBLISHES_UNREADY Waiver = 4
-	// Somebody else publishes a Service's slices, and admission is off.
-	Waiver_WAIVER_ADMISSION_OFF Waiver = 5
-	// Admission leaves the pod or its namespace out.
-	Waiver_WAIVER_OPTED_OUT Waiver = 6
-	// Patches of the pod are refused, or somebody keeps undoing them.
-	Waiver_WAIVER_PATCHES_REFUSED Waiver = 7
-	// Writes to the status of the pod or of its budget are refused.
-	Waiver_WAIVER_STATUS_REFUSED Waiver = 8
-	// Its budget would refuse the eviction once the pod was unready.
-	Waiver_WAIVER_BUDGET_CHARGES_UNREADY Waiver = 9
-	// The slices never showed its withdrawal.
-	Waiver_WAIVER_WITHDRAWAL_NOT_SHOWN Waiver = 10
-	// The time for its request is over, or a spot machine is about to end.
-	Waiver_WAIVER_OUT_OF_TIME Waiver = 11
-	// Its node's deadline overrides its budget, its floor and its annotations.
-	Waiver_WAIVER_DEADLINE Waiver = 12
-	// Its caller asks once, and another webhook has a say in the eviction, so Sluice cannot take that over.
-	Waiver_WAIVER_OTHER_WEBHOOK Waiver = 13
-	// Its caller names a grace or a resourceVersion, which an eviction of Sluice's would not keep to.
-	Waiver_WAIVER_CALLERS_OPTIONS Waiver = 14
-	// Its caller asks once, and Sluice's own dry runs fail, so it could not keep a promise.
-	Waiver_WAIVER_CANNOT_PROMISE Waiver = 15
-	// Sluice has no leader or planner, or could not answer in time.
-	Waiver_WAIVER_UNAVAILABLE Waiver = 16
-	// An eviction that its budget should refuse is sent to it in service, and may be accepted after all.
-	Waiver_WAIVER_ATTEMPT_ACCEPTED Waiver = 17
-	// It goes back to its ReplicaSet, which then deletes its replacement, although that serves.
-	Waiver_WAIVER_REPLACEMENT_DELETED Waiver = 18
-	// It has no stop delay that covers a Service, and making it unready would not stop that Service's traffic, or would
-	// harm one of its routes.
-	Waiver_WAIVER_NEEDS_STOP_DELAY Waiver = 19
-	// It has no stop delay that covers a Service, and the policy has `no_holds`.
-	Waiver_WAIVER_HOLD_OFF Waiver = 20
-	// Sluice only observes. No plan names this; it is the reason of an outcome.
-	Waiver_WAIVER_OBSERVING Waiver = 21
-	// It ended by itself, its node failed, or its grace cut its stop delay short. Only an outcome has this reason too.
-	Waiver_WAIVER_NO_NOTICE Waiver = 22
-	// A gauge still showed traffic when the wait for quiet was over.
-	Waiver_WAIVER_STILL_BUSY Waiver = 23
-)
-
-// Enum value maps for Waiver.
-var (
-	Waiver_name = map[int32]string{
-		0:  "WAIVER_UNSPECIFIED",
-		1:  "WAIVER_NO_REPLACEMENT",
-		2:  "WAIVER_REPLACEMENT_TIMEOUT",
-		3:  "WAIVER_LAST_ENDPOINT",
-		4:  "WAIVER_PUBLISHES_UNREADY",
-		5:  "WAIVER_ADMISSION_OFF",
-		6:  "WAIVER_OPTED_OUT",
-		7:  "WAIVER_PATCHES_REFUSED",
-		8:  "WAIVER_STATUS_REFUSED",
-		9:  "WAIVER_BUDGET_CHARGES_UNREADY",
-		10: "WAIVER_WITHDRAWAL_NOT_SHOWN",
-		11: "WAIVER_OUT_OF_TIME",
-		12: "WAIVER_DEADLINE",
-		13: "WAIVER_OTHER_WEBHOOK",
-		14: "WAIVER_CALLERS_OPTIONS",
-		15: "WAIVER_CANNOT_PROMISE",
-		16: "WAIVER_UNAVAILABLE",
-		17: "WAIVER_ATTEMPT_ACCEPTED",
-		18: "WAIVER_REPLACEMENT_DELETED",
-		19: "WAIVER_NEEDS_STOP_DELAY",
-		20: "WAIVER_HOLD_OFF",
-		21: "WAIVER_OBSERVING",
-		22: "WAIVER_NO_NOTICE",
-		23: "WAIVER_STILL_BUSY",
-	}
-	Waiver_value = map[string]int32{
-		"WAIVER_UNSPECIFIED":            0,
-		"WAIVER_NO_REPLACEMENT":         1,
-		"WAIVER_REPLACEMENT_TIMEOUT":    2,
-		"WAIVER_LAST_ENDPOINT":          3,
-		"WAIVER_PUBLISHES_UNREADY":      4,
-		"WAIVER_ADMISSION_OFF":          5,
-		"WAIVER_OPTED_OUT":              6,
-		"WAIVER_PATCHES_REFUSED":        7,
-		"WAIVER_STATUS_REFUSED":         8,
-		"WAIVER_BUDGET_CHARGES_UNREADY": 9,
-		"WAIVER_WITHDRAWAL_NOT_SHOWN":   10,
-		"WAIVER_OUT_OF_TIME":            11,
-		"WAIVER_DEADLINE":               12,
-		"WAIVER_OTHER_WEBHOOK":          13,
-		"WAIVER_CALLERS_OPTIONS":        14,
-		"WAIVER_CANNOT_PROMISE":         15,
-		"WAIVER_UNAVAILABLE":            16,
-		"WAIVER_ATTEMPT_ACCEPTED":       17,
-		"WAIVER_REPLACEMENT_DELETED":    18,
-		"WAIVER_NEEDS_STOP_DELAY":       19,
-		"WAIVER_HOLD_OFF":               20,
-		"WAIVER_OBSERVING":              21,
-		"WAIVER_NO_NOTICE":              22,
-		"WAIVER_STILL_BUSY":             23,
-	}
-)
-
-func (x Waiver) Enum() *Waiver {
-	p := new(Waiver)
-	*p = x
-	return p
-}
-
-func (x Waiver) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (Waiver) Descriptor() protoreflect.EnumDescriptor {
-	return file_sluice_planner_v1_departures_proto_enumTypes[1].Descriptor()
-}
-
-func (Waiver) Type() protoreflect.EnumType {
-	return &file_sluice_planner_v1_departures_proto_enumTypes[1]
-}
-
-func (x Waiver) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use Waiver.Descriptor instead.
-func (Waiver) EnumDescriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_departures_proto_rawDescGZIP(), []int{1}
-}
-
 // The phases of a departure, in their usual order.
 type DeparturePhase int32
 
@@ -270,11 +132,11 @@ func (x DeparturePhase) String() string {
 }
 
 func (DeparturePhase) Descriptor() protoreflect.EnumDescriptor {
-	return file_sluice_planner_v1_departures_proto_enumTypes[2].Descriptor()
+	return file_sluice_planner_v1_departures_proto_enumTypes[1].Descriptor()
 }
 
 func (DeparturePhase) Type() protoreflect.EnumType {
-	return &file_sluice_planner_v1_departures_proto_enumTypes[2]
+	return &file_sluice_planner_v1_departures_proto_enumTypes[1]
 }
 
 func (x DeparturePhase) Number() protoreflect.EnumNumber {
@@ -283,7 +145,7 @@ func (x DeparturePhase) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use DeparturePhase.Descriptor instead.
 func (DeparturePhase) EnumDescriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_departures_proto_rawDescGZIP(), []int{2}
+	return file_sluice_planner_v1_departures_proto_rawDescGZIP(), []int{1}
 }
 
 // A snapshot of one or more nodes. It must show the caller's own earlier writes to them. The order of its
@@ -1283,33 +1145,7 @@ const file_sluice_planner_v1_departures_proto_rawDesc = "" +
 	"\n" +
 	"TURN_LATER\x10\x01\x12\f\n" +
 	"\bTURN_NOW\x10\x02\x12\x11\n" +
-	"\rTURN_WITHDRAW\x10\x03*\x86\x05\n" +
-	"\x06Waiver\x12\x16\n" +
-	"\x12WAIVER_UNSPECIFIED\x10\x00\x12\x19\n" +
-	"\x15WAIVER_NO_REPLACEMENT\x10\x01\x12\x1e\n" +
-	"\x1aWAIVER_REPLACEMENT_TIMEOUT\x10\x02\x12\x18\n" +
-	"\x14WAIVER_LAST_ENDPOINT\x10\x03\x12\x1c\n" +
-	"\x18WAIVER_PUBLISHES_UNREADY\x10\x04\x12\x18\n" +
-	"\x14WAIVER_ADMISSION_OFF\x10\x05\x12\x14\n" +
-	"\x10WAIVER_OPTED_OUT\x10\x06\x12\x1a\n" +
-	"\x16WAIVER_PATCHES_REFUSED\x10\a\x12\x19\n" +
-	"\x15WAIVER_STATUS_REFUSED\x10\b\x12!\n" +
-	"\x1dWAIVER_BUDGET_CHARGES_UNREADY\x10\t\x12\x1f\n" +
-	"\x1bWAIVER_WITHDRAWAL_NOT_SHOWN\x10\n" +
-	"\x12\x16\n" +
-	"\x12WAIVER_OUT_OF_TIME\x10\v\x12\x13\n" +
-	"\x0fWAIVER_DEADLINE\x10\f\x12\x18\n" +
-	"\x14WAIVER_OTHER_WEBHOOK\x10\r\x12\x1a\n" +
-	"\x16WAIVER_CALLERS_OPTIONS\x10\x0e\x12\x19\n" +
-	"\x15WAIVER_CANNOT_PROMISE\x10\x0f\x12\x16\n" +
-	"\x12WAIVER_UNAVAILABLE\x10\x10\x12\x1b\n" +
-	"\x17WAIVER_ATTEMPT_ACCEPTED\x10\x11\x12\x1e\n" +
-	"\x1aWAIVER_REPLACEMENT_DELETED\x10\x12\x12\x1b\n" +
-	"\x17WAIVER_NEEDS_STOP_DELAY\x10\x13\x12\x13\n" +
-	"\x0fWAIVER_HOLD_OFF\x10\x14\x12\x14\n" +
-	"\x10WAIVER_OBSERVING\x10\x15\x12\x14\n" +
-	"\x10WAIVER_NO_NOTICE\x10\x16\x12\x15\n" +
-	"\x11WAIVER_STILL_BUSY\x10\x17*\xea\x01\n" +
+	"\rTURN_WITHDRAW\x10\x03*\xea\x01\n" +
 	"\x0eDeparturePhase\x12\x1f\n" +
 	"\x1bDEPARTURE_PHASE_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17DEPARTURE_PHASE_WAITING\x10\x01\x12\x1d\n" +
@@ -1332,97 +1168,97 @@ func file_sluice_planner_v1_departures_proto_rawDescGZIP() []byte {
 	return file_sluice_planner_v1_departures_proto_rawDescData
 }
 
-var file_sluice_planner_v1_departures_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_sluice_planner_v1_departures_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_sluice_planner_v1_departures_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_sluice_planner_v1_departures_proto_goTypes = []any{
 	(Turn)(0),                      // 0: sluice.planner.v1.Turn
-	(Waiver)(0),                    // 1: sluice.planner.v1.Waiver
-	(DeparturePhase)(0),            // 2: sluice.planner.v1.DeparturePhase
-	(*PlanDrainsRequest)(nil),      // 3: sluice.planner.v1.PlanDrainsRequest
-	(*PlanDrainsResponse)(nil),     // 4: sluice.planner.v1.PlanDrainsResponse
-	(*DrainPlan)(nil),              // 5: sluice.planner.v1.DrainPlan
-	(*Ask)(nil),                    // 6: sluice.planner.v1.Ask
-	(*PlanDeparturesRequest)(nil),  // 7: sluice.planner.v1.PlanDeparturesRequest
-	(*PlanDeparturesResponse)(nil), // 8: sluice.planner.v1.PlanDeparturesResponse
-	(*DeparturePlan)(nil),          // 9: sluice.planner.v1.DeparturePlan
-	(*Departure)(nil),              // 10: sluice.planner.v1.Departure
-	(*Floor)(nil),                  // 11: sluice.planner.v1.Floor
-	nil,                            // 12: sluice.planner.v1.PlanDrainsRequest.DeadlineSetTimesEntry
-	(*timestamppb.Timestamp)(nil),  // 13: google.protobuf.Timestamp
-	(*TerminationPolicy)(nil),      // 14: sluice.planner.v1.TerminationPolicy
-	(*Node)(nil),                   // 15: sluice.planner.v1.Node
-	(*Pod)(nil),                    // 16: sluice.planner.v1.Pod
-	(*VolumeClaim)(nil),            // 17: sluice.planner.v1.VolumeClaim
-	(*VolumeAttachment)(nil),       // 18: sluice.planner.v1.VolumeAttachment
-	(*NodeClaim)(nil),              // 19: sluice.planner.v1.NodeClaim
-	(*Instance)(nil),               // 20: sluice.planner.v1.Instance
-	(*Service)(nil),                // 21: sluice.planner.v1.Service
-	(*TerminationWrite)(nil),       // 22: sluice.planner.v1.TerminationWrite
-	(*NodeProgress)(nil),           // 23: sluice.planner.v1.NodeProgress
-	(*Note)(nil),                   // 24: sluice.planner.v1.Note
-	(*ObjectRef)(nil),              // 25: sluice.planner.v1.ObjectRef
-	(*Namespace)(nil),              // 26: sluice.planner.v1.Namespace
-	(*Budget)(nil),                 // 27: sluice.planner.v1.Budget
-	(*Workload)(nil),               // 28: sluice.planner.v1.Workload
-	(*NetworkPolicy)(nil),          // 29: sluice.planner.v1.NetworkPolicy
-	(*PodHistory)(nil),             // 30: sluice.planner.v1.PodHistory
-	(*RouteSource)(nil),            // 31: sluice.planner.v1.RouteSource
-	(*Gauged)(nil),                 // 32: sluice.planner.v1.Gauged
-	(*Withdrawal)(nil),             // 33: sluice.planner.v1.Withdrawal
-	(PodStep)(0),                   // 34: sluice.planner.v1.PodStep
-	(*Blocker)(nil),                // 35: sluice.planner.v1.Blocker
+	(DeparturePhase)(0),            // 1: sluice.planner.v1.DeparturePhase
+	(*PlanDrainsRequest)(nil),      // 2: sluice.planner.v1.PlanDrainsRequest
+	(*PlanDrainsResponse)(nil),     // 3: sluice.planner.v1.PlanDrainsResponse
+	(*DrainPlan)(nil),              // 4: sluice.planner.v1.DrainPlan
+	(*Ask)(nil),                    // 5: sluice.planner.v1.Ask
+	(*PlanDeparturesRequest)(nil),  // 6: sluice.planner.v1.PlanDeparturesRequest
+	(*PlanDeparturesResponse)(nil), // 7: sluice.planner.v1.PlanDeparturesResponse
+	(*DeparturePlan)(nil),          // 8: sluice.planner.v1.DeparturePlan
+	(*Departure)(nil),              // 9: sluice.planner.v1.Departure
+	(*Floor)(nil),                  // 10: sluice.planner.v1.Floor
+	nil,                            // 11: sluice.planner.v1.PlanDrainsRequest.DeadlineSetTimesEntry
+	(*timestamppb.Timestamp)(nil),  // 12: google.protobuf.Timestamp
+	(*TerminationPolicy)(nil),      // 13: sluice.planner.v1.TerminationPolicy
+	(*Node)(nil),                   // 14: sluice.planner.v1.Node
+	(*Pod)(nil),                    // 15: sluice.planner.v1.Pod
+	(*VolumeClaim)(nil),            // 16: sluice.planner.v1.VolumeClaim
+	(*VolumeAttachment)(nil),       // 17: sluice.planner.v1.VolumeAttachment
+	(*NodeClaim)(nil),              // 18: sluice.planner.v1.NodeClaim
+	(*Instance)(nil),               // 19: sluice.planner.v1.Instance
+	(*Service)(nil),                // 20: sluice.planner.v1.Service
+	(*TerminationWrite)(nil),       // 21: sluice.planner.v1.TerminationWrite
+	(*NodeProgress)(nil),           // 22: sluice.planner.v1.NodeProgress
+	(*Note)(nil),                   // 23: sluice.planner.v1.Note
+	(*ObjectRef)(nil),              // 24: sluice.planner.v1.ObjectRef
+	(*Namespace)(nil),              // 25: sluice.planner.v1.Namespace
+	(*Budget)(nil),                 // 26: sluice.planner.v1.Budget
+	(*Workload)(nil),               // 27: sluice.planner.v1.Workload
+	(*NetworkPolicy)(nil),          // 28: sluice.planner.v1.NetworkPolicy
+	(*PodHistory)(nil),             // 29: sluice.planner.v1.PodHistory
+	(*RouteSource)(nil),            // 30: sluice.planner.v1.RouteSource
+	(*Gauged)(nil),                 // 31: sluice.planner.v1.Gauged
+	(*Withdrawal)(nil),             // 32: sluice.planner.v1.Withdrawal
+	(PodStep)(0),                   // 33: sluice.planner.v1.PodStep
+	(*Blocker)(nil),                // 34: sluice.planner.v1.Blocker
+	(Waiver)(0),                    // 35: sluice.planner.v1.Waiver
 	(*Observation)(nil),            // 36: sluice.planner.v1.Observation
 }
 var file_sluice_planner_v1_departures_proto_depIdxs = []int32{
-	13, // 0: sluice.planner.v1.PlanDrainsRequest.now:type_name -> google.protobuf.Timestamp
-	14, // 1: sluice.planner.v1.PlanDrainsRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
-	15, // 2: sluice.planner.v1.PlanDrainsRequest.nodes:type_name -> sluice.planner.v1.Node
-	16, // 3: sluice.planner.v1.PlanDrainsRequest.pods:type_name -> sluice.planner.v1.Pod
-	17, // 4: sluice.planner.v1.PlanDrainsRequest.volume_claims:type_name -> sluice.planner.v1.VolumeClaim
-	18, // 5: sluice.planner.v1.PlanDrainsRequest.volume_attachments:type_name -> sluice.planner.v1.VolumeAttachment
-	19, // 6: sluice.planner.v1.PlanDrainsRequest.node_claims:type_name -> sluice.planner.v1.NodeClaim
-	20, // 7: sluice.planner.v1.PlanDrainsRequest.instances:type_name -> sluice.planner.v1.Instance
-	21, // 8: sluice.planner.v1.PlanDrainsRequest.services:type_name -> sluice.planner.v1.Service
-	12, // 9: sluice.planner.v1.PlanDrainsRequest.deadline_set_times:type_name -> sluice.planner.v1.PlanDrainsRequest.DeadlineSetTimesEntry
-	5,  // 10: sluice.planner.v1.PlanDrainsResponse.plan:type_name -> sluice.planner.v1.DrainPlan
-	22, // 11: sluice.planner.v1.DrainPlan.writes:type_name -> sluice.planner.v1.TerminationWrite
-	23, // 12: sluice.planner.v1.DrainPlan.nodes:type_name -> sluice.planner.v1.NodeProgress
-	6,  // 13: sluice.planner.v1.DrainPlan.asks:type_name -> sluice.planner.v1.Ask
-	24, // 14: sluice.planner.v1.DrainPlan.notes:type_name -> sluice.planner.v1.Note
-	13, // 15: sluice.planner.v1.DrainPlan.recheck_time:type_name -> google.protobuf.Timestamp
-	25, // 16: sluice.planner.v1.Ask.pod:type_name -> sluice.planner.v1.ObjectRef
+	12, // 0: sluice.planner.v1.PlanDrainsRequest.now:type_name -> google.protobuf.Timestamp
+	13, // 1: sluice.planner.v1.PlanDrainsRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
+	14, // 2: sluice.planner.v1.PlanDrainsRequest.nodes:type_name -> sluice.planner.v1.Node
+	15, // 3: sluice.planner.v1.PlanDrainsRequest.pods:type_name -> sluice.planner.v1.Pod
+	16, // 4: sluice.planner.v1.PlanDrainsRequest.volume_claims:type_name -> sluice.planner.v1.VolumeClaim
+	17, // 5: sluice.planner.v1.PlanDrainsRequest.volume_attachments:type_name -> sluice.planner.v1.VolumeAttachment
+	18, // 6: sluice.planner.v1.PlanDrainsRequest.node_claims:type_name -> sluice.planner.v1.NodeClaim
+	19, // 7: sluice.planner.v1.PlanDrainsRequest.instances:type_name -> sluice.planner.v1.Instance
+	20, // 8: sluice.planner.v1.PlanDrainsRequest.services:type_name -> sluice.planner.v1.Service
+	11, // 9: sluice.planner.v1.PlanDrainsRequest.deadline_set_times:type_name -> sluice.planner.v1.PlanDrainsRequest.DeadlineSetTimesEntry
+	4,  // 10: sluice.planner.v1.PlanDrainsResponse.plan:type_name -> sluice.planner.v1.DrainPlan
+	21, // 11: sluice.planner.v1.DrainPlan.writes:type_name -> sluice.planner.v1.TerminationWrite
+	22, // 12: sluice.planner.v1.DrainPlan.nodes:type_name -> sluice.planner.v1.NodeProgress
+	5,  // 13: sluice.planner.v1.DrainPlan.asks:type_name -> sluice.planner.v1.Ask
+	23, // 14: sluice.planner.v1.DrainPlan.notes:type_name -> sluice.planner.v1.Note
+	12, // 15: sluice.planner.v1.DrainPlan.recheck_time:type_name -> google.protobuf.Timestamp
+	24, // 16: sluice.planner.v1.Ask.pod:type_name -> sluice.planner.v1.ObjectRef
 	0,  // 17: sluice.planner.v1.Ask.turn:type_name -> sluice.planner.v1.Turn
-	13, // 18: sluice.planner.v1.Ask.start_time:type_name -> google.protobuf.Timestamp
-	13, // 19: sluice.planner.v1.Ask.deadline:type_name -> google.protobuf.Timestamp
-	13, // 20: sluice.planner.v1.Ask.deadline_set_time:type_name -> google.protobuf.Timestamp
-	13, // 21: sluice.planner.v1.PlanDeparturesRequest.now:type_name -> google.protobuf.Timestamp
-	14, // 22: sluice.planner.v1.PlanDeparturesRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
-	26, // 23: sluice.planner.v1.PlanDeparturesRequest.namespace:type_name -> sluice.planner.v1.Namespace
-	6,  // 24: sluice.planner.v1.PlanDeparturesRequest.asks:type_name -> sluice.planner.v1.Ask
-	16, // 25: sluice.planner.v1.PlanDeparturesRequest.pods:type_name -> sluice.planner.v1.Pod
-	21, // 26: sluice.planner.v1.PlanDeparturesRequest.services:type_name -> sluice.planner.v1.Service
-	27, // 27: sluice.planner.v1.PlanDeparturesRequest.budgets:type_name -> sluice.planner.v1.Budget
-	28, // 28: sluice.planner.v1.PlanDeparturesRequest.workloads:type_name -> sluice.planner.v1.Workload
-	29, // 29: sluice.planner.v1.PlanDeparturesRequest.network_policies:type_name -> sluice.planner.v1.NetworkPolicy
-	17, // 30: sluice.planner.v1.PlanDeparturesRequest.volume_claims:type_name -> sluice.planner.v1.VolumeClaim
-	30, // 31: sluice.planner.v1.PlanDeparturesRequest.histories:type_name -> sluice.planner.v1.PodHistory
-	15, // 32: sluice.planner.v1.PlanDeparturesRequest.nodes:type_name -> sluice.planner.v1.Node
-	31, // 33: sluice.planner.v1.PlanDeparturesRequest.route_sources:type_name -> sluice.planner.v1.RouteSource
-	32, // 34: sluice.planner.v1.PlanDeparturesRequest.gauged:type_name -> sluice.planner.v1.Gauged
-	9,  // 35: sluice.planner.v1.PlanDeparturesResponse.plan:type_name -> sluice.planner.v1.DeparturePlan
-	22, // 36: sluice.planner.v1.DeparturePlan.writes:type_name -> sluice.planner.v1.TerminationWrite
-	10, // 37: sluice.planner.v1.DeparturePlan.departures:type_name -> sluice.planner.v1.Departure
-	33, // 38: sluice.planner.v1.DeparturePlan.withdrawals:type_name -> sluice.planner.v1.Withdrawal
-	11, // 39: sluice.planner.v1.DeparturePlan.floors:type_name -> sluice.planner.v1.Floor
-	13, // 40: sluice.planner.v1.DeparturePlan.recheck_time:type_name -> google.protobuf.Timestamp
-	25, // 41: sluice.planner.v1.Departure.pod:type_name -> sluice.planner.v1.ObjectRef
-	2,  // 42: sluice.planner.v1.Departure.phase:type_name -> sluice.planner.v1.DeparturePhase
-	34, // 43: sluice.planner.v1.Departure.step:type_name -> sluice.planner.v1.PodStep
-	35, // 44: sluice.planner.v1.Departure.blockers:type_name -> sluice.planner.v1.Blocker
-	24, // 45: sluice.planner.v1.Departure.notes:type_name -> sluice.planner.v1.Note
-	1,  // 46: sluice.planner.v1.Departure.waivers:type_name -> sluice.planner.v1.Waiver
+	12, // 18: sluice.planner.v1.Ask.start_time:type_name -> google.protobuf.Timestamp
+	12, // 19: sluice.planner.v1.Ask.deadline:type_name -> google.protobuf.Timestamp
+	12, // 20: sluice.planner.v1.Ask.deadline_set_time:type_name -> google.protobuf.Timestamp
+	12, // 21: sluice.planner.v1.PlanDeparturesRequest.now:type_name -> google.protobuf.Timestamp
+	13, // 22: sluice.planner.v1.PlanDeparturesRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
+	25, // 23: sluice.planner.v1.PlanDeparturesRequest.namespace:type_name -> sluice.planner.v1.Namespace
+	5,  // 24: sluice.planner.v1.PlanDeparturesRequest.asks:type_name -> sluice.planner.v1.Ask
+	15, // 25: sluice.planner.v1.PlanDeparturesRequest.pods:type_name -> sluice.planner.v1.Pod
+	20, // 26: sluice.planner.v1.PlanDeparturesRequest.services:type_name -> sluice.planner.v1.Service
+	26, // 27: sluice.planner.v1.PlanDeparturesRequest.budgets:type_name -> sluice.planner.v1.Budget
+	27, // 28: sluice.planner.v1.PlanDeparturesRequest.workloads:type_name -> sluice.planner.v1.Workload
+	28, // 29: sluice.planner.v1.PlanDeparturesRequest.network_policies:type_name -> sluice.planner.v1.NetworkPolicy
+	16, // 30: sluice.planner.v1.PlanDeparturesRequest.volume_claims:type_name -> sluice.planner.v1.VolumeClaim
+	29, // 31: sluice.planner.v1.PlanDeparturesRequest.histories:type_name -> sluice.planner.v1.PodHistory
+	14, // 32: sluice.planner.v1.PlanDeparturesRequest.nodes:type_name -> sluice.planner.v1.Node
+	30, // 33: sluice.planner.v1.PlanDeparturesRequest.route_sources:type_name -> sluice.planner.v1.RouteSource
+	31, // 34: sluice.planner.v1.PlanDeparturesRequest.gauged:type_name -> sluice.planner.v1.Gauged
+	8,  // 35: sluice.planner.v1.PlanDeparturesResponse.plan:type_name -> sluice.planner.v1.DeparturePlan
+	21, // 36: sluice.planner.v1.DeparturePlan.writes:type_name -> sluice.planner.v1.TerminationWrite
+	9,  // 37: sluice.planner.v1.DeparturePlan.departures:type_name -> sluice.planner.v1.Departure
+	32, // 38: sluice.planner.v1.DeparturePlan.withdrawals:type_name -> sluice.planner.v1.Withdrawal
+	10, // 39: sluice.planner.v1.DeparturePlan.floors:type_name -> sluice.planner.v1.Floor
+	12, // 40: sluice.planner.v1.DeparturePlan.recheck_time:type_name -> google.protobuf.Timestamp
+	24, // 41: sluice.planner.v1.Departure.pod:type_name -> sluice.planner.v1.ObjectRef
+	1,  // 42: sluice.planner.v1.Departure.phase:type_name -> sluice.planner.v1.DeparturePhase
+	33, // 43: sluice.planner.v1.Departure.step:type_name -> sluice.planner.v1.PodStep
+	34, // 44: sluice.planner.v1.Departure.blockers:type_name -> sluice.planner.v1.Blocker
+	23, // 45: sluice.planner.v1.Departure.notes:type_name -> sluice.planner.v1.Note
+	35, // 46: sluice.planner.v1.Departure.waivers:type_name -> sluice.planner.v1.Waiver
 	36, // 47: sluice.planner.v1.Departure.observation:type_name -> sluice.planner.v1.Observation
-	13, // 48: sluice.planner.v1.PlanDrainsRequest.DeadlineSetTimesEntry.value:type_name -> google.protobuf.Timestamp
+	12, // 48: sluice.planner.v1.PlanDrainsRequest.DeadlineSetTimesEntry.value:type_name -> google.protobuf.Timestamp
 	49, // [49:49] is the sub-list for method output_type
 	49, // [49:49] is the sub-list for method input_type
 	49, // [49:49] is the sub-list for extension type_name
@@ -1448,7 +1284,7 @@ func file_sluice_planner_v1_departures_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sluice_planner_v1_departures_proto_rawDesc), len(file_sluice_planner_v1_departures_proto_rawDesc)),
-			NumEnums:      3,
+			NumEnums:      2,
 			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,

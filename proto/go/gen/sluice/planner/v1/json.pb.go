@@ -484,7 +484,11 @@ type JsonServicePlanDeparturesRequest struct {
 	// Which pods should leave. An ask's `pod` needs only a name: the rest is taken from the input.
 	Asks []*Ask `protobuf:"bytes,8,rep,name=asks,proto3" json:"asks,omitempty"`
 	// As in PlanDeparturesRequest.
-	Histories     []*PodHistory `protobuf:"bytes,9,rep,name=histories,proto3" json:"histories,omitempty"`
+	Histories []*PodHistory `protobuf:"bytes,9,rep,name=histories,proto3" json:"histories,omitempty"`
+	// As in PlanDeparturesRequest.
+	DepartedNodes []string `protobuf:"bytes,10,rep,name=departed_nodes,json=departedNodes,proto3" json:"departed_nodes,omitempty"`
+	// As in PlanDeparturesRequest.
+	Gauged        *Gauged `protobuf:"bytes,11,opt,name=gauged,proto3" json:"gauged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -595,6 +599,20 @@ func (x *JsonServicePlanDeparturesRequest) GetHistories() []*PodHistory {
 	return nil
 }
 
+func (x *JsonServicePlanDeparturesRequest) GetDepartedNodes() []string {
+	if x != nil {
+		return x.DepartedNodes
+	}
+	return nil
+}
+
+func (x *JsonServicePlanDeparturesRequest) GetGauged() *Gauged {
+	if x != nil {
+		return x.Gauged
+	}
+	return nil
+}
+
 type isJsonServicePlanDeparturesRequest_Input interface {
 	isJsonServicePlanDeparturesRequest_Input()
 }
@@ -628,7 +646,9 @@ type JsonServicePlanDeparturesResponse struct {
 	// As in JsonServicePlanTerminationResponse.
 	Requests []*ApiRequest `protobuf:"bytes,2,rep,name=requests,proto3" json:"requests,omitempty"`
 	// Sentences about what the input lacks. Their wording may change.
-	Warnings      []string `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Warnings []string `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// As in JsonServicePlanTerminationResponse.
+	Reads         []*ApiRead `protobuf:"bytes,4,rep,name=reads,proto3" json:"reads,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -684,6 +704,13 @@ func (x *JsonServicePlanDeparturesResponse) GetWarnings() []string {
 	return nil
 }
 
+func (x *JsonServicePlanDeparturesResponse) GetReads() []*ApiRead {
+	if x != nil {
+		return x.Reads
+	}
+	return nil
+}
+
 // Nodes, with their Pods and those pods' Services, EndpointSlices, PodDisruptionBudgets, Deployments,
 // ReplicaSets, StatefulSets, NetworkPolicies, PersistentVolumeClaims, VolumeAttachments and NodeClaims, and the
 // kinds of RouteSource.
@@ -709,9 +736,19 @@ type JsonServicePlanTerminationRequest struct {
 	// As in PlanTerminationRequest.
 	Instances []*Instance `protobuf:"bytes,8,rep,name=instances,proto3" json:"instances,omitempty"`
 	// As in PlanTerminationRequest.
-	Histories     []*PodHistory `protobuf:"bytes,9,rep,name=histories,proto3" json:"histories,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Histories []*PodHistory `protobuf:"bytes,9,rep,name=histories,proto3" json:"histories,omitempty"`
+	// As in PlanTerminationRequest.
+	DepartedNodes []string `protobuf:"bytes,10,rep,name=departed_nodes,json=departedNodes,proto3" json:"departed_nodes,omitempty"`
+	// As in PlanTerminationRequest.
+	Gauged *Gauged `protobuf:"bytes,11,opt,name=gauged,proto3" json:"gauged,omitempty"`
+	// As in PlanTerminationRequest.
+	DeadlineSetTimes map[string]*timestamppb.Timestamp `protobuf:"bytes,12,rep,name=deadline_set_times,json=deadlineSetTimes,proto3" json:"deadline_set_times,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// As in PlanTerminationRequest.
+	NoOpenNode bool `protobuf:"varint,13,opt,name=no_open_node,json=noOpenNode,proto3" json:"no_open_node,omitempty"`
+	// As in PlanTerminationRequest.
+	ScheduledPodUids []string `protobuf:"bytes,14,rep,name=scheduled_pod_uids,json=scheduledPodUids,proto3" json:"scheduled_pod_uids,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *JsonServicePlanTerminationRequest) Reset() {
@@ -820,6 +857,41 @@ func (x *JsonServicePlanTerminationRequest) GetHistories() []*PodHistory {
 	return nil
 }
 
+func (x *JsonServicePlanTerminationRequest) GetDepartedNodes() []string {
+	if x != nil {
+		return x.DepartedNodes
+	}
+	return nil
+}
+
+func (x *JsonServicePlanTerminationRequest) GetGauged() *Gauged {
+	if x != nil {
+		return x.Gauged
+	}
+	return nil
+}
+
+func (x *JsonServicePlanTerminationRequest) GetDeadlineSetTimes() map[string]*timestamppb.Timestamp {
+	if x != nil {
+		return x.DeadlineSetTimes
+	}
+	return nil
+}
+
+func (x *JsonServicePlanTerminationRequest) GetNoOpenNode() bool {
+	if x != nil {
+		return x.NoOpenNode
+	}
+	return false
+}
+
+func (x *JsonServicePlanTerminationRequest) GetScheduledPodUids() []string {
+	if x != nil {
+		return x.ScheduledPodUids
+	}
+	return nil
+}
+
 type isJsonServicePlanTerminationRequest_Input interface {
 	isJsonServicePlanTerminationRequest_Input()
 }
@@ -854,7 +926,9 @@ type JsonServicePlanTerminationResponse struct {
 	// it needs a UID or resourceVersion that the input did not have.
 	Requests []*ApiRequest `protobuf:"bytes,2,rep,name=requests,proto3" json:"requests,omitempty"`
 	// Sentences about what the input lacks. Their wording may change.
-	Warnings      []string `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Warnings []string `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// What the requests rest on: the plan's witnesses and each write's `rests_on`.
+	Reads         []*ApiRead `protobuf:"bytes,4,rep,name=reads,proto3" json:"reads,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -910,6 +984,13 @@ func (x *JsonServicePlanTerminationResponse) GetWarnings() []string {
 	return nil
 }
 
+func (x *JsonServicePlanTerminationResponse) GetReads() []*ApiRead {
+	if x != nil {
+		return x.Reads
+	}
+	return nil
+}
+
 // One HTTP request to the API server, with its preconditions in the body.
 type ApiRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -920,7 +1001,9 @@ type ApiRequest struct {
 	// The value of the Content-Type header.
 	ContentType string `protobuf:"bytes,3,opt,name=content_type,json=contentType,proto3" json:"content_type,omitempty"`
 	// The body, which is JSON.
-	Body          string `protobuf:"bytes,4,opt,name=body,proto3" json:"body,omitempty"`
+	Body string `protobuf:"bytes,4,opt,name=body,proto3" json:"body,omitempty"`
+	// Positions in the response's `reads`. Send this request only if each of those still finds what the input had.
+	ReadFirst     []uint32 `protobuf:"varint,5,rep,packed,name=read_first,json=readFirst,proto3" json:"read_first,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -983,11 +1066,82 @@ func (x *ApiRequest) GetBody() string {
 	return ""
 }
 
+func (x *ApiRequest) GetReadFirst() []uint32 {
+	if x != nil {
+		return x.ReadFirst
+	}
+	return nil
+}
+
+// One list from the API server, and what the input had there.
+type ApiRead struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The path to GET, with its query.
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// The `metadata.resourceVersion` of each of the answer's `items`, in any order.
+	ResourceVersions []string `protobuf:"bytes,2,rep,name=resource_versions,json=resourceVersions,proto3" json:"resource_versions,omitempty"`
+	// If set, only the items with this `spec.nodeName` count.
+	NodeName      string `protobuf:"bytes,3,opt,name=node_name,json=nodeName,proto3" json:"node_name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ApiRead) Reset() {
+	*x = ApiRead{}
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ApiRead) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ApiRead) ProtoMessage() {}
+
+func (x *ApiRead) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ApiRead.ProtoReflect.Descriptor instead.
+func (*ApiRead) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_json_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ApiRead) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *ApiRead) GetResourceVersions() []string {
+	if x != nil {
+		return x.ResourceVersions
+	}
+	return nil
+}
+
+func (x *ApiRead) GetNodeName() string {
+	if x != nil {
+		return x.NodeName
+	}
+	return ""
+}
+
 var File_sluice_planner_v1_json_proto protoreflect.FileDescriptor
 
 const file_sluice_planner_v1_json_proto_rawDesc = "" +
 	"\n" +
-	"\x1csluice/planner/v1/json.proto\x12\x11sluice.planner.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"sluice/planner/v1/departures.proto\x1a\x1esluice/planner/v1/slices.proto\x1a#sluice/planner/v1/termination.proto\"\xdd\x01\n" +
+	"\x1csluice/planner/v1/json.proto\x12\x11sluice.planner.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"sluice/planner/v1/departures.proto\x1a\x1esluice/planner/v1/slices.proto\x1a#sluice/planner/v1/termination.proto\x1a\x1fsluice/planner/v1/traffic.proto\"\xdd\x01\n" +
 	"\x1cJsonServicePlanSlicesRequest\x122\n" +
 	"\aobjects\x18\x01 \x01(\v2\x16.google.protobuf.ValueH\x00R\aobjects\x12\x14\n" +
 	"\x04text\x18\x02 \x01(\tH\x00R\x04text\x12\x14\n" +
@@ -1013,7 +1167,7 @@ const file_sluice_planner_v1_json_proto_rawDesc = "" +
 	" JsonServicePlanEndpointsResponse\x120\n" +
 	"\x04plan\x18\x01 \x01(\v2\x1c.sluice.planner.v1.SlicePlanR\x04plan\x129\n" +
 	"\brequests\x18\x02 \x03(\v2\x1d.sluice.planner.v1.ApiRequestR\brequests\x12\x1a\n" +
-	"\bwarnings\x18\x03 \x03(\tR\bwarnings\"\x9d\x03\n" +
+	"\bwarnings\x18\x03 \x03(\tR\bwarnings\"\xf7\x03\n" +
 	" JsonServicePlanDeparturesRequest\x122\n" +
 	"\aobjects\x18\x01 \x01(\v2\x16.google.protobuf.ValueH\x00R\aobjects\x12\x14\n" +
 	"\x04text\x18\x02 \x01(\tH\x00R\x04text\x12\x14\n" +
@@ -1024,12 +1178,16 @@ const file_sluice_planner_v1_json_proto_rawDesc = "" +
 	"\n" +
 	"managed_by\x18\a \x03(\tR\tmanagedBy\x12*\n" +
 	"\x04asks\x18\b \x03(\v2\x16.sluice.planner.v1.AskR\x04asks\x12;\n" +
-	"\thistories\x18\t \x03(\v2\x1d.sluice.planner.v1.PodHistoryR\thistoriesB\a\n" +
-	"\x05input\"\xb0\x01\n" +
+	"\thistories\x18\t \x03(\v2\x1d.sluice.planner.v1.PodHistoryR\thistories\x12%\n" +
+	"\x0edeparted_nodes\x18\n" +
+	" \x03(\tR\rdepartedNodes\x121\n" +
+	"\x06gauged\x18\v \x01(\v2\x19.sluice.planner.v1.GaugedR\x06gaugedB\a\n" +
+	"\x05input\"\xe2\x01\n" +
 	"!JsonServicePlanDeparturesResponse\x124\n" +
 	"\x04plan\x18\x01 \x01(\v2 .sluice.planner.v1.DeparturePlanR\x04plan\x129\n" +
 	"\brequests\x18\x02 \x03(\v2\x1d.sluice.planner.v1.ApiRequestR\brequests\x12\x1a\n" +
-	"\bwarnings\x18\x03 \x03(\tR\bwarnings\"\xad\x03\n" +
+	"\bwarnings\x18\x03 \x03(\tR\bwarnings\x120\n" +
+	"\x05reads\x18\x04 \x03(\v2\x1a.sluice.planner.v1.ApiReadR\x05reads\"\xb2\x06\n" +
 	"!JsonServicePlanTerminationRequest\x122\n" +
 	"\aobjects\x18\x01 \x01(\v2\x16.google.protobuf.ValueH\x00R\aobjects\x12\x14\n" +
 	"\x04text\x18\x02 \x01(\tH\x00R\x04text\x12\x14\n" +
@@ -1040,18 +1198,35 @@ const file_sluice_planner_v1_json_proto_rawDesc = "" +
 	"\n" +
 	"managed_by\x18\a \x03(\tR\tmanagedBy\x129\n" +
 	"\tinstances\x18\b \x03(\v2\x1b.sluice.planner.v1.InstanceR\tinstances\x12;\n" +
-	"\thistories\x18\t \x03(\v2\x1d.sluice.planner.v1.PodHistoryR\thistoriesB\a\n" +
-	"\x05input\"\xb3\x01\n" +
+	"\thistories\x18\t \x03(\v2\x1d.sluice.planner.v1.PodHistoryR\thistories\x12%\n" +
+	"\x0edeparted_nodes\x18\n" +
+	" \x03(\tR\rdepartedNodes\x121\n" +
+	"\x06gauged\x18\v \x01(\v2\x19.sluice.planner.v1.GaugedR\x06gauged\x12x\n" +
+	"\x12deadline_set_times\x18\f \x03(\v2J.sluice.planner.v1.JsonServicePlanTerminationRequest.DeadlineSetTimesEntryR\x10deadlineSetTimes\x12 \n" +
+	"\fno_open_node\x18\r \x01(\bR\n" +
+	"noOpenNode\x12,\n" +
+	"\x12scheduled_pod_uids\x18\x0e \x03(\tR\x10scheduledPodUids\x1a_\n" +
+	"\x15DeadlineSetTimesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05value:\x028\x01B\a\n" +
+	"\x05input\"\xe5\x01\n" +
 	"\"JsonServicePlanTerminationResponse\x126\n" +
 	"\x04plan\x18\x01 \x01(\v2\".sluice.planner.v1.TerminationPlanR\x04plan\x129\n" +
 	"\brequests\x18\x02 \x03(\v2\x1d.sluice.planner.v1.ApiRequestR\brequests\x12\x1a\n" +
-	"\bwarnings\x18\x03 \x03(\tR\bwarnings\"o\n" +
+	"\bwarnings\x18\x03 \x03(\tR\bwarnings\x120\n" +
+	"\x05reads\x18\x04 \x03(\v2\x1a.sluice.planner.v1.ApiReadR\x05reads\"\x8e\x01\n" +
 	"\n" +
 	"ApiRequest\x12\x16\n" +
 	"\x06method\x18\x01 \x01(\tR\x06method\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12!\n" +
 	"\fcontent_type\x18\x03 \x01(\tR\vcontentType\x12\x12\n" +
-	"\x04body\x18\x04 \x01(\tR\x04body2\x8b\x04\n" +
+	"\x04body\x18\x04 \x01(\tR\x04body\x12\x1d\n" +
+	"\n" +
+	"read_first\x18\x05 \x03(\rR\treadFirst\"g\n" +
+	"\aApiRead\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12+\n" +
+	"\x11resource_versions\x18\x02 \x03(\tR\x10resourceVersions\x12\x1b\n" +
+	"\tnode_name\x18\x03 \x01(\tR\bnodeName2\x8b\x04\n" +
 	"\vJsonService\x12t\n" +
 	"\n" +
 	"PlanSlices\x12/.sluice.planner.v1.JsonServicePlanSlicesRequest\x1a0.sluice.planner.v1.JsonServicePlanSlicesResponse\"\x03\x90\x02\x01\x12}\n" +
@@ -1072,7 +1247,7 @@ func file_sluice_planner_v1_json_proto_rawDescGZIP() []byte {
 	return file_sluice_planner_v1_json_proto_rawDescData
 }
 
-var file_sluice_planner_v1_json_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_sluice_planner_v1_json_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_sluice_planner_v1_json_proto_goTypes = []any{
 	(*JsonServicePlanSlicesRequest)(nil),       // 0: sluice.planner.v1.JsonServicePlanSlicesRequest
 	(*JsonServicePlanSlicesResponse)(nil),      // 1: sluice.planner.v1.JsonServicePlanSlicesResponse
@@ -1084,55 +1259,64 @@ var file_sluice_planner_v1_json_proto_goTypes = []any{
 	(*JsonServicePlanTerminationRequest)(nil),  // 7: sluice.planner.v1.JsonServicePlanTerminationRequest
 	(*JsonServicePlanTerminationResponse)(nil), // 8: sluice.planner.v1.JsonServicePlanTerminationResponse
 	(*ApiRequest)(nil),                         // 9: sluice.planner.v1.ApiRequest
-	(*structpb.Value)(nil),                     // 10: google.protobuf.Value
-	(*SlicePolicy)(nil),                        // 11: sluice.planner.v1.SlicePolicy
-	(*SlicePlan)(nil),                          // 12: sluice.planner.v1.SlicePlan
-	(*PlanEndpointsRequest)(nil),               // 13: sluice.planner.v1.PlanEndpointsRequest
-	(*TerminationPolicy)(nil),                  // 14: sluice.planner.v1.TerminationPolicy
-	(*timestamppb.Timestamp)(nil),              // 15: google.protobuf.Timestamp
-	(*Ask)(nil),                                // 16: sluice.planner.v1.Ask
-	(*PodHistory)(nil),                         // 17: sluice.planner.v1.PodHistory
-	(*DeparturePlan)(nil),                      // 18: sluice.planner.v1.DeparturePlan
-	(*Instance)(nil),                           // 19: sluice.planner.v1.Instance
-	(*TerminationPlan)(nil),                    // 20: sluice.planner.v1.TerminationPlan
+	(*ApiRead)(nil),                            // 10: sluice.planner.v1.ApiRead
+	nil,                                        // 11: sluice.planner.v1.JsonServicePlanTerminationRequest.DeadlineSetTimesEntry
+	(*structpb.Value)(nil),                     // 12: google.protobuf.Value
+	(*SlicePolicy)(nil),                        // 13: sluice.planner.v1.SlicePolicy
+	(*SlicePlan)(nil),                          // 14: sluice.planner.v1.SlicePlan
+	(*PlanEndpointsRequest)(nil),               // 15: sluice.planner.v1.PlanEndpointsRequest
+	(*TerminationPolicy)(nil),                  // 16: sluice.planner.v1.TerminationPolicy
+	(*timestamppb.Timestamp)(nil),              // 17: google.protobuf.Timestamp
+	(*Ask)(nil),                                // 18: sluice.planner.v1.Ask
+	(*PodHistory)(nil),                         // 19: sluice.planner.v1.PodHistory
+	(*Gauged)(nil),                             // 20: sluice.planner.v1.Gauged
+	(*DeparturePlan)(nil),                      // 21: sluice.planner.v1.DeparturePlan
+	(*Instance)(nil),                           // 22: sluice.planner.v1.Instance
+	(*TerminationPlan)(nil),                    // 23: sluice.planner.v1.TerminationPlan
 }
 var file_sluice_planner_v1_json_proto_depIdxs = []int32{
-	10, // 0: sluice.planner.v1.JsonServicePlanSlicesRequest.objects:type_name -> google.protobuf.Value
-	11, // 1: sluice.planner.v1.JsonServicePlanSlicesRequest.policy:type_name -> sluice.planner.v1.SlicePolicy
+	12, // 0: sluice.planner.v1.JsonServicePlanSlicesRequest.objects:type_name -> google.protobuf.Value
+	13, // 1: sluice.planner.v1.JsonServicePlanSlicesRequest.policy:type_name -> sluice.planner.v1.SlicePolicy
 	2,  // 2: sluice.planner.v1.JsonServicePlanSlicesResponse.services:type_name -> sluice.planner.v1.ServicePlan
-	12, // 3: sluice.planner.v1.ServicePlan.plan:type_name -> sluice.planner.v1.SlicePlan
+	14, // 3: sluice.planner.v1.ServicePlan.plan:type_name -> sluice.planner.v1.SlicePlan
 	9,  // 4: sluice.planner.v1.ServicePlan.requests:type_name -> sluice.planner.v1.ApiRequest
-	10, // 5: sluice.planner.v1.JsonServicePlanEndpointsRequest.objects:type_name -> google.protobuf.Value
-	13, // 6: sluice.planner.v1.JsonServicePlanEndpointsRequest.wanted:type_name -> sluice.planner.v1.PlanEndpointsRequest
-	12, // 7: sluice.planner.v1.JsonServicePlanEndpointsResponse.plan:type_name -> sluice.planner.v1.SlicePlan
+	12, // 5: sluice.planner.v1.JsonServicePlanEndpointsRequest.objects:type_name -> google.protobuf.Value
+	15, // 6: sluice.planner.v1.JsonServicePlanEndpointsRequest.wanted:type_name -> sluice.planner.v1.PlanEndpointsRequest
+	14, // 7: sluice.planner.v1.JsonServicePlanEndpointsResponse.plan:type_name -> sluice.planner.v1.SlicePlan
 	9,  // 8: sluice.planner.v1.JsonServicePlanEndpointsResponse.requests:type_name -> sluice.planner.v1.ApiRequest
-	10, // 9: sluice.planner.v1.JsonServicePlanDeparturesRequest.objects:type_name -> google.protobuf.Value
-	14, // 10: sluice.planner.v1.JsonServicePlanDeparturesRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
-	15, // 11: sluice.planner.v1.JsonServicePlanDeparturesRequest.now:type_name -> google.protobuf.Timestamp
-	16, // 12: sluice.planner.v1.JsonServicePlanDeparturesRequest.asks:type_name -> sluice.planner.v1.Ask
-	17, // 13: sluice.planner.v1.JsonServicePlanDeparturesRequest.histories:type_name -> sluice.planner.v1.PodHistory
-	18, // 14: sluice.planner.v1.JsonServicePlanDeparturesResponse.plan:type_name -> sluice.planner.v1.DeparturePlan
-	9,  // 15: sluice.planner.v1.JsonServicePlanDeparturesResponse.requests:type_name -> sluice.planner.v1.ApiRequest
-	10, // 16: sluice.planner.v1.JsonServicePlanTerminationRequest.objects:type_name -> google.protobuf.Value
-	14, // 17: sluice.planner.v1.JsonServicePlanTerminationRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
-	15, // 18: sluice.planner.v1.JsonServicePlanTerminationRequest.now:type_name -> google.protobuf.Timestamp
-	19, // 19: sluice.planner.v1.JsonServicePlanTerminationRequest.instances:type_name -> sluice.planner.v1.Instance
-	17, // 20: sluice.planner.v1.JsonServicePlanTerminationRequest.histories:type_name -> sluice.planner.v1.PodHistory
-	20, // 21: sluice.planner.v1.JsonServicePlanTerminationResponse.plan:type_name -> sluice.planner.v1.TerminationPlan
-	9,  // 22: sluice.planner.v1.JsonServicePlanTerminationResponse.requests:type_name -> sluice.planner.v1.ApiRequest
-	0,  // 23: sluice.planner.v1.JsonService.PlanSlices:input_type -> sluice.planner.v1.JsonServicePlanSlicesRequest
-	3,  // 24: sluice.planner.v1.JsonService.PlanEndpoints:input_type -> sluice.planner.v1.JsonServicePlanEndpointsRequest
-	5,  // 25: sluice.planner.v1.JsonService.PlanDepartures:input_type -> sluice.planner.v1.JsonServicePlanDeparturesRequest
-	7,  // 26: sluice.planner.v1.JsonService.PlanTermination:input_type -> sluice.planner.v1.JsonServicePlanTerminationRequest
-	1,  // 27: sluice.planner.v1.JsonService.PlanSlices:output_type -> sluice.planner.v1.JsonServicePlanSlicesResponse
-	4,  // 28: sluice.planner.v1.JsonService.PlanEndpoints:output_type -> sluice.planner.v1.JsonServicePlanEndpointsResponse
-	6,  // 29: sluice.planner.v1.JsonService.PlanDepartures:output_type -> sluice.planner.v1.JsonServicePlanDeparturesResponse
-	8,  // 30: sluice.planner.v1.JsonService.PlanTermination:output_type -> sluice.planner.v1.JsonServicePlanTerminationResponse
-	27, // [27:31] is the sub-list for method output_type
-	23, // [23:27] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	12, // 9: sluice.planner.v1.JsonServicePlanDeparturesRequest.objects:type_name -> google.protobuf.Value
+	16, // 10: sluice.planner.v1.JsonServicePlanDeparturesRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
+	17, // 11: sluice.planner.v1.JsonServicePlanDeparturesRequest.now:type_name -> google.protobuf.Timestamp
+	18, // 12: sluice.planner.v1.JsonServicePlanDeparturesRequest.asks:type_name -> sluice.planner.v1.Ask
+	19, // 13: sluice.planner.v1.JsonServicePlanDeparturesRequest.histories:type_name -> sluice.planner.v1.PodHistory
+	20, // 14: sluice.planner.v1.JsonServicePlanDeparturesRequest.gauged:type_name -> sluice.planner.v1.Gauged
+	21, // 15: sluice.planner.v1.JsonServicePlanDeparturesResponse.plan:type_name -> sluice.planner.v1.DeparturePlan
+	9,  // 16: sluice.planner.v1.JsonServicePlanDeparturesResponse.requests:type_name -> sluice.planner.v1.ApiRequest
+	10, // 17: sluice.planner.v1.JsonServicePlanDeparturesResponse.reads:type_name -> sluice.planner.v1.ApiRead
+	12, // 18: sluice.planner.v1.JsonServicePlanTerminationRequest.objects:type_name -> google.protobuf.Value
+	16, // 19: sluice.planner.v1.JsonServicePlanTerminationRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
+	17, // 20: sluice.planner.v1.JsonServicePlanTerminationRequest.now:type_name -> google.protobuf.Timestamp
+	22, // 21: sluice.planner.v1.JsonServicePlanTerminationRequest.instances:type_name -> sluice.planner.v1.Instance
+	19, // 22: sluice.planner.v1.JsonServicePlanTerminationRequest.histories:type_name -> sluice.planner.v1.PodHistory
+	20, // 23: sluice.planner.v1.JsonServicePlanTerminationRequest.gauged:type_name -> sluice.planner.v1.Gauged
+	11, // 24: sluice.planner.v1.JsonServicePlanTerminationRequest.deadline_set_times:type_name -> sluice.planner.v1.JsonServicePlanTerminationRequest.DeadlineSetTimesEntry
+	23, // 25: sluice.planner.v1.JsonServicePlanTerminationResponse.plan:type_name -> sluice.planner.v1.TerminationPlan
+	9,  // 26: sluice.planner.v1.JsonServicePlanTerminationResponse.requests:type_name -> sluice.planner.v1.ApiRequest
+	10, // 27: sluice.planner.v1.JsonServicePlanTerminationResponse.reads:type_name -> sluice.planner.v1.ApiRead
+	17, // 28: sluice.planner.v1.JsonServicePlanTerminationRequest.DeadlineSetTimesEntry.value:type_name -> google.protobuf.Timestamp
+	0,  // 29: sluice.planner.v1.JsonService.PlanSlices:input_type -> sluice.planner.v1.JsonServicePlanSlicesRequest
+	3,  // 30: sluice.planner.v1.JsonService.PlanEndpoints:input_type -> sluice.planner.v1.JsonServicePlanEndpointsRequest
+	5,  // 31: sluice.planner.v1.JsonService.PlanDepartures:input_type -> sluice.planner.v1.JsonServicePlanDeparturesRequest
+	7,  // 32: sluice.planner.v1.JsonService.PlanTermination:input_type -> sluice.planner.v1.JsonServicePlanTerminationRequest
+	1,  // 33: sluice.planner.v1.JsonService.PlanSlices:output_type -> sluice.planner.v1.JsonServicePlanSlicesResponse
+	4,  // 34: sluice.planner.v1.JsonService.PlanEndpoints:output_type -> sluice.planner.v1.JsonServicePlanEndpointsResponse
+	6,  // 35: sluice.planner.v1.JsonService.PlanDepartures:output_type -> sluice.planner.v1.JsonServicePlanDeparturesResponse
+	8,  // 36: sluice.planner.v1.JsonService.PlanTermination:output_type -> sluice.planner.v1.JsonServicePlanTerminationResponse
+	33, // [33:37] is the sub-list for method output_type
+	29, // [29:33] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_sluice_planner_v1_json_proto_init() }
@@ -1143,6 +1327,7 @@ func file_sluice_planner_v1_json_proto_init() {
 	file_sluice_planner_v1_departures_proto_init()
 	file_sluice_planner_v1_slices_proto_init()
 	file_sluice_planner_v1_termination_proto_init()
+	file_sluice_planner_v1_traffic_proto_init()
 	file_sluice_planner_v1_json_proto_msgTypes[0].OneofWrappers = []any{
 		(*JsonServicePlanSlicesRequest_Objects)(nil),
 		(*JsonServicePlanSlicesRequest_Text)(nil),
@@ -1169,7 +1354,7 @@ func file_sluice_planner_v1_json_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sluice_planner_v1_json_proto_rawDesc), len(file_sluice_planner_v1_json_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

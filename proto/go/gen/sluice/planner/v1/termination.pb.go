@@ -300,6 +300,144 @@ func (PodStep) EnumDescriptor() ([]byte, []int) {
 	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{3}
 }
 
+// Why a pod leaves without some protection. Nothing else skips any.
+type Waiver int32
+
+const (
+	// Never sent by the planner.
+	Waiver_WAIVER_UNSPECIFIED Waiver = 0
+	// A Service falls below its floor, and no other pod can be started first or is on its way.
+	Waiver_WAIVER_NO_REPLACEMENT Waiver = 1
+	// No other pod was ready in time.
+	Waiver_WAIVER_REPLACEMENT_TIMEOUT Waiver = 2
+	// It is a Service's last ready endpoint, so withdrawing it would only start the outage sooner.
+	Waiver_WAIVER_LAST_ENDPOINT Waiver = 3
+	// A Service has `publishNotReadyAddresses`.
+	Waiver_WAIVER_PUBLISHES_UNREADY Waiver = 4
+	// Somebody else publishes a Service's slices, and admission is off.
+	Waiver_WAIVER_ADMISSION_OFF Waiver = 5
+	// Admission leaves the pod or its namespace out.
+	Waiver_WAIVER_OPTED_OUT Waiver = 6
+	// Patches of the pod are refused, or somebody keeps undoing them.
+	Waiver_WAIVER_PATCHES_REFUSED Waiver = 7
+	// Writes to the status of the pod or of its budget are refused.
+	Waiver_WAIVER_STATUS_REFUSED Waiver = 8
+	// Its budget would refuse the eviction once the pod was unready.
+	Waiver_WAIVER_BUDGET_CHARGES_UNREADY Waiver = 9
+	// The slices never showed its withdrawal.
+	Waiver_WAIVER_WITHDRAWAL_NOT_SHOWN Waiver = 10
+	// The time for its request is over, or a spot machine is about to end.
+	Waiver_WAIVER_OUT_OF_TIME Waiver = 11
+	// Its node's deadline overrides its budget, its floor and its annotations.
+	Waiver_WAIVER_DEADLINE Waiver = 12
+	// Its caller asks once, and another webhook has a say in the eviction, so Sluice cannot take that over.
+	Waiver_WAIVER_OTHER_WEBHOOK Waiver = 13
+	// Its caller names a grace or a resourceVersion, which an eviction of Sluice's would not keep to.
+	Waiver_WAIVER_CALLERS_OPTIONS Waiver = 14
+	// Its caller asks once, and Sluice's own dry runs fail, so it could not keep a promise.
+	Waiver_WAIVER_CANNOT_PROMISE Waiver = 15
+	// Sluice has no leader or planner, or could not answer in time.
+	Waiver_WAIVER_UNAVAILABLE Waiver = 16
+	// An eviction that its budget should refuse is sent to it in service, and may be accepted after all.
+	Waiver_WAIVER_ATTEMPT_ACCEPTED Waiver = 17
+	// It goes back to its ReplicaSet, which then deletes its replacement, although that serves.
+	Waiver_WAIVER_REPLACEMENT_DELETED Waiver = 18
+	// It has no stop delay that covers a Service, and making it unready would not stop that Service's traffic, or would
+	// harm one of its routes.
+	Waiver_WAIVER_NEEDS_STOP_DELAY Waiver = 19
+	// It has no stop delay that covers a Service, and the policy has `no_holds`.
+	Waiver_WAIVER_HOLD_OFF Waiver = 20
+	// Sluice only observes. No plan names this; it is the reason of an outcome.
+	Waiver_WAIVER_OBSERVING Waiver = 21
+	// It ended by itself, its node failed, or its grace cut its stop delay short. Only an outcome has this reason too.
+	Waiver_WAIVER_NO_NOTICE Waiver = 22
+	// A gauge still showed traffic when the wait for quiet was over.
+	Waiver_WAIVER_STILL_BUSY Waiver = 23
+)
+
+// Enum value maps for Waiver.
+var (
+	Waiver_name = map[int32]string{
+		0:  "WAIVER_UNSPECIFIED",
+		1:  "WAIVER_NO_REPLACEMENT",
+		2:  "WAIVER_REPLACEMENT_TIMEOUT",
+		3:  "WAIVER_LAST_ENDPOINT",
+		4:  "WAIVER_PUBLISHES_UNREADY",
+		5:  "WAIVER_ADMISSION_OFF",
+		6:  "WAIVER_OPTED_OUT",
+		7:  "WAIVER_PATCHES_REFUSED",
+		8:  "WAIVER_STATUS_REFUSED",
+		9:  "WAIVER_BUDGET_CHARGES_UNREADY",
+		10: "WAIVER_WITHDRAWAL_NOT_SHOWN",
+		11: "WAIVER_OUT_OF_TIME",
+		12: "WAIVER_DEADLINE",
+		13: "WAIVER_OTHER_WEBHOOK",
+		14: "WAIVER_CALLERS_OPTIONS",
+		15: "WAIVER_CANNOT_PROMISE",
+		16: "WAIVER_UNAVAILABLE",
+		17: "WAIVER_ATTEMPT_ACCEPTED",
+		18: "WAIVER_REPLACEMENT_DELETED",
+		19: "WAIVER_NEEDS_STOP_DELAY",
+		20: "WAIVER_HOLD_OFF",
+		21: "WAIVER_OBSERVING",
+		22: "WAIVER_NO_NOTICE",
+		23: "WAIVER_STILL_BUSY",
+	}
+	Waiver_value = map[string]int32{
+		"WAIVER_UNSPECIFIED":            0,
+		"WAIVER_NO_REPLACEMENT":         1,
+		"WAIVER_REPLACEMENT_TIMEOUT":    2,
+		"WAIVER_LAST_ENDPOINT":          3,
+		"WAIVER_PUBLISHES_UNREADY":      4,
+		"WAIVER_ADMISSION_OFF":          5,
+		"WAIVER_OPTED_OUT":              6,
+		"WAIVER_PATCHES_REFUSED":        7,
+		"WAIVER_STATUS_REFUSED":         8,
+		"WAIVER_BUDGET_CHARGES_UNREADY": 9,
+		"WAIVER_WITHDRAWAL_NOT_SHOWN":   10,
+		"WAIVER_OUT_OF_TIME":            11,
+		"WAIVER_DEADLINE":               12,
+		"WAIVER_OTHER_WEBHOOK":          13,
+		"WAIVER_CALLERS_OPTIONS":        14,
+		"WAIVER_CANNOT_PROMISE":         15,
+		"WAIVER_UNAVAILABLE":            16,
+		"WAIVER_ATTEMPT_ACCEPTED":       17,
+		"WAIVER_REPLACEMENT_DELETED":    18,
+		"WAIVER_NEEDS_STOP_DELAY":       19,
+		"WAIVER_HOLD_OFF":               20,
+		"WAIVER_OBSERVING":              21,
+		"WAIVER_NO_NOTICE":              22,
+		"WAIVER_STILL_BUSY":             23,
+	}
+)
+
+func (x Waiver) Enum() *Waiver {
+	p := new(Waiver)
+	*p = x
+	return p
+}
+
+func (x Waiver) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Waiver) Descriptor() protoreflect.EnumDescriptor {
+	return file_sluice_planner_v1_termination_proto_enumTypes[4].Descriptor()
+}
+
+func (Waiver) Type() protoreflect.EnumType {
+	return &file_sluice_planner_v1_termination_proto_enumTypes[4]
+}
+
+func (x Waiver) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Waiver.Descriptor instead.
+func (Waiver) EnumDescriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{4}
+}
+
 // A snapshot of every drain in a cluster. It must show the caller's own earlier writes. The order of its
 // lists does not matter, and objects that have no bearing on a drain are passed over.
 type PlanTerminationRequest struct {
@@ -345,7 +483,17 @@ type PlanTerminationRequest struct {
 	// classes. Without them, only the routes that a Service itself shows are known.
 	RouteSources []*RouteSource `protobuf:"bytes,17,rep,name=route_sources,json=routeSources,proto3" json:"route_sources,omitempty"`
 	// Unset if there are no gauges.
-	Gauged        *Gauged `protobuf:"bytes,18,opt,name=gauged,proto3" json:"gauged,omitempty"`
+	Gauged *Gauged `protobuf:"bytes,18,opt,name=gauged,proto3" json:"gauged,omitempty"`
+	// As in PlanDrainsRequest.
+	DeadlineSetTimes map[string]*timestamppb.Timestamp `protobuf:"bytes,19,rep,name=deadline_set_times,json=deadlineSetTimes,proto3" json:"deadline_set_times,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// As in PlanDrainsRequest.
+	NoOpenNode bool `protobuf:"varint,20,opt,name=no_open_node,json=noOpenNode,proto3" json:"no_open_node,omitempty"`
+	// As in PlanDrainsRequest.
+	ScheduledPodUids []string `protobuf:"bytes,21,rep,name=scheduled_pod_uids,json=scheduledPodUids,proto3" json:"scheduled_pod_uids,omitempty"`
+	// As in PlanDrainsRequest.
+	OtherDrainingNodes uint32 `protobuf:"varint,22,opt,name=other_draining_nodes,json=otherDrainingNodes,proto3" json:"other_draining_nodes,omitempty"`
+	// As in PlanDeparturesRequest, for all namespaces together.
+	FreeHolds     *uint32 `protobuf:"varint,23,opt,name=free_holds,json=freeHolds,proto3,oneof" json:"free_holds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -504,6 +652,41 @@ func (x *PlanTerminationRequest) GetGauged() *Gauged {
 		return x.Gauged
 	}
 	return nil
+}
+
+func (x *PlanTerminationRequest) GetDeadlineSetTimes() map[string]*timestamppb.Timestamp {
+	if x != nil {
+		return x.DeadlineSetTimes
+	}
+	return nil
+}
+
+func (x *PlanTerminationRequest) GetNoOpenNode() bool {
+	if x != nil {
+		return x.NoOpenNode
+	}
+	return false
+}
+
+func (x *PlanTerminationRequest) GetScheduledPodUids() []string {
+	if x != nil {
+		return x.ScheduledPodUids
+	}
+	return nil
+}
+
+func (x *PlanTerminationRequest) GetOtherDrainingNodes() uint32 {
+	if x != nil {
+		return x.OtherDrainingNodes
+	}
+	return 0
+}
+
+func (x *PlanTerminationRequest) GetFreeHolds() uint32 {
+	if x != nil && x.FreeHolds != nil {
+		return *x.FreeHolds
+	}
+	return 0
 }
 
 // The caller's choices for PlanTermination, PlanDrains and PlanDepartures.
@@ -1087,9 +1270,12 @@ type TerminationPlan struct {
 	RecheckTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=recheck_time,json=recheckTime,proto3" json:"recheck_time,omitempty"`
 	// Set when the policy asks for it.
 	Forecast *Forecast `protobuf:"bytes,6,opt,name=forecast,proto3" json:"forecast,omitempty"`
-	// The UIDs of the pods that keep the floors of the Services from which this plan takes a pod. A caller that
-	// plans from a cache should read them afresh, and send no write if one is gone, unready or withdrawn.
-	WitnessUids   []string `protobuf:"bytes,7,rep,name=witness_uids,json=witnessUids,proto3" json:"witness_uids,omitempty"`
+	// The witnesses of all `floors`, each once.
+	WitnessUids []string `protobuf:"bytes,7,rep,name=witness_uids,json=witnessUids,proto3" json:"witness_uids,omitempty"`
+	// The floors that the writes rely on.
+	Floors []*NamespacedFloor `protobuf:"bytes,8,rep,name=floors,proto3" json:"floors,omitempty"`
+	// What gauges show of the pods that are withdrawn.
+	Observations  []*Observation `protobuf:"bytes,9,rep,name=observations,proto3" json:"observations,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1173,6 +1359,94 @@ func (x *TerminationPlan) GetWitnessUids() []string {
 	return nil
 }
 
+func (x *TerminationPlan) GetFloors() []*NamespacedFloor {
+	if x != nil {
+		return x.Floors
+	}
+	return nil
+}
+
+func (x *TerminationPlan) GetObservations() []*Observation {
+	if x != nil {
+		return x.Observations
+	}
+	return nil
+}
+
+// A DeparturePlan's Floor, in a plan for many namespaces.
+type NamespacedFloor struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The Service's namespace.
+	Namespace string `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// The Service's name.
+	Service string `protobuf:"bytes,2,opt,name=service,proto3" json:"service,omitempty"`
+	// The UIDs of the pods that the plan takes out of service.
+	LeavingUids []string `protobuf:"bytes,3,rep,name=leaving_uids,json=leavingUids,proto3" json:"leaving_uids,omitempty"`
+	// The UIDs of the pods that keep the floor. A caller that plans from a cache should read them afresh, and send no
+	// write for a leaving pod if one is gone, unready or withdrawn.
+	WitnessUids   []string `protobuf:"bytes,4,rep,name=witness_uids,json=witnessUids,proto3" json:"witness_uids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NamespacedFloor) Reset() {
+	*x = NamespacedFloor{}
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NamespacedFloor) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NamespacedFloor) ProtoMessage() {}
+
+func (x *NamespacedFloor) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NamespacedFloor.ProtoReflect.Descriptor instead.
+func (*NamespacedFloor) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *NamespacedFloor) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *NamespacedFloor) GetService() string {
+	if x != nil {
+		return x.Service
+	}
+	return ""
+}
+
+func (x *NamespacedFloor) GetLeavingUids() []string {
+	if x != nil {
+		return x.LeavingUids
+	}
+	return nil
+}
+
+func (x *NamespacedFloor) GetWitnessUids() []string {
+	if x != nil {
+		return x.WitnessUids
+	}
+	return nil
+}
+
 // One request to the API server or the instance provider.
 type TerminationWrite struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1209,7 +1483,7 @@ type TerminationWrite struct {
 
 func (x *TerminationWrite) Reset() {
 	*x = TerminationWrite{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[7]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1221,7 +1495,7 @@ func (x *TerminationWrite) String() string {
 func (*TerminationWrite) ProtoMessage() {}
 
 func (x *TerminationWrite) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[7]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1234,7 +1508,7 @@ func (x *TerminationWrite) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TerminationWrite.ProtoReflect.Descriptor instead.
 func (*TerminationWrite) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{7}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *TerminationWrite) GetTarget() *ObjectRef {
@@ -1428,6 +1702,7 @@ type Assumption struct {
 	//	*Assumption_Unchanged
 	//	*Assumption_WantsNoPods
 	//	*Assumption_HasNothingMore
+	//	*Assumption_ServeAsKnown
 	Fact          isAssumption_Fact `protobuf_oneof:"fact"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1435,7 +1710,7 @@ type Assumption struct {
 
 func (x *Assumption) Reset() {
 	*x = Assumption{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[8]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1447,7 +1722,7 @@ func (x *Assumption) String() string {
 func (*Assumption) ProtoMessage() {}
 
 func (x *Assumption) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[8]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1460,7 +1735,7 @@ func (x *Assumption) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assumption.ProtoReflect.Descriptor instead.
 func (*Assumption) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{8}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Assumption) GetFact() isAssumption_Fact {
@@ -1497,6 +1772,15 @@ func (x *Assumption) GetHasNothingMore() *ObjectRef {
 	return nil
 }
 
+func (x *Assumption) GetServeAsKnown() *Siblings {
+	if x != nil {
+		if x, ok := x.Fact.(*Assumption_ServeAsKnown); ok {
+			return x.ServeAsKnown
+		}
+	}
+	return nil
+}
+
 type isAssumption_Fact interface {
 	isAssumption_Fact()
 }
@@ -1516,11 +1800,74 @@ type Assumption_HasNothingMore struct {
 	HasNothingMore *ObjectRef `protobuf:"bytes,3,opt,name=has_nothing_more,json=hasNothingMore,proto3,oneof"`
 }
 
+type Assumption_ServeAsKnown struct {
+	// The snapshot is right about which of these pods serve.
+	ServeAsKnown *Siblings `protobuf:"bytes,4,opt,name=serve_as_known,json=serveAsKnown,proto3,oneof"`
+}
+
 func (*Assumption_Unchanged) isAssumption_Fact() {}
 
 func (*Assumption_WantsNoPods) isAssumption_Fact() {}
 
 func (*Assumption_HasNothingMore) isAssumption_Fact() {}
+
+func (*Assumption_ServeAsKnown) isAssumption_Fact() {}
+
+// Some pods of the write's namespace. Each of them that is ready, or once was, and is not terminating must be so in
+// the snapshot too: ready or unready since the same time, and withdrawn or not.
+type Siblings struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A label selector, in text. Empty selects all.
+	Selector string `protobuf:"bytes,1,opt,name=selector,proto3" json:"selector,omitempty"`
+	// If set, only the pods that have an owner with this UID.
+	OwnerUid      string `protobuf:"bytes,2,opt,name=owner_uid,json=ownerUid,proto3" json:"owner_uid,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Siblings) Reset() {
+	*x = Siblings{}
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Siblings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Siblings) ProtoMessage() {}
+
+func (x *Siblings) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Siblings.ProtoReflect.Descriptor instead.
+func (*Siblings) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Siblings) GetSelector() string {
+	if x != nil {
+		return x.Selector
+	}
+	return ""
+}
+
+func (x *Siblings) GetOwnerUid() string {
+	if x != nil {
+		return x.OwnerUid
+	}
+	return ""
+}
 
 // A merge patch. What it does not name is kept.
 type Patch struct {
@@ -1547,7 +1894,7 @@ type Patch struct {
 
 func (x *Patch) Reset() {
 	*x = Patch{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[9]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1559,7 +1906,7 @@ func (x *Patch) String() string {
 func (*Patch) ProtoMessage() {}
 
 func (x *Patch) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[9]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1572,7 +1919,7 @@ func (x *Patch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Patch.ProtoReflect.Descriptor instead.
 func (*Patch) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{9}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Patch) GetSetLabels() map[string]string {
@@ -1642,7 +1989,7 @@ type OwnerList struct {
 
 func (x *OwnerList) Reset() {
 	*x = OwnerList{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[10]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1654,7 +2001,7 @@ func (x *OwnerList) String() string {
 func (*OwnerList) ProtoMessage() {}
 
 func (x *OwnerList) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[10]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1667,7 +2014,7 @@ func (x *OwnerList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OwnerList.ProtoReflect.Descriptor instead.
 func (*OwnerList) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{10}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *OwnerList) GetItems() []*OwnerRef {
@@ -1688,7 +2035,7 @@ type FinalizerList struct {
 
 func (x *FinalizerList) Reset() {
 	*x = FinalizerList{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[11]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1700,7 +2047,7 @@ func (x *FinalizerList) String() string {
 func (*FinalizerList) ProtoMessage() {}
 
 func (x *FinalizerList) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[11]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1713,7 +2060,7 @@ func (x *FinalizerList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinalizerList.ProtoReflect.Descriptor instead.
 func (*FinalizerList) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{11}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *FinalizerList) GetItems() []string {
@@ -1734,7 +2081,7 @@ type TaintList struct {
 
 func (x *TaintList) Reset() {
 	*x = TaintList{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[12]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1746,7 +2093,7 @@ func (x *TaintList) String() string {
 func (*TaintList) ProtoMessage() {}
 
 func (x *TaintList) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[12]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1759,7 +2106,7 @@ func (x *TaintList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaintList.ProtoReflect.Descriptor instead.
 func (*TaintList) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{12}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *TaintList) GetItems() []*Taint {
@@ -1782,7 +2129,7 @@ type NodeConditions struct {
 
 func (x *NodeConditions) Reset() {
 	*x = NodeConditions{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[13]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1794,7 +2141,7 @@ func (x *NodeConditions) String() string {
 func (*NodeConditions) ProtoMessage() {}
 
 func (x *NodeConditions) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[13]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1807,7 +2154,7 @@ func (x *NodeConditions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeConditions.ProtoReflect.Descriptor instead.
 func (*NodeConditions) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{13}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *NodeConditions) GetSet() []*Condition {
@@ -1835,7 +2182,7 @@ type ClaimConditions struct {
 
 func (x *ClaimConditions) Reset() {
 	*x = ClaimConditions{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[14]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1847,7 +2194,7 @@ func (x *ClaimConditions) String() string {
 func (*ClaimConditions) ProtoMessage() {}
 
 func (x *ClaimConditions) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[14]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1860,7 +2207,7 @@ func (x *ClaimConditions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimConditions.ProtoReflect.Descriptor instead.
 func (*ClaimConditions) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{14}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ClaimConditions) GetItems() []*Condition {
@@ -1883,7 +2230,7 @@ type Eviction struct {
 
 func (x *Eviction) Reset() {
 	*x = Eviction{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[15]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1895,7 +2242,7 @@ func (x *Eviction) String() string {
 func (*Eviction) ProtoMessage() {}
 
 func (x *Eviction) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[15]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1908,7 +2255,7 @@ func (x *Eviction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Eviction.ProtoReflect.Descriptor instead.
 func (*Eviction) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{15}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Eviction) GetDryRun() bool {
@@ -1936,7 +2283,7 @@ type Deletion struct {
 
 func (x *Deletion) Reset() {
 	*x = Deletion{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[16]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1948,7 +2295,7 @@ func (x *Deletion) String() string {
 func (*Deletion) ProtoMessage() {}
 
 func (x *Deletion) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[16]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1961,7 +2308,7 @@ func (x *Deletion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deletion.ProtoReflect.Descriptor instead.
 func (*Deletion) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{16}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Deletion) GetGraceSeconds() int64 {
@@ -1982,7 +2329,7 @@ type Unready struct {
 
 func (x *Unready) Reset() {
 	*x = Unready{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[17]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1994,7 +2341,7 @@ func (x *Unready) String() string {
 func (*Unready) ProtoMessage() {}
 
 func (x *Unready) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[17]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2007,7 +2354,7 @@ func (x *Unready) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unready.ProtoReflect.Descriptor instead.
 func (*Unready) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{17}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Unready) GetTime() *timestamppb.Timestamp {
@@ -2027,13 +2374,15 @@ type Reservation struct {
 	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
 	// The new `status.disruptionsAllowed`.
 	DisruptionsAllowed int32 `protobuf:"varint,3,opt,name=disruptions_allowed,json=disruptionsAllowed,proto3" json:"disruptions_allowed,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// Further pods that get the same entry. The write and its answer belong in their histories too.
+	OtherPods     []*ObjectRef `protobuf:"bytes,4,rep,name=other_pods,json=otherPods,proto3" json:"other_pods,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Reservation) Reset() {
 	*x = Reservation{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[18]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2045,7 +2394,7 @@ func (x *Reservation) String() string {
 func (*Reservation) ProtoMessage() {}
 
 func (x *Reservation) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[18]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2058,7 +2407,7 @@ func (x *Reservation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reservation.ProtoReflect.Descriptor instead.
 func (*Reservation) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{18}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Reservation) GetPod() *ObjectRef {
@@ -2082,6 +2431,13 @@ func (x *Reservation) GetDisruptionsAllowed() int32 {
 	return 0
 }
 
+func (x *Reservation) GetOtherPods() []*ObjectRef {
+	if x != nil {
+		return x.OtherPods
+	}
+	return nil
+}
+
 // A call to the instance provider.
 type InstanceTermination struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2093,7 +2449,7 @@ type InstanceTermination struct {
 
 func (x *InstanceTermination) Reset() {
 	*x = InstanceTermination{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[19]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2105,7 +2461,7 @@ func (x *InstanceTermination) String() string {
 func (*InstanceTermination) ProtoMessage() {}
 
 func (x *InstanceTermination) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[19]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2118,7 +2474,7 @@ func (x *InstanceTermination) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InstanceTermination.ProtoReflect.Descriptor instead.
 func (*InstanceTermination) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{19}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *InstanceTermination) GetProviderId() string {
@@ -2142,7 +2498,7 @@ type Withdrawal struct {
 
 func (x *Withdrawal) Reset() {
 	*x = Withdrawal{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[20]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2154,7 +2510,7 @@ func (x *Withdrawal) String() string {
 func (*Withdrawal) ProtoMessage() {}
 
 func (x *Withdrawal) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[20]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2167,7 +2523,7 @@ func (x *Withdrawal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Withdrawal.ProtoReflect.Descriptor instead.
 func (*Withdrawal) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{20}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Withdrawal) GetPod() *ObjectRef {
@@ -2209,7 +2565,7 @@ type NodeProgress struct {
 
 func (x *NodeProgress) Reset() {
 	*x = NodeProgress{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[21]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2221,7 +2577,7 @@ func (x *NodeProgress) String() string {
 func (*NodeProgress) ProtoMessage() {}
 
 func (x *NodeProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[21]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2234,7 +2590,7 @@ func (x *NodeProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeProgress.ProtoReflect.Descriptor instead.
 func (*NodeProgress) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{21}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *NodeProgress) GetNode() *ObjectRef {
@@ -2301,14 +2657,16 @@ type PodProgress struct {
 	// Its step.
 	Step PodStep `protobuf:"varint,2,opt,name=step,proto3,enum=sluice.planner.v1.PodStep" json:"step,omitempty"`
 	// The stage in which it leaves.
-	Stage         Stage `protobuf:"varint,3,opt,name=stage,proto3,enum=sluice.planner.v1.Stage" json:"stage,omitempty"`
+	Stage Stage `protobuf:"varint,3,opt,name=stage,proto3,enum=sluice.planner.v1.Stage" json:"stage,omitempty"`
+	// The protection that it goes without, as far as it has come. Only PlanTermination sets it.
+	Waivers       []Waiver `protobuf:"varint,4,rep,packed,name=waivers,proto3,enum=sluice.planner.v1.Waiver" json:"waivers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PodProgress) Reset() {
 	*x = PodProgress{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[22]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2320,7 +2678,7 @@ func (x *PodProgress) String() string {
 func (*PodProgress) ProtoMessage() {}
 
 func (x *PodProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[22]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2333,7 +2691,7 @@ func (x *PodProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodProgress.ProtoReflect.Descriptor instead.
 func (*PodProgress) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{22}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *PodProgress) GetPod() *ObjectRef {
@@ -2355,6 +2713,13 @@ func (x *PodProgress) GetStage() Stage {
 		return x.Stage
 	}
 	return Stage_STAGE_UNSPECIFIED
+}
+
+func (x *PodProgress) GetWaivers() []Waiver {
+	if x != nil {
+		return x.Waivers
+	}
+	return nil
 }
 
 // Something that holds a drain.
@@ -2386,7 +2751,7 @@ type Blocker struct {
 
 func (x *Blocker) Reset() {
 	*x = Blocker{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[23]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2398,7 +2763,7 @@ func (x *Blocker) String() string {
 func (*Blocker) ProtoMessage() {}
 
 func (x *Blocker) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[23]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2411,7 +2776,7 @@ func (x *Blocker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blocker.ProtoReflect.Descriptor instead.
 func (*Blocker) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{23}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Blocker) GetReason() string {
@@ -2501,7 +2866,7 @@ type Forecast struct {
 
 func (x *Forecast) Reset() {
 	*x = Forecast{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[24]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2513,7 +2878,7 @@ func (x *Forecast) String() string {
 func (*Forecast) ProtoMessage() {}
 
 func (x *Forecast) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[24]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2526,7 +2891,7 @@ func (x *Forecast) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Forecast.ProtoReflect.Descriptor instead.
 func (*Forecast) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{24}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Forecast) GetSteps() []*ForecastStep {
@@ -2578,7 +2943,7 @@ type ForecastStep struct {
 
 func (x *ForecastStep) Reset() {
 	*x = ForecastStep{}
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[25]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2590,7 +2955,7 @@ func (x *ForecastStep) String() string {
 func (*ForecastStep) ProtoMessage() {}
 
 func (x *ForecastStep) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_termination_proto_msgTypes[25]
+	mi := &file_sluice_planner_v1_termination_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2603,7 +2968,7 @@ func (x *ForecastStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForecastStep.ProtoReflect.Descriptor instead.
 func (*ForecastStep) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{25}
+	return file_sluice_planner_v1_termination_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ForecastStep) GetPod() *ObjectRef {
@@ -2652,7 +3017,7 @@ var File_sluice_planner_v1_termination_proto protoreflect.FileDescriptor
 
 const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\n" +
-	"#sluice/planner/v1/termination.proto\x12\x11sluice.planner.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!sluice/planner/v1/lifecycle.proto\x1a\x1csluice/planner/v1/meta.proto\x1a\x1fsluice/planner/v1/objects.proto\x1a\x1esluice/planner/v1/routes.proto\x1a\x1fsluice/planner/v1/traffic.proto\"\xb7\b\n" +
+	"#sluice/planner/v1/termination.proto\x12\x11sluice.planner.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!sluice/planner/v1/lifecycle.proto\x1a\x1csluice/planner/v1/meta.proto\x1a\x1fsluice/planner/v1/objects.proto\x1a\x1esluice/planner/v1/routes.proto\x1a\x1fsluice/planner/v1/traffic.proto\"\xbc\v\n" +
 	"\x16PlanTerminationRequest\x12,\n" +
 	"\x03now\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12<\n" +
 	"\x06policy\x18\x02 \x01(\v2$.sluice.planner.v1.TerminationPolicyR\x06policy\x12-\n" +
@@ -2675,7 +3040,18 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"namespaces\x18\x10 \x03(\v2\x1c.sluice.planner.v1.NamespaceR\n" +
 	"namespaces\x12C\n" +
 	"\rroute_sources\x18\x11 \x03(\v2\x1e.sluice.planner.v1.RouteSourceR\frouteSources\x121\n" +
-	"\x06gauged\x18\x12 \x01(\v2\x19.sluice.planner.v1.GaugedR\x06gauged\"\xb6\x06\n" +
+	"\x06gauged\x18\x12 \x01(\v2\x19.sluice.planner.v1.GaugedR\x06gauged\x12m\n" +
+	"\x12deadline_set_times\x18\x13 \x03(\v2?.sluice.planner.v1.PlanTerminationRequest.DeadlineSetTimesEntryR\x10deadlineSetTimes\x12 \n" +
+	"\fno_open_node\x18\x14 \x01(\bR\n" +
+	"noOpenNode\x12,\n" +
+	"\x12scheduled_pod_uids\x18\x15 \x03(\tR\x10scheduledPodUids\x120\n" +
+	"\x14other_draining_nodes\x18\x16 \x01(\rR\x12otherDrainingNodes\x12\"\n" +
+	"\n" +
+	"free_holds\x18\x17 \x01(\rH\x00R\tfreeHolds\x88\x01\x01\x1a_\n" +
+	"\x15DeadlineSetTimesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05value:\x028\x01B\r\n" +
+	"\v_free_holds\"\xb6\x06\n" +
 	"\x11TerminationPolicy\x12&\n" +
 	"\fmanage_nodes\x18\x01 \x01(\tH\x00R\vmanageNodes\x88\x01\x01\x12,\n" +
 	"\x12max_draining_nodes\x18\x02 \x01(\rR\x10maxDrainingNodes\x12S\n" +
@@ -2728,7 +3104,7 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\x12first_refusal_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x10firstRefusalTime\x12\x19\n" +
 	"\bnot_sent\x18\t \x01(\bR\anotSent\"Q\n" +
 	"\x17PlanTerminationResponse\x126\n" +
-	"\x04plan\x18\x01 \x01(\v2\".sluice.planner.v1.TerminationPlanR\x04plan\"\x90\x03\n" +
+	"\x04plan\x18\x01 \x01(\v2\".sluice.planner.v1.TerminationPlanR\x04plan\"\x90\x04\n" +
 	"\x0fTerminationPlan\x12;\n" +
 	"\x06writes\x18\x01 \x03(\v2#.sluice.planner.v1.TerminationWriteR\x06writes\x125\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x1f.sluice.planner.v1.NodeProgressR\x05nodes\x12-\n" +
@@ -2736,7 +3112,14 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\vwithdrawals\x18\x04 \x03(\v2\x1d.sluice.planner.v1.WithdrawalR\vwithdrawals\x12=\n" +
 	"\frecheck_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vrecheckTime\x127\n" +
 	"\bforecast\x18\x06 \x01(\v2\x1b.sluice.planner.v1.ForecastR\bforecast\x12!\n" +
-	"\fwitness_uids\x18\a \x03(\tR\vwitnessUids\"\xb0\x06\n" +
+	"\fwitness_uids\x18\a \x03(\tR\vwitnessUids\x12:\n" +
+	"\x06floors\x18\b \x03(\v2\".sluice.planner.v1.NamespacedFloorR\x06floors\x12B\n" +
+	"\fobservations\x18\t \x03(\v2\x1e.sluice.planner.v1.ObservationR\fobservations\"\x8f\x01\n" +
+	"\x0fNamespacedFloor\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x18\n" +
+	"\aservice\x18\x02 \x01(\tR\aservice\x12!\n" +
+	"\fleaving_uids\x18\x03 \x03(\tR\vleavingUids\x12!\n" +
+	"\fwitness_uids\x18\x04 \x03(\tR\vwitnessUids\"\xb0\x06\n" +
 	"\x10TerminationWrite\x124\n" +
 	"\x06target\x18\x01 \x01(\v2\x1c.sluice.planner.v1.ObjectRefR\x06target\x12)\n" +
 	"\x10resource_version\x18\x02 \x01(\tR\x0fresourceVersion\x12\x1b\n" +
@@ -2754,13 +3137,17 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\areserve\x18\f \x01(\v2\x1e.sluice.planner.v1.ReservationH\x00R\areserve\x121\n" +
 	"\x06effect\x18\r \x01(\x0e2\x19.sluice.planner.v1.EffectR\x06effect\x128\n" +
 	"\brests_on\x18\x0e \x03(\v2\x1d.sluice.planner.v1.AssumptionR\arestsOnB\b\n" +
-	"\x06action\"\xe0\x01\n" +
+	"\x06action\"\xa5\x02\n" +
 	"\n" +
 	"Assumption\x12<\n" +
 	"\tunchanged\x18\x01 \x01(\v2\x1c.sluice.planner.v1.ObjectRefH\x00R\tunchanged\x12B\n" +
 	"\rwants_no_pods\x18\x02 \x01(\v2\x1c.sluice.planner.v1.ObjectRefH\x00R\vwantsNoPods\x12H\n" +
-	"\x10has_nothing_more\x18\x03 \x01(\v2\x1c.sluice.planner.v1.ObjectRefH\x00R\x0ehasNothingMoreB\x06\n" +
-	"\x04fact\"\xe6\x04\n" +
+	"\x10has_nothing_more\x18\x03 \x01(\v2\x1c.sluice.planner.v1.ObjectRefH\x00R\x0ehasNothingMore\x12C\n" +
+	"\x0eserve_as_known\x18\x04 \x01(\v2\x1b.sluice.planner.v1.SiblingsH\x00R\fserveAsKnownB\x06\n" +
+	"\x04fact\"C\n" +
+	"\bSiblings\x12\x1a\n" +
+	"\bselector\x18\x01 \x01(\tR\bselector\x12\x1b\n" +
+	"\towner_uid\x18\x02 \x01(\tR\bownerUid\"\xe6\x04\n" +
 	"\x05Patch\x12F\n" +
 	"\n" +
 	"set_labels\x18\x01 \x03(\v2'.sluice.planner.v1.Patch.SetLabelsEntryR\tsetLabels\x12#\n" +
@@ -2799,11 +3186,13 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\rgrace_seconds\x18\x01 \x01(\x03H\x00R\fgraceSeconds\x88\x01\x01B\x10\n" +
 	"\x0e_grace_seconds\"9\n" +
 	"\aUnready\x12.\n" +
-	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x9e\x01\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xdb\x01\n" +
 	"\vReservation\x12.\n" +
 	"\x03pod\x18\x01 \x01(\v2\x1c.sluice.planner.v1.ObjectRefR\x03pod\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12/\n" +
-	"\x13disruptions_allowed\x18\x03 \x01(\x05R\x12disruptionsAllowed\"6\n" +
+	"\x13disruptions_allowed\x18\x03 \x01(\x05R\x12disruptionsAllowed\x12;\n" +
+	"\n" +
+	"other_pods\x18\x04 \x03(\v2\x1c.sluice.planner.v1.ObjectRefR\totherPods\"6\n" +
 	"\x13InstanceTermination\x12\x1f\n" +
 	"\vprovider_id\x18\x01 \x01(\tR\n" +
 	"providerId\"X\n" +
@@ -2820,11 +3209,12 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\bdeadline\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\x122\n" +
 	"\x04pods\x18\x06 \x03(\v2\x1e.sluice.planner.v1.PodProgressR\x04pods\x126\n" +
 	"\bblockers\x18\a \x03(\v2\x1a.sluice.planner.v1.BlockerR\bblockers\x12-\n" +
-	"\x05notes\x18\b \x03(\v2\x17.sluice.planner.v1.NoteR\x05notes\"\x9d\x01\n" +
+	"\x05notes\x18\b \x03(\v2\x17.sluice.planner.v1.NoteR\x05notes\"\xd2\x01\n" +
 	"\vPodProgress\x12.\n" +
 	"\x03pod\x18\x01 \x01(\v2\x1c.sluice.planner.v1.ObjectRefR\x03pod\x12.\n" +
 	"\x04step\x18\x02 \x01(\x0e2\x1a.sluice.planner.v1.PodStepR\x04step\x12.\n" +
-	"\x05stage\x18\x03 \x01(\x0e2\x18.sluice.planner.v1.StageR\x05stage\"\x9e\x03\n" +
+	"\x05stage\x18\x03 \x01(\x0e2\x18.sluice.planner.v1.StageR\x05stage\x123\n" +
+	"\awaivers\x18\x04 \x03(\x0e2\x19.sluice.planner.v1.WaiverR\awaivers\"\x9e\x03\n" +
 	"\aBlocker\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x127\n" +
 	"\bseverity\x18\x02 \x01(\x0e2\x1b.sluice.planner.v1.SeverityR\bseverity\x12.\n" +
@@ -2883,7 +3273,33 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\x14POD_STEP_WITHDRAWING\x10\x04\x12\x15\n" +
 	"\x11POD_STEP_EVICTING\x10\x05\x12\x15\n" +
 	"\x11POD_STEP_DELETING\x10\x06\x12\x18\n" +
-	"\x14POD_STEP_TERMINATING\x10\aB\xcb\x01\n" +
+	"\x14POD_STEP_TERMINATING\x10\a*\x86\x05\n" +
+	"\x06Waiver\x12\x16\n" +
+	"\x12WAIVER_UNSPECIFIED\x10\x00\x12\x19\n" +
+	"\x15WAIVER_NO_REPLACEMENT\x10\x01\x12\x1e\n" +
+	"\x1aWAIVER_REPLACEMENT_TIMEOUT\x10\x02\x12\x18\n" +
+	"\x14WAIVER_LAST_ENDPOINT\x10\x03\x12\x1c\n" +
+	"\x18WAIVER_PUBLISHES_UNREADY\x10\x04\x12\x18\n" +
+	"\x14WAIVER_ADMISSION_OFF\x10\x05\x12\x14\n" +
+	"\x10WAIVER_OPTED_OUT\x10\x06\x12\x1a\n" +
+	"\x16WAIVER_PATCHES_REFUSED\x10\a\x12\x19\n" +
+	"\x15WAIVER_STATUS_REFUSED\x10\b\x12!\n" +
+	"\x1dWAIVER_BUDGET_CHARGES_UNREADY\x10\t\x12\x1f\n" +
+	"\x1bWAIVER_WITHDRAWAL_NOT_SHOWN\x10\n" +
+	"\x12\x16\n" +
+	"\x12WAIVER_OUT_OF_TIME\x10\v\x12\x13\n" +
+	"\x0fWAIVER_DEADLINE\x10\f\x12\x18\n" +
+	"\x14WAIVER_OTHER_WEBHOOK\x10\r\x12\x1a\n" +
+	"\x16WAIVER_CALLERS_OPTIONS\x10\x0e\x12\x19\n" +
+	"\x15WAIVER_CANNOT_PROMISE\x10\x0f\x12\x16\n" +
+	"\x12WAIVER_UNAVAILABLE\x10\x10\x12\x1b\n" +
+	"\x17WAIVER_ATTEMPT_ACCEPTED\x10\x11\x12\x1e\n" +
+	"\x1aWAIVER_REPLACEMENT_DELETED\x10\x12\x12\x1b\n" +
+	"\x17WAIVER_NEEDS_STOP_DELAY\x10\x13\x12\x13\n" +
+	"\x0fWAIVER_HOLD_OFF\x10\x14\x12\x14\n" +
+	"\x10WAIVER_OBSERVING\x10\x15\x12\x14\n" +
+	"\x10WAIVER_NO_NOTICE\x10\x16\x12\x15\n" +
+	"\x11WAIVER_STILL_BUSY\x10\x17B\xcb\x01\n" +
 	"\x15com.sluice.planner.v1B\x10TerminationProtoP\x01Z:sluice.dev/sluice/proto/go/gen/sluice/planner/v1;plannerv1\xa2\x02\x03SPX\xaa\x02\x11Sluice.Planner.V1\xca\x02\x11Sluice\\Planner\\V1\xe2\x02\x1dSluice\\Planner\\V1\\GPBMetadata\xea\x02\x13Sluice::Planner::V1b\x06proto3"
 
 var (
@@ -2898,160 +3314,172 @@ func file_sluice_planner_v1_termination_proto_rawDescGZIP() []byte {
 	return file_sluice_planner_v1_termination_proto_rawDescData
 }
 
-var file_sluice_planner_v1_termination_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_sluice_planner_v1_termination_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_sluice_planner_v1_termination_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_sluice_planner_v1_termination_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_sluice_planner_v1_termination_proto_goTypes = []any{
 	(InstanceState)(0),              // 0: sluice.planner.v1.InstanceState
 	(Effect)(0),                     // 1: sluice.planner.v1.Effect
 	(Stage)(0),                      // 2: sluice.planner.v1.Stage
 	(PodStep)(0),                    // 3: sluice.planner.v1.PodStep
-	(*PlanTerminationRequest)(nil),  // 4: sluice.planner.v1.PlanTerminationRequest
-	(*TerminationPolicy)(nil),       // 5: sluice.planner.v1.TerminationPolicy
-	(*Instance)(nil),                // 6: sluice.planner.v1.Instance
-	(*PodHistory)(nil),              // 7: sluice.planner.v1.PodHistory
-	(*Answer)(nil),                  // 8: sluice.planner.v1.Answer
-	(*PlanTerminationResponse)(nil), // 9: sluice.planner.v1.PlanTerminationResponse
-	(*TerminationPlan)(nil),         // 10: sluice.planner.v1.TerminationPlan
-	(*TerminationWrite)(nil),        // 11: sluice.planner.v1.TerminationWrite
-	(*Assumption)(nil),              // 12: sluice.planner.v1.Assumption
-	(*Patch)(nil),                   // 13: sluice.planner.v1.Patch
-	(*OwnerList)(nil),               // 14: sluice.planner.v1.OwnerList
-	(*FinalizerList)(nil),           // 15: sluice.planner.v1.FinalizerList
-	(*TaintList)(nil),               // 16: sluice.planner.v1.TaintList
-	(*NodeConditions)(nil),          // 17: sluice.planner.v1.NodeConditions
-	(*ClaimConditions)(nil),         // 18: sluice.planner.v1.ClaimConditions
-	(*Eviction)(nil),                // 19: sluice.planner.v1.Eviction
-	(*Deletion)(nil),                // 20: sluice.planner.v1.Deletion
-	(*Unready)(nil),                 // 21: sluice.planner.v1.Unready
-	(*Reservation)(nil),             // 22: sluice.planner.v1.Reservation
-	(*InstanceTermination)(nil),     // 23: sluice.planner.v1.InstanceTermination
-	(*Withdrawal)(nil),              // 24: sluice.planner.v1.Withdrawal
-	(*NodeProgress)(nil),            // 25: sluice.planner.v1.NodeProgress
-	(*PodProgress)(nil),             // 26: sluice.planner.v1.PodProgress
-	(*Blocker)(nil),                 // 27: sluice.planner.v1.Blocker
-	(*Forecast)(nil),                // 28: sluice.planner.v1.Forecast
-	(*ForecastStep)(nil),            // 29: sluice.planner.v1.ForecastStep
-	nil,                             // 30: sluice.planner.v1.Patch.SetLabelsEntry
-	nil,                             // 31: sluice.planner.v1.Patch.SetAnnotationsEntry
-	(*timestamppb.Timestamp)(nil),   // 32: google.protobuf.Timestamp
-	(*Node)(nil),                    // 33: sluice.planner.v1.Node
-	(*Pod)(nil),                     // 34: sluice.planner.v1.Pod
-	(*Service)(nil),                 // 35: sluice.planner.v1.Service
-	(*Budget)(nil),                  // 36: sluice.planner.v1.Budget
-	(*Workload)(nil),                // 37: sluice.planner.v1.Workload
-	(*NetworkPolicy)(nil),           // 38: sluice.planner.v1.NetworkPolicy
-	(*VolumeClaim)(nil),             // 39: sluice.planner.v1.VolumeClaim
-	(*VolumeAttachment)(nil),        // 40: sluice.planner.v1.VolumeAttachment
-	(*NodeClaim)(nil),               // 41: sluice.planner.v1.NodeClaim
-	(*Namespace)(nil),               // 42: sluice.planner.v1.Namespace
-	(*RouteSource)(nil),             // 43: sluice.planner.v1.RouteSource
-	(*Gauged)(nil),                  // 44: sluice.planner.v1.Gauged
-	(*durationpb.Duration)(nil),     // 45: google.protobuf.Duration
-	(*Note)(nil),                    // 46: sluice.planner.v1.Note
-	(*ObjectRef)(nil),               // 47: sluice.planner.v1.ObjectRef
-	(*OwnerRef)(nil),                // 48: sluice.planner.v1.OwnerRef
-	(*Taint)(nil),                   // 49: sluice.planner.v1.Taint
-	(*Condition)(nil),               // 50: sluice.planner.v1.Condition
-	(Severity)(0),                   // 51: sluice.planner.v1.Severity
+	(Waiver)(0),                     // 4: sluice.planner.v1.Waiver
+	(*PlanTerminationRequest)(nil),  // 5: sluice.planner.v1.PlanTerminationRequest
+	(*TerminationPolicy)(nil),       // 6: sluice.planner.v1.TerminationPolicy
+	(*Instance)(nil),                // 7: sluice.planner.v1.Instance
+	(*PodHistory)(nil),              // 8: sluice.planner.v1.PodHistory
+	(*Answer)(nil),                  // 9: sluice.planner.v1.Answer
+	(*PlanTerminationResponse)(nil), // 10: sluice.planner.v1.PlanTerminationResponse
+	(*TerminationPlan)(nil),         // 11: sluice.planner.v1.TerminationPlan
+	(*NamespacedFloor)(nil),         // 12: sluice.planner.v1.NamespacedFloor
+	(*TerminationWrite)(nil),        // 13: sluice.planner.v1.TerminationWrite
+	(*Assumption)(nil),              // 14: sluice.planner.v1.Assumption
+	(*Siblings)(nil),                // 15: sluice.planner.v1.Siblings
+	(*Patch)(nil),                   // 16: sluice.planner.v1.Patch
+	(*OwnerList)(nil),               // 17: sluice.planner.v1.OwnerList
+	(*FinalizerList)(nil),           // 18: sluice.planner.v1.FinalizerList
+	(*TaintList)(nil),               // 19: sluice.planner.v1.TaintList
+	(*NodeConditions)(nil),          // 20: sluice.planner.v1.NodeConditions
+	(*ClaimConditions)(nil),         // 21: sluice.planner.v1.ClaimConditions
+	(*Eviction)(nil),                // 22: sluice.planner.v1.Eviction
+	(*Deletion)(nil),                // 23: sluice.planner.v1.Deletion
+	(*Unready)(nil),                 // 24: sluice.planner.v1.Unready
+	(*Reservation)(nil),             // 25: sluice.planner.v1.Reservation
+	(*InstanceTermination)(nil),     // 26: sluice.planner.v1.InstanceTermination
+	(*Withdrawal)(nil),              // 27: sluice.planner.v1.Withdrawal
+	(*NodeProgress)(nil),            // 28: sluice.planner.v1.NodeProgress
+	(*PodProgress)(nil),             // 29: sluice.planner.v1.PodProgress
+	(*Blocker)(nil),                 // 30: sluice.planner.v1.Blocker
+	(*Forecast)(nil),                // 31: sluice.planner.v1.Forecast
+	(*ForecastStep)(nil),            // 32: sluice.planner.v1.ForecastStep
+	nil,                             // 33: sluice.planner.v1.PlanTerminationRequest.DeadlineSetTimesEntry
+	nil,                             // 34: sluice.planner.v1.Patch.SetLabelsEntry
+	nil,                             // 35: sluice.planner.v1.Patch.SetAnnotationsEntry
+	(*timestamppb.Timestamp)(nil),   // 36: google.protobuf.Timestamp
+	(*Node)(nil),                    // 37: sluice.planner.v1.Node
+	(*Pod)(nil),                     // 38: sluice.planner.v1.Pod
+	(*Service)(nil),                 // 39: sluice.planner.v1.Service
+	(*Budget)(nil),                  // 40: sluice.planner.v1.Budget
+	(*Workload)(nil),                // 41: sluice.planner.v1.Workload
+	(*NetworkPolicy)(nil),           // 42: sluice.planner.v1.NetworkPolicy
+	(*VolumeClaim)(nil),             // 43: sluice.planner.v1.VolumeClaim
+	(*VolumeAttachment)(nil),        // 44: sluice.planner.v1.VolumeAttachment
+	(*NodeClaim)(nil),               // 45: sluice.planner.v1.NodeClaim
+	(*Namespace)(nil),               // 46: sluice.planner.v1.Namespace
+	(*RouteSource)(nil),             // 47: sluice.planner.v1.RouteSource
+	(*Gauged)(nil),                  // 48: sluice.planner.v1.Gauged
+	(*durationpb.Duration)(nil),     // 49: google.protobuf.Duration
+	(*Note)(nil),                    // 50: sluice.planner.v1.Note
+	(*Observation)(nil),             // 51: sluice.planner.v1.Observation
+	(*ObjectRef)(nil),               // 52: sluice.planner.v1.ObjectRef
+	(*OwnerRef)(nil),                // 53: sluice.planner.v1.OwnerRef
+	(*Taint)(nil),                   // 54: sluice.planner.v1.Taint
+	(*Condition)(nil),               // 55: sluice.planner.v1.Condition
+	(Severity)(0),                   // 56: sluice.planner.v1.Severity
 }
 var file_sluice_planner_v1_termination_proto_depIdxs = []int32{
-	32, // 0: sluice.planner.v1.PlanTerminationRequest.now:type_name -> google.protobuf.Timestamp
-	5,  // 1: sluice.planner.v1.PlanTerminationRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
-	33, // 2: sluice.planner.v1.PlanTerminationRequest.nodes:type_name -> sluice.planner.v1.Node
-	34, // 3: sluice.planner.v1.PlanTerminationRequest.pods:type_name -> sluice.planner.v1.Pod
-	35, // 4: sluice.planner.v1.PlanTerminationRequest.services:type_name -> sluice.planner.v1.Service
-	36, // 5: sluice.planner.v1.PlanTerminationRequest.budgets:type_name -> sluice.planner.v1.Budget
-	37, // 6: sluice.planner.v1.PlanTerminationRequest.workloads:type_name -> sluice.planner.v1.Workload
-	38, // 7: sluice.planner.v1.PlanTerminationRequest.network_policies:type_name -> sluice.planner.v1.NetworkPolicy
-	39, // 8: sluice.planner.v1.PlanTerminationRequest.volume_claims:type_name -> sluice.planner.v1.VolumeClaim
-	40, // 9: sluice.planner.v1.PlanTerminationRequest.volume_attachments:type_name -> sluice.planner.v1.VolumeAttachment
-	41, // 10: sluice.planner.v1.PlanTerminationRequest.node_claims:type_name -> sluice.planner.v1.NodeClaim
-	6,  // 11: sluice.planner.v1.PlanTerminationRequest.instances:type_name -> sluice.planner.v1.Instance
-	7,  // 12: sluice.planner.v1.PlanTerminationRequest.histories:type_name -> sluice.planner.v1.PodHistory
-	42, // 13: sluice.planner.v1.PlanTerminationRequest.namespaces:type_name -> sluice.planner.v1.Namespace
-	43, // 14: sluice.planner.v1.PlanTerminationRequest.route_sources:type_name -> sluice.planner.v1.RouteSource
-	44, // 15: sluice.planner.v1.PlanTerminationRequest.gauged:type_name -> sluice.planner.v1.Gauged
-	45, // 16: sluice.planner.v1.TerminationPolicy.termination_grace_period:type_name -> google.protobuf.Duration
-	45, // 17: sluice.planner.v1.TerminationPolicy.stuck_pod_margin:type_name -> google.protobuf.Duration
-	45, // 18: sluice.planner.v1.TerminationPolicy.withdraw_delay:type_name -> google.protobuf.Duration
-	45, // 19: sluice.planner.v1.TerminationPolicy.replacement_timeout:type_name -> google.protobuf.Duration
-	0,  // 20: sluice.planner.v1.Instance.state:type_name -> sluice.planner.v1.InstanceState
-	32, // 21: sluice.planner.v1.Instance.terminate_time:type_name -> google.protobuf.Timestamp
-	32, // 22: sluice.planner.v1.Instance.error_time:type_name -> google.protobuf.Timestamp
-	8,  // 23: sluice.planner.v1.PodHistory.eviction:type_name -> sluice.planner.v1.Answer
-	8,  // 24: sluice.planner.v1.PodHistory.refused_write:type_name -> sluice.planner.v1.Answer
-	32, // 25: sluice.planner.v1.PodHistory.withdrawal_shown_time:type_name -> google.protobuf.Timestamp
-	32, // 26: sluice.planner.v1.PodHistory.unanswered_time:type_name -> google.protobuf.Timestamp
-	11, // 27: sluice.planner.v1.PodHistory.pending_write:type_name -> sluice.planner.v1.TerminationWrite
-	8,  // 28: sluice.planner.v1.PodHistory.unready_write:type_name -> sluice.planner.v1.Answer
-	32, // 29: sluice.planner.v1.PodHistory.reserved_time:type_name -> google.protobuf.Timestamp
-	32, // 30: sluice.planner.v1.PodHistory.first_marks_lost_time:type_name -> google.protobuf.Timestamp
-	32, // 31: sluice.planner.v1.PodHistory.last_marks_lost_time:type_name -> google.protobuf.Timestamp
-	32, // 32: sluice.planner.v1.Answer.time:type_name -> google.protobuf.Timestamp
-	32, // 33: sluice.planner.v1.Answer.first_refusal_time:type_name -> google.protobuf.Timestamp
-	10, // 34: sluice.planner.v1.PlanTerminationResponse.plan:type_name -> sluice.planner.v1.TerminationPlan
-	11, // 35: sluice.planner.v1.TerminationPlan.writes:type_name -> sluice.planner.v1.TerminationWrite
-	25, // 36: sluice.planner.v1.TerminationPlan.nodes:type_name -> sluice.planner.v1.NodeProgress
-	46, // 37: sluice.planner.v1.TerminationPlan.notes:type_name -> sluice.planner.v1.Note
-	24, // 38: sluice.planner.v1.TerminationPlan.withdrawals:type_name -> sluice.planner.v1.Withdrawal
-	32, // 39: sluice.planner.v1.TerminationPlan.recheck_time:type_name -> google.protobuf.Timestamp
-	28, // 40: sluice.planner.v1.TerminationPlan.forecast:type_name -> sluice.planner.v1.Forecast
-	47, // 41: sluice.planner.v1.TerminationWrite.target:type_name -> sluice.planner.v1.ObjectRef
-	13, // 42: sluice.planner.v1.TerminationWrite.patch:type_name -> sluice.planner.v1.Patch
-	17, // 43: sluice.planner.v1.TerminationWrite.node_conditions:type_name -> sluice.planner.v1.NodeConditions
-	18, // 44: sluice.planner.v1.TerminationWrite.claim_conditions:type_name -> sluice.planner.v1.ClaimConditions
-	19, // 45: sluice.planner.v1.TerminationWrite.evict:type_name -> sluice.planner.v1.Eviction
-	20, // 46: sluice.planner.v1.TerminationWrite.delete:type_name -> sluice.planner.v1.Deletion
-	23, // 47: sluice.planner.v1.TerminationWrite.terminate_instance:type_name -> sluice.planner.v1.InstanceTermination
-	21, // 48: sluice.planner.v1.TerminationWrite.set_unready:type_name -> sluice.planner.v1.Unready
-	22, // 49: sluice.planner.v1.TerminationWrite.reserve:type_name -> sluice.planner.v1.Reservation
-	1,  // 50: sluice.planner.v1.TerminationWrite.effect:type_name -> sluice.planner.v1.Effect
-	12, // 51: sluice.planner.v1.TerminationWrite.rests_on:type_name -> sluice.planner.v1.Assumption
-	47, // 52: sluice.planner.v1.Assumption.unchanged:type_name -> sluice.planner.v1.ObjectRef
-	47, // 53: sluice.planner.v1.Assumption.wants_no_pods:type_name -> sluice.planner.v1.ObjectRef
-	47, // 54: sluice.planner.v1.Assumption.has_nothing_more:type_name -> sluice.planner.v1.ObjectRef
-	30, // 55: sluice.planner.v1.Patch.set_labels:type_name -> sluice.planner.v1.Patch.SetLabelsEntry
-	31, // 56: sluice.planner.v1.Patch.set_annotations:type_name -> sluice.planner.v1.Patch.SetAnnotationsEntry
-	14, // 57: sluice.planner.v1.Patch.owners:type_name -> sluice.planner.v1.OwnerList
-	15, // 58: sluice.planner.v1.Patch.finalizers:type_name -> sluice.planner.v1.FinalizerList
-	16, // 59: sluice.planner.v1.Patch.taints:type_name -> sluice.planner.v1.TaintList
-	48, // 60: sluice.planner.v1.OwnerList.items:type_name -> sluice.planner.v1.OwnerRef
-	49, // 61: sluice.planner.v1.TaintList.items:type_name -> sluice.planner.v1.Taint
-	50, // 62: sluice.planner.v1.NodeConditions.set:type_name -> sluice.planner.v1.Condition
-	50, // 63: sluice.planner.v1.ClaimConditions.items:type_name -> sluice.planner.v1.Condition
-	32, // 64: sluice.planner.v1.Unready.time:type_name -> google.protobuf.Timestamp
-	47, // 65: sluice.planner.v1.Reservation.pod:type_name -> sluice.planner.v1.ObjectRef
-	32, // 66: sluice.planner.v1.Reservation.time:type_name -> google.protobuf.Timestamp
-	47, // 67: sluice.planner.v1.Withdrawal.pod:type_name -> sluice.planner.v1.ObjectRef
-	47, // 68: sluice.planner.v1.NodeProgress.node:type_name -> sluice.planner.v1.ObjectRef
-	2,  // 69: sluice.planner.v1.NodeProgress.stage:type_name -> sluice.planner.v1.Stage
-	32, // 70: sluice.planner.v1.NodeProgress.start_time:type_name -> google.protobuf.Timestamp
-	32, // 71: sluice.planner.v1.NodeProgress.deadline:type_name -> google.protobuf.Timestamp
-	26, // 72: sluice.planner.v1.NodeProgress.pods:type_name -> sluice.planner.v1.PodProgress
-	27, // 73: sluice.planner.v1.NodeProgress.blockers:type_name -> sluice.planner.v1.Blocker
-	46, // 74: sluice.planner.v1.NodeProgress.notes:type_name -> sluice.planner.v1.Note
-	47, // 75: sluice.planner.v1.PodProgress.pod:type_name -> sluice.planner.v1.ObjectRef
-	3,  // 76: sluice.planner.v1.PodProgress.step:type_name -> sluice.planner.v1.PodStep
-	2,  // 77: sluice.planner.v1.PodProgress.stage:type_name -> sluice.planner.v1.Stage
-	51, // 78: sluice.planner.v1.Blocker.severity:type_name -> sluice.planner.v1.Severity
-	47, // 79: sluice.planner.v1.Blocker.pod:type_name -> sluice.planner.v1.ObjectRef
-	47, // 80: sluice.planner.v1.Blocker.cause:type_name -> sluice.planner.v1.ObjectRef
-	32, // 81: sluice.planner.v1.Blocker.since:type_name -> google.protobuf.Timestamp
-	32, // 82: sluice.planner.v1.Blocker.end_time:type_name -> google.protobuf.Timestamp
-	29, // 83: sluice.planner.v1.Forecast.steps:type_name -> sluice.planner.v1.ForecastStep
-	47, // 84: sluice.planner.v1.Forecast.services_losing_all_endpoints:type_name -> sluice.planner.v1.ObjectRef
-	47, // 85: sluice.planner.v1.Forecast.pods_without_controller:type_name -> sluice.planner.v1.ObjectRef
-	47, // 86: sluice.planner.v1.Forecast.pods_with_empty_dir:type_name -> sluice.planner.v1.ObjectRef
-	47, // 87: sluice.planner.v1.ForecastStep.pod:type_name -> sluice.planner.v1.ObjectRef
-	2,  // 88: sluice.planner.v1.ForecastStep.stage:type_name -> sluice.planner.v1.Stage
-	3,  // 89: sluice.planner.v1.ForecastStep.step:type_name -> sluice.planner.v1.PodStep
-	27, // 90: sluice.planner.v1.ForecastStep.blockers:type_name -> sluice.planner.v1.Blocker
-	46, // 91: sluice.planner.v1.ForecastStep.notes:type_name -> sluice.planner.v1.Note
-	92, // [92:92] is the sub-list for method output_type
-	92, // [92:92] is the sub-list for method input_type
-	92, // [92:92] is the sub-list for extension type_name
-	92, // [92:92] is the sub-list for extension extendee
-	0,  // [0:92] is the sub-list for field type_name
+	36, // 0: sluice.planner.v1.PlanTerminationRequest.now:type_name -> google.protobuf.Timestamp
+	6,  // 1: sluice.planner.v1.PlanTerminationRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
+	37, // 2: sluice.planner.v1.PlanTerminationRequest.nodes:type_name -> sluice.planner.v1.Node
+	38, // 3: sluice.planner.v1.PlanTerminationRequest.pods:type_name -> sluice.planner.v1.Pod
+	39, // 4: sluice.planner.v1.PlanTerminationRequest.services:type_name -> sluice.planner.v1.Service
+	40, // 5: sluice.planner.v1.PlanTerminationRequest.budgets:type_name -> sluice.planner.v1.Budget
+	41, // 6: sluice.planner.v1.PlanTerminationRequest.workloads:type_name -> sluice.planner.v1.Workload
+	42, // 7: sluice.planner.v1.PlanTerminationRequest.network_policies:type_name -> sluice.planner.v1.NetworkPolicy
+	43, // 8: sluice.planner.v1.PlanTerminationRequest.volume_claims:type_name -> sluice.planner.v1.VolumeClaim
+	44, // 9: sluice.planner.v1.PlanTerminationRequest.volume_attachments:type_name -> sluice.planner.v1.VolumeAttachment
+	45, // 10: sluice.planner.v1.PlanTerminationRequest.node_claims:type_name -> sluice.planner.v1.NodeClaim
+	7,  // 11: sluice.planner.v1.PlanTerminationRequest.instances:type_name -> sluice.planner.v1.Instance
+	8,  // 12: sluice.planner.v1.PlanTerminationRequest.histories:type_name -> sluice.planner.v1.PodHistory
+	46, // 13: sluice.planner.v1.PlanTerminationRequest.namespaces:type_name -> sluice.planner.v1.Namespace
+	47, // 14: sluice.planner.v1.PlanTerminationRequest.route_sources:type_name -> sluice.planner.v1.RouteSource
+	48, // 15: sluice.planner.v1.PlanTerminationRequest.gauged:type_name -> sluice.planner.v1.Gauged
+	33, // 16: sluice.planner.v1.PlanTerminationRequest.deadline_set_times:type_name -> sluice.planner.v1.PlanTerminationRequest.DeadlineSetTimesEntry
+	49, // 17: sluice.planner.v1.TerminationPolicy.termination_grace_period:type_name -> google.protobuf.Duration
+	49, // 18: sluice.planner.v1.TerminationPolicy.stuck_pod_margin:type_name -> google.protobuf.Duration
+	49, // 19: sluice.planner.v1.TerminationPolicy.withdraw_delay:type_name -> google.protobuf.Duration
+	49, // 20: sluice.planner.v1.TerminationPolicy.replacement_timeout:type_name -> google.protobuf.Duration
+	0,  // 21: sluice.planner.v1.Instance.state:type_name -> sluice.planner.v1.InstanceState
+	36, // 22: sluice.planner.v1.Instance.terminate_time:type_name -> google.protobuf.Timestamp
+	36, // 23: sluice.planner.v1.Instance.error_time:type_name -> google.protobuf.Timestamp
+	9,  // 24: sluice.planner.v1.PodHistory.eviction:type_name -> sluice.planner.v1.Answer
+	9,  // 25: sluice.planner.v1.PodHistory.refused_write:type_name -> sluice.planner.v1.Answer
+	36, // 26: sluice.planner.v1.PodHistory.withdrawal_shown_time:type_name -> google.protobuf.Timestamp
+	36, // 27: sluice.planner.v1.PodHistory.unanswered_time:type_name -> google.protobuf.Timestamp
+	13, // 28: sluice.planner.v1.PodHistory.pending_write:type_name -> sluice.planner.v1.TerminationWrite
+	9,  // 29: sluice.planner.v1.PodHistory.unready_write:type_name -> sluice.planner.v1.Answer
+	36, // 30: sluice.planner.v1.PodHistory.reserved_time:type_name -> google.protobuf.Timestamp
+	36, // 31: sluice.planner.v1.PodHistory.first_marks_lost_time:type_name -> google.protobuf.Timestamp
+	36, // 32: sluice.planner.v1.PodHistory.last_marks_lost_time:type_name -> google.protobuf.Timestamp
+	36, // 33: sluice.planner.v1.Answer.time:type_name -> google.protobuf.Timestamp
+	36, // 34: sluice.planner.v1.Answer.first_refusal_time:type_name -> google.protobuf.Timestamp
+	11, // 35: sluice.planner.v1.PlanTerminationResponse.plan:type_name -> sluice.planner.v1.TerminationPlan
+	13, // 36: sluice.planner.v1.TerminationPlan.writes:type_name -> sluice.planner.v1.TerminationWrite
+	28, // 37: sluice.planner.v1.TerminationPlan.nodes:type_name -> sluice.planner.v1.NodeProgress
+	50, // 38: sluice.planner.v1.TerminationPlan.notes:type_name -> sluice.planner.v1.Note
+	27, // 39: sluice.planner.v1.TerminationPlan.withdrawals:type_name -> sluice.planner.v1.Withdrawal
+	36, // 40: sluice.planner.v1.TerminationPlan.recheck_time:type_name -> google.protobuf.Timestamp
+	31, // 41: sluice.planner.v1.TerminationPlan.forecast:type_name -> sluice.planner.v1.Forecast
+	12, // 42: sluice.planner.v1.TerminationPlan.floors:type_name -> sluice.planner.v1.NamespacedFloor
+	51, // 43: sluice.planner.v1.TerminationPlan.observations:type_name -> sluice.planner.v1.Observation
+	52, // 44: sluice.planner.v1.TerminationWrite.target:type_name -> sluice.planner.v1.ObjectRef
+	16, // 45: sluice.planner.v1.TerminationWrite.patch:type_name -> sluice.planner.v1.Patch
+	20, // 46: sluice.planner.v1.TerminationWrite.node_conditions:type_name -> sluice.planner.v1.NodeConditions
+	21, // 47: sluice.planner.v1.TerminationWrite.claim_conditions:type_name -> sluice.planner.v1.ClaimConditions
+	22, // 48: sluice.planner.v1.TerminationWrite.evict:type_name -> sluice.planner.v1.Eviction
+	23, // 49: sluice.planner.v1.TerminationWrite.delete:type_name -> sluice.planner.v1.Deletion
+	26, // 50: sluice.planner.v1.TerminationWrite.terminate_instance:type_name -> sluice.planner.v1.InstanceTermination
+	24, // 51: sluice.planner.v1.TerminationWrite.set_unready:type_name -> sluice.planner.v1.Unready
+	25, // 52: sluice.planner.v1.TerminationWrite.reserve:type_name -> sluice.planner.v1.Reservation
+	1,  // 53: sluice.planner.v1.TerminationWrite.effect:type_name -> sluice.planner.v1.Effect
+	14, // 54: sluice.planner.v1.TerminationWrite.rests_on:type_name -> sluice.planner.v1.Assumption
+	52, // 55: sluice.planner.v1.Assumption.unchanged:type_name -> sluice.planner.v1.ObjectRef
+	52, // 56: sluice.planner.v1.Assumption.wants_no_pods:type_name -> sluice.planner.v1.ObjectRef
+	52, // 57: sluice.planner.v1.Assumption.has_nothing_more:type_name -> sluice.planner.v1.ObjectRef
+	15, // 58: sluice.planner.v1.Assumption.serve_as_known:type_name -> sluice.planner.v1.Siblings
+	34, // 59: sluice.planner.v1.Patch.set_labels:type_name -> sluice.planner.v1.Patch.SetLabelsEntry
+	35, // 60: sluice.planner.v1.Patch.set_annotations:type_name -> sluice.planner.v1.Patch.SetAnnotationsEntry
+	17, // 61: sluice.planner.v1.Patch.owners:type_name -> sluice.planner.v1.OwnerList
+	18, // 62: sluice.planner.v1.Patch.finalizers:type_name -> sluice.planner.v1.FinalizerList
+	19, // 63: sluice.planner.v1.Patch.taints:type_name -> sluice.planner.v1.TaintList
+	53, // 64: sluice.planner.v1.OwnerList.items:type_name -> sluice.planner.v1.OwnerRef
+	54, // 65: sluice.planner.v1.TaintList.items:type_name -> sluice.planner.v1.Taint
+	55, // 66: sluice.planner.v1.NodeConditions.set:type_name -> sluice.planner.v1.Condition
+	55, // 67: sluice.planner.v1.ClaimConditions.items:type_name -> sluice.planner.v1.Condition
+	36, // 68: sluice.planner.v1.Unready.time:type_name -> google.protobuf.Timestamp
+	52, // 69: sluice.planner.v1.Reservation.pod:type_name -> sluice.planner.v1.ObjectRef
+	36, // 70: sluice.planner.v1.Reservation.time:type_name -> google.protobuf.Timestamp
+	52, // 71: sluice.planner.v1.Reservation.other_pods:type_name -> sluice.planner.v1.ObjectRef
+	52, // 72: sluice.planner.v1.Withdrawal.pod:type_name -> sluice.planner.v1.ObjectRef
+	52, // 73: sluice.planner.v1.NodeProgress.node:type_name -> sluice.planner.v1.ObjectRef
+	2,  // 74: sluice.planner.v1.NodeProgress.stage:type_name -> sluice.planner.v1.Stage
+	36, // 75: sluice.planner.v1.NodeProgress.start_time:type_name -> google.protobuf.Timestamp
+	36, // 76: sluice.planner.v1.NodeProgress.deadline:type_name -> google.protobuf.Timestamp
+	29, // 77: sluice.planner.v1.NodeProgress.pods:type_name -> sluice.planner.v1.PodProgress
+	30, // 78: sluice.planner.v1.NodeProgress.blockers:type_name -> sluice.planner.v1.Blocker
+	50, // 79: sluice.planner.v1.NodeProgress.notes:type_name -> sluice.planner.v1.Note
+	52, // 80: sluice.planner.v1.PodProgress.pod:type_name -> sluice.planner.v1.ObjectRef
+	3,  // 81: sluice.planner.v1.PodProgress.step:type_name -> sluice.planner.v1.PodStep
+	2,  // 82: sluice.planner.v1.PodProgress.stage:type_name -> sluice.planner.v1.Stage
+	4,  // 83: sluice.planner.v1.PodProgress.waivers:type_name -> sluice.planner.v1.Waiver
+	56, // 84: sluice.planner.v1.Blocker.severity:type_name -> sluice.planner.v1.Severity
+	52, // 85: sluice.planner.v1.Blocker.pod:type_name -> sluice.planner.v1.ObjectRef
+	52, // 86: sluice.planner.v1.Blocker.cause:type_name -> sluice.planner.v1.ObjectRef
+	36, // 87: sluice.planner.v1.Blocker.since:type_name -> google.protobuf.Timestamp
+	36, // 88: sluice.planner.v1.Blocker.end_time:type_name -> google.protobuf.Timestamp
+	32, // 89: sluice.planner.v1.Forecast.steps:type_name -> sluice.planner.v1.ForecastStep
+	52, // 90: sluice.planner.v1.Forecast.services_losing_all_endpoints:type_name -> sluice.planner.v1.ObjectRef
+	52, // 91: sluice.planner.v1.Forecast.pods_without_controller:type_name -> sluice.planner.v1.ObjectRef
+	52, // 92: sluice.planner.v1.Forecast.pods_with_empty_dir:type_name -> sluice.planner.v1.ObjectRef
+	52, // 93: sluice.planner.v1.ForecastStep.pod:type_name -> sluice.planner.v1.ObjectRef
+	2,  // 94: sluice.planner.v1.ForecastStep.stage:type_name -> sluice.planner.v1.Stage
+	3,  // 95: sluice.planner.v1.ForecastStep.step:type_name -> sluice.planner.v1.PodStep
+	30, // 96: sluice.planner.v1.ForecastStep.blockers:type_name -> sluice.planner.v1.Blocker
+	50, // 97: sluice.planner.v1.ForecastStep.notes:type_name -> sluice.planner.v1.Note
+	36, // 98: sluice.planner.v1.PlanTerminationRequest.DeadlineSetTimesEntry.value:type_name -> google.protobuf.Timestamp
+	99, // [99:99] is the sub-list for method output_type
+	99, // [99:99] is the sub-list for method input_type
+	99, // [99:99] is the sub-list for extension type_name
+	99, // [99:99] is the sub-list for extension extendee
+	0,  // [0:99] is the sub-list for field type_name
 }
 
 func init() { file_sluice_planner_v1_termination_proto_init() }
@@ -3064,8 +3492,9 @@ func file_sluice_planner_v1_termination_proto_init() {
 	file_sluice_planner_v1_objects_proto_init()
 	file_sluice_planner_v1_routes_proto_init()
 	file_sluice_planner_v1_traffic_proto_init()
+	file_sluice_planner_v1_termination_proto_msgTypes[0].OneofWrappers = []any{}
 	file_sluice_planner_v1_termination_proto_msgTypes[1].OneofWrappers = []any{}
-	file_sluice_planner_v1_termination_proto_msgTypes[7].OneofWrappers = []any{
+	file_sluice_planner_v1_termination_proto_msgTypes[8].OneofWrappers = []any{
 		(*TerminationWrite_Patch)(nil),
 		(*TerminationWrite_NodeConditions)(nil),
 		(*TerminationWrite_ClaimConditions)(nil),
@@ -3075,21 +3504,22 @@ func file_sluice_planner_v1_termination_proto_init() {
 		(*TerminationWrite_SetUnready)(nil),
 		(*TerminationWrite_Reserve)(nil),
 	}
-	file_sluice_planner_v1_termination_proto_msgTypes[8].OneofWrappers = []any{
+	file_sluice_planner_v1_termination_proto_msgTypes[9].OneofWrappers = []any{
 		(*Assumption_Unchanged)(nil),
 		(*Assumption_WantsNoPods)(nil),
 		(*Assumption_HasNothingMore)(nil),
+		(*Assumption_ServeAsKnown)(nil),
 	}
-	file_sluice_planner_v1_termination_proto_msgTypes[9].OneofWrappers = []any{}
-	file_sluice_planner_v1_termination_proto_msgTypes[15].OneofWrappers = []any{}
-	file_sluice_planner_v1_termination_proto_msgTypes[16].OneofWrappers = []any{}
+	file_sluice_planner_v1_termination_proto_msgTypes[11].OneofWrappers = []any{}
+	file_sluice_planner_v1_termination_proto_msgTypes[17].OneofWrappers = []any{}
+	file_sluice_planner_v1_termination_proto_msgTypes[18].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sluice_planner_v1_termination_proto_rawDesc), len(file_sluice_planner_v1_termination_proto_rawDesc)),
-			NumEnums:      4,
-			NumMessages:   28,
+			NumEnums:      5,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
