@@ -111,8 +111,10 @@ impl Stored {
         let mut authority = params(Vec::new(), format!("Sluice admission authority {id}"))?;
         authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
-        let (mut leaf, key) = (params(vec![host.into()], "Sluice admission".into())?, KeyPair::generate()?);
+        // The API server opens many connections in a burst of evictions, and P-384 would cost ten times as much for each.
+        let new_key = || KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256);
+        let authority = CertifiedIssuer::self_signed(authority, new_key()?)?;
+        let (mut leaf, key) = (params(vec![host.into()], "Sluice admission".into())?, new_key()?);
         leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let leaf = leaf.signed_by(&key, &authority)?;
         let parts = [("crt", leaf.pem()), ("key", key.serialize_pem()), ("ca", authority.pem())];

@@ -16,7 +16,7 @@ use super::{eviction_request::EvictionRequest, lookup::Lookups, webhook::TIMEOUT
 use crate::{
     cluster::{Api, Outside},
     index::Key,
-    state::Shared,
+    state::{Shared, State},
     work::Now,
 };
 
@@ -35,6 +35,9 @@ pub async fn defer(
     let mut call = Call::new(request, state, outside);
     let decide = async {
         call.wait_for_unknown_pod().await;
+        if call.is_left_to_its_caller() {
+            return Some(Deferral::Now);
+        }
         loop {
             match call.run(shared::defer)? {
                 Ok(deferral) => return Some(deferral),
@@ -143,6 +146,14 @@ impl<'a> Call<'a> {
         };
         let remembered = state.departures.recorded.remembered(&self.key, self.now.instant);
         Some(rules(&Review { snapshot: &snapshot, eviction, found: &self.lookups.found, remembered }))
+    }
+
+    /// On a closed node only a promise is deferred. Most evictions are a drainer's retries, and need no snapshot for that.
+    fn is_left_to_its_caller(&self) -> bool {
+        let State { index, departures, .. } = &*self.state.lock();
+        let node =
+            index.pods.get(&self.key.namespace, &self.key.name).and_then(|pod| index.nodes.get(&pod.node));
+        node.is_some_and(|it| shared::is_closed(it)) && !departures.has_departure(&self.key)
     }
 
     fn is_absent(&self) -> bool {

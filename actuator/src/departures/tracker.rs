@@ -210,6 +210,10 @@ impl Tracker {
         history.is_some_and(|it| it.withdrawal_shown_time == Some(since))
     }
 
+    pub fn has_departure(&self, pod: &Key) -> bool {
+        self.marked.contains(pod)
+    }
+
     pub fn has_marked_pods(&self) -> bool {
         !self.marked.is_empty()
     }
