@@ -101,11 +101,12 @@ test-peers: rust ## Run the real descheduler and Argo Rollouts, without Sluice a
 	$(BUILD)
 	cargo test $(WORKSPACE) $(IN_ISOLATION) --test peers -- --nocapture
 
-test-upgrade: rust ## Upgrade from each released commit's programs in the middle of drains and evictions
-	$(TOOLS) $(CONTROL_PLANE) go
+test-upgrade: rust ## Upgrade from each released commit's programs and chart, in the middle of drains (Linux, root)
+	$(TOOLS) $(REAL_NODES) helm go
 	scripts/released.sh
 	$(BUILD)
-	cargo test $(WORKSPACE) --test upgrade
+	cargo test $(WORKSPACE) --test upgrade -- --skip chart::
+	cargo test $(WORKSPACE) $(IN_ISOLATION) --test upgrade -- --nocapture chart::
 
 differential: rust ## Compare callers with Sluice and without, over many random workloads; SEEDS sets how many
 	$(TOOLS) $(CONTROL_PLANE)

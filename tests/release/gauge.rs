@@ -268,5 +268,7 @@ async fn measure_and_roll_out(nodes: &RealNodes) {
         println!("Rollout {round}: lost and sent, by a pool and by new connections: {tallies:?}");
         assert_eq!(tallies.iter().all(|it| it.0 == 0), round == 2);
     }
+    let records = nodes.outcomes(app.ns.name(), 7).await;
+    assert!(records[4..].iter().all(|it| it.outcome == Outcome::Protected), "{records:#?}");
     println!("{}", nodes.kubectl_sluice(&["history", "-n", app.ns.name()]).stdout().await);
 }

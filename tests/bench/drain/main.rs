@@ -2,10 +2,11 @@
 
 mod drainers;
 mod judge;
+mod picture;
 mod routes;
 mod speed;
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
 use clap::{Parser, ValueEnum};
 use judge::Judge;
@@ -20,6 +21,9 @@ struct Args {
     /// Only the routes whose names contain this
     #[arg(long, default_value = "")]
     route: String,
+    /// In place of the tables, draw one drain into this SVG file
+    #[arg(long)]
+    picture: Option<PathBuf>,
     /// Only these
     movers: Vec<Mover>,
 }
@@ -33,9 +37,13 @@ enum Table {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let Args { table, route, movers } = Args::parse();
+    let Args { table, route, picture, movers } = Args::parse();
     let movers = if movers.is_empty() { Mover::value_variants() } else { &movers };
     let (nodes, mut judge) = (RealNodes::start().await, Judge::default());
+    if let Some(file) = picture {
+        std::fs::write(file, picture::draw(&nodes).await).expect("write the picture");
+        return ExitCode::SUCCESS;
+    }
     let is_wanted = |it| table.is_none_or(|table| table == it);
     if is_wanted(Table::Routes) {
         routes::print(&nodes, movers, &route, &mut judge).await;

@@ -30,6 +30,11 @@ impl Image {
         }
     }
 
+    /// The same, as an earlier release built it into `folder`.
+    pub fn released(name: &str, version: &str, folder: &Path) -> Self {
+        Self { name: format!("localhost/{name}:{version}"), program: folder.join(name), ..Self::sluice(name) }
+    }
+
     pub(super) fn app() -> Self {
         Self { name: APP.into(), ..Self::sluice("sluice-test-app") }
     }

@@ -98,14 +98,18 @@ impl Traffic {
     }
 
     /// Sends no more, and waits for the requests in flight.
-    pub async fn stop(mut self) -> Tally {
+    pub async fn stop(self) -> Tally {
+        let mut tally = Tally::default();
+        self.into_log().await.into_iter().for_each(|(sent, result)| tally.add(sent, result));
+        tally
+    }
+
+    /// The same, but returns when each request was sent, and the pod that answered it or why none did.
+    pub async fn into_log(mut self) -> Vec<(Timestamp, Result<String, String>)> {
         self.sender.shutdown().await;
         eventually("every request has ended", async || {
-            let mut tally = Tally::default();
-            for Request { sent, result } in &self.requests.lock().expect("requests")[self.first..] {
-                tally.add(*sent, result.clone().context("one is in flight")?);
-            }
-            Ok(tally)
+            let ended = |it: &Request| Ok((it.sent, it.result.clone().context("one is in flight")?));
+            self.requests.lock().expect("requests")[self.first..].iter().map(ended).collect()
         })
         .await
     }

@@ -57,7 +57,10 @@ impl Routes {
 
     /// The same routes, where a gauge has seen traffic go on for so long. It lengthens only [`Self::delay`].
     pub fn measured(self, delay: Option<Duration>) -> Self {
-        Self { measured_delay: delay.filter(|_| self.carry_requests()).unwrap_or_default(), ..self }
+        // Measurements differ by about a second. With no margin, half of the pods would exit before they were seen quiet.
+        const MARGIN: Duration = Duration::from_secs(2);
+        let delay = delay.filter(|_| self.carry_requests()).map(|it| it.saturating_add(MARGIN));
+        Self { measured_delay: delay.unwrap_or_default(), ..self }
     }
 
     /// Whether requests come this way, so that the pod must serve on until they have stopped.

@@ -59,6 +59,15 @@ pub(super) async fn evict([mutator, validator]: [Replica; 2], mut request: Reque
     decision.was_troubled |= world.lock().faults.was_troubled_since(began - OVERDUE);
 
     // The API server looks the name up only after admission, and may find a successor that was born meanwhile.
+    let pod = pod.filter(|pod| {
+        let parts = &mut *world.lock();
+        let now = parts.store.get(Kind::Pod, &request.namespace, &request.name);
+        let is_succeeded = review.uid.is_none() && now.is_some_and(|it| it.uid != pod.uid);
+        if is_succeeded {
+            parts.scenario.answered(&parts.store, pod, Heard::Refused, &decision);
+        }
+        !is_succeeded
+    });
     let pod = pod.or_else(|| review.uid.is_none().then(|| asks_for(&request))?);
     let heard = match verdict {
         Some(Verdict::Wait(_) | Verdict::NoRoom(_)) => Heard::Refused,

@@ -1,5 +1,7 @@
 //! This build finishes or undoes what a released commit's programs began. `make test-upgrade` runs it.
 
+mod chart;
+
 use std::path::{Path, PathBuf};
 
 use k8s_openapi::api::{
