@@ -47,7 +47,10 @@ spec:
             - {name: SLUICE_LISTEN, value: "0.0.0.0:50051"}
             - {name: SLUICE_ADMIN_LISTEN, value: "0.0.0.0:9090"}
             - {name: SLUICE_LOG_FORMAT, value: json}
-            - {name: SLUICE_SHUTDOWN_DELAY, value: 2s}
+          # Admission leaves Sluice's own namespace out, so this is the sleep that it would give.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 5}
           ports:
             - {name: grpc, containerPort: 50051}
             - {name: admin, containerPort: 9090}

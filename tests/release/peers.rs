@@ -122,10 +122,7 @@ async fn argo(cluster: &Cluster) -> Process {
         .stdout()
         .await;
     cluster.kubectl(&["wait", "--for=condition=established", "crd", "--all"]).stdout().await;
-    let process =
-        Launch::new(program).flag("kubeconfig", cluster.kubeconfig()).arg("--leader-elect=false").spawn();
-    cluster.logs().add(&process);
-    process
+    Launch::new(program).flag("kubeconfig", cluster.kubeconfig()).arg("--leader-elect=false").spawn()
 }
 
 async fn rollout(cluster: &Cluster, replicas: usize, max_unavailable: usize) -> Field<'_> {

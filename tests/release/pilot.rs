@@ -28,6 +28,7 @@ async fn a_new_user_checks_observes_protects_one_namespace_and_then_all() {
             Launch::new(tool("helm")).env("KUBECONFIG", nodes.kubeconfig()).arg("--namespace=sluice-system");
         show(helm, line).await
     };
+    // These kubelets serve no logs, so `helm test` goes without `--logs`.
     let upgrade = async |values: &str| {
         helm(&format!("upgrade sluice {CHART} --reuse-values --wait --set {values}")).await;
         eventually("the earlier actuators have stopped", async || {
@@ -36,7 +37,7 @@ async fn a_new_user_checks_observes_protects_one_namespace_and_then_all() {
             Ok(())
         })
         .await;
-        helm("test sluice --logs").await;
+        helm("test sluice").await;
     };
     let plugin = async |line: &str| show(nodes.kubectl_sluice(&[]), line).await;
 
@@ -59,7 +60,7 @@ async fn a_new_user_checks_observes_protects_one_namespace_and_then_all() {
 
     let values = format!("--create-namespace -f {CHART}/values-managed.yaml --set admission.mode=observe");
     assert!(helm(&format!("install sluice {CHART} --wait {values}")).await.contains("only observes"));
-    helm("test sluice --logs").await;
+    helm("test sluice").await;
     assert_eq!(drain(1).await, (true, Outcome::Unprotected));
     assert!(plugin("history -A").await.contains("emptied Service"));
 

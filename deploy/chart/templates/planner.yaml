@@ -1,9 +1,9 @@
-{{- $flags := dict "listen" (print .Values.listenAddress ":50051") "admin-listen" (print .Values.listenAddress ":9090") "shutdown-delay" "2s" }}
+{{- $flags := dict "listen" (print .Values.listenAddress ":50051") "admin-listen" (print .Values.listenAddress ":9090") }}
 {{- if .Values.certManager }}
 {{- $_ := merge $flags (dict "tls-cert" "/tls/tls.crt" "tls-key" "/tls/tls.key" "tls-client-ca" "/tls/ca.crt" "tls-allow-client" "sluice-actuator") }}
 {{- end }}
 {{- $ports := list (dict "name" "grpc" "containerPort" 50051) (dict "name" "admin" "containerPort" 9090) }}
-{{ include "sluice.workload" (dict "root" . "name" "planner" "flags" $flags "ports" $ports) }}
+{{ include "sluice.workload" (dict "root" . "name" "planner" "flags" $flags "ports" $ports "stopDelay" 5) }}
 ---
 apiVersion: v1
 kind: Service
