@@ -84,6 +84,10 @@ impl Histories {
         if reply.may_land_late() && write.effect() == v1::Effect::TakesOutOfService {
             history.unanswered_time = Some(to_message(now));
         }
+        // If the pod turns ready again, its room is confirmed afresh, since the budget may have changed unseen.
+        if matches!(write.action, Some(Action::SetUnready(_))) && reply.kind() == Answer::Accepted {
+            history.reserved_time = None;
+        }
         let failure = match &write.action {
             Some(Action::Evict(_)) => {
                 return history.eviction = Some(reply.after(history.eviction.take(), now));

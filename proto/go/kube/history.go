@@ -88,6 +88,8 @@ func (a *Applier) record(uid string, write *plannerv1.TerminationWrite, answer *
 	case write.GetReserve() != nil:
 		// The status write that follows may be the one that is refused, so its count must go on.
 		history.ReservedTime = write.GetReserve().Time
+	case write.GetSetUnready() != nil:
+		*failure, history.ReservedTime = nil, nil
 	default:
 		*failure = nil
 	}

@@ -107,6 +107,7 @@ fn kubelet_config(name: &str, dir: &Path, socket: &Path) -> Value {
         "cgroupsPerQOS": false,
         "enforceNodeAllocatable": [],
         "failSwapOn": false,
+        "failCgroupV1": false,
         "oomScoreAdj": 0,
         "makeIPTablesUtilChains": false,
         "imageGCHighThresholdPercent": 100,

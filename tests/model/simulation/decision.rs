@@ -15,6 +15,8 @@ pub(crate) struct Decision {
     /// read its pod. What happened before then, Sluice could have found out.
     pub(crate) read_at: usize,
     pub(crate) watched: Watched,
+    /// How long the log was when this process first listed the Nodes.
+    pub(crate) first_saw_nodes: usize,
     /// Those that Sluice named for this pod.
     pub(crate) waivers: Vec<Waiver>,
     /// Whether a fault may have kept a review from its answer.

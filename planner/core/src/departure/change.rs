@@ -1,5 +1,6 @@
 //! The marks that a pod should have. This is the only place where they are changed.
 
+use jiff::SignedDuration;
 use sluice_names as names;
 use sluice_proto::planner::v1::{Severity, Waiver};
 
@@ -7,10 +8,12 @@ use super::{
     case::Case,
     decision::{Change, Step, Wait},
     facts::{
+        answer::Answer,
         marks::{Marks, Readiness},
         node,
     },
 };
+use crate::view::clock;
 
 pub(super) fn marks(case: &Case, steps: &[Step], wait: &Wait, waivers: &[Waiver]) -> Marks {
     let (pod, now) = (case.pod, case.now());
@@ -55,6 +58,13 @@ pub(super) fn marks(case: &Case, steps: &[Step], wait: &Wait, waivers: &[Waiver]
             Change::Measured => marks.measure = None,
             Change::Clear => marks = Marks { requests: marks.requests, ..Marks::default() },
         }
+    }
+    // A give-back that got no answer may still land. Once it is no longer wanted, any change makes it conflict.
+    let is_unanswered =
+        pod.history.refused_write.as_ref().is_some_and(|it| Answer::of(it) == Answer::Unknown);
+    if is_unanswered && pod.is_released() && marks == pod.marks {
+        marks.waiting_since =
+            Some(clock::after(marks.waiting_since.unwrap_or(now), SignedDuration::from_millis(1)));
     }
     // The short waits are left out, since each change of the message costs a write.
     if let Some(requests) = marks.requests.as_mut().filter(|it| !it.requesters.is_empty())

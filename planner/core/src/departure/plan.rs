@@ -103,6 +103,7 @@ fn advance<'a>(
     for step in &standing.steps {
         match step {
             Step::Mark(Change::Release(_)) => ledger.surge.take(pod),
+            Step::Mark(Change::GiveBack) if pod.is_released() => ledger.floors.give_back(pod),
             Step::Mark(Change::Withdraw { hold_until: Some(_), .. }) if !pod.marks.held => {
                 ledger.free_holds = ledger.free_holds.saturating_sub(1);
             }

@@ -29,6 +29,7 @@ pub(super) struct Notes {
     pub(super) is_dead: bool,
     /// By kind, how much of the store's log its watch has shown.
     pub(super) watched: Watched,
+    pub(super) first_saw_nodes: Option<usize>,
     /// By an object's namespace and name, the last plan that had a write for it.
     pub(super) decisions: BTreeMap<(String, String), Decision>,
     /// By a pod's namespace and name, how long the store's log was when a review last read it.
@@ -48,7 +49,8 @@ impl Link {
     /// A decision that this process makes now.
     pub(super) fn decide(&self, actor: Actor) -> Decision {
         let (read_at, watched) = (self.world.lock().store.log.len(), self.notes().watched);
-        Decision { actor, read_at, watched, waivers: Vec::new(), was_troubled: false }
+        let first_saw_nodes = self.notes().first_saw_nodes.unwrap_or(read_at);
+        Decision { actor, read_at, watched, first_saw_nodes, waivers: Vec::new(), was_troubled: false }
     }
 
     /// Virtual time stands still while a task spins, so a spin would hang the test if this did not end it.

@@ -93,4 +93,7 @@ async fn lag(link: &Link) {
 fn shown(link: &Link, kind: Kind, position: usize) {
     journal::say(|| format!("actuator {} sees {kind:?} up to version {position}", link.number));
     link.notes().watched[kind as usize] = position;
+    if kind == Kind::Node {
+        link.notes().first_saw_nodes.get_or_insert(position);
+    }
 }

@@ -19,5 +19,10 @@ pub(crate) fn judge_end(store: &Store) -> Result<(), Violation> {
             format!("the departure of {pod} never ended: {}", pod.json)
         })?;
     }
+    // Until Kubernetes has dropped such an entry, it may keep a caller waiting.
+    for budget in store.all(Kind::Budget) {
+        let is_free = budget.status()["disruptedPods"].as_object().is_none_or(|pods| pods.is_empty());
+        require(is_free, || format!("{budget} still counts a pod as disrupted"))?;
+    }
     Ok(())
 }

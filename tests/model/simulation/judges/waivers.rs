@@ -159,14 +159,22 @@ impl<'a> Causes<'a> {
         let give_way =
             self.answers.first_asked(self.case.pod).map(|it| it + self.patience.min(LONGEST_REFUSAL));
         let drain = self.first_time(is_draining).map(|it| it + self.patience);
-        let spot = self
-            .first_time(|node| has_taint(node, SPOT_TAINT))
-            .map(|it| it + SPOT_NOTICE - GRACE - CALLERS_RETRY);
+        let spot = self.earliest_notice().map(|it| it + SPOT_NOTICE - GRACE - CALLERS_RETRY);
         let deadline = view.deadline().map(|it| it - GRACE);
         [give_way, drain, spot, deadline]
             .into_iter()
             .flatten()
             .any(|time| time <= self.case.entry.time + left)
+    }
+
+    /// When the spot notice came. The taint has no time, so an actuator that found it there must assume that it is as old
+    /// as its own drain, as the manual says.
+    fn earliest_notice(&self) -> Option<Timestamp> {
+        let Case { store, pod, decision, .. } = *self.case;
+        let came = self.first_time(|node| has_taint(node, SPOT_TAINT))?;
+        let nodes = store.all_at(Kind::Node, decision.first_saw_nodes);
+        let was_found = nodes.iter().any(|it| it.name == pod.node && has_taint(it, SPOT_TAINT));
+        Some(self.first_time(is_draining).filter(|_| was_found).map_or(came, |it| it.min(came)))
     }
 
     /// A pod is deleted only once its grace would run past the deadline. It is withdrawn before that.

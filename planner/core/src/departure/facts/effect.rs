@@ -29,3 +29,8 @@ pub(crate) fn of(write: &v1::TerminationWrite) -> Effect {
         _ => Effect::Unspecified,
     }
 }
+
+pub(crate) fn gives_back(write: &v1::TerminationWrite) -> bool {
+    let Some(Action::Patch(patch)) = &write.action else { return false };
+    Marks::of_state(patch.set_annotations.get(names::DRAIN_STATE)).given_back.is_some()
+}

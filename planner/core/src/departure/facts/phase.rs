@@ -37,7 +37,7 @@ impl Phase {
         let may_return = history.refused_write.is_some() && !pod.is_unpatchable(snapshot.policy);
         let shown = clock::read(history.withdrawal_shown_time);
         let hold_has_ended = marks.hold_until.is_none_or(|end| end <= now);
-        match (marks.withdrawn, marks.held && pod.message.ready, marks.evicting) {
+        match (marks.withdrawn, pod.has_served_again(), marks.evicting) {
             (Some(_), ..) if may_return => Self::Withdrawing { since: now },
             (Some(_), true, _) if hold_has_ended => Self::Withdrawing { since: now },
             (Some(since), true, _) => Self::Withdrawing { since },

@@ -158,6 +158,12 @@ impl<'a> Pod<'a> {
         self.marks.evicting.is_some()
     }
 
+    /// Whether it has been ready in spite of its hold, since it was left for its caller.
+    pub(crate) fn has_served_again(&self) -> bool {
+        let turned_unready = clock::read(self.lifecycle.unready_time).zip(self.marks.evicting);
+        self.marks.held && (self.message.ready || turned_unready.is_some_and(|(turned, left)| left < turned))
+    }
+
     pub(crate) fn is_pending(&self) -> bool {
         self.message.phase() == PodPhase::Pending
     }
@@ -184,6 +190,12 @@ impl<'a> Pod<'a> {
         pending
             .is_some_and(|write| self.is_out_of_service() || effect::of(write) == Effect::TakesOutOfService)
             || self.is_unconfirmed()
+    }
+
+    /// Whether it has been given back, or is being, and its ReplicaSet may have yet to delete a pod for that.
+    pub(crate) fn is_going_back(&self) -> bool {
+        let pending = self.history.pending_write.as_ref();
+        self.is_live() && (self.marks.given_back.is_some() || pending.is_some_and(effect::gives_back))
     }
 
     pub(crate) fn is_being_released(&self) -> bool {

@@ -4,6 +4,7 @@
 //! `method` says how the pod can be withdrawn, and `retry` how a refused eviction is tried again.
 
 mod allowed;
+mod given_back;
 mod last_on_node;
 pub(super) mod method;
 pub(super) mod quiet;
@@ -26,9 +27,9 @@ pub(super) const IN_SERVICE: [Gate; 3] = [allowed::decide, replaced::decide, roo
 /// A pod that stands at one of these counts as gone from its Services and its budget.
 pub(super) const OUT_OF_SERVICE: [Gate; 2] = [withdrawn::decide, quiet::decide];
 /// What may keep a withdrawal from beginning. It comes between the two lists.
-pub(super) const CAN_WITHDRAW: [Gate; 2] = [last_on_node::decide, withdrawn::can_begin];
+pub(super) const CAN_WITHDRAW: [Gate; 3] = [given_back::decide, last_on_node::decide, withdrawn::can_begin];
 /// The last look before the eviction.
-pub(super) const BEFORE_EXIT: [Gate; 1] = [room::once_unready];
+pub(super) const BEFORE_EXIT: [Gate; 2] = [room::once_unready, room::once_answered];
 
 /// Returns the decision of the first gate that is not open, and adds the waivers of those before it.
 pub(super) fn first_closed<'a>(

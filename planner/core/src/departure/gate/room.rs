@@ -16,8 +16,8 @@ use crate::{
     view::clock,
 };
 
-/// The API server checks the budget for a promised eviction's dry run after the review. If Sluice took the room
-/// before then, the caller would be refused.
+/// The API server looks at the pod and its budget for a promised eviction's dry run after the review. If Sluice took
+/// either before then, the caller would not hear yes, and would not count the pod.
 const REVIEW: SignedDuration = SignedDuration::from_secs(3);
 /// A webhook that keeps a budget of its own may have changed its mind since an older dry run.
 const DRY_RUN_TRUST: SignedDuration = SignedDuration::from_secs(15);
@@ -33,10 +33,8 @@ pub(super) fn decide<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>
     if case.no_room.is_some() || was_refused {
         return retry::later(case, request, ledger);
     }
-    let promised = case.requests.as_ref().and_then(|it| it.promised).filter(|&it| clock::has_come(it, now));
-    let answered = promised.filter(|_| !pod.budgets.is_empty()).map(|it| clock::after(it, REVIEW));
-    if answered.is_some_and(|it| now < it) && !case.snapshot.policy.undoes_all {
-        return Decision::Wait(Wait::at(PodStep::Blocked).until(answered));
+    if let Some(wait) = await_answer(case).filter(|_| !pod.budgets.is_empty()) {
+        return wait;
     }
     let is_about_to_begin =
         request.asker == Asker::Caller && !pod.is_out_of_service() && now < request.last_wait;
@@ -48,6 +46,18 @@ pub(super) fn decide<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>
         }
         _ => Decision::Open,
     }
+}
+
+/// The last look before the eviction of a pod that has no budget.
+pub(super) fn once_answered<'a>(case: &Case<'a>, _: &Request, _: &Ledger<'a>) -> Decision {
+    await_answer(case).unwrap_or(Decision::Open)
+}
+
+fn await_answer(case: &Case) -> Option<Decision> {
+    let promised = case.requests.as_ref()?.promised.filter(|&it| clock::has_come(it, case.now()))?;
+    let answered = clock::after(promised, REVIEW);
+    (case.now() < answered && !case.snapshot.policy.undoes_all)
+        .then(|| Decision::Wait(Wait::at(PodStep::Blocked).until(answered)))
 }
 
 /// Some budgets charge a second time for a pod that was made unready. It stays withdrawn while the status catches up.

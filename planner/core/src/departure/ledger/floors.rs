@@ -28,6 +28,7 @@ struct Count {
     may_serve: u32,
     /// Starting and terminating pods too.
     pods: u32,
+    has_give_back: bool,
     newest: Option<Timestamp>,
     newest_ready: Option<Timestamp>,
     /// Until when some pod is on its way out. A terminating pod counts until its grace is over.
@@ -58,6 +59,7 @@ impl<'a> Floors<'a> {
             let leaving_until = pod.deletion_time().or(is_leaving.then_some(Timestamp::MAX));
             for &service in &pod.services {
                 counts[service].pods += 1;
+                counts[service].has_give_back |= pod.is_going_back();
                 counts[service].newest = counts[service].newest.max(pod.creation_time());
                 counts[service].leaving_until = counts[service].leaving_until.max(leaving_until);
             }
@@ -140,6 +142,15 @@ impl<'a> Floors<'a> {
             self.counts[service].leaving_until = Some(Timestamp::MAX);
             self.counts[service].warming -= u32::from(pod.warming_until.is_some());
         }
+    }
+
+    pub(crate) fn give_back(&mut self, pod: &Pod) {
+        pod.services.iter().for_each(|&service| self.counts[service].has_give_back = true);
+    }
+
+    /// Whether some pod of the pod's Services is going back to its ReplicaSet.
+    pub(crate) fn has_give_back(&self, pod: &Pod) -> bool {
+        pod.services.iter().any(|&service| self.counts[service].has_give_back)
     }
 
     pub(crate) fn in_service(&self, service: usize) -> u32 {

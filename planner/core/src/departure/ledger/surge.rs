@@ -198,7 +198,12 @@ impl<'a> Surge<'a> {
 
     /// Whether the pod's owners have yet to delete a pod, now that this one is theirs again.
     pub(crate) fn has_too_many(&self, pod: &Pod<'a>) -> bool {
-        self.snapshot.replica_set_of(pod).is_some_and(wants_no_pods)
+        // In a rollout, one ReplicaSet can have too many while its Deployment has not.
+        let is_over = |set: &v1::Workload| {
+            let is_its = |it: &&Pod| it.is_live() && it.controller().is_some_and(|it| it.uid == set.uid);
+            wants_no_pods(set) || self.snapshot.pods.iter().filter(is_its).count() as i64 > replicas(set)
+        };
+        self.snapshot.replica_set_of(pod).is_some_and(is_over)
             || self.count(pod).is_some_and(|(workload, count)| {
                 workload.deleting || count.live - count.released > replicas(workload)
             })

@@ -231,8 +231,7 @@ fn is_prepared(case: &Case) -> bool {
     let cuts_stop_delay = case.requests.as_ref().is_some_and(|it| it.cuts_stop_delay);
     // Another pod may have begun to serve since, and the gates can tell that on any replica.
     let was_last = marks.withdrawn.is_none() && marks.waivers.contains(&Waiver::LastEndpoint);
-    let has_lapsed =
-        was_last || (marks.held && case.pod.message.ready) || (relies_on_stop_delay && cuts_stop_delay);
+    let has_lapsed = was_last || case.pod.has_served_again() || (relies_on_stop_delay && cuts_stop_delay);
     marks.evicting.is_some() && !has_lapsed
 }
 

@@ -299,6 +299,12 @@ pub(crate) fn awaiting_replica_set<'a>(snapshot: &Snapshot<'a>, pod: &Pod<'a>) -
     of_pod(pod, pod.marks.given_back, waiting("AwaitingReplicaSet", Severity::Detail, owner, message, remedy))
 }
 
+pub(crate) fn sibling_going_back(pod: &Pod) -> Blocker {
+    let message = "stays until a ReplicaSet of its Service has deleted its surplus pod".into();
+    let remedy = "If it takes long, check that kube-controller-manager runs";
+    of_pod(pod, None, waiting("AwaitingReplicaSet", Severity::Detail, pod.reference(), message, remedy))
+}
+
 pub(crate) fn returning(pod: &Pod, since: Timestamp) -> Blocker {
     let message = "goes back into service, and waits for its kubelet to make it ready".into();
     let remedy = "If it takes long, check the kubelet";

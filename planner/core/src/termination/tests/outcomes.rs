@@ -187,7 +187,7 @@ fn a_namespace_that_leaves_the_scope_gets_its_pod_back_and_keeps_its_promises() 
         let mut world = open(2);
         assert_eq!(ask(&mut world, "web-1"), "promised");
         change(&mut world);
-        assert_eq!(world.settle(), "Evict web-1");
+        assert_eq!(world.wait(3).settle(), "Evict web-1");
     }
 }
 

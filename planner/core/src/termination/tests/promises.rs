@@ -114,3 +114,13 @@ fn an_unready_pod_is_not_promised_if_its_budget_would_refuse_it_once_ready() {
     assert_eq!(ask(&mut world, "web-1"), "allow [AttemptAccepted]");
     assert!(!is_marked(&mut world, "web-1"));
 }
+
+#[test]
+fn a_promised_pod_stays_until_its_caller_has_heard_yes() {
+    let mut world = open(1);
+    world.pod("web-1").life().stop_delay_seconds = 5;
+    assert_eq!(ask(&mut world, "web-1"), "promised");
+    world.replica("web-new");
+    assert!(!world.settle().contains("Evict"));
+    assert_eq!(world.wait(3).settle(), "Evict web-1");
+}

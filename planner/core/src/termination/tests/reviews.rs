@@ -319,3 +319,16 @@ fn an_eviction_that_the_budget_shows_before_the_pod_does_is_counted_once() {
     assert_eq!(["web-2", "web-3"].map(|pod| ask(&mut world, pod)), ["allow", "no room"]);
     assert!(!is_marked(&mut world, "web-3"));
 }
+
+#[test]
+fn a_prepared_pod_that_was_ready_for_a_moment_waits_out_its_delay_again() {
+    let mut world = prepared();
+    let now = super::world::at(world.wait(1).clock);
+    world.pod("web-1").life().unready_time = now;
+    world.history("web-1").withdrawal_shown_time = None;
+    assert_eq!(ask(&mut world, "web-1"), "wait");
+    world.settle();
+    assert_eq!(ask(&mut world, "web-1"), "wait");
+    world.show_withdrawal("web-1").settle();
+    assert_eq!(ask(&mut world, "web-1"), "allow");
+}

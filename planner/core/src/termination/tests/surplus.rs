@@ -140,3 +140,38 @@ fn no_pod_goes_back_to_a_full_replica_set_that_has_yet_to_follow_its_deployment(
         assert!(world.settle().contains("web-1"), "{replicas}");
     }
 }
+
+#[test]
+fn a_pod_keeps_its_deletion_cost_while_only_its_own_replica_set_has_too_many() {
+    let mut world = abandoned(cordoned(1), Caller::beside_a_webhook());
+    assert!(world.settle().contains("UndoRelease web-1"));
+    world.workload("web").replicas = Some(2);
+    assert_goes_on_costing(&mut world, true);
+    assert_goes_on_costing(world.remove("web-new"), false);
+}
+
+fn assert_goes_on_costing(world: &mut World, is_so: bool) {
+    world.settle();
+    assert_eq!(world.pod("web-1").0.annotations.contains_key(names::DELETION_COST), is_so);
+}
+
+#[test]
+fn a_give_back_that_got_no_answer_is_overtaken_once_it_is_no_longer_wanted() {
+    let mut world = released();
+    world.settle();
+    let unanswered =
+        sluice_proto::planner::v1::Answer { time: at(world.clock), refusals: 1, ..Default::default() };
+    world.history("web-1").refused_write = Some(unanswered);
+    assert_eq!(world.wait(30).step(), "RecordWait web-1");
+}
+
+#[test]
+fn no_sibling_is_made_unready_until_the_replica_set_has_deleted_its_surplus() {
+    let mut world = abandoned(cordoned(1), Caller::beside_a_webhook());
+    world.replica("web-other").on("n3");
+    world.drain("n3").step();
+    assert!(!world.settle().contains("Withdraw web-other"));
+    world.workload("web").replicas = Some(2);
+    world.workload("web-rs").replicas = Some(2);
+    assert!(world.remove("web-new").settle().contains("SetUnready web-other"));
+}

@@ -977,7 +977,7 @@ type PodHistory struct {
 	PendingWrite *TerminationWrite `protobuf:"bytes,6,opt,name=pending_write,json=pendingWrite,proto3" json:"pending_write,omitempty"`
 	// The answer to its last `set_unready` or `reserve`, if that failed for another cause than a conflict.
 	UnreadyWrite *Answer `protobuf:"bytes,7,opt,name=unready_write,json=unreadyWrite,proto3" json:"unready_write,omitempty"`
-	// When a `reserve` last took room for it.
+	// When a `reserve` last took room for it. An accepted `set_unready` clears it.
 	ReservedTime *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=reserved_time,json=reservedTime,proto3" json:"reserved_time,omitempty"`
 	// When somebody else first removed the annotations that a departure had stored on it. If they keep doing so,
 	// the pod goes without them after the replacement timeout.
