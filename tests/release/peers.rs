@@ -1,5 +1,7 @@
 //! The real descheduler and the real Argo Rollouts controller, without Sluice and with it. `scripts/peers.sh` builds them.
 
+#![allow(clippy::unwrap_used, reason = "tests")]
+
 use std::collections::BTreeSet;
 use std::fs;
 
