@@ -58,6 +58,7 @@ fn with_cluster_flags(mut cluster: Cluster, flags: &Flags) -> Cluster {
     if flags.server.is_some() || flags.tls_server_name.is_some() {
         cluster.tls_server_name.clone_from(&flags.tls_server_name);
     }
+    cluster.proxy_url = flags.proxy_url.clone().or(cluster.proxy_url);
     cluster.server = flags.server.clone().or(cluster.server).map(|server| with_scheme("https", server));
     cluster
 }

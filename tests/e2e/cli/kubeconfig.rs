@@ -107,8 +107,10 @@ async fn the_proxy_of_the_environment_or_of_the_kubeconfig_is_used() {
     let cluster = &mut config["clusters"][0]["cluster"];
     (cluster["server"], cluster["tls-server-name"]) = ("https://cluster.invalid".into(), "127.0.0.1".into());
     status(&config).env("HTTPS_PROXY", &proxy).stdout().await;
-    config["clusters"][0]["cluster"]["proxy-url"] = proxy.into();
+    config["clusters"][0]["cluster"]["proxy-url"] = proxy.clone().into();
     status(&config).env("NO_PROXY", "*").stdout().await;
+    config["clusters"][0]["cluster"]["proxy-url"] = "http://127.0.0.1:1".into();
+    status(&config).flag("proxy-url", &proxy).stdout().await;
 }
 
 #[tokio::test]

@@ -66,7 +66,8 @@ async fn a_single_replica_stays_after_kubectl_drain_has_timed_out_and_left_its_c
 async fn a_drainer_that_times_out_uncordons_and_tries_again_succeeds_in_the_end() {
     let site = Site::hurried("kured", SHORT).await;
     let name = site.run(deployment(pod("web"), 1), 1).await.remove(0);
-    site.leave_no_room();
+    // A replacement that started on the reopened node would make the old pod a surplus one.
+    site.kubelet.schedule_on(&[]);
 
     // Each attempt is far shorter than the wait for a replacement, and together they are far longer.
     for attempt in 1..=8 {
@@ -74,7 +75,12 @@ async fn a_drainer_that_times_out_uncordons_and_tries_again_succeeds_in_the_end(
             return assert!(attempt > 1, "the first attempt did not wait for a replacement");
         }
         site.reopen().await;
-        if site.is_whole(1).await[0].name_any() != name {
+        let stays = eventually("one pod is left", async || {
+            let pods = site.list::<Pod>("app=web").await;
+            check!(pods.len() == 1 && !is_released(&pods[0]));
+            Ok(pods[0].name_any() == name)
+        });
+        if !stays.await {
             // kubectl's time ran out between the eviction and the pod's end.
             return assert!(site.removals().is_empty(), "{:?}", site.removals());
         }

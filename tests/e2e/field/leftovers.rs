@@ -79,6 +79,8 @@ async fn forged_marks_get_a_pod_no_label_and_no_owner() {
     pod_is(&field, "thief", "rid of its marks", |pod| pod.is_some_and(|pod| pod.annotations().is_empty()))
         .await;
     let thief = field.get::<Pod>("thief").await;
-    assert!(thief.labels().is_empty() && thief.owner_references().is_empty(), "{:?}", thief.metadata);
+    // From 1.35 on, the API server copies the node's zone to its pods.
+    let has_no_label = thief.labels().keys().all(|key| key.starts_with("topology.kubernetes.io/"));
+    assert!(has_no_label && thief.owner_references().is_empty(), "{:?}", thief.metadata);
     assert!(field.removals().is_empty());
 }

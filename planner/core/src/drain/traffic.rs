@@ -36,14 +36,16 @@ impl<'a> Traffic<'a> {
     ) -> Result<Self, InvalidRequest> {
         let services = by_namespace("services", services, |it| (&it.namespace, &it.name))?;
         let mut exclusion = HashMap::<_, Timestamp>::default();
-        let mut serving = None;
+        let mut running = None;
         for (namespace, all) in &services {
             for service in all.iter().filter(|it| departure::is_node_local(it)).take(MOST_BALANCERS) {
                 let Some(Ok(selector)) = Selector::of_service(service) else { continue };
-                let serving = serving.get_or_insert_with(|| {
-                    grouped(pods.iter().filter(|it| serves(it)).map(|it| (it.namespace.as_str(), it)))
+                // A leaving pod counts even if it is not ready, since it may be by now, or a moment later.
+                let counts = |it: &&v1::Pod| serves(it) || (is_draining(&it.node_name) && is_live(it));
+                let running = running.get_or_insert_with(|| {
+                    grouped(pods.iter().filter(counts).map(|it| (it.namespace.as_str(), it)))
                 });
-                let (leaving, staying): (Vec<&v1::Pod>, Vec<&v1::Pod>) = (group(serving, namespace).iter())
+                let (leaving, staying): (Vec<&v1::Pod>, Vec<&v1::Pod>) = (group(running, namespace).iter())
                     .filter(|pod| selector.matches(&pod.labels))
                     .partition(|pod| is_draining(&pod.node_name));
                 let delay =
@@ -70,6 +72,10 @@ impl<'a> Traffic<'a> {
             group(&self.services, pod.namespace()).iter().filter_map(|it| Selector::of_service(it)?.ok());
         selectors.any(|selector| selector.matches(&pod.message.labels))
     }
+}
+
+fn is_live(pod: &v1::Pod) -> bool {
+    pod.deletion_time.is_none() && !crate::membership::is_finished(pod)
 }
 
 fn serves(pod: &v1::Pod) -> bool {
