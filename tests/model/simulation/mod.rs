@@ -72,7 +72,7 @@ fn planted_admission_bugs_are_caught() {
     catch(drains::with_callers, Bug::EvictsAfterRefusal, "were refused", 0);
     catch(drains::with_callers, Bug::DeletesPastRefusals, "no deadline", 0);
     catch(drains::with_callers, Bug::StalePodLists, "stopped in service, by Leader", 1402);
-    catch(drains::with_callers, Bug::StaleSliceLists, "withdraw delay was over, by Leader", 739);
+    catch(drains::with_callers, Bug::StaleSliceLists, "withdraw delay was over, by Leader", 1610);
     catch(drains::with_callers, Bug::NoDeletionCost, "given back", 222);
 }
 
