@@ -10,17 +10,20 @@ async fn main() -> anyhow::Result<()> {
     };
 
     use prost::Message;
-    use rustix::process::{Resource, Rlimit, setrlimit};
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     use sluice_tests::{
         gauge,
         nodes::netns::{Netns, connect},
     };
 
-    const FILES: Option<u64> = Some(250_000);
     /// One port has too few peers' ports for the largest case.
     const PER_PORT: usize = 10_000;
 
-    setrlimit(Resource::Nofile, Rlimit { current: FILES, maximum: FILES })?;
+    // A connection takes two files, so the machine's limit may make a case smaller. The output gives each size.
+    let files = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: files, maximum: files })?;
+    let most = usize::try_from(files.unwrap_or(u64::MAX).saturating_sub(1000) / 2)?;
+    let per_pod = (most / 110).min(100);
     let (gauge, client) = connect(gauge()).await;
     let pid = gauge.id();
     // In clock ticks, so each figure is taken over about a second of work or more.
@@ -57,7 +60,7 @@ async fn main() -> anyhow::Result<()> {
     );
     let mut pods = Vec::new();
     for number in 1..=110 {
-        pods.push(pod(number, 100).await);
+        pods.push(pod(number, per_pod).await);
     }
     let (start, before) = (Instant::now(), cpu()?);
     for round in 1..=40 {
@@ -71,7 +74,8 @@ async fn main() -> anyhow::Result<()> {
         ((cpu()?.saturating_sub(before)).as_secs_f64() / start.elapsed().as_secs_f64(), memory().await);
     drop(pods);
 
-    for (number, (connections, readings)) in (200..).zip([(100, 2000), (10_000, 40), (100_000, 5)]) {
+    for (number, (connections, readings)) in (200..).zip([(100, 2000), (1000, 400), (most.min(100_000), 20)])
+    {
         let (netns, _sockets) = pod(number, connections).await;
         let bytes = client.clone().read(netns.request()).await?.get_ref().encoded_len();
         let before = cpu()?;
@@ -81,7 +85,7 @@ async fn main() -> anyhow::Result<()> {
         println!("| {connections} | {:.2?} | {bytes} bytes |", cpu()?.saturating_sub(before) / readings);
     }
     println!(
-        "\n110 pods of 100 connections, each read twice a second: {:.3} cores, {:.1} MiB",
+        "\n110 pods of {per_pod} connections, each read twice a second: {:.3} cores, {:.1} MiB",
         whole_node.0, whole_node.1
     );
     Ok(())
