@@ -1,4 +1,4 @@
-//! A network namespace's own counts of connections and datagrams.
+//! A network namespace's own counts of connections, datagrams and segments.
 
 use std::{
     fs::File,
@@ -17,6 +17,8 @@ pub struct Counts {
     /// Of IPv4 and IPv6 together.
     pub connections: u64,
     pub datagrams: u64,
+    /// TCP's, in and out.
+    pub segments: u64,
 }
 
 impl Counters {
@@ -45,6 +47,7 @@ impl Counts {
         let of_ipv6 =
             snmp6.lines().find_map(|line| line.strip_prefix("Udp6InDatagrams")?.trim().parse().ok());
         let datagrams = count("Udp:", "InDatagrams")?.saturating_add(of_ipv6.unwrap_or(0));
-        Some(Self { connections: count("Tcp:", "PassiveOpens")?, datagrams })
+        let segments = count("Tcp:", "InSegs")?.wrapping_add(count("Tcp:", "OutSegs")?);
+        Some(Self { connections: count("Tcp:", "PassiveOpens")?, datagrams, segments })
     }
 }

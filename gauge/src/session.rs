@@ -24,8 +24,15 @@ const MOST_LISTED: usize = 256;
 /// An address family and a port.
 type Ports = BTreeSet<(u8, u16)>;
 
-/// By the socket's cookie, each with whether it was opened after the first reading.
-type Connections = HashMap<[u8; 8], (Connection, bool)>;
+/// By the socket's cookie.
+type Connections = HashMap<[u8; 8], Followed>;
+
+struct Followed {
+    socket: Socket,
+    connection: Connection,
+    /// Whether it was opened after the first reading.
+    is_new: bool,
+}
 
 pub(crate) struct Session {
     sockets: Sockets,
@@ -71,43 +78,29 @@ impl Session {
     }
 
     pub(crate) fn read(&mut self) -> io::Result<ReadResponse> {
-        let (now, is_first) = (Instant::now(), self.arrivals.is_empty());
-        let families: BTreeSet<_> = self.ports.iter().map(|&(family, _)| family).collect();
-        let is_accepted = |socket: &Socket| self.ports.contains(&(socket.family, socket.port));
-        let mut follow = |socket: &Socket| {
-            let before = self.connections.get(&socket.cookie).or_else(|| self.closing.get(&socket.cookie));
-            if before.is_none() {
-                self.arrivals.found(socket);
+        // The counts come first, so that whatever happens during this reading shows in the next.
+        let (now, counts, last) = (Instant::now(), self.counters.read()?, self.arrivals.last());
+        let (mut closed, mut unanswered, mut is_unclear) = (Vec::new(), 0, false);
+        let is_complete = self.sockets.closed(|it| closed.extend(self.accepted(it)))?;
+        for socket in closed {
+            match self.follow(socket, now).connection.is_unanswered {
+                Some(is_so) => unanswered += u32::from(is_so),
+                None => is_unclear = true,
             }
-            (
-                Connection::follow(before.map(|it| &it.0), socket.counted, now),
-                before.map_or(!is_first, |it| it.1),
-            )
-        };
-
-        let (mut unanswered, mut is_unclear) = (0, false);
-        let is_complete = self.sockets.closed(|socket| {
-            match is_accepted(&socket).then(|| follow(&socket).0.is_unanswered) {
-                Some(Some(true)) => unanswered += 1,
-                Some(None) => is_unclear = true,
-                _ => {}
-            }
-        })?;
-        // Looked at after the closings, since an exit closes the listener and the connections together.
-        let is_listening = listening(&self.sockets, families.iter().copied())?.is_superset(&self.ports);
-
-        let (mut open, mut listed) = (HashMap::with_capacity(self.connections.len()), BTreeMap::new());
-        for &family in &families {
-            self.sockets.open_ones(family, |socket| {
-                if is_accepted(&socket) {
-                    let (connection, is_new) = follow(&socket);
-                    list(&mut listed, &socket, connection, is_new, now);
-                    open.insert(socket.cookie, (connection, is_new));
-                }
-            })?;
         }
-        self.closing = self.connections.drain().filter(|(cookie, _)| !open.contains_key(cookie)).collect();
-        self.connections = open;
+        // Looked at after the closings, since an exit closes the listener and the connections together.
+        let is_listening = listening(&self.sockets, self.families())?.is_superset(&self.ports);
+
+        // With no segment in or out, every connection is as it was.
+        if last.is_none_or(|it| it.segments != counts.segments) {
+            let open = self.open_ones(last.is_none_or(|it| it.connections != counts.connections))?;
+            let open: Connections = open.into_iter().map(|it| (it.id.cookie, self.follow(it, now))).collect();
+            self.closing =
+                self.connections.drain().filter(|(cookie, _)| !open.contains_key(cookie)).collect();
+            self.connections = open;
+        }
+        let mut listed = BTreeMap::new();
+        self.connections.values().for_each(|it| list(&mut listed, it, now));
         // While it listens, a request without an answer is one that its client gave up on.
         (self.cut_requests, self.has_unclear_closings) = match is_listening {
             true => (0, false),
@@ -117,7 +110,7 @@ impl Session {
             ),
         };
 
-        let (window, arrived) = self.arrivals.add(now, self.counters.read()?, is_complete);
+        let (window, arrived) = self.arrivals.add(now, counts, is_complete);
         let describe =
             |((_, peer, is_new), (connection, unsent_bytes)): ((_, IpAddr, _), (Connection, _))| {
                 v1::Connection {
@@ -140,22 +133,49 @@ impl Session {
         let cut_requests = Some(self.cut_requests).filter(|count| *count > 0 || !self.has_unclear_closings);
         Ok(ReadResponse { traffic: Some(traffic), is_listening, cut_requests })
     }
+
+    /// Only the search for new connections costs time for the sockets of other pods.
+    fn open_ones(&self, has_new: bool) -> io::Result<Vec<Socket>> {
+        let mut open = Vec::new();
+        let mut add = |socket| open.extend(self.accepted(socket));
+        if has_new {
+            self.families().into_iter().try_for_each(|family| self.sockets.open_ones(family, &mut add))?;
+        } else {
+            self.sockets.look_up(&Vec::from_iter(self.connections.values().map(|it| &it.socket)), add)?;
+        }
+        Ok(open)
+    }
+
+    fn families(&self) -> BTreeSet<u8> {
+        self.ports.iter().map(|&(family, _)| family).collect()
+    }
+
+    fn accepted(&self, socket: Socket) -> Option<Socket> {
+        self.ports.contains(&(socket.family, socket.id.source_port)).then_some(socket)
+    }
+
+    fn follow(&mut self, socket: Socket, now: Instant) -> Followed {
+        let before = self.connections.get(&socket.id.cookie).or_else(|| self.closing.get(&socket.id.cookie));
+        if before.is_none() {
+            self.arrivals.found(&socket);
+        }
+        let connection = Connection::follow(before.map(|it| &it.connection), socket.counted, now);
+        Followed { socket, connection, is_new: before.map_or(self.arrivals.last().is_some(), |it| it.is_new) }
+    }
 }
 
 fn listening(sockets: &Sockets, families: impl IntoIterator<Item = u8>) -> io::Result<Ports> {
     let mut ports = Ports::new();
-    families
-        .into_iter()
-        .try_for_each(|family| sockets.listening(family, |it| _ = ports.insert((it.family, it.port))))?;
+    families.into_iter().try_for_each(|family| {
+        sockets.listening(family, |it| _ = ports.insert((it.family, it.id.source_port)))
+    })?;
     Ok(ports)
 }
 
 /// Keeps, of each peer's connections in each use, the one that has waited longest or was used last.
 fn list(
     listed: &mut BTreeMap<(Use, IpAddr, bool), (Connection, u32)>,
-    socket: &Socket,
-    new: Connection,
-    is_new: bool,
+    &Followed { ref socket, connection: new, is_new }: &Followed,
     now: Instant,
 ) {
     let (has_received, has_sent) = (now - new.received < WINDOW, now - new.sent < WINDOW);

@@ -4,18 +4,22 @@
 //! | --- | --- | --- |
 //! | `/after/MILLISECONDS` | that time | the body |
 //! | `/stream/MILLISECONDS` | a space every 200 ms, for that time | the end of the body |
+//! | `/echo`, a WebSocket | no time | each message's answer |
 //! | gRPC's standard health check | 50 to 300 ms | the metadata `pod` |
 //! | any other | 50 to 300 ms | the body |
 
 use std::convert::Infallible;
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
+use futures::{SinkExt, StreamExt, stream};
 use http::header::{CONNECTION, CONTENT_TYPE};
 use http::{HeaderValue, Request, Response};
 use http_body_util::{Full, StreamBody};
 use hyper::body::{Bytes, Frame, Incoming};
+use hyper_util::rt::TokioIo;
 use tokio::sync::watch;
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::{handshake::server::create_response_with_body, protocol::Role};
 use tonic::body::Body;
 use tonic::service::Routes;
 use tower::ServiceExt;
@@ -46,6 +50,10 @@ impl Answers {
                 all.map(|it| Ok::<_, Infallible>(Frame::data(it))),
             ))));
         }
+        if let Ok(response) = create_response_with_body(&request, Body::empty) {
+            tokio::spawn(self.echo(request));
+            return Ok(response);
+        }
         let asked = request.uri().path().strip_prefix("/after/").and_then(|time| time.parse().ok());
         tokio::time::sleep(Duration::from_millis(asked.unwrap_or_else(|| fastrand::u64(50..=300)))).await;
 
@@ -59,5 +67,16 @@ impl Answers {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         Ok(response)
+    }
+
+    async fn echo(self, request: Request<Incoming>) -> anyhow::Result<()> {
+        let stream = TokioIo::new(hyper::upgrade::on(request).await?);
+        let mut socket = WebSocketStream::from_raw_socket(stream, Role::Server, None).await;
+        while let Some(message) = socket.next().await {
+            if message?.is_text() {
+                socket.send(self.pod.to_str()?.into()).await?;
+            }
+        }
+        Ok(())
     }
 }

@@ -82,7 +82,7 @@ async fn listen(args: &Args, stopping: &watch::Sender<bool>) -> anyhow::Result<(
 async fn serve(stream: TcpStream, answers: Answers, mut stopping: watch::Receiver<bool>) {
     let server = auto::Builder::new(TokioExecutor::new());
     let service = service_fn(|request| answers.clone().to(request));
-    let mut connection = pin!(server.serve_connection(TokioIo::new(stream), service));
+    let mut connection = pin!(server.serve_connection_with_upgrades(TokioIo::new(stream), service));
     let has_lingered = async {
         _ = stopping.changed().await;
         sleep(LINGER).await;

@@ -60,6 +60,39 @@ async fn it_counts_what_arrives_and_tells_a_cut_request_from_one_that_was_finish
 }
 
 #[tokio::test]
+async fn it_follows_old_connections_while_no_new_one_comes() {
+    let (_gauge, mut client) = connect(gauge()).await;
+    // The last listens for both families, as Go's and Java's servers do.
+    for (name, ip, peer, bound) in [
+        ("old-four", "198.18.0.3", "198.18.0.8", "198.18.0.3"),
+        ("old-six", "2001:db8::3", "2001:db8::8", "2001:db8::3"),
+        ("old-both", "198.18.0.4", "198.18.0.8", "::"),
+    ] {
+        let pod = Netns::add(name, ip).await;
+        let (listener, mut pool) = (pod.enter(|| TcpListener::bind((bound, 8080))), Vec::new());
+        for _ in 0..40 {
+            let caller = pod.call_from(peer, 8080).await.into_std().unwrap();
+            caller.set_nonblocking(false).unwrap();
+            pool.push((caller, listener.accept().unwrap().0));
+        }
+        let mut unanswered = async || {
+            let traffic = client.read(pod.request()).await.unwrap().into_inner().traffic.unwrap();
+            traffic.connections.iter().any(|it| it.unanswered && !it.is_new && it.peer == peer)
+        };
+        assert!(!unanswered().await);
+        // Some are gone by the next reading, and the server has closed its half of another.
+        pool.truncate(36);
+        pool[1].1.shutdown(std::net::Shutdown::Write).unwrap();
+        let (caller, accepted) = &mut pool[0];
+        caller.write_all(&[1; 100]).and_then(|()| accepted.read_exact(&mut [0; 100])).unwrap();
+        assert!(unanswered().await, "{name}");
+        assert!(unanswered().await, "{name}, with no segment since");
+        accepted.write_all(&[2; 500]).and_then(|()| caller.read_exact(&mut [0; 500])).unwrap();
+        assert!(!unanswered().await, "{name}");
+    }
+}
+
+#[tokio::test]
 async fn it_takes_no_pod_for_another_and_answers_only_the_token() {
     let (server, mut client) = connect(gauge()).await;
     let first = Netns::add("first", "198.18.0.2").await;

@@ -5,7 +5,7 @@
 
 use std::{net::SocketAddr, time::Duration};
 
-use futures::future::join_all;
+use futures::{SinkExt, StreamExt, future::join_all};
 use k8s_openapi::api::{
     apps::v1::Deployment,
     core::v1::{Pod, Service},
@@ -35,6 +35,9 @@ enum Case {
     Idle,
     CallingPod,
     CallingPodGraceful,
+    /// It has no stop delay, so it is withdrawn with no gauge too.
+    CallingPodOfOlder,
+    WebSocket,
 }
 
 struct Run {
@@ -99,7 +102,7 @@ async fn a_pod_stays_until_its_traffic_has_stopped_and_new_pods_sleep_that_long(
                 record.reason == "StillBusy" && *time < without.time + Duration::from_secs(30)
             }
             Case::Idle | Case::CallingPodGraceful => record.outcome == Outcome::Protected && is_as_quick,
-            Case::CallingPod => record.outcome == Outcome::Cut && is_as_quick,
+            Case::CallingPod | Case::CallingPodOfOlder => record.outcome == Outcome::Cut && is_as_quick,
             _ => *lost == 0 && without.lost > 0 && record.outcome == Outcome::Protected,
         };
         assert!(holds, "{case:?} in {namespace}: {record:?}");
@@ -120,6 +123,8 @@ async fn drain(nodes: &RealNodes) -> Vec<Run> {
         Idle,
         CallingPod,
         CallingPodGraceful,
+        CallingPodOfOlder,
+        WebSocket,
     ];
     let apps = join_all(cases.map(|_| App::declare(nodes, Workload::OneReplica, Route::ClusterIp))).await;
     let callers = App::declare(nodes, Workload::OneReplica, Route::ClusterIp).await;
@@ -146,7 +151,7 @@ async fn drain(nodes: &RealNodes) -> Vec<Run> {
         match case {
             Idle => drop(tasks.spawn(stay_idle(address(app)))),
             EndlessStream => drop(app.ns.annotate::<Service>("web", "sluice.dev/quiet-timeout", "10s").await),
-            CallingPod | CallingPodGraceful => {
+            CallingPod | CallingPodGraceful | CallingPodOfOlder => {
                 let caller = web_server(app.ns.name())
                     .container(json!({"args": [format!("--call={}", address(app))]}));
                 callers.ns.create(caller.on("n2").grace(1)).await;
@@ -176,10 +181,14 @@ async fn drain(nodes: &RealNodes) -> Vec<Run> {
             Ok(start.elapsed())
         });
         let stream = async {
-            // The first ends within the bound of 35 s, and well after the stop delay.
-            let path = if case == StreamThatEnds { "/stream/40000" } else { "/stream/600000" };
-            let is_sent = matches!(case, StreamThatEnds | EndlessStream);
-            (usize::from(is_sent && get(address(app), "web", path).await.is_err()), usize::from(is_sent))
+            // Those that end do so within the bound of 35 s, and well after the stop delay.
+            let is_lost = match case {
+                StreamThatEnds => get(address(app), "web", "/stream/40000").await.is_err(),
+                EndlessStream => get(address(app), "web", "/stream/600000").await.is_err(),
+                WebSocket => converse(address(app), 35).await.is_err(),
+                _ => return (0, 0),
+            };
+            (usize::from(is_lost), 1)
         };
         let (time, (mut lost, mut sent)) = tokio::join!(stopped, stream);
         app.serves_from("n2").await;
@@ -212,6 +221,7 @@ fn template(case: Case, database: SocketAddr) -> sluice_tests::Builder<Pod> {
     let with = |args| web_server("web").container(json!({"args": args}));
     match case {
         Case::CallingPodGraceful => with(json!(["--graceful"])),
+        Case::CallingPodOfOlder => web_server("web").label("sluice.dev/stop-delay", "disabled"),
         Case::Idle => with(json!([format!("--call={database}")])),
         Case::LateSidecar => {
             let proxy = with(json!(["--proxy=127.0.0.1:8081"])).into_json()["spec"]["containers"][0].take();
@@ -220,6 +230,19 @@ fn template(case: Case, database: SocketAddr) -> sluice_tests::Builder<Pod> {
         }
         _ => web_server("web"),
     }
+}
+
+/// Sends a message each second on a WebSocket, and then closes it.
+async fn converse(address: SocketAddr, seconds: u32) -> anyhow::Result<()> {
+    let stream = TcpStream::connect(address).await?;
+    let (mut socket, _) = tokio_tungstenite::client_async("ws://web/echo", stream).await?;
+    for _ in 0..seconds {
+        socket.send("Who is there?".into()).await?;
+        let answer = tokio::time::timeout(Duration::from_secs(10), socket.next()).await?;
+        anyhow::ensure!(answer.transpose()?.is_some_and(|it| it.is_text()), "the WebSocket was closed");
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    Ok(socket.close(None).await?)
 }
 
 /// Holds a keep-alive connection and a gRPC connection that pings, each after one request, and scrapes every 15 s.

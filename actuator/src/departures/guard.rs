@@ -1,13 +1,15 @@
 //! Keeps a namespace's plan from touching a pod that nobody asked for, and from giving a pod any label or owner
 //! that it did not have.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use sluice_names as names;
+use sluice_objects::requests::pods_of;
 use sluice_plan::shared::{Marks, Release, Requests, is_marked, is_template_hash, undoes_all};
 use sluice_proto::planner::v1::{self, Turn, termination_write::Action};
 
+use super::holds::starts_hold;
 use crate::termination::guard::{Check, OUTSIDE, preconditions, require};
 
 pub(super) struct Guard<'a> {
@@ -16,6 +18,8 @@ pub(super) struct Guard<'a> {
     pods: BTreeMap<&'a str, &'a v1::Pod>,
     asks: BTreeMap<&'a str, &'a v1::Ask>,
     workloads: BTreeMap<&'a str, &'a v1::Workload>,
+    /// The UIDs of the pods that an earlier write of the plan holds.
+    newly_held: BTreeSet<String>,
 }
 
 impl<'a> Guard<'a> {
@@ -26,7 +30,27 @@ impl<'a> Guard<'a> {
             pods: snapshot.pods.iter().map(|pod| (&*pod.name, pod)).collect(),
             asks: snapshot.asks.iter().filter_map(|ask| Some((&*ask.pod.as_ref()?.uid, ask))).collect(),
             workloads: snapshot.workloads.iter().map(|workload| (&*workload.uid, workload)).collect(),
+            newly_held: BTreeSet::new(),
         }
+    }
+
+    /// Takes note of a write that has passed, for those that follow it.
+    pub(super) fn passed(&mut self, write: &v1::TerminationWrite) {
+        self.newly_held.extend(starts_hold(write).map(|pod| pod.uid.clone()));
+    }
+
+    /// The snapshot does not show what the earlier writes do, and only these two can be judged without that.
+    pub(super) fn check_follow_up(
+        &self,
+        write: &v1::TerminationWrite,
+        target: &v1::ObjectRef,
+        action: &Action,
+    ) -> Check {
+        require(
+            matches!(action, Action::Reserve(_) | Action::SetUnready(_)),
+            "may not follow another write",
+        )?;
+        self.check(write, target, action)
     }
 
     pub(super) fn pod(&self, pod: &v1::ObjectRef) -> Option<&'a v1::Pod> {
@@ -97,10 +121,9 @@ impl<'a> Guard<'a> {
             }
             Action::SetUnready(_) => {
                 require(may_withdraw, NOT_ASKED)?;
-                require(
-                    self.policy.admission && pod.labels.contains_key(names::HELD_UNREADY),
-                    "makes a pod unready that is not held",
-                )
+                let is_held =
+                    pod.labels.contains_key(names::HELD_UNREADY) || self.newly_held.contains(&pod.uid);
+                require(self.policy.admission && is_held, "makes a pod unready that is not held")
             }
             _ => Err("is not a write to a pod"),
         }
@@ -115,8 +138,9 @@ impl<'a> Guard<'a> {
         let is_target = |it: &&v1::Budget| it.name == target.name && it.namespace == target.namespace;
         let budget = self.snapshot.budgets.iter().find(is_target).ok_or(OUTSIDE)?;
         preconditions(write, &budget.uid, &budget.resource_version)?;
-        for pod in [reservation.pod.as_ref().ok_or(OUTSIDE)?].into_iter().chain(&reservation.other_pods) {
-            require(self.pod(pod).ok_or(OUTSIDE)?.annotations.contains_key(names::DRAIN_STATE), NOT_ASKED)?;
+        for pod in pods_of(write) {
+            let is_leaving = self.pod(pod).ok_or(OUTSIDE)?.annotations.contains_key(names::DRAIN_STATE);
+            require(is_leaving || self.newly_held.contains(&pod.uid), NOT_ASKED)?;
         }
         require(
             (0..=budget.disruptions_allowed).contains(&reservation.disruptions_allowed),

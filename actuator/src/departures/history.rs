@@ -25,11 +25,26 @@ pub(super) struct Histories {
 
 #[derive(Debug, Default)]
 struct History {
+    /// Its `pending_write` is the first of `pending`.
     message: v1::PodHistory,
-    /// The job behind `pending_write`, until that has landed. A deadline's delete can overtake another write.
-    ticket: Option<u64>,
+    /// The writes of one plan that the watches have yet to show, in their order.
+    pending: Vec<Pending>,
     /// Since the last snapshot.
     has_lost_marks: bool,
+}
+
+#[derive(Debug)]
+struct Pending {
+    write: v1::TerminationWrite,
+    /// Its job, until that has ended.
+    ticket: Option<u64>,
+}
+
+impl History {
+    fn edit_pending(&mut self, change: impl FnOnce(&mut Vec<Pending>)) {
+        change(&mut self.pending);
+        self.message.pending_write = self.pending.first().map(|it| it.write.clone());
+    }
 }
 
 impl Histories {
@@ -53,9 +68,9 @@ impl Histories {
         self.pods.iter().filter(|(_, it)| it.message.pending_write.is_some()).map(|(name, _)| name.as_str())
     }
 
-    /// How many jobs have started and not ended.
+    /// How many pods have a job that has started and not ended.
     pub(super) fn jobs(&self) -> usize {
-        self.pods.values().filter(|history| history.ticket.is_some()).count()
+        self.pods.values().filter(|history| history.pending.iter().any(|it| it.ticket.is_some())).count()
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -64,9 +79,11 @@ impl Histories {
 
     pub(super) fn start(&mut self, job: &Job) {
         for pod in job.pods() {
-            let history = entry(&mut self.pods, pod);
-            (history.message.pending_write, history.ticket) =
-                (Some(job.guarded.write.clone()), Some(job.ticket));
+            entry(&mut self.pods, pod).edit_pending(|pending| {
+                // A deadline's delete can overtake other writes.
+                pending.retain(|_| job.is_follow_up);
+                pending.push(Pending { write: job.guarded.write.clone(), ticket: Some(job.ticket) });
+            });
         }
     }
 
@@ -114,10 +131,17 @@ impl Histories {
 
     pub(super) fn settle(&mut self, job: &Job, effect: Effect) {
         for pod in job.pods() {
-            if let Some(history) = self.of(pod).filter(|history| history.ticket == Some(job.ticket)) {
-                history.ticket = None;
-                history.message.pending_write.take_if(|_| effect != Effect::Changed);
-            }
+            let Some(history) = self.of(pod) else { continue };
+            let Some(place) = history.pending.iter().position(|it| it.ticket == Some(job.ticket)) else {
+                continue;
+            };
+            history.edit_pending(|pending| match effect {
+                // A follow-up names its version only now.
+                Effect::Changed => {
+                    pending[place] = Pending { write: job.guarded.write.clone(), ticket: None }
+                }
+                _ => drop(pending.remove(place)),
+            });
         }
     }
 
@@ -137,8 +161,13 @@ impl Histories {
                 message.first_marks_lost_time.get_or_insert(to_message(now));
             }
         }
-        for history in self.pods.values_mut().filter(|history| history.ticket.is_none()) {
-            history.message.pending_write.take_if(|write| !index.still_shows_target(write));
+        // In order, since the watch cannot be past a follow-up before it is past the write that it followed.
+        let is_seen = |it: &&Pending| it.ticket.is_none() && !index.still_shows_target(&it.write);
+        for history in self.pods.values_mut() {
+            let seen = history.pending.iter().take_while(is_seen).count();
+            if seen > 0 {
+                history.edit_pending(|pending| drop(pending.drain(..seen)));
+            }
         }
     }
 
@@ -163,12 +192,9 @@ impl Histories {
     /// Starts the delay afresh for each pod that this slice lists as ready. A later event may have undone that by
     /// the time of the next look.
     pub(super) fn slice_seen(&mut self, service: &str, slice: &Slice) {
-        let of_service = self.withdrawals.iter().filter(|it| it.services.iter().any(|it| it == service));
-        for pod in of_service.filter_map(|it| it.pod.as_ref()) {
-            if slice.endpoints_of(&pod.name).any(|it| it.message().ready != Some(false)) {
-                entry(&mut self.pods, pod).message.withdrawal_shown_time = None;
-            }
-        }
+        self.forget_shown_in(service, |pod| {
+            slice.endpoints_of(pod).any(|it| it.message().ready != Some(false))
+        });
     }
 
     /// Starts every delay afresh.
@@ -176,10 +202,10 @@ impl Histories {
         self.pods.values_mut().for_each(|it| it.message.withdrawal_shown_time = None);
     }
 
-    /// Starts the delay afresh for the Service's pods.
-    pub(super) fn forget_shown_in(&mut self, service: &str) {
+    /// Starts the delay afresh for those of the Service's pods that may have been listed as ready.
+    pub(super) fn forget_shown_in(&mut self, service: &str, may_be_ready: impl Fn(&str) -> bool) {
         let of_service = self.withdrawals.iter().filter(|it| it.services.iter().any(|it| it == service));
-        for pod in of_service.filter_map(|it| it.pod.as_ref()) {
+        for pod in of_service.filter_map(|it| it.pod.as_ref()).filter(|pod| may_be_ready(&pod.name)) {
             entry(&mut self.pods, pod).message.withdrawal_shown_time = None;
         }
     }

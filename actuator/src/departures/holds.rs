@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use sluice_names as names;
-use sluice_proto::planner::v1::termination_write::Action;
+use sluice_proto::planner::v1::{self, termination_write::Action};
 
 use super::job::Job;
 use crate::index::{Key, Name, Pod};
@@ -42,7 +42,7 @@ impl Holds {
     /// Drops the jobs whose holds another namespace has taken since the snapshot. Returns whether all could stay.
     pub(super) fn admit(&mut self, namespace: &Name, jobs: &mut Vec<Job>) -> bool {
         let (planned, mut free) = (jobs.len(), self.free(namespace));
-        jobs.retain(|job| match starts_hold(job).filter(|key| !self.held.contains(key)) {
+        jobs.retain(|job| match held_by(job).filter(|key| !self.held.contains(key)) {
             Some(_) if free == 0 => false,
             Some(key) => {
                 free -= u32::from(self.starting.insert(key));
@@ -53,13 +53,14 @@ impl Holds {
         if free == 0 {
             self.waiting.insert(namespace.clone());
         }
-        jobs.len() == planned
+        let has_all = jobs.len() == planned;
+        jobs.retain(|job| has_all || !job.is_follow_up);
+        has_all
     }
 
     /// Returns the namespaces that may now go on.
     pub(super) fn settle(&mut self, job: &Job) -> BTreeSet<Name> {
-        let is_free =
-            starts_hold(job).is_some_and(|key| self.starting.remove(&key) && !self.held.contains(&key));
+        let is_free = held_by(job).is_some_and(|key| self.starting.remove(&key) && !self.held.contains(&key));
         self.wake_if(is_free)
     }
 
@@ -80,9 +81,14 @@ impl Holds {
     }
 }
 
-fn starts_hold(job: &Job) -> Option<Key> {
-    matches!(&job.guarded.write.action, Some(Action::Patch(patch)) if patch.set_labels.contains_key(names::HELD_UNREADY))
-        .then(|| Key::new(&job.pod.namespace, &job.pod.name))
+fn held_by(job: &Job) -> Option<Key> {
+    starts_hold(&job.guarded.write).map(|pod| Key::new(&pod.namespace, &pod.name))
+}
+
+/// The pod that the write gives the label of a hold.
+pub(super) fn starts_hold(write: &v1::TerminationWrite) -> Option<&v1::ObjectRef> {
+    let Some(Action::Patch(patch)) = &write.action else { return None };
+    write.target.as_ref().filter(|_| patch.set_labels.contains_key(names::HELD_UNREADY))
 }
 
 #[cfg(test)]

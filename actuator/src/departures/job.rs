@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use sluice_objects::requests::pods_of;
 use sluice_plan::shared::keeps_floor;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 
@@ -14,6 +15,8 @@ pub struct Job {
     /// The pod that it is for, which is not the target of a reservation.
     pub pod: v1::ObjectRef,
     pub guarded: Guarded,
+    /// Whether it is sent only once the earlier jobs of its plan for its pods have been accepted.
+    pub is_follow_up: bool,
     /// The positions of the floors that it relies on, among those of its plan.
     pub floors: Vec<usize>,
     pub(super) shown: Option<Shown>,
@@ -27,11 +30,7 @@ pub struct Job {
 impl Job {
     /// The pods in whose histories it belongs. A reservation may be for several.
     pub(super) fn pods(&self) -> impl Iterator<Item = &v1::ObjectRef> {
-        let others = match &self.guarded.write.action {
-            Some(Action::Reserve(reservation)) => &reservation.other_pods[..],
-            _ => &[],
-        };
-        [&self.pod].into_iter().chain(others)
+        pods_of(&self.guarded.write)
     }
 
     /// The Node whose drain is the ground for this write, if the write cannot be taken back. A release cannot once

@@ -31,9 +31,8 @@ impl LetThrough {
         self.pods.contains_key(pod)
     }
 
-    pub(super) fn within<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Key> {
-        let keys = self.pods.range(Key::new(namespace, "")..).map(|(key, _)| key);
-        keys.take_while(move |it| &*it.namespace == namespace)
+    pub(super) fn within(&self, namespace: &str) -> impl Iterator<Item = &Key> {
+        self.pods.range(Key::all_in(namespace)).map(|(key, _)| key)
     }
 
     pub(super) fn next_due(&self) -> Option<Instant> {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use sluice_names::{self as names, syntax::is_later};
-use sluice_plan::shared::{Requests, is_finished};
+use sluice_plan::shared::{Requests, is_live};
 use sluice_proto::planner::v1;
 use tokio::time::Instant;
 
@@ -59,7 +59,7 @@ impl Recorded {
     pub(super) fn pod_changed(&mut self, diff: &Diff<Pod>, has_admission: bool) {
         let Some(old) = &diff.old else { return };
         let new = diff.new.as_ref().map(|pod| pod.endpoint_facts());
-        let Some(new) = new.filter(|it| it.deletion_time.is_none() && !is_finished(it)) else {
+        let Some(new) = new.filter(is_live) else {
             self.refused.remove(&old.key);
             self.lost_promises.remove(&old.key);
             return;
@@ -88,9 +88,8 @@ impl Recorded {
         self.unconfirmed.contains_key(pod)
     }
 
-    pub(super) fn within<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Key> {
-        let keys = self.unconfirmed.range(Key::new(namespace, "")..).map(|(key, _)| key);
-        keys.take_while(move |it| &*it.namespace == namespace)
+    pub(super) fn within(&self, namespace: &str) -> impl Iterator<Item = &Key> {
+        self.unconfirmed.range(Key::all_in(namespace)).map(|(key, _)| key)
     }
 
     /// Gives the pod the annotation that is being written, if the watch does not show that write yet.

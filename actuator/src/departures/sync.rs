@@ -9,11 +9,17 @@ use std::{
 use futures::{StreamExt, future::join_all, stream};
 use kube::api::ListParams;
 use sluice_names::syntax::is_subdomain;
-use sluice_objects::{self as objects, Object};
+use sluice_objects::{
+    self as objects, Object,
+    requests::{Earlier, earlier},
+};
 use sluice_plan::shared::Answer;
 use sluice_proto::planner::v1::{self, assumption::Fact, termination_write::Action};
 use sluice_runtime::telemetry;
-use tokio::{sync::OnceCell, time::Instant};
+use tokio::{
+    sync::{OnceCell, SetOnce},
+    time::{Instant, timeout_at},
+};
 use tracing::{Instrument, info_span, warn};
 
 use super::{
@@ -104,8 +110,13 @@ impl<S: Access> Departures<S> {
             report: &self.report,
             namespace: &namespace,
             floors,
-            slices: services.map(|service| (&**service, OnceCell::new())).collect(),
-            drains: jobs.iter().filter_map(Job::drained_node).map(|node| (node, OnceCell::new())).collect(),
+            slices: services.map(|service| (service.clone(), OnceCell::new())).collect(),
+            drains: jobs
+                .iter()
+                .filter_map(Job::drained_node)
+                .map(|node| (node.into(), OnceCell::new()))
+                .collect(),
+            versions: jobs.iter().map(|_| SetOnce::new()).collect(),
             expiry,
         };
         let rest = async {
@@ -113,7 +124,10 @@ impl<S: Access> Departures<S> {
             self.writer.rest(took, REST_PER_DEPARTURE * many as u32).await;
             finish(forbidden.is_empty());
         };
-        tokio::join!(biased; join_all(jobs.iter().map(|job| writes.carry_out(job))), rest);
+        let earlier = earlier(jobs.iter().map(|job| &job.guarded.write));
+        let jobs = jobs.into_iter().zip(earlier).zip(&writes.versions);
+        let jobs = jobs.map(|((job, earlier), version)| writes.carry_out(job, earlier, version));
+        tokio::join!(biased; join_all(jobs), rest);
     }
 }
 
@@ -129,9 +143,11 @@ struct Writes<'a, S> {
     namespace: &'a Name,
     floors: Vec<Floor>,
     /// Each Service's slices are listed once for all the writes that rely on them.
-    slices: BTreeMap<&'a str, OnceCell<Option<Vec<Slice>>>>,
+    slices: BTreeMap<String, OnceCell<Option<Vec<Slice>>>>,
     /// So is each Node, for whether its drain goes on.
-    drains: BTreeMap<&'a str, OnceCell<bool>>,
+    drains: BTreeMap<String, OnceCell<bool>>,
+    /// By job, the resourceVersion that it has left its target at. `None` if it was not accepted.
+    versions: Vec<SetOnce<Option<String>>>,
     expiry: Instant,
 }
 
@@ -148,15 +164,21 @@ enum Unsent {
 }
 
 impl<S: Access> Writes<'_, S> {
-    async fn carry_out(&self, job: &Job) {
-        let writer = self.writer;
+    async fn carry_out(&self, mut job: Job, earlier: Earlier, version: &SetOnce<Option<String>>) {
+        let may_follow = timeout_at(self.expiry, self.follow(&mut job, earlier)).await == Ok(true);
+        let (job, writer) = (&job, self.writer);
         let span = info_span!(parent: None, "departure", namespace = job.pod.namespace, pod = job.pod.name, step = job.guarded.write.reason);
         telemetry::join_trace_of(&span, &job.pod.uid);
         let is_eviction = matches!(job.guarded.write.action, Some(Action::Evict(_)));
         let lane = if is_eviction { Lane::Evictions } else { Lane::Pods }(self.namespace.clone());
-        let sent = writer.slots.run(lane, self.expiry, self.send(job).instrument(span)).await;
-        let effect = match sent.unwrap_or(Err(Unsent::Outdated)) {
-            Ok(reply) => {
+        let sent = match may_follow {
+            true => writer.slots.run(lane, self.expiry, self.send(job).instrument(span)).await,
+            false => None,
+        };
+        let sent = sent.unwrap_or(Err(Unsent::Outdated));
+        _ = version.set(sent.as_ref().ok().and_then(|(_, version)| version.clone()));
+        let effect = match sent {
+            Ok((reply, _)) => {
                 if is_eviction {
                     lock(self.report).eviction_answered(&reply);
                 }
@@ -182,7 +204,18 @@ impl<S: Access> Writes<'_, S> {
         self.state.edit(|state| state.departures.settle(job, effect));
     }
 
-    async fn send(&self, job: &Job) -> Result<Reply, Unsent> {
+    /// Waits for the writes that the job follows. Returns whether all were accepted.
+    async fn follow(&self, job: &mut Job, earlier: Earlier) -> bool {
+        for place in earlier.accepted {
+            let Some(version) = self.versions[place].wait().await else { return false };
+            if earlier.version_from == Some(place) {
+                job.guarded.rebase(version);
+            }
+        }
+        true
+    }
+
+    async fn send(&self, job: &Job) -> Result<(Reply, Option<String>), Unsent> {
         if let Some(shown) = &job.shown
             && !self.is_still_shown(&job.pod, shown).await
         {

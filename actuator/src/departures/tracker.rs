@@ -190,7 +190,7 @@ impl Tracker {
     /// The same for one Service, whose slices a list has shown ahead of the watch.
     pub fn slices_listed(&mut self, service: &Key) {
         if let Some(namespace) = self.namespaces.get_mut(&service.namespace) {
-            namespace.histories.forget_shown_in(&service.name);
+            namespace.histories.forget_shown_in(&service.name, |_| true);
         }
     }
 
@@ -254,7 +254,7 @@ impl Tracker {
         namespace.histories.look_at_slices(index, now);
         let is_synced = index.related.is_synced(self.settings.node_claims);
         // A marked pod is planned in any case, and would be put back without its ask.
-        for pod in within(&self.marked, name).filter_map(|key| index.pods.get(name, &key.name)) {
+        for pod in self.marked.range(Key::all_in(name)).filter_map(|key| index.pods.get(name, &key.name)) {
             self.asks.let_in(name, &pod.node);
         }
         if is_synced {
@@ -265,7 +265,7 @@ impl Tracker {
         }
         let mut asks: BTreeMap<_, _> =
             self.asks.within(name).filter_map(|ask| Some((ask.pod.clone()?.name, ask))).collect();
-        let marked = within(&self.marked, name).map(|key| &*key.name);
+        let marked = self.marked.range(Key::all_in(name)).map(|key| &*key.name);
         let mut names =
             asks.keys().map(String::as_str).chain(marked).chain(namespace.histories.pending()).peekable();
         // They take room and endpoints that the others would count on.
@@ -388,7 +388,9 @@ impl Tracker {
             return None;
         }
         let namespace = &*key.namespace;
-        let leaving = within(&self.marked, namespace)
+        let leaving = self
+            .marked
+            .range(Key::all_in(namespace))
             .chain(self.let_through.within(namespace))
             .chain(self.recorded.within(namespace));
         let is_leaving =
@@ -418,8 +420,4 @@ fn lost_marks(diff: &Diff<Pod>) -> bool {
         [names::DRAIN_STATE, names::WITHDRAWN].iter().any(|it| pod.annotations.contains_key(*it))
     };
     old.uid == new.uid && has(&old) && !has(&new)
-}
-
-fn within<'a>(keys: &'a BTreeSet<Key>, namespace: &'a str) -> impl Iterator<Item = &'a Key> {
-    keys.range(Key::new(namespace, "")..).take_while(move |key| &*key.namespace == namespace)
 }

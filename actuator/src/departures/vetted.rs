@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sluice_proto::planner::v1::{self, termination_write::Action};
+use sluice_objects::requests::pods_of;
+use sluice_proto::planner::v1;
 
 use super::{
     draft::NamespaceSnapshot,
@@ -25,9 +26,16 @@ pub struct Vetted {
 
 impl NamespaceSnapshot {
     pub fn vet(&self, plan: &v1::DeparturePlan) -> Vetted {
-        let guard = Guard::new(&self.request);
-        let (writes, forbidden) =
+        let mut guard = Guard::new(&self.request);
+        let (writes, mut forbidden) =
             guard::each(&plan.writes, |write, target, action| guard.check(write, target, action));
+        writes.iter().for_each(|it| guard.passed(&it.write));
+        let (mut follow_ups, more) = guard::each(&plan.follow_ups, |write, target, action| {
+            guard.check_follow_up(write, target, action)
+        });
+        forbidden.extend(more);
+        // One may depend on a write that is not sent.
+        follow_ups.retain(|_| forbidden.is_empty());
         let is_known = |it: &&v1::Withdrawal| it.pod.as_ref().is_some_and(|pod| guard.pod(pod).is_some());
         let withdrawals = plan.withdrawals.iter().filter(is_known).cloned().collect();
 
@@ -36,16 +44,15 @@ impl NamespaceSnapshot {
             floor.leaving_uids.iter().for_each(|uid| floors_by_pod.entry(uid).or_default().push(number));
         }
         let mut jobs = Vec::new();
-        for guarded in writes {
-            let pod = match &guarded.write.action {
-                Some(Action::Reserve(v1::Reservation { pod: Some(pod), .. })) => pod.clone(),
-                _ => guarded.target.clone(),
-            };
-            let floors = floors_by_pod.remove(&pod.uid).unwrap_or_default();
+        let first = writes.len();
+        for guarded in writes.into_iter().chain(follow_ups) {
+            let pod = pods_of(&guarded.write).next().unwrap_or(&guarded.target).clone();
+            let floors = floors_by_pod.get(&guarded.target.uid).cloned().unwrap_or_default();
             let shown = Shown::of(&guarded.write, plan, &self.request);
             let siblings = Siblings::of(&guarded.write, &self.request.pods);
             jobs.push(Job {
                 ask: guard.ask(&pod).cloned(),
+                is_follow_up: first <= jobs.len(),
                 floors,
                 shown,
                 siblings,

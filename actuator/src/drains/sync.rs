@@ -112,7 +112,7 @@ impl<S: Access> Drains<S> {
             return Effect::Failed;
         }
         let Some(request) = &guarded.request else { return self.terminate_instance(guarded).await };
-        let reply = self.writer.send(guarded, request).await;
+        let (reply, _) = self.writer.send(guarded, request).await;
         self.report().wrote(guarded, &reply);
         match reply.kind() {
             Answer::Accepted => Effect::Changed,

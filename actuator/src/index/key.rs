@@ -1,6 +1,6 @@
 //! The names that objects are filed under.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, ops::Range, sync::Arc};
 
 /// A name that is cheap to copy.
 pub type Name = Arc<str>;
@@ -15,6 +15,11 @@ pub struct Key {
 impl Key {
     pub fn new(namespace: &str, name: &str) -> Self {
         Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    /// Every key of the namespace, for a sorted collection.
+    pub(crate) fn all_in(namespace: &str) -> Range<Self> {
+        Self::new(namespace, "")..Self::new(&format!("{namespace}\0"), "")
     }
 }
 

@@ -50,8 +50,7 @@ impl<T: Stored> Store<T> {
     }
 
     pub fn within(&self, namespace: &str) -> impl Iterator<Item = &T> {
-        let from_there = self.objects.range(Key::new(namespace, "")..);
-        from_there.take_while(move |(key, _)| &*key.namespace == namespace).map(|(_, object)| &**object)
+        self.objects.range(Key::all_in(namespace)).map(|(_, object)| &**object)
     }
 
     pub fn in_group<'a>(&'a self, group: &str) -> impl Iterator<Item = &'a T> + use<'a, T> {

@@ -12,7 +12,7 @@ use sluice_objects::{
     history::{Evidence, Outcome, Record},
     time::from_message,
 };
-use sluice_plan::shared::{self, Marks, Requests, Stop, is_finished};
+use sluice_plan::shared::{self, Marks, Requests, Stop, is_live};
 use sluice_proto::planner::v1::{self, DeparturePhase, PodStep, Waiver};
 use tokio::time::Instant;
 
@@ -106,7 +106,7 @@ impl Tracker {
         let before = pod.endpoint_facts();
         let after =
             diff.new.as_ref().map(|it| (it, it.endpoint_facts())).filter(|(_, it)| it.uid == before.uid);
-        if !runs(&before) || pod.node.is_empty() || after.as_ref().is_some_and(|(_, it)| runs(it)) {
+        if !is_live(&before) || pod.node.is_empty() || after.as_ref().is_some_and(|(_, it)| is_live(it)) {
             return;
         }
         // A marked pod may have lost the label by which its Services select it.
@@ -252,7 +252,7 @@ impl Tracker {
                     .pods
                     .get(namespace, &departure.name)
                     .filter(|it| !index.services.selecting(it).is_empty());
-                let Some(pod) = pod.map(|it| it.endpoint_facts()).filter(|it| it.uid == uid && runs(it))
+                let Some(pod) = pod.map(|it| it.endpoint_facts()).filter(|it| it.uid == uid && is_live(it))
                 else {
                     continue;
                 };
@@ -318,10 +318,6 @@ impl Stopped {
         let latest = stamped.and_then(|it| Timestamp::from_second(it.saturating_add(STAMP_ERROR)).ok());
         latest.map_or(seen, |it| it.min(seen))
     }
-}
-
-fn runs(pod: &v1::Pod) -> bool {
-    pod.deletion_time.is_none() && !is_finished(pod)
 }
 
 fn about(pod: &v1::Pod, time: Timestamp) -> Record {

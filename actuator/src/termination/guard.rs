@@ -26,11 +26,19 @@ pub struct Guarded {
     pub request: Option<Request>,
 }
 
+impl Guarded {
+    /// Makes it a write to the version that an earlier write of its plan has left.
+    pub(crate) fn rebase(&mut self, version: &str) {
+        self.write.resource_version = version.into();
+        self.request = termination_request(&self.write).ok().flatten();
+    }
+}
+
 /// The error says what is wrong, as the end of a sentence.
 pub(crate) type Check = Result<(), &'static str>;
 pub(crate) const OUTSIDE: &str = "is outside the snapshot";
 
-/// Sorts a plan's writes into those that pass and those that do not. No write depends on another.
+/// Sorts a plan's writes into those that pass and those that do not.
 pub(crate) fn each(
     writes: &[v1::TerminationWrite],
     guard: impl Fn(&v1::TerminationWrite, &v1::ObjectRef, &Action) -> Check,

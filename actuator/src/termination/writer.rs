@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde::Deserialize;
 use sluice_objects::{self as objects, Metadata, Object, requests::Request};
+use sluice_plan::shared::Answer;
 use sluice_proto::planner::v1::{self, termination_write::Action};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
@@ -11,7 +12,7 @@ use tracing::warn;
 
 use super::{guard::Guarded, report::Reporter};
 use crate::{
-    cluster::{Api, ApiError, Outside, Reply, api::Success},
+    cluster::{Api, ApiError, Outside, Reply},
     index::Name,
     work::{BackOff, Now, Slots},
 };
@@ -70,11 +71,19 @@ impl Writer {
         self.stop.run_until_cancelled(sleep(duration)).await;
     }
 
-    pub(crate) async fn send(&self, guarded: &Guarded, request: &Request) -> Reply {
-        let mut reply = read(guarded, self.api.write(request.clone()).await);
+    /// Also returns the resourceVersion that the write has left its target at.
+    pub(crate) async fn send(&self, guarded: &Guarded, request: &Request) -> (Reply, Option<String>) {
+        #[derive(Deserialize)]
+        struct Written {
+            metadata: Metadata,
+        }
+        let result = self.api.write(request.clone()).await;
+        let written = result.map(|success| success.decode().ok().map(|it: Written| it.metadata));
+        let mut reply = read(guarded, &written);
         reply.0.dry_run = matches!(guarded.write.action, Some(Action::Evict(eviction)) if eviction.dry_run);
         self.reporter.wrote(guarded, &reply);
-        reply
+        let version = written.ok().flatten().filter(|_| reply.kind() == Answer::Accepted);
+        (reply, version.map(|it| it.resource_version))
     }
 
     /// Asks until it is known whether the write's target is still as the snapshot had it.
@@ -105,14 +114,10 @@ impl Writer {
     }
 }
 
-fn read(Guarded { target, write, .. }: &Guarded, result: Result<Success, ApiError>) -> Reply {
-    #[derive(Deserialize)]
-    struct Written {
-        metadata: Metadata,
-    }
+fn read(Guarded { target, write, .. }: &Guarded, result: &Result<Option<Metadata>, ApiError>) -> Reply {
     // A write that removes the object is answered with its old version too.
-    let changed_nothing = |success: &Success| {
-        success.decode().is_ok_and(|Written { metadata }| {
+    let changed_nothing = |written: &Option<Metadata>| {
+        written.as_ref().is_some_and(|metadata| {
             let removed = target.kind == "Node"
                 && metadata.deletion_timestamp.is_some()
                 && metadata.finalizers.is_empty();
@@ -122,10 +127,10 @@ fn read(Guarded { target, write, .. }: &Guarded, result: Result<Success, ApiErro
     match (result, &write.action) {
         (Ok(_), Some(Action::Evict(_))) => Reply::new(201, ""),
         // No watch event may follow a write that changed nothing, so it must not count as a success.
-        (Ok(success), Some(Action::Delete(_) | Action::Reserve(_))) if changed_nothing(&success) => {
+        (Ok(written), Some(Action::Delete(_) | Action::Reserve(_))) if changed_nothing(written) => {
             Reply::new(409, "")
         }
-        (Ok(success), _) if changed_nothing(&success) => {
+        (Ok(written), _) if changed_nothing(written) => {
             Reply::new(422, "the change was dropped, perhaps by a webhook")
         }
         (Ok(_), _) => Reply::new(200, ""),

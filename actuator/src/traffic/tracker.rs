@@ -13,7 +13,7 @@ use sluice_objects::{
     history::Evidence,
     time::{from_message, to_message},
 };
-use sluice_plan::shared::{has_arrivals, is_finished, is_in_use, serves_udp};
+use sluice_plan::shared::{has_arrivals, is_finished, is_in_use, is_live, serves_udp};
 use sluice_proto::{
     gauge::v1::{ReadRequest, ReadResponse},
     planner::v1::{self, Activity, PodStep},
@@ -74,7 +74,7 @@ impl Tracker {
         let Some((pod, old)) = diff.old.as_ref().zip(old) else { return };
         match new.filter(|it| it.uid == old.uid) {
             None if self.unread.remove(&old.uid) => self.end(index, &old.uid, now),
-            Some(new) if new.deletion_time.is_some() && old.deletion_time.is_none() && !is_finished(&old) => {
+            Some(new) if new.deletion_time.is_some() && is_live(&old) => {
                 if let Some(watch) = self.watch(index, pod, &old.uid) {
                     watch.stopped = Some(now);
                     index.gauged.evidence.insert(old.uid, None);

@@ -65,7 +65,7 @@ pub(super) fn find<'a>(space: &'a Space<'a>, sources: &'a Sources<'a>) -> Vec<Wo
     let mut running = BTreeMap::<_, Vec<_>>::new();
     for pod in within(&manifests.pods, space.name).filter(|it| !it.more.is_helm_hook()) {
         let message = v1::Pod::from(pod.slim.clone());
-        if message.deletion_time.is_none() && !shared::is_finished(&message) {
+        if shared::is_live(&message) {
             running.entry(owner(&message)).or_default().push((message, pod));
         }
     }

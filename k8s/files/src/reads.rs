@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use sluice_names::{Selector, syntax::is_subdomain};
 use sluice_objects::Object;
-use sluice_proto::planner::v1::{self, assumption::Fact, termination_write::Action};
+use sluice_proto::planner::v1::{self, assumption::Fact};
 
 use super::{ByName, Objects};
 
@@ -40,11 +40,7 @@ impl<'a> Reads<'a> {
     /// The positions of the reads that the write rests on.
     pub(crate) fn before(&mut self, write: &v1::TerminationWrite) -> Vec<u32> {
         let (objects, target) = (self.objects, write.target.clone().unwrap_or_default());
-        let pod = match &write.action {
-            Some(Action::Reserve(v1::Reservation { pod: Some(pod), .. })) => pod,
-            _ => &target,
-        };
-        let mut places = self.of_floors.get(&*pod.uid).cloned().unwrap_or_default();
+        let mut places = self.of_floors.get(&*target.uid).cloned().unwrap_or_default();
         for fact in write.rests_on.iter().filter_map(|it| it.fact.as_ref()) {
             match fact {
                 Fact::Unchanged(it) => {

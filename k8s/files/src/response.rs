@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use sluice_names::{self as names, syntax::quoted};
-use sluice_objects::requests::{slice_request, termination_request};
+use sluice_objects::requests::{earlier, slice_request, termination_request};
 use sluice_objects::{EndpointSlice, Object};
 use sluice_proto::planner::v1;
 
@@ -111,8 +111,14 @@ pub fn termination_response(
     plan: v1::TerminationPlan,
 ) -> v1::JsonServicePlanTerminationResponse {
     let mut reads = Reads::new(objects, plan.floors.iter().map(|it| (&it.leaving_uids, &it.witness_uids)));
-    let (requests, warnings) = termination_requests(&plan.writes, &mut reads);
-    v1::JsonServicePlanTerminationResponse { reads: reads.all, plan: Some(plan), requests, warnings }
+    let (requests, follow_ups, warnings) = termination_requests(&plan.writes, &plan.follow_ups, &mut reads);
+    v1::JsonServicePlanTerminationResponse {
+        reads: reads.all,
+        plan: Some(plan),
+        requests,
+        follow_ups,
+        warnings,
+    }
 }
 
 /// The same for a departure plan.
@@ -121,28 +127,56 @@ pub fn departures_response(
     plan: v1::DeparturePlan,
 ) -> v1::JsonServicePlanDeparturesResponse {
     let mut reads = Reads::new(objects, plan.floors.iter().map(|it| (&it.leaving_uids, &it.witness_uids)));
-    let (requests, warnings) = termination_requests(&plan.writes, &mut reads);
-    v1::JsonServicePlanDeparturesResponse { reads: reads.all, plan: Some(plan), requests, warnings }
+    let (requests, follow_ups, warnings) = termination_requests(&plan.writes, &plan.follow_ups, &mut reads);
+    v1::JsonServicePlanDeparturesResponse {
+        reads: reads.all,
+        plan: Some(plan),
+        requests,
+        follow_ups,
+        warnings,
+    }
 }
 
-/// The requests, and a warning for each write that has none.
+/// The requests, those that follow them, and a warning for each write that has none.
 fn termination_requests(
     writes: &[v1::TerminationWrite],
+    follow_ups: &[v1::TerminationWrite],
     reads: &mut Reads,
-) -> (Vec<v1::ApiRequest>, Vec<String>) {
-    let (mut requests, mut warnings) = (Vec::new(), Vec::new());
-    for write in writes {
-        let target = write.target.clone().unwrap_or_default();
-        let request = if is_placeholder(&target.uid) || is_placeholder(&write.resource_version) {
-            Err(NO_IDENTITY.into())
-        } else {
-            termination_request(write).map_err(|error| format!("cannot be written: {error}"))
-        };
-        match request {
-            Ok(request) => requests
-                .extend(request.map(|it| v1::ApiRequest { read_first: reads.before(write), ..it.into() })),
-            Err(cause) => warnings.push(format!("no request: {} {} {cause}", target.kind, target.name)),
-        }
+) -> (Vec<v1::ApiRequest>, Vec<v1::ApiFollowUp>, Vec<String>) {
+    let (mut requests, mut following, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
+    // By the write's position in the plan, that of its request in the response.
+    let mut places = Vec::<Option<u32>>::new();
+    let all = || writes.iter().chain(follow_ups);
+    for (write, earlier) in all().zip(earlier(all())) {
+        let request = request_for(write).unwrap_or_else(|warning| {
+            warnings.push(warning);
+            None
+        });
+        let after: Option<Vec<_>> = earlier.accepted.iter().map(|&it| places[it]).collect();
+        let place = request.zip(after).map(|(request, after)| {
+            let place = (requests.len() + following.len()) as u32;
+            let request = v1::ApiRequest { read_first: reads.before(write), ..request };
+            if places.len() < writes.len() {
+                requests.push(request);
+            } else {
+                let version_from = earlier.version_from.and_then(|it| places[it]);
+                following.push(v1::ApiFollowUp { request: Some(request), after, version_from });
+            }
+            place
+        });
+        places.push(place);
     }
-    (requests, warnings)
+    (requests, following, warnings)
+}
+
+/// `None` for a call to the instance provider. The error is a warning.
+fn request_for(write: &v1::TerminationWrite) -> Result<Option<v1::ApiRequest>, String> {
+    let target = write.target.clone().unwrap_or_default();
+    let warning = |cause: &str| format!("no request: {} {} {cause}", target.kind, target.name);
+    if is_placeholder(&target.uid) || is_placeholder(&write.resource_version) {
+        return Err(warning(NO_IDENTITY));
+    }
+    let request =
+        termination_request(write).map_err(|error| warning(&format!("cannot be written: {error}")))?;
+    Ok(request.map(Into::into))
 }

@@ -72,3 +72,22 @@ fn termination_writes_become_the_golden_requests() {
         assert_eq!(request, case["request"]);
     }
 }
+
+#[test]
+fn follow_ups_are_sent_in_the_golden_order() {
+    let golden: Value = serde_json::from_str(include_str!("../../../proto/golden/order.json")).unwrap();
+    let plan: v1::DeparturePlan = serde_json::from_value(golden["plan"].clone()).unwrap();
+    let writes = [plan.writes, plan.follow_ups].concat();
+    for case in golden["cases"].as_array().unwrap() {
+        let (mut accepted, mut sent) = (Vec::new(), Vec::new());
+        for (write, earlier) in writes.iter().zip(sluice_objects::requests::earlier(&writes)) {
+            let request = sluice_objects::requests::termination_request(write).unwrap().unwrap();
+            let path = request.path.split_once("/shop/").unwrap().1;
+            let is_sent = earlier.accepted.iter().all(|&it| accepted[it]);
+            sent.extend(is_sent.then(|| format!("{path} {}", earlier.version_from.map_or(1, |_| 2))));
+            accepted.push(is_sent && case["refused"] != path);
+        }
+        sent.sort();
+        assert_eq!(Value::from(sent), case["sent"]);
+    }
+}

@@ -11,7 +11,7 @@ pub use crate::{
         opts_out, outcome, prospect, review,
     },
     drain::{DrainOptions, Place, has_finalizer, is_asked_to_drain, is_kept, is_terminating},
-    membership::{is_finished, is_ready_endpoint, takes_traffic},
+    membership::{is_finished, is_live, is_ready_endpoint, takes_traffic},
     route::{Routes, Sources, Withdrawal, names_pod},
     slices::plan_encoded_slices,
     stop_delay::{Exempt, LONGEST_SLEEP_SECONDS, NewPod, Sleep, USUAL_OWNERS, is_asked_for, sleep_seconds},

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -66,7 +67,8 @@ func (a *Applier) ApplyTerminationPlan(ctx context.Context, request *plannerv1.P
 	}
 	return a.apply(ctx, &round{
 		taken: request.GetNow(), pods: request.GetPods(), attachments: request.GetVolumeAttachments(),
-		writes: plan.GetWrites(), floors: floors, withdrawals: plan.GetWithdrawals(), recheck: plan.GetRecheckTime(),
+		writes: plan.GetWrites(), followUps: plan.GetFollowUps(),
+		floors: floors, withdrawals: plan.GetWithdrawals(), recheck: plan.GetRecheckTime(),
 	})
 }
 
@@ -74,7 +76,8 @@ func (a *Applier) ApplyTerminationPlan(ctx context.Context, request *plannerv1.P
 func (a *Applier) ApplyDeparturePlan(ctx context.Context, request *plannerv1.PlanDeparturesRequest, plan *plannerv1.DeparturePlan) (Outcome, error) {
 	return a.apply(ctx, &round{
 		taken: request.GetNow(), pods: request.GetPods(),
-		writes: plan.GetWrites(), floors: plan.GetFloors(), withdrawals: plan.GetWithdrawals(), recheck: plan.GetRecheckTime(),
+		writes: plan.GetWrites(), followUps: plan.GetFollowUps(),
+		floors: plan.GetFloors(), withdrawals: plan.GetWithdrawals(), recheck: plan.GetRecheckTime(),
 	})
 }
 
@@ -92,6 +95,7 @@ type round struct {
 	pods           []*plannerv1.Pod
 	attachments    []*plannerv1.VolumeAttachment
 	writes         []*plannerv1.TerminationWrite
+	followUps      []*plannerv1.TerminationWrite
 	floors         []*plannerv1.Floor
 	withdrawals    []*plannerv1.Withdrawal
 }
@@ -105,33 +109,32 @@ func (a *Applier) apply(ctx context.Context, round *round) (Outcome, error) {
 }
 
 func (a *Applier) send(ctx context.Context, round *round) (outcome Outcome, err error) {
-	requests := make([]*request, len(round.writes))
-	for i, write := range round.writes {
-		if requests[i], err = terminationRequest(write); err != nil {
+	writes := slices.Concat(round.writes, round.followUps)
+	for i, write := range writes {
+		if _, err = terminationRequest(write); err != nil {
 			return Outcome{}, fmt.Errorf("write %d of the plan: %w", i+1, err)
 		}
 	}
 	waiting := a.checkFloors(ctx, round)
-	problems := make([]error, len(requests))
-	var group sync.WaitGroup
 	slots := make(chan struct{}, writesAtOnce)
-	for i, write := range round.writes {
-		if problems[i] = waiting[write.GetTarget().GetUid()]; problems[i] == nil {
+	jobs := inOrder(writes)
+	for _, job := range jobs {
+		go job.run(func(write *plannerv1.TerminationWrite) (string, error) {
+			if problem := waiting[write.GetTarget().GetUid()]; problem != nil {
+				return "", problem
+			}
 			slots <- struct{}{}
-			group.Go(func() {
-				problems[i] = a.write(ctx, round, write, requests[i])
-				<-slots
-			})
-		}
+			defer func() { <-slots }()
+			return a.write(ctx, round, write)
+		})
 	}
-	group.Wait()
-
-	for i, write := range round.writes {
-		if problems[i] == nil {
+	for _, job := range jobs {
+		<-job.done
+		if write := job.write; job.problem == nil {
 			outcome.Applied++
 			outcome.askWithin(shortPause)
 		} else {
-			outcome.fail(fmt.Errorf("%s of %s %s: %w", write.Reason, write.Target.Kind, write.Target.Name, problems[i]))
+			outcome.fail(fmt.Errorf("%s of %s %s: %w", write.Reason, write.Target.Kind, write.Target.Name, job.problem))
 		}
 	}
 	if round.recheck != nil {
@@ -140,20 +143,25 @@ func (a *Applier) send(ctx context.Context, round *round) (outcome Outcome, err 
 	return outcome, nil
 }
 
-func (a *Applier) write(ctx context.Context, round *round, write *plannerv1.TerminationWrite, request *request) error {
+// write returns the resourceVersion that the target is left at.
+func (a *Applier) write(ctx context.Context, round *round, write *plannerv1.TerminationWrite) (string, error) {
+	request, err := terminationRequest(write)
+	if err != nil {
+		return "", err
+	}
 	for _, assumption := range write.RestsOn {
 		if err := a.checkAssumption(ctx, round, write, assumption); err != nil {
-			return err
+			return "", err
 		}
 	}
 	if time.Since(round.taken.AsTime()) > planLifetime {
-		return errors.New("its snapshot is too old")
+		return "", errors.New("its snapshot is too old")
 	}
 	if request == nil {
 		if a.TerminateInstance == nil {
-			return errors.New("the Applier has no TerminateInstance")
+			return "", errors.New("the Applier has no TerminateInstance")
 		}
-		return a.TerminateInstance(ctx, write.GetTerminateInstance().ProviderId)
+		return "", a.TerminateInstance(ctx, write.GetTerminateInstance().ProviderId)
 	}
 	answer, version := a.api.write(ctx, request)
 	answer.DryRun = write.GetEvict().GetDryRun()
@@ -161,9 +169,9 @@ func (a *Applier) write(ctx context.Context, round *round, write *plannerv1.Term
 		a.record(pod.GetUid(), write, proto.CloneOf(answer), version)
 	}
 	if classify(answer) != accepted {
-		return fmt.Errorf("status %d: %s", answer.Code, answer.Message)
+		return "", fmt.Errorf("status %d: %s", answer.Code, answer.Message)
 	}
-	return nil
+	return version, nil
 }
 
 // podsOf is the pods in whose histories a write belongs.

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -27,7 +28,9 @@ type server struct {
 	reads  map[string]string
 	code   int
 	answer string
-	writes []map[string]any
+	// A write to a path with this end gets 403.
+	refused string
+	writes  []map[string]any
 }
 
 func serve(t *testing.T) *server {
@@ -46,6 +49,10 @@ func serve(t *testing.T) *server {
 		var body any
 		json.NewDecoder(r.Body).Decode(&body)
 		s.writes = append(s.writes, map[string]any{"method": r.Method, "path": r.URL.RequestURI(), "contentType": r.Header.Get("Content-Type"), "body": body})
+		if s.refused != "" && strings.HasSuffix(r.URL.Path, s.refused) {
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
 		w.WriteHeader(s.code)
 		io.WriteString(w, s.answer)
 	}))
@@ -94,6 +101,35 @@ func TestTerminationWritesBecomeTheGoldenRequests(t *testing.T) {
 			t.Errorf("got  %v\nwant %v", s.writes, want)
 		}
 	})
+}
+
+func TestFollowUpsAreSentInTheGoldenOrder(t *testing.T) {
+	text, err := os.ReadFile("../../golden/order.json")
+	must(t, err)
+	golden := decode[struct {
+		Plan  json.RawMessage
+		Cases []struct {
+			Refused string
+			Sent    []string
+		}
+	}](t, text)
+	for _, want := range golden.Cases {
+		s := serve(t)
+		s.refused = want.Refused
+		_, history := s.apply(t, string(golden.Plan))
+		var sent []string
+		for _, write := range s.writes {
+			version := write["body"].(map[string]any)["metadata"].(map[string]any)["resourceVersion"]
+			_, path, _ := strings.Cut(write["path"].(string), "/shop/")
+			sent = append(sent, path+" "+version.(string))
+		}
+		if slices.Sort(sent); !slices.Equal(sent, want.Sent) {
+			t.Errorf("with %q refused: got %v", want.Refused, sent)
+		}
+		if history.PendingWrite.GetPatch() == nil {
+			t.Errorf("the snapshot does not show the patch yet, but the history is %v", history)
+		}
+	}
 }
 
 func TestAMalformedPlanWritesNothing(t *testing.T) {

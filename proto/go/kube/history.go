@@ -17,6 +17,8 @@ const forgetAfter = 10 * time.Minute
 
 type remembered struct {
 	history *plannerv1.PodHistory
+	// The accepted writes that no snapshot has shown yet, oldest first.
+	pending []*plannerv1.TerminationWrite
 	seen    time.Time
 	// Whether our last patch left marks on the pod. If a later snapshot has none, somebody else removed them.
 	marked bool
@@ -37,8 +39,13 @@ func (a *Applier) Histories(pods []*plannerv1.Pod, budgets []*plannerv1.Budget) 
 			continue
 		}
 		versions[pod.Uid] = pod.GetLifecycle().GetResourceVersion()
-		if pending := known.history.PendingWrite; pending != nil && versions[pending.Target.Uid] != pending.ResourceVersion {
-			known.history.PendingWrite = nil
+		// In order, since a snapshot cannot be past a follow-up before it is past the write that it followed.
+		for len(known.pending) > 0 && versions[known.pending[0].Target.Uid] != known.pending[0].ResourceVersion {
+			known.pending = known.pending[1:]
+		}
+		known.history.PendingWrite = nil
+		if len(known.pending) > 0 {
+			known.history.PendingWrite = known.pending[0]
 		}
 		if known.marked && known.history.PendingWrite == nil && !hasMark(pod.Annotations) {
 			known.marked, known.history.LastMarksLostTime = false, timestamppb.Now()
@@ -98,7 +105,7 @@ func (a *Applier) record(uid string, write *plannerv1.TerminationWrite, answer *
 		known.marked = hasMark(patch.SetAnnotations) || (known.marked && len(patch.RemoveAnnotations) == 0)
 	}
 	if verdict == accepted && version != write.ResourceVersion {
-		history.PendingWrite = write
+		a.pods[uid].pending = append(a.pods[uid].pending, write)
 	}
 }
 

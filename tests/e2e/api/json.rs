@@ -164,6 +164,29 @@ async fn its_reads_show_that_the_pod_which_a_request_counts_on_has_failed() {
 }
 
 #[tokio::test]
+async fn its_follow_ups_make_a_pod_unready_with_no_second_plan() {
+    let ns = web("json-order").await;
+    ns.create(pod("asked").label("app", "web").on("staying").ready_at("10.1.0.2")).await;
+    let asks = json!([{"pod": {"name": "asked"}, "turn": "TURN_NOW"}]);
+    let request = json!({"objects": objects(&ns).await, "namespace": ns.name(), "asks": asks, "now": jiff::Timestamp::now(),
+        "policy": {"admission": true}});
+    let answer = call("PlanDepartures", request).await;
+    assert_eq!(send(&answer["requests"]).await, ["PATCH 200"]);
+    let follow_up = &answer["followUps"][0];
+    assert_eq!((&follow_up["after"], &follow_up["versionFrom"]), (&json!([0]), &json!(0)), "{answer}");
+
+    let mut request = follow_up["request"].clone();
+    assert_eq!(send(&json!([request])).await, ["PATCH 409"], "it must not apply as it is");
+    let mut body: Value = serde_json::from_str(request["body"].as_str().unwrap()).unwrap();
+    let pod = async || ns.get::<Pod>("asked").await;
+    body["metadata"]["resourceVersion"] = json!(pod().await.metadata.resource_version);
+    request["body"] = body.to_string().into();
+    assert_eq!(send(&json!([request])).await, ["PATCH 200"]);
+    let conditions = pod().await.status.unwrap().conditions.unwrap();
+    assert_eq!(conditions.iter().find(|it| it.type_ == "Ready").unwrap().status, "False");
+}
+
+#[tokio::test]
 async fn an_ingress_among_the_objects_sets_the_delay_of_its_service() {
     let lifecycle = json!({"preStop": {"sleep": {"seconds": 5}}});
     let web = |name: &str| {

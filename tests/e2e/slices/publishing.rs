@@ -1,11 +1,11 @@
 //! What goes into a slice.
 
 use futures::{StreamExt, stream};
-use k8s_openapi::api::core::v1::{Pod, Service};
+use k8s_openapi::api::core::v1::{Node, Pod, Service};
 use kube::ResourceExt;
 use serde_json::json;
 use sluice_names as names;
-use sluice_tests::{check, eventually, pod, service};
+use sluice_tests::{check, eventually, node, pod, service};
 
 use crate::slices::{
     fixture::{published, shared, web, web_pod},
@@ -94,10 +94,16 @@ async fn conditions_follow_a_pod_to_its_end_at_one_write_each() {
 #[tokio::test]
 async fn a_withdrawn_pod_is_shown_as_terminating_until_it_is_put_back() {
     let ns = published("withdrawn").await;
-    ns.annotate::<Pod>("web-1", names::WITHDRAWN, "true").await;
-    ns.shows(&["10.1.0.1 terminating-serving"]).await;
-    ns.annotate::<Pod>("web-1", names::WITHDRAWN, None).await;
-    ns.shows(&["10.1.0.1 ready"]).await;
+    // A drain has to ask for the pod, since Sluice at once takes back a withdrawal that nobody wants.
+    let (cluster, leaving) = (shared().await, ns.name());
+    cluster.create(node(leaving)).await;
+    ns.annotate::<Service>("web", names::WITHDRAW_DELAY, "1h").await;
+    ns.create(web_pod(2).on(leaving)).await;
+    ns.shows(&["10.1.0.1 ready", "10.1.0.2 ready"]).await;
+    cluster.annotate::<Node>(leaving, names::DRAIN, "true").await;
+    ns.shows(&["10.1.0.1 ready", "10.1.0.2 terminating-serving"]).await;
+    cluster.annotate::<Node>(leaving, names::DRAIN, None).await;
+    ns.shows(&["10.1.0.1 ready", "10.1.0.2 ready"]).await;
 }
 
 #[tokio::test]

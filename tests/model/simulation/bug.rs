@@ -20,6 +20,8 @@ pub(crate) enum Bug {
     DaemonsForgotten,
     /// The planner sees no budget, so it makes pods unready without reserving their room.
     BudgetsIgnored,
+    /// A pod is made unready right after its hold, with no write to its budget between them.
+    ReservationsSkipped,
     /// The planner never puts a pod back.
     ReturnsForgotten,
     /// The planner is not told of writes that got no answer and may still land.

@@ -59,6 +59,7 @@ fn planted_drain_bugs_are_caught() {
     catch(drains::with_gauge, Bug::QuietUnbounded, "never", 12);
     catch(drains::with_gauge, Bug::DelayIgnored, "withdraw delay", 0);
     catch(drains::with_admission, Bug::BudgetsIgnored, "overdrawn", 32);
+    catch(drains::with_admission, Bug::ReservationsSkipped, "overdrawn", 0);
     catch(drains::with_admission, Bug::DelayIgnored, "withdraw delay", 3);
     catch(drains::with_admission, Bug::ReturnsForgotten, "never ended", 18);
 }

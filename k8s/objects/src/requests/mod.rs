@@ -1,8 +1,10 @@
 //! A plan's writes as requests to the API server, each with its preconditions.
 
+mod order;
 mod slice;
 mod termination;
 
+pub use order::{Earlier, earlier, pods_of};
 use serde::Serialize;
 use serde_json::{Map, Value};
 pub use slice::{slice_protobuf_request, slice_request};

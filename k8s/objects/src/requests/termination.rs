@@ -2,7 +2,8 @@ use serde_json::{Value, json};
 use sluice_proto::planner::v1::{self, assumption::Fact, termination_write::Action};
 
 use super::{
-    JSON, MERGE_PATCH, Owner, Request, RequestError, STRATEGIC_MERGE_PATCH, map_patch, precondition, segment,
+    JSON, MERGE_PATCH, Owner, Request, RequestError, STRATEGIC_MERGE_PATCH, map_patch, order::pods_of,
+    precondition, segment,
 };
 
 /// The request that carries out a write, or `None` for one that goes to the instance provider.
@@ -66,9 +67,8 @@ pub fn termination_request(write: &v1::TerminationWrite) -> Result<Option<Reques
             ("PATCH", "/status", STRATEGIC_MERGE_PATCH, status(conditions.into())?)
         }
         (Some(Action::Reserve(reservation)), "PodDisruptionBudget") => {
-            let pod = reservation.pod.as_ref().ok_or(RequestError::Lacks("pod"))?;
-            let entries =
-                [pod].into_iter().chain(&reservation.other_pods).map(|it| (&it.name, time(reservation.time)));
+            reservation.pod.as_ref().ok_or(RequestError::Lacks("pod"))?;
+            let entries = pods_of(write).map(|it| (&it.name, time(reservation.time)));
             let status = json!({
                 "disruptionsAllowed": reservation.disruptions_allowed,
                 "disruptedPods": Value::from_iter(entries),

@@ -31,8 +31,10 @@ pub(super) struct Waived {
 
 pub(super) enum Step {
     Mark(Change),
-    /// A pod has one write at a time. If there is a call, a change of its marks waits for the next plan.
+    /// If there is a call, a change of the pod's marks waits for the next plan.
     Call(Call),
+    /// A call that follows in the same plan, once the steps before it have been accepted.
+    Then(Call),
 }
 
 /// A change to the pod's marks.

@@ -11,7 +11,7 @@
 //! 2. `request` says who asks, by when, and who evicts.
 //! 3. Each `gate` returns a `decision`. The first that is not open is the pod's `standing`. After the last comes
 //!    the `exit`, and with no request the `undo`.
-//! 4. `change` turns that decision into the pod's marks, and `write` into at most one write.
+//! 4. `change` turns that decision into the pod's marks, and `write` into requests to the API server.
 //!
 //! `plan` does this for every pod in turn, and `review` for one caller's eviction. `words` has what both say.
 //! Once a pod has stopped, by any cause, `outcome` says how that went.

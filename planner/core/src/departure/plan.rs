@@ -15,7 +15,7 @@ use super::{
     request,
     standing::{self, Standing},
     words::{blocker, end},
-    write::{self, reservations::Reservations},
+    write::{self, order::Order},
 };
 use crate::view::clock::{self, Recheck};
 
@@ -34,13 +34,14 @@ pub(crate) fn plan<'a>(
     let mut plan = v1::DeparturePlan::default();
     let (mut ledger, mut recheck) = (Ledger::new(snapshot), Recheck::new(snapshot.now));
     ledger.free_holds = *free_holds;
-    let mut reservations = Reservations::new(snapshot);
+    let mut order = Order::new(snapshot);
     let (mut noted_services, mut leaving) = (HashSet::default(), Vec::new());
     for (pod, ask) in turns {
         let (case, mut standing) = advance(snapshot, pod, ask, &mut ledger);
-        let write =
-            next_write(&case, &mut standing, &mut recheck).and_then(|write| reservations.add(&case, write));
-        let takes_it = write.as_ref().is_some_and(|it| it.effect() == Effect::TakesOutOfService);
+        let first = next_write(&case, &mut standing, &mut recheck);
+        let writes = first.map_or(Vec::new(), |first| with_follow_ups(&case, first, &standing.steps));
+        let planned = &writes[..order.add(&case, &writes)];
+        let takes_it = planned.iter().any(|it| it.effect() == Effect::TakesOutOfService);
         if takes_it && standing.wait.step != PodStep::Deleting {
             leaving.push(pod);
         }
@@ -50,7 +51,6 @@ pub(crate) fn plan<'a>(
         recheck.at(standing.wait.until);
         request::turning_points(&case).into_iter().for_each(|time| recheck.at(time));
         case.requests.iter().flat_map(Requests::expiries).for_each(|time| recheck.at(time));
-        plan.writes.extend(write);
         if !standing.withdrawn_from.is_empty() {
             let services = std::mem::take(&mut standing.withdrawn_from);
             plan.withdrawals.push(v1::Withdrawal { pod: Some(pod.reference()), services });
@@ -61,7 +61,7 @@ pub(crate) fn plan<'a>(
         recheck.at(pod.unconfirmed_until);
         recheck.at(pod.warming_until);
     }
-    plan.writes.extend(reservations.into_writes());
+    (plan.writes, plan.follow_ups) = order.finish();
     *free_holds = ledger.free_holds;
     plan.floors = floors(snapshot, &ledger, &leaving);
     plan.recheck_time = recheck.time().map(clock::message);
@@ -113,7 +113,14 @@ fn advance<'a>(
     (case, standing)
 }
 
-/// The pod's one write, unless it must wait for an earlier one or wait out a failure.
+/// After a failure, each write waits for a plan of its own, which sees to the back-off.
+fn with_follow_ups(case: &Case, first: v1::TerminationWrite, steps: &[Step]) -> Vec<v1::TerminationWrite> {
+    let calls = steps.iter().filter_map(|step| if let Step::Then(call) = step { Some(call) } else { None });
+    let calls = calls.filter(|_| case.pod.history.unready_write.is_none());
+    [first].into_iter().chain(calls.map_while(|call| write::call(case, call))).collect()
+}
+
+/// The pod's first write, unless it must wait for an earlier one or wait out a failure.
 fn next_write(case: &Case, standing: &mut Standing, recheck: &mut Recheck) -> Option<v1::TerminationWrite> {
     let Standing { steps, wait, waivers, .. } = standing;
     let pod = case.pod;

@@ -9,7 +9,7 @@ use sluice_proto::planner::v1;
 use crate::{
     InvalidRequest,
     departure::{self, Pod},
-    membership,
+    membership::{self, is_live},
     route::{Routes, Sources},
     view::{
         clock,
@@ -41,7 +41,7 @@ impl<'a> Traffic<'a> {
             for service in all.iter().filter(|it| departure::is_node_local(it)).take(MOST_BALANCERS) {
                 let Some(Ok(selector)) = Selector::of_service(service) else { continue };
                 // A leaving pod counts even if it is not ready, since it may be by now, or a moment later.
-                let counts = |it: &&v1::Pod| serves(it) || (is_draining(&it.node_name) && is_live(it));
+                let counts = |it: &&v1::Pod| serves(it) || (is_draining(&it.node_name) && is_live(*it));
                 let running = running.get_or_insert_with(|| {
                     grouped(pods.iter().filter(counts).map(|it| (it.namespace.as_str(), it)))
                 });
@@ -72,10 +72,6 @@ impl<'a> Traffic<'a> {
             group(&self.services, pod.namespace()).iter().filter_map(|it| Selector::of_service(it)?.ok());
         selectors.any(|selector| selector.matches(&pod.message.labels))
     }
-}
-
-fn is_live(pod: &v1::Pod) -> bool {
-    pod.deletion_time.is_none() && !crate::membership::is_finished(pod)
 }
 
 fn serves(pod: &v1::Pod) -> bool {

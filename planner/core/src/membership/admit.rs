@@ -38,6 +38,11 @@ pub fn is_finished(pod: &impl Member) -> bool {
     matches!(pod.phase(), PodPhase::Succeeded | PodPhase::Failed)
 }
 
+/// Whether it has neither finished nor been told to stop.
+pub fn is_live(pod: &impl Member) -> bool {
+    !pod.is_deleted() && !is_finished(pod)
+}
+
 pub(crate) struct Membership<'a> {
     pub families: Vec<AddressType>,
     network: Option<Network<'a>>,

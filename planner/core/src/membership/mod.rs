@@ -7,8 +7,8 @@ mod admit;
 mod member;
 mod network;
 
-pub use admit::is_finished;
 pub(crate) use admit::{Addresses, FAMILIES, LeftOut, Membership, Oddity};
+pub use admit::{is_finished, is_live};
 pub(crate) use member::Member;
 pub(crate) use network::Network;
 use sluice_names::{self as names, Selector};

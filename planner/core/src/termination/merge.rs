@@ -37,6 +37,7 @@ impl Merged {
     pub(super) fn add(&mut self, namespace: &str, departures: v1::DeparturePlan) {
         let plan = &mut self.plan;
         plan.writes.extend(departures.writes);
+        plan.follow_ups.extend(departures.follow_ups);
         plan.withdrawals.extend(departures.withdrawals);
         plan.recheck_time = plan
             .recheck_time

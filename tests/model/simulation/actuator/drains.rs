@@ -65,12 +65,17 @@ pub(super) async fn plan_departures(
     }
     let watched = link.notes().watched;
     let mut plan = deliver(link, sluice_plan::plan_departures(&request)).await?;
-    receive(link, &mut plan.writes, watched, |target| {
+    let waivers = |target: &v1::ObjectRef| {
         let departures =
             plan.departures.iter().filter(|it| it.pod.as_ref().is_some_and(|pod| pod.uid == target.uid));
         let planted = link.world.has(Bug::PlanWaivesFreely).then_some(Waiver::LastEndpoint);
         departures.flat_map(v1::Departure::waivers).chain(planted).collect()
-    });
+    };
+    receive(link, &mut plan.writes, watched, waivers);
+    if link.world.has(Bug::ReservationsSkipped) {
+        plan.follow_ups.retain(|write| !matches!(write.action, Some(Action::Reserve(_))));
+    }
+    receive(link, &mut plan.follow_ups, watched, waivers);
     Ok(plan)
 }
 

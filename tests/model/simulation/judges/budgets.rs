@@ -26,27 +26,37 @@ pub(super) fn judge(case: &Case, causes: &Causes) -> Result<(), Violation> {
 /// scale-down, which asks no budget.
 fn has_room(view: &View) -> bool {
     let Some(budget) = view.of_app(Kind::Budget).next() else { return true };
+    // As the disruption controller counts: a pod that has taken its room is gone, though it may look healthy for a while.
+    let counts = |pod: &Object| pod.is_healthy() && !lists(budget.as_ref(), pod);
     let desired = match budget.spec()["maxUnavailable"].as_i64() {
         Some(unavailable) => view.wanted() - unavailable,
         None => budget.spec()["minAvailable"].number(),
     };
-    view.other_pods().filter(|pod| pod.is_healthy()).count() as i64 >= desired
+    view.other_pods().filter(|pod| counts(pod)).count() as i64 >= desired
         || (view.wanted() == 0 && view.pod().is_some_and(|pod| is_released(&pod)))
         || view.is_retired()
 }
 
 /// Room is read from a budget's status. So this is the cluster as the disruption controller had last counted it
-/// when the room was taken, with all that evictions and Sluice's leaders have done since.
+/// when the room was taken, with all that evictions and Sluice's leaders had done by then. What they did later was
+/// judged with this pod gone.
 fn counted<'a>(case: &Case<'a>, budget: &Object) -> View<'a> {
     let earlier = case.store.history(budget).rev().filter(|entry| entry.position < case.entry.position);
-    let is_reserved = |entry: &Entry| !entry.object.status()["disruptedPods"][&case.pod.name].is_null();
-    let count = earlier.skip_while(|entry| is_reserved(entry)).find(|entry| entry.actor == Actor::Kubernetes);
-    let position = count.map_or(0, |entry| entry.position);
+    let earlier: Vec<_> = earlier.collect();
+    let (reserved, before) =
+        earlier.split_at(earlier.iter().take_while(|it| lists(&it.object, case.pod)).count());
+    let taken = reserved.last().map_or(case.entry.position, |entry| entry.position);
+    let position = before.iter().find(|it| it.actor == Actor::Kubernetes).map_or(0, |entry| entry.position);
     let asked_the_budget = |entry: &&Entry| {
         matches!(entry.actor, Actor::Leader(_) | Actor::Admission)
             && moves_traffic(entry)
             && case.waived.get(&entry.position).is_none_or(|it| !it.contains(&Waiver::Deadline))
     };
-    let later = case.store.log[position..case.entry.position].iter();
-    View::at(case.store, case.pod, position).with(later.filter(asked_the_budget))
+    let is_status = |entry: &&Entry| entry.object.uid == budget.uid && entry.actor != Actor::User;
+    let later = case.store.log[position..taken].iter();
+    View::at(case.store, case.pod, position).with(later.filter(|it| asked_the_budget(it) || is_status(it)))
+}
+
+fn lists(budget: &Object, pod: &Object) -> bool {
+    !budget.status()["disruptedPods"][&pod.name].is_null()
 }

@@ -1,6 +1,6 @@
 //! The slices show the pod as out of service.
 //!
-//! Where the `method` is to make the pod unready, that takes three writes:
+//! Where the `method` is to make the pod unready, that takes three writes, which one plan holds in order:
 //!
 //! 1. A label asks admission to keep the Ready condition False, up to an end that is stored once.
 //! 2. A status write checks no budget, so the pod's room is first reserved as the Eviction API would take it.
@@ -13,7 +13,7 @@ use super::method::{self, Method};
 use crate::{
     departure::{
         case::Case,
-        decision::{Call, Change, Decision, Wait, Waived},
+        decision::{Call, Change, Decision, Step, Wait, Waived},
         facts::{
             marks::{LONGEST_HOLD, Readiness},
             phase::Phase,
@@ -100,12 +100,15 @@ pub(super) fn decide<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>
         () if is_stored && is_shown && !is_half_ready => Decision::Open,
         () if !is_in_time => waive(Waiver::OutOfTime),
         () if !is_stored || (must_make_unready && pod.marks.readiness != Some(Readiness::Held)) => {
-            Decision::mark(
-                Change::Withdraw { since, removed_labels: method.removed_labels.clone(), hold_until },
-                wait,
-            )
+            let mark = Change::Withdraw { since, removed_labels: method.removed_labels.clone(), hold_until };
+            let calls = reservation(case, request).into_iter().chain([Call::SetUnready]);
+            let rest = calls.filter(|_| must_make_unready).map(Step::Then);
+            Decision::Do([Step::Mark(mark)].into_iter().chain(rest).collect(), wait)
         }
-        () if must_make_unready => Decision::call(make_unready(case, request), wait),
+        () if must_make_unready => match reservation(case, request) {
+            Some(reserve) => Decision::Do(vec![Step::Call(reserve), Step::Then(Call::SetUnready)], wait),
+            None => Decision::call(Call::SetUnready, wait),
+        },
         () if give_up <= now => waive(Waiver::WithdrawalNotShown),
         () if is_half_ready => Decision::call(Call::SetUnready, wait),
         () => Decision::Wait(wait),
@@ -121,14 +124,15 @@ fn hold_end(case: &Case, method: &Method) -> Timestamp {
     stored.unwrap_or(clock::after(now, span.min(LONGEST_HOLD - EVICTION)))
 }
 
-fn make_unready(case: &Case, request: &Request) -> Call {
+/// The write to its budget that must come before the pod is made unready.
+fn reservation(case: &Case, request: &Request) -> Option<Call> {
     let pod = case.pod;
     let reserved = clock::read(pod.history.reserved_time);
     let is_recent = reserved.is_some_and(|it| case.now() < clock::after(it, RESERVATION_TRUST));
     // A pod that needs no room still takes what there is, or another would be given it before the status has followed.
     match case.snapshot.budget_of(pod).filter(|it| request.ends_in_eviction() || it.disruptions_allowed > 0) {
-        Some(budget) if !budgets::lists(budget, pod) => Call::Reserve { cost: 1 },
-        Some(_) if !is_recent => Call::Reserve { cost: 0 },
-        _ => Call::SetUnready,
+        Some(budget) if !budgets::lists(budget, pod) => Some(Call::Reserve { cost: 1 }),
+        Some(_) if !is_recent => Some(Call::Reserve { cost: 0 }),
+        _ => None,
     }
 }

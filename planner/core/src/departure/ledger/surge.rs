@@ -200,10 +200,10 @@ impl<'a> Surge<'a> {
     pub(crate) fn has_too_many(&self, pod: &Pod<'a>) -> bool {
         // In a rollout, one ReplicaSet can have too many while its Deployment has not.
         let is_over = |set: &v1::Workload| {
-            let is_its = |it: &&Pod| it.is_live() && it.controller().is_some_and(|it| it.uid == set.uid);
-            wants_no_pods(set) || self.snapshot.pods.iter().filter(is_its).count() as i64 > replicas(set)
+            wants_no_pods(set) || self.sets.get(set.uid.as_str()).is_some_and(|it| it.live > replicas(set))
         };
-        self.snapshot.replica_set_of(pod).is_some_and(is_over)
+        // Another leader may have given the pod back to a ReplicaSet that this one's watch has yet to show.
+        self.snapshot.replica_set_of(pod).is_none_or(is_over)
             || self.count(pod).is_some_and(|(workload, count)| {
                 workload.deleting || count.live - count.released > replicas(workload)
             })

@@ -1,7 +1,7 @@
-//! A pod's one write: a call or a `patch` of its marks, with what it does and what it rests on.
+//! A pod's write: a call or a `patch` of its marks, with what it does and what it rests on. `order` has a whole plan's.
 
+pub(super) mod order;
 mod patch;
-pub(super) mod reservations;
 
 use std::collections::BTreeMap;
 

@@ -35,9 +35,10 @@ pub(super) fn assert_agrees(world: &World) {
         let namespace = all.namespaces.iter().find(|it| it.name == *name).cloned().or(Some(unknown));
         let request =
             v1::PlanDeparturesRequest { namespace, asks: drains.asks.clone(), ..world.departures() };
-        let v1::DeparturePlan { writes, departures, withdrawals, floors, recheck_time } =
+        let v1::DeparturePlan { writes, follow_ups, departures, withdrawals, floors, recheck_time } =
             plan_departures(&request).unwrap();
         parts.writes.extend(writes);
+        parts.follow_ups.extend(follow_ups);
         parts.withdrawals.extend(withdrawals);
         times.extend(recheck_time);
         parts.floors.extend(floors.into_iter().map(|v1::Floor { service, leaving_uids, witness_uids }| {
@@ -59,6 +60,7 @@ pub(super) fn assert_agrees(world: &World) {
     }
     parts.writes.extend(drains.writes);
     assert_eq!(whole.writes, parts.writes);
+    assert_eq!(whole.follow_ups, parts.follow_ups);
     assert_eq!(whole.floors, parts.floors);
     assert_eq!(whole.withdrawals, parts.withdrawals);
     assert_eq!(whole.observations, parts.observations);

@@ -150,3 +150,43 @@ fn no_eviction_is_attempted_while_a_sibling_leaves_or_starts() {
     assert_eq!(world.wait(29).settle(), "");
     assert_eq!(world.wait(1).settle(), "Probe web-1");
 }
+
+fn follow_ups(world: &World) -> String {
+    let name = |it: &v1::TerminationWrite| format!("{} {}", it.reason, it.target.as_ref().unwrap().name);
+    Vec::from_iter(world.plan().follow_ups.iter().map(name)).join(", ")
+}
+
+#[test]
+fn one_plan_holds_all_the_writes_that_make_pods_unready() {
+    let mut world = cordoned(3);
+    world.budget("web", 3, 1, 3);
+    world.drain("n1").step();
+    assert_eq!(follow_ups(&world), "Reserve web, SetUnready web-1, SetUnready web-2");
+    assert_eq!(world.step(), "Withdraw web-1, Withdraw web-2, RecordWait web-3");
+    // They were left out, so the next plan begins with the first of them.
+    assert_eq!(follow_ups(&world), "SetUnready web-1, SetUnready web-2");
+    assert_eq!(world.plan().floors[0].leaving_uids, ["web-1", "web-2"]);
+    assert_eq!(world.step(), "Reserve web");
+    assert_eq!(follow_ups(&world), "");
+}
+
+#[test]
+fn no_pod_is_made_unready_in_a_plan_that_cannot_reserve_its_room() {
+    let mut world = cordoned(3);
+    world.budget("web", 3, 1, 3);
+    world.drain("n1").step();
+    let reserve = world.plan().follow_ups.remove(0);
+    world.history("web-3").pending_write = Some(reserve);
+    assert_eq!((follow_ups(&world), world.step()), (String::new(), "Withdraw web-1, Withdraw web-2".into()));
+}
+
+#[test]
+fn a_status_write_that_was_refused_follows_no_other_write() {
+    let mut world = cordoned(2);
+    world.pod("web-2").on("n2");
+    world.drain("n1").step();
+    assert_eq!(follow_ups(&world), "SetUnready web-1");
+    let refused = v1::Answer { time: at(world.clock), code: 403, refusals: 1, ..Default::default() };
+    world.history("web-1").unready_write = Some(refused);
+    assert_eq!((follow_ups(&world), world.step()), (String::new(), "Withdraw web-1".into()));
+}

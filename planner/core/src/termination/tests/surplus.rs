@@ -150,6 +150,15 @@ fn a_pod_keeps_its_deletion_cost_while_only_its_own_replica_set_has_too_many() {
     assert_goes_on_costing(world.remove("web-new"), false);
 }
 
+#[test]
+fn a_pod_keeps_its_deletion_cost_while_the_watch_does_not_show_its_replica_set() {
+    let mut world = abandoned(cordoned(1), Caller::beside_a_webhook());
+    assert!(world.settle().contains("UndoRelease web-1"));
+    world.request.workloads.retain(|it| it.kind != "ReplicaSet");
+    assert_goes_on_costing(&mut world, true);
+    assert_goes_on_costing(world.wait(120), false);
+}
+
 fn assert_goes_on_costing(world: &mut World, is_so: bool) {
     world.settle();
     assert_eq!(world.pod("web-1").0.annotations.contains_key(names::DELETION_COST), is_so);

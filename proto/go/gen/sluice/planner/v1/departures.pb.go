@@ -796,7 +796,11 @@ type DeparturePlan struct {
 	// The floors that the writes rely on.
 	Floors []*Floor `protobuf:"bytes,4,rep,name=floors,proto3" json:"floors,omitempty"`
 	// When to ask again even if nothing changes.
-	RecheckTime   *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=recheck_time,json=recheckTime,proto3" json:"recheck_time,omitempty"`
+	RecheckTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=recheck_time,json=recheckTime,proto3" json:"recheck_time,omitempty"`
+	// Writes that save a round, in order. Send one only once every earlier write of this plan for any of its pods has
+	// been accepted. If one of those had the same target, use the resourceVersion that it was answered with. They may be
+	// left out, since the next plan then has them in `writes`. Planned only with the policy's `admission`.
+	FollowUps     []*TerminationWrite `protobuf:"bytes,6,rep,name=follow_ups,json=followUps,proto3" json:"follow_ups,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -862,6 +866,13 @@ func (x *DeparturePlan) GetFloors() []*Floor {
 func (x *DeparturePlan) GetRecheckTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.RecheckTime
+	}
+	return nil
+}
+
+func (x *DeparturePlan) GetFollowUps() []*TerminationWrite {
+	if x != nil {
+		return x.FollowUps
 	}
 	return nil
 }
@@ -1115,7 +1126,7 @@ const file_sluice_planner_v1_departures_proto_rawDesc = "" +
 	"\x06gauged\x18\x11 \x01(\v2\x19.sluice.planner.v1.GaugedR\x06gaugedB\r\n" +
 	"\v_free_holds\"N\n" +
 	"\x16PlanDeparturesResponse\x124\n" +
-	"\x04plan\x18\x01 \x01(\v2 .sluice.planner.v1.DeparturePlanR\x04plan\"\xbc\x02\n" +
+	"\x04plan\x18\x01 \x01(\v2 .sluice.planner.v1.DeparturePlanR\x04plan\"\x80\x03\n" +
 	"\rDeparturePlan\x12;\n" +
 	"\x06writes\x18\x01 \x03(\v2#.sluice.planner.v1.TerminationWriteR\x06writes\x12<\n" +
 	"\n" +
@@ -1123,7 +1134,9 @@ const file_sluice_planner_v1_departures_proto_rawDesc = "" +
 	"departures\x12?\n" +
 	"\vwithdrawals\x18\x03 \x03(\v2\x1d.sluice.planner.v1.WithdrawalR\vwithdrawals\x120\n" +
 	"\x06floors\x18\x04 \x03(\v2\x18.sluice.planner.v1.FloorR\x06floors\x12=\n" +
-	"\frecheck_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vrecheckTime\"\xbf\x03\n" +
+	"\frecheck_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vrecheckTime\x12B\n" +
+	"\n" +
+	"follow_ups\x18\x06 \x03(\v2#.sluice.planner.v1.TerminationWriteR\tfollowUps\"\xbf\x03\n" +
 	"\tDeparture\x12.\n" +
 	"\x03pod\x18\x01 \x01(\v2\x1c.sluice.planner.v1.ObjectRefR\x03pod\x12\x1b\n" +
 	"\tnode_name\x18\x02 \x01(\tR\bnodeName\x127\n" +
@@ -1251,19 +1264,20 @@ var file_sluice_planner_v1_departures_proto_depIdxs = []int32{
 	32, // 38: sluice.planner.v1.DeparturePlan.withdrawals:type_name -> sluice.planner.v1.Withdrawal
 	10, // 39: sluice.planner.v1.DeparturePlan.floors:type_name -> sluice.planner.v1.Floor
 	12, // 40: sluice.planner.v1.DeparturePlan.recheck_time:type_name -> google.protobuf.Timestamp
-	24, // 41: sluice.planner.v1.Departure.pod:type_name -> sluice.planner.v1.ObjectRef
-	1,  // 42: sluice.planner.v1.Departure.phase:type_name -> sluice.planner.v1.DeparturePhase
-	33, // 43: sluice.planner.v1.Departure.step:type_name -> sluice.planner.v1.PodStep
-	34, // 44: sluice.planner.v1.Departure.blockers:type_name -> sluice.planner.v1.Blocker
-	23, // 45: sluice.planner.v1.Departure.notes:type_name -> sluice.planner.v1.Note
-	35, // 46: sluice.planner.v1.Departure.waivers:type_name -> sluice.planner.v1.Waiver
-	36, // 47: sluice.planner.v1.Departure.observation:type_name -> sluice.planner.v1.Observation
-	12, // 48: sluice.planner.v1.PlanDrainsRequest.DeadlineSetTimesEntry.value:type_name -> google.protobuf.Timestamp
-	49, // [49:49] is the sub-list for method output_type
-	49, // [49:49] is the sub-list for method input_type
-	49, // [49:49] is the sub-list for extension type_name
-	49, // [49:49] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	21, // 41: sluice.planner.v1.DeparturePlan.follow_ups:type_name -> sluice.planner.v1.TerminationWrite
+	24, // 42: sluice.planner.v1.Departure.pod:type_name -> sluice.planner.v1.ObjectRef
+	1,  // 43: sluice.planner.v1.Departure.phase:type_name -> sluice.planner.v1.DeparturePhase
+	33, // 44: sluice.planner.v1.Departure.step:type_name -> sluice.planner.v1.PodStep
+	34, // 45: sluice.planner.v1.Departure.blockers:type_name -> sluice.planner.v1.Blocker
+	23, // 46: sluice.planner.v1.Departure.notes:type_name -> sluice.planner.v1.Note
+	35, // 47: sluice.planner.v1.Departure.waivers:type_name -> sluice.planner.v1.Waiver
+	36, // 48: sluice.planner.v1.Departure.observation:type_name -> sluice.planner.v1.Observation
+	12, // 49: sluice.planner.v1.PlanDrainsRequest.DeadlineSetTimesEntry.value:type_name -> google.protobuf.Timestamp
+	50, // [50:50] is the sub-list for method output_type
+	50, // [50:50] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_sluice_planner_v1_departures_proto_init() }

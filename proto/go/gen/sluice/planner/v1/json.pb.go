@@ -648,7 +648,9 @@ type JsonServicePlanDeparturesResponse struct {
 	// Sentences about what the input lacks. Their wording may change.
 	Warnings []string `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// As in JsonServicePlanTerminationResponse.
-	Reads         []*ApiRead `protobuf:"bytes,4,rep,name=reads,proto3" json:"reads,omitempty"`
+	Reads []*ApiRead `protobuf:"bytes,4,rep,name=reads,proto3" json:"reads,omitempty"`
+	// As in JsonServicePlanTerminationResponse.
+	FollowUps     []*ApiFollowUp `protobuf:"bytes,5,rep,name=follow_ups,json=followUps,proto3" json:"follow_ups,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -707,6 +709,13 @@ func (x *JsonServicePlanDeparturesResponse) GetWarnings() []string {
 func (x *JsonServicePlanDeparturesResponse) GetReads() []*ApiRead {
 	if x != nil {
 		return x.Reads
+	}
+	return nil
+}
+
+func (x *JsonServicePlanDeparturesResponse) GetFollowUps() []*ApiFollowUp {
+	if x != nil {
+		return x.FollowUps
 	}
 	return nil
 }
@@ -928,7 +937,9 @@ type JsonServicePlanTerminationResponse struct {
 	// Sentences about what the input lacks. Their wording may change.
 	Warnings []string `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// What the requests rest on: the plan's witnesses and each write's `rests_on`.
-	Reads         []*ApiRead `protobuf:"bytes,4,rep,name=reads,proto3" json:"reads,omitempty"`
+	Reads []*ApiRead `protobuf:"bytes,4,rep,name=reads,proto3" json:"reads,omitempty"`
+	// The plan's `follow_ups`, which may be sent after `requests`, in order.
+	FollowUps     []*ApiFollowUp `protobuf:"bytes,5,rep,name=follow_ups,json=followUps,proto3" json:"follow_ups,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -991,6 +1002,77 @@ func (x *JsonServicePlanTerminationResponse) GetReads() []*ApiRead {
 	return nil
 }
 
+func (x *JsonServicePlanTerminationResponse) GetFollowUps() []*ApiFollowUp {
+	if x != nil {
+		return x.FollowUps
+	}
+	return nil
+}
+
+// A request that depends on earlier ones. Positions count through the response's `requests`, and then its `follow_ups`.
+type ApiFollowUp struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The request.
+	Request *ApiRequest `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	// The positions of the requests that must have been accepted first.
+	After []uint32 `protobuf:"varint,2,rep,packed,name=after,proto3" json:"after,omitempty"`
+	// If set, replace the body's `metadata.resourceVersion` with that of the answer to the request at this position.
+	VersionFrom   *uint32 `protobuf:"varint,3,opt,name=version_from,json=versionFrom,proto3,oneof" json:"version_from,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ApiFollowUp) Reset() {
+	*x = ApiFollowUp{}
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ApiFollowUp) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ApiFollowUp) ProtoMessage() {}
+
+func (x *ApiFollowUp) ProtoReflect() protoreflect.Message {
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ApiFollowUp.ProtoReflect.Descriptor instead.
+func (*ApiFollowUp) Descriptor() ([]byte, []int) {
+	return file_sluice_planner_v1_json_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ApiFollowUp) GetRequest() *ApiRequest {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *ApiFollowUp) GetAfter() []uint32 {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
+func (x *ApiFollowUp) GetVersionFrom() uint32 {
+	if x != nil && x.VersionFrom != nil {
+		return *x.VersionFrom
+	}
+	return 0
+}
+
 // One HTTP request to the API server, with its preconditions in the body.
 type ApiRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1010,7 +1092,7 @@ type ApiRequest struct {
 
 func (x *ApiRequest) Reset() {
 	*x = ApiRequest{}
-	mi := &file_sluice_planner_v1_json_proto_msgTypes[9]
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1022,7 +1104,7 @@ func (x *ApiRequest) String() string {
 func (*ApiRequest) ProtoMessage() {}
 
 func (x *ApiRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_json_proto_msgTypes[9]
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1035,7 +1117,7 @@ func (x *ApiRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApiRequest.ProtoReflect.Descriptor instead.
 func (*ApiRequest) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_json_proto_rawDescGZIP(), []int{9}
+	return file_sluice_planner_v1_json_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ApiRequest) GetMethod() string {
@@ -1088,7 +1170,7 @@ type ApiRead struct {
 
 func (x *ApiRead) Reset() {
 	*x = ApiRead{}
-	mi := &file_sluice_planner_v1_json_proto_msgTypes[10]
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1100,7 +1182,7 @@ func (x *ApiRead) String() string {
 func (*ApiRead) ProtoMessage() {}
 
 func (x *ApiRead) ProtoReflect() protoreflect.Message {
-	mi := &file_sluice_planner_v1_json_proto_msgTypes[10]
+	mi := &file_sluice_planner_v1_json_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1113,7 +1195,7 @@ func (x *ApiRead) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApiRead.ProtoReflect.Descriptor instead.
 func (*ApiRead) Descriptor() ([]byte, []int) {
-	return file_sluice_planner_v1_json_proto_rawDescGZIP(), []int{10}
+	return file_sluice_planner_v1_json_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ApiRead) GetPath() string {
@@ -1182,12 +1264,14 @@ const file_sluice_planner_v1_json_proto_rawDesc = "" +
 	"\x0edeparted_nodes\x18\n" +
 	" \x03(\tR\rdepartedNodes\x121\n" +
 	"\x06gauged\x18\v \x01(\v2\x19.sluice.planner.v1.GaugedR\x06gaugedB\a\n" +
-	"\x05input\"\xe2\x01\n" +
+	"\x05input\"\xa1\x02\n" +
 	"!JsonServicePlanDeparturesResponse\x124\n" +
 	"\x04plan\x18\x01 \x01(\v2 .sluice.planner.v1.DeparturePlanR\x04plan\x129\n" +
 	"\brequests\x18\x02 \x03(\v2\x1d.sluice.planner.v1.ApiRequestR\brequests\x12\x1a\n" +
 	"\bwarnings\x18\x03 \x03(\tR\bwarnings\x120\n" +
-	"\x05reads\x18\x04 \x03(\v2\x1a.sluice.planner.v1.ApiReadR\x05reads\"\xb2\x06\n" +
+	"\x05reads\x18\x04 \x03(\v2\x1a.sluice.planner.v1.ApiReadR\x05reads\x12=\n" +
+	"\n" +
+	"follow_ups\x18\x05 \x03(\v2\x1e.sluice.planner.v1.ApiFollowUpR\tfollowUps\"\xb2\x06\n" +
 	"!JsonServicePlanTerminationRequest\x122\n" +
 	"\aobjects\x18\x01 \x01(\v2\x16.google.protobuf.ValueH\x00R\aobjects\x12\x14\n" +
 	"\x04text\x18\x02 \x01(\tH\x00R\x04text\x12\x14\n" +
@@ -1209,12 +1293,19 @@ const file_sluice_planner_v1_json_proto_rawDesc = "" +
 	"\x15DeadlineSetTimesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
 	"\x05value\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05value:\x028\x01B\a\n" +
-	"\x05input\"\xe5\x01\n" +
+	"\x05input\"\xa4\x02\n" +
 	"\"JsonServicePlanTerminationResponse\x126\n" +
 	"\x04plan\x18\x01 \x01(\v2\".sluice.planner.v1.TerminationPlanR\x04plan\x129\n" +
 	"\brequests\x18\x02 \x03(\v2\x1d.sluice.planner.v1.ApiRequestR\brequests\x12\x1a\n" +
 	"\bwarnings\x18\x03 \x03(\tR\bwarnings\x120\n" +
-	"\x05reads\x18\x04 \x03(\v2\x1a.sluice.planner.v1.ApiReadR\x05reads\"\x8e\x01\n" +
+	"\x05reads\x18\x04 \x03(\v2\x1a.sluice.planner.v1.ApiReadR\x05reads\x12=\n" +
+	"\n" +
+	"follow_ups\x18\x05 \x03(\v2\x1e.sluice.planner.v1.ApiFollowUpR\tfollowUps\"\x95\x01\n" +
+	"\vApiFollowUp\x127\n" +
+	"\arequest\x18\x01 \x01(\v2\x1d.sluice.planner.v1.ApiRequestR\arequest\x12\x14\n" +
+	"\x05after\x18\x02 \x03(\rR\x05after\x12&\n" +
+	"\fversion_from\x18\x03 \x01(\rH\x00R\vversionFrom\x88\x01\x01B\x0f\n" +
+	"\r_version_from\"\x8e\x01\n" +
 	"\n" +
 	"ApiRequest\x12\x16\n" +
 	"\x06method\x18\x01 \x01(\tR\x06method\x12\x12\n" +
@@ -1247,7 +1338,7 @@ func file_sluice_planner_v1_json_proto_rawDescGZIP() []byte {
 	return file_sluice_planner_v1_json_proto_rawDescData
 }
 
-var file_sluice_planner_v1_json_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_sluice_planner_v1_json_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_sluice_planner_v1_json_proto_goTypes = []any{
 	(*JsonServicePlanSlicesRequest)(nil),       // 0: sluice.planner.v1.JsonServicePlanSlicesRequest
 	(*JsonServicePlanSlicesResponse)(nil),      // 1: sluice.planner.v1.JsonServicePlanSlicesResponse
@@ -1258,65 +1349,69 @@ var file_sluice_planner_v1_json_proto_goTypes = []any{
 	(*JsonServicePlanDeparturesResponse)(nil),  // 6: sluice.planner.v1.JsonServicePlanDeparturesResponse
 	(*JsonServicePlanTerminationRequest)(nil),  // 7: sluice.planner.v1.JsonServicePlanTerminationRequest
 	(*JsonServicePlanTerminationResponse)(nil), // 8: sluice.planner.v1.JsonServicePlanTerminationResponse
-	(*ApiRequest)(nil),                         // 9: sluice.planner.v1.ApiRequest
-	(*ApiRead)(nil),                            // 10: sluice.planner.v1.ApiRead
-	nil,                                        // 11: sluice.planner.v1.JsonServicePlanTerminationRequest.DeadlineSetTimesEntry
-	(*structpb.Value)(nil),                     // 12: google.protobuf.Value
-	(*SlicePolicy)(nil),                        // 13: sluice.planner.v1.SlicePolicy
-	(*SlicePlan)(nil),                          // 14: sluice.planner.v1.SlicePlan
-	(*PlanEndpointsRequest)(nil),               // 15: sluice.planner.v1.PlanEndpointsRequest
-	(*TerminationPolicy)(nil),                  // 16: sluice.planner.v1.TerminationPolicy
-	(*timestamppb.Timestamp)(nil),              // 17: google.protobuf.Timestamp
-	(*Ask)(nil),                                // 18: sluice.planner.v1.Ask
-	(*PodHistory)(nil),                         // 19: sluice.planner.v1.PodHistory
-	(*Gauged)(nil),                             // 20: sluice.planner.v1.Gauged
-	(*DeparturePlan)(nil),                      // 21: sluice.planner.v1.DeparturePlan
-	(*Instance)(nil),                           // 22: sluice.planner.v1.Instance
-	(*TerminationPlan)(nil),                    // 23: sluice.planner.v1.TerminationPlan
+	(*ApiFollowUp)(nil),                        // 9: sluice.planner.v1.ApiFollowUp
+	(*ApiRequest)(nil),                         // 10: sluice.planner.v1.ApiRequest
+	(*ApiRead)(nil),                            // 11: sluice.planner.v1.ApiRead
+	nil,                                        // 12: sluice.planner.v1.JsonServicePlanTerminationRequest.DeadlineSetTimesEntry
+	(*structpb.Value)(nil),                     // 13: google.protobuf.Value
+	(*SlicePolicy)(nil),                        // 14: sluice.planner.v1.SlicePolicy
+	(*SlicePlan)(nil),                          // 15: sluice.planner.v1.SlicePlan
+	(*PlanEndpointsRequest)(nil),               // 16: sluice.planner.v1.PlanEndpointsRequest
+	(*TerminationPolicy)(nil),                  // 17: sluice.planner.v1.TerminationPolicy
+	(*timestamppb.Timestamp)(nil),              // 18: google.protobuf.Timestamp
+	(*Ask)(nil),                                // 19: sluice.planner.v1.Ask
+	(*PodHistory)(nil),                         // 20: sluice.planner.v1.PodHistory
+	(*Gauged)(nil),                             // 21: sluice.planner.v1.Gauged
+	(*DeparturePlan)(nil),                      // 22: sluice.planner.v1.DeparturePlan
+	(*Instance)(nil),                           // 23: sluice.planner.v1.Instance
+	(*TerminationPlan)(nil),                    // 24: sluice.planner.v1.TerminationPlan
 }
 var file_sluice_planner_v1_json_proto_depIdxs = []int32{
-	12, // 0: sluice.planner.v1.JsonServicePlanSlicesRequest.objects:type_name -> google.protobuf.Value
-	13, // 1: sluice.planner.v1.JsonServicePlanSlicesRequest.policy:type_name -> sluice.planner.v1.SlicePolicy
+	13, // 0: sluice.planner.v1.JsonServicePlanSlicesRequest.objects:type_name -> google.protobuf.Value
+	14, // 1: sluice.planner.v1.JsonServicePlanSlicesRequest.policy:type_name -> sluice.planner.v1.SlicePolicy
 	2,  // 2: sluice.planner.v1.JsonServicePlanSlicesResponse.services:type_name -> sluice.planner.v1.ServicePlan
-	14, // 3: sluice.planner.v1.ServicePlan.plan:type_name -> sluice.planner.v1.SlicePlan
-	9,  // 4: sluice.planner.v1.ServicePlan.requests:type_name -> sluice.planner.v1.ApiRequest
-	12, // 5: sluice.planner.v1.JsonServicePlanEndpointsRequest.objects:type_name -> google.protobuf.Value
-	15, // 6: sluice.planner.v1.JsonServicePlanEndpointsRequest.wanted:type_name -> sluice.planner.v1.PlanEndpointsRequest
-	14, // 7: sluice.planner.v1.JsonServicePlanEndpointsResponse.plan:type_name -> sluice.planner.v1.SlicePlan
-	9,  // 8: sluice.planner.v1.JsonServicePlanEndpointsResponse.requests:type_name -> sluice.planner.v1.ApiRequest
-	12, // 9: sluice.planner.v1.JsonServicePlanDeparturesRequest.objects:type_name -> google.protobuf.Value
-	16, // 10: sluice.planner.v1.JsonServicePlanDeparturesRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
-	17, // 11: sluice.planner.v1.JsonServicePlanDeparturesRequest.now:type_name -> google.protobuf.Timestamp
-	18, // 12: sluice.planner.v1.JsonServicePlanDeparturesRequest.asks:type_name -> sluice.planner.v1.Ask
-	19, // 13: sluice.planner.v1.JsonServicePlanDeparturesRequest.histories:type_name -> sluice.planner.v1.PodHistory
-	20, // 14: sluice.planner.v1.JsonServicePlanDeparturesRequest.gauged:type_name -> sluice.planner.v1.Gauged
-	21, // 15: sluice.planner.v1.JsonServicePlanDeparturesResponse.plan:type_name -> sluice.planner.v1.DeparturePlan
-	9,  // 16: sluice.planner.v1.JsonServicePlanDeparturesResponse.requests:type_name -> sluice.planner.v1.ApiRequest
-	10, // 17: sluice.planner.v1.JsonServicePlanDeparturesResponse.reads:type_name -> sluice.planner.v1.ApiRead
-	12, // 18: sluice.planner.v1.JsonServicePlanTerminationRequest.objects:type_name -> google.protobuf.Value
-	16, // 19: sluice.planner.v1.JsonServicePlanTerminationRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
-	17, // 20: sluice.planner.v1.JsonServicePlanTerminationRequest.now:type_name -> google.protobuf.Timestamp
-	22, // 21: sluice.planner.v1.JsonServicePlanTerminationRequest.instances:type_name -> sluice.planner.v1.Instance
-	19, // 22: sluice.planner.v1.JsonServicePlanTerminationRequest.histories:type_name -> sluice.planner.v1.PodHistory
-	20, // 23: sluice.planner.v1.JsonServicePlanTerminationRequest.gauged:type_name -> sluice.planner.v1.Gauged
-	11, // 24: sluice.planner.v1.JsonServicePlanTerminationRequest.deadline_set_times:type_name -> sluice.planner.v1.JsonServicePlanTerminationRequest.DeadlineSetTimesEntry
-	23, // 25: sluice.planner.v1.JsonServicePlanTerminationResponse.plan:type_name -> sluice.planner.v1.TerminationPlan
-	9,  // 26: sluice.planner.v1.JsonServicePlanTerminationResponse.requests:type_name -> sluice.planner.v1.ApiRequest
-	10, // 27: sluice.planner.v1.JsonServicePlanTerminationResponse.reads:type_name -> sluice.planner.v1.ApiRead
-	17, // 28: sluice.planner.v1.JsonServicePlanTerminationRequest.DeadlineSetTimesEntry.value:type_name -> google.protobuf.Timestamp
-	0,  // 29: sluice.planner.v1.JsonService.PlanSlices:input_type -> sluice.planner.v1.JsonServicePlanSlicesRequest
-	3,  // 30: sluice.planner.v1.JsonService.PlanEndpoints:input_type -> sluice.planner.v1.JsonServicePlanEndpointsRequest
-	5,  // 31: sluice.planner.v1.JsonService.PlanDepartures:input_type -> sluice.planner.v1.JsonServicePlanDeparturesRequest
-	7,  // 32: sluice.planner.v1.JsonService.PlanTermination:input_type -> sluice.planner.v1.JsonServicePlanTerminationRequest
-	1,  // 33: sluice.planner.v1.JsonService.PlanSlices:output_type -> sluice.planner.v1.JsonServicePlanSlicesResponse
-	4,  // 34: sluice.planner.v1.JsonService.PlanEndpoints:output_type -> sluice.planner.v1.JsonServicePlanEndpointsResponse
-	6,  // 35: sluice.planner.v1.JsonService.PlanDepartures:output_type -> sluice.planner.v1.JsonServicePlanDeparturesResponse
-	8,  // 36: sluice.planner.v1.JsonService.PlanTermination:output_type -> sluice.planner.v1.JsonServicePlanTerminationResponse
-	33, // [33:37] is the sub-list for method output_type
-	29, // [29:33] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	15, // 3: sluice.planner.v1.ServicePlan.plan:type_name -> sluice.planner.v1.SlicePlan
+	10, // 4: sluice.planner.v1.ServicePlan.requests:type_name -> sluice.planner.v1.ApiRequest
+	13, // 5: sluice.planner.v1.JsonServicePlanEndpointsRequest.objects:type_name -> google.protobuf.Value
+	16, // 6: sluice.planner.v1.JsonServicePlanEndpointsRequest.wanted:type_name -> sluice.planner.v1.PlanEndpointsRequest
+	15, // 7: sluice.planner.v1.JsonServicePlanEndpointsResponse.plan:type_name -> sluice.planner.v1.SlicePlan
+	10, // 8: sluice.planner.v1.JsonServicePlanEndpointsResponse.requests:type_name -> sluice.planner.v1.ApiRequest
+	13, // 9: sluice.planner.v1.JsonServicePlanDeparturesRequest.objects:type_name -> google.protobuf.Value
+	17, // 10: sluice.planner.v1.JsonServicePlanDeparturesRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
+	18, // 11: sluice.planner.v1.JsonServicePlanDeparturesRequest.now:type_name -> google.protobuf.Timestamp
+	19, // 12: sluice.planner.v1.JsonServicePlanDeparturesRequest.asks:type_name -> sluice.planner.v1.Ask
+	20, // 13: sluice.planner.v1.JsonServicePlanDeparturesRequest.histories:type_name -> sluice.planner.v1.PodHistory
+	21, // 14: sluice.planner.v1.JsonServicePlanDeparturesRequest.gauged:type_name -> sluice.planner.v1.Gauged
+	22, // 15: sluice.planner.v1.JsonServicePlanDeparturesResponse.plan:type_name -> sluice.planner.v1.DeparturePlan
+	10, // 16: sluice.planner.v1.JsonServicePlanDeparturesResponse.requests:type_name -> sluice.planner.v1.ApiRequest
+	11, // 17: sluice.planner.v1.JsonServicePlanDeparturesResponse.reads:type_name -> sluice.planner.v1.ApiRead
+	9,  // 18: sluice.planner.v1.JsonServicePlanDeparturesResponse.follow_ups:type_name -> sluice.planner.v1.ApiFollowUp
+	13, // 19: sluice.planner.v1.JsonServicePlanTerminationRequest.objects:type_name -> google.protobuf.Value
+	17, // 20: sluice.planner.v1.JsonServicePlanTerminationRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
+	18, // 21: sluice.planner.v1.JsonServicePlanTerminationRequest.now:type_name -> google.protobuf.Timestamp
+	23, // 22: sluice.planner.v1.JsonServicePlanTerminationRequest.instances:type_name -> sluice.planner.v1.Instance
+	20, // 23: sluice.planner.v1.JsonServicePlanTerminationRequest.histories:type_name -> sluice.planner.v1.PodHistory
+	21, // 24: sluice.planner.v1.JsonServicePlanTerminationRequest.gauged:type_name -> sluice.planner.v1.Gauged
+	12, // 25: sluice.planner.v1.JsonServicePlanTerminationRequest.deadline_set_times:type_name -> sluice.planner.v1.JsonServicePlanTerminationRequest.DeadlineSetTimesEntry
+	24, // 26: sluice.planner.v1.JsonServicePlanTerminationResponse.plan:type_name -> sluice.planner.v1.TerminationPlan
+	10, // 27: sluice.planner.v1.JsonServicePlanTerminationResponse.requests:type_name -> sluice.planner.v1.ApiRequest
+	11, // 28: sluice.planner.v1.JsonServicePlanTerminationResponse.reads:type_name -> sluice.planner.v1.ApiRead
+	9,  // 29: sluice.planner.v1.JsonServicePlanTerminationResponse.follow_ups:type_name -> sluice.planner.v1.ApiFollowUp
+	10, // 30: sluice.planner.v1.ApiFollowUp.request:type_name -> sluice.planner.v1.ApiRequest
+	18, // 31: sluice.planner.v1.JsonServicePlanTerminationRequest.DeadlineSetTimesEntry.value:type_name -> google.protobuf.Timestamp
+	0,  // 32: sluice.planner.v1.JsonService.PlanSlices:input_type -> sluice.planner.v1.JsonServicePlanSlicesRequest
+	3,  // 33: sluice.planner.v1.JsonService.PlanEndpoints:input_type -> sluice.planner.v1.JsonServicePlanEndpointsRequest
+	5,  // 34: sluice.planner.v1.JsonService.PlanDepartures:input_type -> sluice.planner.v1.JsonServicePlanDeparturesRequest
+	7,  // 35: sluice.planner.v1.JsonService.PlanTermination:input_type -> sluice.planner.v1.JsonServicePlanTerminationRequest
+	1,  // 36: sluice.planner.v1.JsonService.PlanSlices:output_type -> sluice.planner.v1.JsonServicePlanSlicesResponse
+	4,  // 37: sluice.planner.v1.JsonService.PlanEndpoints:output_type -> sluice.planner.v1.JsonServicePlanEndpointsResponse
+	6,  // 38: sluice.planner.v1.JsonService.PlanDepartures:output_type -> sluice.planner.v1.JsonServicePlanDeparturesResponse
+	8,  // 39: sluice.planner.v1.JsonService.PlanTermination:output_type -> sluice.planner.v1.JsonServicePlanTerminationResponse
+	36, // [36:40] is the sub-list for method output_type
+	32, // [32:36] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_sluice_planner_v1_json_proto_init() }
@@ -1348,13 +1443,14 @@ func file_sluice_planner_v1_json_proto_init() {
 		(*JsonServicePlanTerminationRequest_Text)(nil),
 		(*JsonServicePlanTerminationRequest_File)(nil),
 	}
+	file_sluice_planner_v1_json_proto_msgTypes[9].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sluice_planner_v1_json_proto_rawDesc), len(file_sluice_planner_v1_json_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1275,7 +1275,9 @@ type TerminationPlan struct {
 	// The floors that the writes rely on.
 	Floors []*NamespacedFloor `protobuf:"bytes,8,rep,name=floors,proto3" json:"floors,omitempty"`
 	// What gauges show of the pods that are withdrawn.
-	Observations  []*Observation `protobuf:"bytes,9,rep,name=observations,proto3" json:"observations,omitempty"`
+	Observations []*Observation `protobuf:"bytes,9,rep,name=observations,proto3" json:"observations,omitempty"`
+	// As in DeparturePlan.
+	FollowUps     []*TerminationWrite `protobuf:"bytes,10,rep,name=follow_ups,json=followUps,proto3" json:"follow_ups,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1369,6 +1371,13 @@ func (x *TerminationPlan) GetFloors() []*NamespacedFloor {
 func (x *TerminationPlan) GetObservations() []*Observation {
 	if x != nil {
 		return x.Observations
+	}
+	return nil
+}
+
+func (x *TerminationPlan) GetFollowUps() []*TerminationWrite {
+	if x != nil {
+		return x.FollowUps
 	}
 	return nil
 }
@@ -3104,7 +3113,7 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\x12first_refusal_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x10firstRefusalTime\x12\x19\n" +
 	"\bnot_sent\x18\t \x01(\bR\anotSent\"Q\n" +
 	"\x17PlanTerminationResponse\x126\n" +
-	"\x04plan\x18\x01 \x01(\v2\".sluice.planner.v1.TerminationPlanR\x04plan\"\x90\x04\n" +
+	"\x04plan\x18\x01 \x01(\v2\".sluice.planner.v1.TerminationPlanR\x04plan\"\xd4\x04\n" +
 	"\x0fTerminationPlan\x12;\n" +
 	"\x06writes\x18\x01 \x03(\v2#.sluice.planner.v1.TerminationWriteR\x06writes\x125\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x1f.sluice.planner.v1.NodeProgressR\x05nodes\x12-\n" +
@@ -3114,7 +3123,10 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\bforecast\x18\x06 \x01(\v2\x1b.sluice.planner.v1.ForecastR\bforecast\x12!\n" +
 	"\fwitness_uids\x18\a \x03(\tR\vwitnessUids\x12:\n" +
 	"\x06floors\x18\b \x03(\v2\".sluice.planner.v1.NamespacedFloorR\x06floors\x12B\n" +
-	"\fobservations\x18\t \x03(\v2\x1e.sluice.planner.v1.ObservationR\fobservations\"\x8f\x01\n" +
+	"\fobservations\x18\t \x03(\v2\x1e.sluice.planner.v1.ObservationR\fobservations\x12B\n" +
+	"\n" +
+	"follow_ups\x18\n" +
+	" \x03(\v2#.sluice.planner.v1.TerminationWriteR\tfollowUps\"\x8f\x01\n" +
 	"\x0fNamespacedFloor\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x18\n" +
 	"\aservice\x18\x02 \x01(\tR\aservice\x12!\n" +
@@ -3376,110 +3388,111 @@ var file_sluice_planner_v1_termination_proto_goTypes = []any{
 	(Severity)(0),                   // 56: sluice.planner.v1.Severity
 }
 var file_sluice_planner_v1_termination_proto_depIdxs = []int32{
-	36, // 0: sluice.planner.v1.PlanTerminationRequest.now:type_name -> google.protobuf.Timestamp
-	6,  // 1: sluice.planner.v1.PlanTerminationRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
-	37, // 2: sluice.planner.v1.PlanTerminationRequest.nodes:type_name -> sluice.planner.v1.Node
-	38, // 3: sluice.planner.v1.PlanTerminationRequest.pods:type_name -> sluice.planner.v1.Pod
-	39, // 4: sluice.planner.v1.PlanTerminationRequest.services:type_name -> sluice.planner.v1.Service
-	40, // 5: sluice.planner.v1.PlanTerminationRequest.budgets:type_name -> sluice.planner.v1.Budget
-	41, // 6: sluice.planner.v1.PlanTerminationRequest.workloads:type_name -> sluice.planner.v1.Workload
-	42, // 7: sluice.planner.v1.PlanTerminationRequest.network_policies:type_name -> sluice.planner.v1.NetworkPolicy
-	43, // 8: sluice.planner.v1.PlanTerminationRequest.volume_claims:type_name -> sluice.planner.v1.VolumeClaim
-	44, // 9: sluice.planner.v1.PlanTerminationRequest.volume_attachments:type_name -> sluice.planner.v1.VolumeAttachment
-	45, // 10: sluice.planner.v1.PlanTerminationRequest.node_claims:type_name -> sluice.planner.v1.NodeClaim
-	7,  // 11: sluice.planner.v1.PlanTerminationRequest.instances:type_name -> sluice.planner.v1.Instance
-	8,  // 12: sluice.planner.v1.PlanTerminationRequest.histories:type_name -> sluice.planner.v1.PodHistory
-	46, // 13: sluice.planner.v1.PlanTerminationRequest.namespaces:type_name -> sluice.planner.v1.Namespace
-	47, // 14: sluice.planner.v1.PlanTerminationRequest.route_sources:type_name -> sluice.planner.v1.RouteSource
-	48, // 15: sluice.planner.v1.PlanTerminationRequest.gauged:type_name -> sluice.planner.v1.Gauged
-	33, // 16: sluice.planner.v1.PlanTerminationRequest.deadline_set_times:type_name -> sluice.planner.v1.PlanTerminationRequest.DeadlineSetTimesEntry
-	49, // 17: sluice.planner.v1.TerminationPolicy.termination_grace_period:type_name -> google.protobuf.Duration
-	49, // 18: sluice.planner.v1.TerminationPolicy.stuck_pod_margin:type_name -> google.protobuf.Duration
-	49, // 19: sluice.planner.v1.TerminationPolicy.withdraw_delay:type_name -> google.protobuf.Duration
-	49, // 20: sluice.planner.v1.TerminationPolicy.replacement_timeout:type_name -> google.protobuf.Duration
-	0,  // 21: sluice.planner.v1.Instance.state:type_name -> sluice.planner.v1.InstanceState
-	36, // 22: sluice.planner.v1.Instance.terminate_time:type_name -> google.protobuf.Timestamp
-	36, // 23: sluice.planner.v1.Instance.error_time:type_name -> google.protobuf.Timestamp
-	9,  // 24: sluice.planner.v1.PodHistory.eviction:type_name -> sluice.planner.v1.Answer
-	9,  // 25: sluice.planner.v1.PodHistory.refused_write:type_name -> sluice.planner.v1.Answer
-	36, // 26: sluice.planner.v1.PodHistory.withdrawal_shown_time:type_name -> google.protobuf.Timestamp
-	36, // 27: sluice.planner.v1.PodHistory.unanswered_time:type_name -> google.protobuf.Timestamp
-	13, // 28: sluice.planner.v1.PodHistory.pending_write:type_name -> sluice.planner.v1.TerminationWrite
-	9,  // 29: sluice.planner.v1.PodHistory.unready_write:type_name -> sluice.planner.v1.Answer
-	36, // 30: sluice.planner.v1.PodHistory.reserved_time:type_name -> google.protobuf.Timestamp
-	36, // 31: sluice.planner.v1.PodHistory.first_marks_lost_time:type_name -> google.protobuf.Timestamp
-	36, // 32: sluice.planner.v1.PodHistory.last_marks_lost_time:type_name -> google.protobuf.Timestamp
-	36, // 33: sluice.planner.v1.Answer.time:type_name -> google.protobuf.Timestamp
-	36, // 34: sluice.planner.v1.Answer.first_refusal_time:type_name -> google.protobuf.Timestamp
-	11, // 35: sluice.planner.v1.PlanTerminationResponse.plan:type_name -> sluice.planner.v1.TerminationPlan
-	13, // 36: sluice.planner.v1.TerminationPlan.writes:type_name -> sluice.planner.v1.TerminationWrite
-	28, // 37: sluice.planner.v1.TerminationPlan.nodes:type_name -> sluice.planner.v1.NodeProgress
-	50, // 38: sluice.planner.v1.TerminationPlan.notes:type_name -> sluice.planner.v1.Note
-	27, // 39: sluice.planner.v1.TerminationPlan.withdrawals:type_name -> sluice.planner.v1.Withdrawal
-	36, // 40: sluice.planner.v1.TerminationPlan.recheck_time:type_name -> google.protobuf.Timestamp
-	31, // 41: sluice.planner.v1.TerminationPlan.forecast:type_name -> sluice.planner.v1.Forecast
-	12, // 42: sluice.planner.v1.TerminationPlan.floors:type_name -> sluice.planner.v1.NamespacedFloor
-	51, // 43: sluice.planner.v1.TerminationPlan.observations:type_name -> sluice.planner.v1.Observation
-	52, // 44: sluice.planner.v1.TerminationWrite.target:type_name -> sluice.planner.v1.ObjectRef
-	16, // 45: sluice.planner.v1.TerminationWrite.patch:type_name -> sluice.planner.v1.Patch
-	20, // 46: sluice.planner.v1.TerminationWrite.node_conditions:type_name -> sluice.planner.v1.NodeConditions
-	21, // 47: sluice.planner.v1.TerminationWrite.claim_conditions:type_name -> sluice.planner.v1.ClaimConditions
-	22, // 48: sluice.planner.v1.TerminationWrite.evict:type_name -> sluice.planner.v1.Eviction
-	23, // 49: sluice.planner.v1.TerminationWrite.delete:type_name -> sluice.planner.v1.Deletion
-	26, // 50: sluice.planner.v1.TerminationWrite.terminate_instance:type_name -> sluice.planner.v1.InstanceTermination
-	24, // 51: sluice.planner.v1.TerminationWrite.set_unready:type_name -> sluice.planner.v1.Unready
-	25, // 52: sluice.planner.v1.TerminationWrite.reserve:type_name -> sluice.planner.v1.Reservation
-	1,  // 53: sluice.planner.v1.TerminationWrite.effect:type_name -> sluice.planner.v1.Effect
-	14, // 54: sluice.planner.v1.TerminationWrite.rests_on:type_name -> sluice.planner.v1.Assumption
-	52, // 55: sluice.planner.v1.Assumption.unchanged:type_name -> sluice.planner.v1.ObjectRef
-	52, // 56: sluice.planner.v1.Assumption.wants_no_pods:type_name -> sluice.planner.v1.ObjectRef
-	52, // 57: sluice.planner.v1.Assumption.has_nothing_more:type_name -> sluice.planner.v1.ObjectRef
-	15, // 58: sluice.planner.v1.Assumption.serve_as_known:type_name -> sluice.planner.v1.Siblings
-	34, // 59: sluice.planner.v1.Patch.set_labels:type_name -> sluice.planner.v1.Patch.SetLabelsEntry
-	35, // 60: sluice.planner.v1.Patch.set_annotations:type_name -> sluice.planner.v1.Patch.SetAnnotationsEntry
-	17, // 61: sluice.planner.v1.Patch.owners:type_name -> sluice.planner.v1.OwnerList
-	18, // 62: sluice.planner.v1.Patch.finalizers:type_name -> sluice.planner.v1.FinalizerList
-	19, // 63: sluice.planner.v1.Patch.taints:type_name -> sluice.planner.v1.TaintList
-	53, // 64: sluice.planner.v1.OwnerList.items:type_name -> sluice.planner.v1.OwnerRef
-	54, // 65: sluice.planner.v1.TaintList.items:type_name -> sluice.planner.v1.Taint
-	55, // 66: sluice.planner.v1.NodeConditions.set:type_name -> sluice.planner.v1.Condition
-	55, // 67: sluice.planner.v1.ClaimConditions.items:type_name -> sluice.planner.v1.Condition
-	36, // 68: sluice.planner.v1.Unready.time:type_name -> google.protobuf.Timestamp
-	52, // 69: sluice.planner.v1.Reservation.pod:type_name -> sluice.planner.v1.ObjectRef
-	36, // 70: sluice.planner.v1.Reservation.time:type_name -> google.protobuf.Timestamp
-	52, // 71: sluice.planner.v1.Reservation.other_pods:type_name -> sluice.planner.v1.ObjectRef
-	52, // 72: sluice.planner.v1.Withdrawal.pod:type_name -> sluice.planner.v1.ObjectRef
-	52, // 73: sluice.planner.v1.NodeProgress.node:type_name -> sluice.planner.v1.ObjectRef
-	2,  // 74: sluice.planner.v1.NodeProgress.stage:type_name -> sluice.planner.v1.Stage
-	36, // 75: sluice.planner.v1.NodeProgress.start_time:type_name -> google.protobuf.Timestamp
-	36, // 76: sluice.planner.v1.NodeProgress.deadline:type_name -> google.protobuf.Timestamp
-	29, // 77: sluice.planner.v1.NodeProgress.pods:type_name -> sluice.planner.v1.PodProgress
-	30, // 78: sluice.planner.v1.NodeProgress.blockers:type_name -> sluice.planner.v1.Blocker
-	50, // 79: sluice.planner.v1.NodeProgress.notes:type_name -> sluice.planner.v1.Note
-	52, // 80: sluice.planner.v1.PodProgress.pod:type_name -> sluice.planner.v1.ObjectRef
-	3,  // 81: sluice.planner.v1.PodProgress.step:type_name -> sluice.planner.v1.PodStep
-	2,  // 82: sluice.planner.v1.PodProgress.stage:type_name -> sluice.planner.v1.Stage
-	4,  // 83: sluice.planner.v1.PodProgress.waivers:type_name -> sluice.planner.v1.Waiver
-	56, // 84: sluice.planner.v1.Blocker.severity:type_name -> sluice.planner.v1.Severity
-	52, // 85: sluice.planner.v1.Blocker.pod:type_name -> sluice.planner.v1.ObjectRef
-	52, // 86: sluice.planner.v1.Blocker.cause:type_name -> sluice.planner.v1.ObjectRef
-	36, // 87: sluice.planner.v1.Blocker.since:type_name -> google.protobuf.Timestamp
-	36, // 88: sluice.planner.v1.Blocker.end_time:type_name -> google.protobuf.Timestamp
-	32, // 89: sluice.planner.v1.Forecast.steps:type_name -> sluice.planner.v1.ForecastStep
-	52, // 90: sluice.planner.v1.Forecast.services_losing_all_endpoints:type_name -> sluice.planner.v1.ObjectRef
-	52, // 91: sluice.planner.v1.Forecast.pods_without_controller:type_name -> sluice.planner.v1.ObjectRef
-	52, // 92: sluice.planner.v1.Forecast.pods_with_empty_dir:type_name -> sluice.planner.v1.ObjectRef
-	52, // 93: sluice.planner.v1.ForecastStep.pod:type_name -> sluice.planner.v1.ObjectRef
-	2,  // 94: sluice.planner.v1.ForecastStep.stage:type_name -> sluice.planner.v1.Stage
-	3,  // 95: sluice.planner.v1.ForecastStep.step:type_name -> sluice.planner.v1.PodStep
-	30, // 96: sluice.planner.v1.ForecastStep.blockers:type_name -> sluice.planner.v1.Blocker
-	50, // 97: sluice.planner.v1.ForecastStep.notes:type_name -> sluice.planner.v1.Note
-	36, // 98: sluice.planner.v1.PlanTerminationRequest.DeadlineSetTimesEntry.value:type_name -> google.protobuf.Timestamp
-	99, // [99:99] is the sub-list for method output_type
-	99, // [99:99] is the sub-list for method input_type
-	99, // [99:99] is the sub-list for extension type_name
-	99, // [99:99] is the sub-list for extension extendee
-	0,  // [0:99] is the sub-list for field type_name
+	36,  // 0: sluice.planner.v1.PlanTerminationRequest.now:type_name -> google.protobuf.Timestamp
+	6,   // 1: sluice.planner.v1.PlanTerminationRequest.policy:type_name -> sluice.planner.v1.TerminationPolicy
+	37,  // 2: sluice.planner.v1.PlanTerminationRequest.nodes:type_name -> sluice.planner.v1.Node
+	38,  // 3: sluice.planner.v1.PlanTerminationRequest.pods:type_name -> sluice.planner.v1.Pod
+	39,  // 4: sluice.planner.v1.PlanTerminationRequest.services:type_name -> sluice.planner.v1.Service
+	40,  // 5: sluice.planner.v1.PlanTerminationRequest.budgets:type_name -> sluice.planner.v1.Budget
+	41,  // 6: sluice.planner.v1.PlanTerminationRequest.workloads:type_name -> sluice.planner.v1.Workload
+	42,  // 7: sluice.planner.v1.PlanTerminationRequest.network_policies:type_name -> sluice.planner.v1.NetworkPolicy
+	43,  // 8: sluice.planner.v1.PlanTerminationRequest.volume_claims:type_name -> sluice.planner.v1.VolumeClaim
+	44,  // 9: sluice.planner.v1.PlanTerminationRequest.volume_attachments:type_name -> sluice.planner.v1.VolumeAttachment
+	45,  // 10: sluice.planner.v1.PlanTerminationRequest.node_claims:type_name -> sluice.planner.v1.NodeClaim
+	7,   // 11: sluice.planner.v1.PlanTerminationRequest.instances:type_name -> sluice.planner.v1.Instance
+	8,   // 12: sluice.planner.v1.PlanTerminationRequest.histories:type_name -> sluice.planner.v1.PodHistory
+	46,  // 13: sluice.planner.v1.PlanTerminationRequest.namespaces:type_name -> sluice.planner.v1.Namespace
+	47,  // 14: sluice.planner.v1.PlanTerminationRequest.route_sources:type_name -> sluice.planner.v1.RouteSource
+	48,  // 15: sluice.planner.v1.PlanTerminationRequest.gauged:type_name -> sluice.planner.v1.Gauged
+	33,  // 16: sluice.planner.v1.PlanTerminationRequest.deadline_set_times:type_name -> sluice.planner.v1.PlanTerminationRequest.DeadlineSetTimesEntry
+	49,  // 17: sluice.planner.v1.TerminationPolicy.termination_grace_period:type_name -> google.protobuf.Duration
+	49,  // 18: sluice.planner.v1.TerminationPolicy.stuck_pod_margin:type_name -> google.protobuf.Duration
+	49,  // 19: sluice.planner.v1.TerminationPolicy.withdraw_delay:type_name -> google.protobuf.Duration
+	49,  // 20: sluice.planner.v1.TerminationPolicy.replacement_timeout:type_name -> google.protobuf.Duration
+	0,   // 21: sluice.planner.v1.Instance.state:type_name -> sluice.planner.v1.InstanceState
+	36,  // 22: sluice.planner.v1.Instance.terminate_time:type_name -> google.protobuf.Timestamp
+	36,  // 23: sluice.planner.v1.Instance.error_time:type_name -> google.protobuf.Timestamp
+	9,   // 24: sluice.planner.v1.PodHistory.eviction:type_name -> sluice.planner.v1.Answer
+	9,   // 25: sluice.planner.v1.PodHistory.refused_write:type_name -> sluice.planner.v1.Answer
+	36,  // 26: sluice.planner.v1.PodHistory.withdrawal_shown_time:type_name -> google.protobuf.Timestamp
+	36,  // 27: sluice.planner.v1.PodHistory.unanswered_time:type_name -> google.protobuf.Timestamp
+	13,  // 28: sluice.planner.v1.PodHistory.pending_write:type_name -> sluice.planner.v1.TerminationWrite
+	9,   // 29: sluice.planner.v1.PodHistory.unready_write:type_name -> sluice.planner.v1.Answer
+	36,  // 30: sluice.planner.v1.PodHistory.reserved_time:type_name -> google.protobuf.Timestamp
+	36,  // 31: sluice.planner.v1.PodHistory.first_marks_lost_time:type_name -> google.protobuf.Timestamp
+	36,  // 32: sluice.planner.v1.PodHistory.last_marks_lost_time:type_name -> google.protobuf.Timestamp
+	36,  // 33: sluice.planner.v1.Answer.time:type_name -> google.protobuf.Timestamp
+	36,  // 34: sluice.planner.v1.Answer.first_refusal_time:type_name -> google.protobuf.Timestamp
+	11,  // 35: sluice.planner.v1.PlanTerminationResponse.plan:type_name -> sluice.planner.v1.TerminationPlan
+	13,  // 36: sluice.planner.v1.TerminationPlan.writes:type_name -> sluice.planner.v1.TerminationWrite
+	28,  // 37: sluice.planner.v1.TerminationPlan.nodes:type_name -> sluice.planner.v1.NodeProgress
+	50,  // 38: sluice.planner.v1.TerminationPlan.notes:type_name -> sluice.planner.v1.Note
+	27,  // 39: sluice.planner.v1.TerminationPlan.withdrawals:type_name -> sluice.planner.v1.Withdrawal
+	36,  // 40: sluice.planner.v1.TerminationPlan.recheck_time:type_name -> google.protobuf.Timestamp
+	31,  // 41: sluice.planner.v1.TerminationPlan.forecast:type_name -> sluice.planner.v1.Forecast
+	12,  // 42: sluice.planner.v1.TerminationPlan.floors:type_name -> sluice.planner.v1.NamespacedFloor
+	51,  // 43: sluice.planner.v1.TerminationPlan.observations:type_name -> sluice.planner.v1.Observation
+	13,  // 44: sluice.planner.v1.TerminationPlan.follow_ups:type_name -> sluice.planner.v1.TerminationWrite
+	52,  // 45: sluice.planner.v1.TerminationWrite.target:type_name -> sluice.planner.v1.ObjectRef
+	16,  // 46: sluice.planner.v1.TerminationWrite.patch:type_name -> sluice.planner.v1.Patch
+	20,  // 47: sluice.planner.v1.TerminationWrite.node_conditions:type_name -> sluice.planner.v1.NodeConditions
+	21,  // 48: sluice.planner.v1.TerminationWrite.claim_conditions:type_name -> sluice.planner.v1.ClaimConditions
+	22,  // 49: sluice.planner.v1.TerminationWrite.evict:type_name -> sluice.planner.v1.Eviction
+	23,  // 50: sluice.planner.v1.TerminationWrite.delete:type_name -> sluice.planner.v1.Deletion
+	26,  // 51: sluice.planner.v1.TerminationWrite.terminate_instance:type_name -> sluice.planner.v1.InstanceTermination
+	24,  // 52: sluice.planner.v1.TerminationWrite.set_unready:type_name -> sluice.planner.v1.Unready
+	25,  // 53: sluice.planner.v1.TerminationWrite.reserve:type_name -> sluice.planner.v1.Reservation
+	1,   // 54: sluice.planner.v1.TerminationWrite.effect:type_name -> sluice.planner.v1.Effect
+	14,  // 55: sluice.planner.v1.TerminationWrite.rests_on:type_name -> sluice.planner.v1.Assumption
+	52,  // 56: sluice.planner.v1.Assumption.unchanged:type_name -> sluice.planner.v1.ObjectRef
+	52,  // 57: sluice.planner.v1.Assumption.wants_no_pods:type_name -> sluice.planner.v1.ObjectRef
+	52,  // 58: sluice.planner.v1.Assumption.has_nothing_more:type_name -> sluice.planner.v1.ObjectRef
+	15,  // 59: sluice.planner.v1.Assumption.serve_as_known:type_name -> sluice.planner.v1.Siblings
+	34,  // 60: sluice.planner.v1.Patch.set_labels:type_name -> sluice.planner.v1.Patch.SetLabelsEntry
+	35,  // 61: sluice.planner.v1.Patch.set_annotations:type_name -> sluice.planner.v1.Patch.SetAnnotationsEntry
+	17,  // 62: sluice.planner.v1.Patch.owners:type_name -> sluice.planner.v1.OwnerList
+	18,  // 63: sluice.planner.v1.Patch.finalizers:type_name -> sluice.planner.v1.FinalizerList
+	19,  // 64: sluice.planner.v1.Patch.taints:type_name -> sluice.planner.v1.TaintList
+	53,  // 65: sluice.planner.v1.OwnerList.items:type_name -> sluice.planner.v1.OwnerRef
+	54,  // 66: sluice.planner.v1.TaintList.items:type_name -> sluice.planner.v1.Taint
+	55,  // 67: sluice.planner.v1.NodeConditions.set:type_name -> sluice.planner.v1.Condition
+	55,  // 68: sluice.planner.v1.ClaimConditions.items:type_name -> sluice.planner.v1.Condition
+	36,  // 69: sluice.planner.v1.Unready.time:type_name -> google.protobuf.Timestamp
+	52,  // 70: sluice.planner.v1.Reservation.pod:type_name -> sluice.planner.v1.ObjectRef
+	36,  // 71: sluice.planner.v1.Reservation.time:type_name -> google.protobuf.Timestamp
+	52,  // 72: sluice.planner.v1.Reservation.other_pods:type_name -> sluice.planner.v1.ObjectRef
+	52,  // 73: sluice.planner.v1.Withdrawal.pod:type_name -> sluice.planner.v1.ObjectRef
+	52,  // 74: sluice.planner.v1.NodeProgress.node:type_name -> sluice.planner.v1.ObjectRef
+	2,   // 75: sluice.planner.v1.NodeProgress.stage:type_name -> sluice.planner.v1.Stage
+	36,  // 76: sluice.planner.v1.NodeProgress.start_time:type_name -> google.protobuf.Timestamp
+	36,  // 77: sluice.planner.v1.NodeProgress.deadline:type_name -> google.protobuf.Timestamp
+	29,  // 78: sluice.planner.v1.NodeProgress.pods:type_name -> sluice.planner.v1.PodProgress
+	30,  // 79: sluice.planner.v1.NodeProgress.blockers:type_name -> sluice.planner.v1.Blocker
+	50,  // 80: sluice.planner.v1.NodeProgress.notes:type_name -> sluice.planner.v1.Note
+	52,  // 81: sluice.planner.v1.PodProgress.pod:type_name -> sluice.planner.v1.ObjectRef
+	3,   // 82: sluice.planner.v1.PodProgress.step:type_name -> sluice.planner.v1.PodStep
+	2,   // 83: sluice.planner.v1.PodProgress.stage:type_name -> sluice.planner.v1.Stage
+	4,   // 84: sluice.planner.v1.PodProgress.waivers:type_name -> sluice.planner.v1.Waiver
+	56,  // 85: sluice.planner.v1.Blocker.severity:type_name -> sluice.planner.v1.Severity
+	52,  // 86: sluice.planner.v1.Blocker.pod:type_name -> sluice.planner.v1.ObjectRef
+	52,  // 87: sluice.planner.v1.Blocker.cause:type_name -> sluice.planner.v1.ObjectRef
+	36,  // 88: sluice.planner.v1.Blocker.since:type_name -> google.protobuf.Timestamp
+	36,  // 89: sluice.planner.v1.Blocker.end_time:type_name -> google.protobuf.Timestamp
+	32,  // 90: sluice.planner.v1.Forecast.steps:type_name -> sluice.planner.v1.ForecastStep
+	52,  // 91: sluice.planner.v1.Forecast.services_losing_all_endpoints:type_name -> sluice.planner.v1.ObjectRef
+	52,  // 92: sluice.planner.v1.Forecast.pods_without_controller:type_name -> sluice.planner.v1.ObjectRef
+	52,  // 93: sluice.planner.v1.Forecast.pods_with_empty_dir:type_name -> sluice.planner.v1.ObjectRef
+	52,  // 94: sluice.planner.v1.ForecastStep.pod:type_name -> sluice.planner.v1.ObjectRef
+	2,   // 95: sluice.planner.v1.ForecastStep.stage:type_name -> sluice.planner.v1.Stage
+	3,   // 96: sluice.planner.v1.ForecastStep.step:type_name -> sluice.planner.v1.PodStep
+	30,  // 97: sluice.planner.v1.ForecastStep.blockers:type_name -> sluice.planner.v1.Blocker
+	50,  // 98: sluice.planner.v1.ForecastStep.notes:type_name -> sluice.planner.v1.Note
+	36,  // 99: sluice.planner.v1.PlanTerminationRequest.DeadlineSetTimesEntry.value:type_name -> google.protobuf.Timestamp
+	100, // [100:100] is the sub-list for method output_type
+	100, // [100:100] is the sub-list for method input_type
+	100, // [100:100] is the sub-list for extension type_name
+	100, // [100:100] is the sub-list for extension extendee
+	0,   // [0:100] is the sub-list for field type_name
 }
 
 func init() { file_sluice_planner_v1_termination_proto_init() }
