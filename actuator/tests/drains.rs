@@ -408,7 +408,7 @@ fn a_witness_must_be_the_same_pod_with_the_same_labels_and_in_service() {
 
 #[test]
 fn a_namespaces_plan_cannot_reach_outside_its_snapshot_or_give_a_pod_a_label_or_an_owner() {
-    let evict = |grace_seconds| Action::Evict(v1::Eviction { dry_run: false, grace_seconds });
+    let evict = |grace_seconds| Action::Evict(v1::Eviction { grace_seconds, ..Default::default() });
     let delete = |grace_seconds| Action::Delete(v1::Deletion { grace_seconds });
     let annotate = |key, value| patch(|it| it.set_annotations = one(key, value));
     let release = concat!(
@@ -469,7 +469,7 @@ fn a_plan_may_evict_for_a_caller_only_if_that_was_promised() {
     for (requests, may_evict) in [(ASKED, false), (PROMISED, true)] {
         let mut actuator = Actuator::with_admission();
         actuator.change("web-2", |pod| pod.annotations = one(names::REQUESTERS, requests));
-        let evict = Action::Evict(v1::Eviction { dry_run: false, grace_seconds: Some(1) });
+        let evict = Action::Evict(v1::Eviction { grace_seconds: Some(1), ..Default::default() });
         let plan =
             v1::DeparturePlan { writes: vec![write("Pod", "web-2", "10", evict)], ..Default::default() };
         assert_eq!(actuator.next().unwrap().vet(&plan).forbidden.is_empty(), may_evict, "{requests}");

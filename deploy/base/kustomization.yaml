@@ -13,6 +13,7 @@ resources:
   - network-policy.yaml
   - flow-schemas.yaml
   - marks-policy.yaml
+  - images-policy.yaml
 transformers:
   # kustomize does not know that these kinds have no namespace.
   - |

@@ -72,7 +72,7 @@ impl Lookups {
     }
 
     async fn evict(&self) -> v1::Answer {
-        let action = Some(Action::Evict(v1::Eviction { dry_run: true, grace_seconds: None }));
+        let action = Some(Action::Evict(v1::Eviction { dry_run: true, ..Default::default() }));
         let write = v1::TerminationWrite { target: Some(self.pod.clone()), action, ..Default::default() };
         self.dry_run(termination_request(&write).ok().flatten()).await
     }

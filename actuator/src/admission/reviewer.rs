@@ -92,6 +92,8 @@ impl Reviewer {
             Verdict::Allow(waivers) => match waivers.first() {
                 // Its owner has asked for exactly that.
                 None | Some(Waiver::OptedOut) => Decision::Allow,
+                // Its budget is about to refuse it. If not, the outcome says so.
+                Some(Waiver::AttemptAccepted) => Decision::Allow,
                 Some(_) if waivers.contains(&Waiver::Unavailable) => Decision::Late,
                 Some(&waiver) => {
                     let EvictionRequest { namespace, name: pod, user, .. } = &request;

@@ -28,6 +28,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use sluice_files::Manifests;
 use sluice_names as names;
+use sluice_objects::ValidatingWebhookConfiguration;
 use sluice_plan::shared::Sources;
 
 use self::{
@@ -122,6 +123,9 @@ fn judge(manifests: &Manifests, settings: &Settings, args: &Args, common: &Commo
                 false => report.workloads.push(rules::judge(&space, &census, workload)),
             }
         }
+        let why = "another webhook reviews them, so Sluice cannot put one off to protect its pod. Cordon the node first";
+        let evictions = format!("evictions from open nodes in {}", space.name);
+        report.skipped.extend(space.has_other_eviction_webhook().then(|| skip(evictions, why)));
         report.budgets.extend(budgets::tight(&space, &census, workloads.iter().filter(is_chosen)));
         // In a cluster, such a Service has no pod that could lose a request.
         let unserved = space.services.iter().filter(|it| census.serving(it) == 0 && !args.files.is_empty());
@@ -141,18 +145,18 @@ fn judge(manifests: &Manifests, settings: &Settings, args: &Args, common: &Commo
 async fn from_cluster(args: &Args, common: &Common) -> Result<(Manifests, Settings), Error> {
     let cluster = Cluster::connect(common).await?;
     let namespace = if args.all_namespaces { "" } else { cluster.namespace(common) };
-    let manifests = cluster.manifests(namespace).await?;
-    let found = match cluster.admission_configuration().await {
+    let mut manifests = cluster.manifests(namespace).await?;
+    match cluster.add_webhooks(&mut manifests).await {
         Err(Error::Api { code: Some(403), .. }) => {
             if !args.settings.says_whether_admission_is_on() {
                 let message = "you may not read webhook configurations, so admission is taken to be off; \
                                pass --admission if it is on";
                 output::complain("warning", message);
             }
-            None
         }
-        configuration => configuration?.and_then(|it| it.namespace_selectors()).map(Admission::Registered),
-    };
+        other => other?,
+    }
+    let found = own_webhooks(&manifests).and_then(|it| it.namespace_selectors()).map(Admission::Registered);
     let (status, now) = (cluster.status().await?, Timestamp::now());
     let has_gauge = status.as_ref().is_some_and(|it| it.settings.gauge);
     let mut settings = args.settings.applied_to(found, status, now);
@@ -176,7 +180,11 @@ fn from_files(args: &Args, common: &Common) -> Result<(Manifests, Settings), Err
         ));
     }
     // Sluice's manifests ship the configuration empty, for the actuator to fill in.
-    let found = (manifests.webhook_configurations.get(&(String::new(), names::WEBHOOKS.into())))
+    let found = own_webhooks(&manifests)
         .map(|it| it.namespace_selectors().map_or(Admission::Assumed, Admission::Registered));
     Ok((manifests, args.settings.applied_to(found, None, Timestamp::now())))
+}
+
+fn own_webhooks(manifests: &Manifests) -> Option<&ValidatingWebhookConfiguration> {
+    manifests.webhook_configurations.get(&(String::new(), names::WEBHOOKS.into()))
 }

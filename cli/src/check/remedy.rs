@@ -8,8 +8,7 @@ use super::{
 };
 
 /// As in the README.
-const INSTALL: &str =
-    "helm install sluice dist/sluice-*.tgz -n sluice-system --create-namespace -f dist/values-managed.yaml";
+const INSTALL: &str = "helm install sluice dist/sluice-*.tgz -n sluice-system --create-namespace -f dist/values-managed.yaml --wait";
 
 /// What would make admission look after the workload.
 pub(super) fn admit(space: &Space, workload: &Workload) -> String {

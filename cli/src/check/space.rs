@@ -88,6 +88,14 @@ impl<'a> Space<'a> {
             claims: within(&manifests.volume_claims, name).cloned().map(Into::into).collect(),
         }
     }
+
+    /// Whether admission applies here, but may promise no eviction.
+    pub(super) fn has_other_eviction_webhook(&self) -> bool {
+        let namespace = v1::Namespace { name: self.name.into(), labels: self.labels.clone() };
+        let mut webhooks = self.manifests.webhook_configurations.values();
+        self.cover == Cover::On
+            && webhooks.any(|it| it.metadata.name != names::WEBHOOKS && it.covers_evictions(&namespace))
+    }
 }
 
 impl Service {

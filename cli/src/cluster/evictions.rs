@@ -11,7 +11,7 @@ use crate::Error;
 impl Cluster {
     /// A dry run, which changes nothing.
     pub(crate) async fn try_eviction(&self, pod: &v1::ObjectRef) -> Result<(), Error> {
-        let action = Some(Action::Evict(v1::Eviction { dry_run: true, grace_seconds: None }));
+        let action = Some(Action::Evict(v1::Eviction { dry_run: true, ..Default::default() }));
         let write = v1::TerminationWrite { target: Some(pod.clone()), action, ..Default::default() };
         let Ok(Some(request)) = termination_request(&write) else { return Ok(()) };
         let head = http::Request::post(request.path).header(CONTENT_TYPE, request.content_type);

@@ -48,10 +48,21 @@ impl Cluster {
         Ok(all)
     }
 
-    pub(crate) async fn admission_configuration(
+    pub(super) async fn admission_configuration(
         &self,
     ) -> Result<Option<ValidatingWebhookConfiguration>, Error> {
         self.get("", sluice_names::WEBHOOKS).await
+    }
+
+    /// Adds the validating webhooks: Sluice's own, and the others too if the user may list them.
+    pub(crate) async fn add_webhooks(&self, all: &mut Manifests) -> Result<(), Error> {
+        match self.gather::<ValidatingWebhookConfiguration>(all, "").await {
+            Err(Error::Api { code: Some(403), .. }) => {
+                self.admission_configuration().await?.into_iter().for_each(|it| all.insert(it));
+                Ok(())
+            }
+            other => other,
+        }
     }
 
     /// The kind may not be installed, or the user may have only the rights that every check needs.

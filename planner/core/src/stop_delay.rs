@@ -107,7 +107,7 @@ impl Sleep {
 }
 
 /// The preStop sleep that covers a withdraw delay, as far as one may.
-pub fn sleep_seconds(delay: Duration) -> i64 {
+fn sleep_seconds(delay: Duration) -> i64 {
     i64::try_from(delay.as_millis().div_ceil(1000)).unwrap_or(i64::MAX).min(LONGEST_SLEEP_SECONDS)
 }
 

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -61,8 +60,7 @@ func terminationRequest(write *plannerv1.TerminationWrite) (*request, error) {
 		}
 		return status(mergePatch, object{"disruptionsAllowed": action.Reserve.DisruptionsAllowed, "disruptedPods": entries})
 	case *plannerv1.TerminationWrite_Evict:
-		// The read of the pod does not stop an eviction that lands late, after the pod has been put back.
-		if !slices.ContainsFunc(write.RestsOn, func(it *plannerv1.Assumption) bool { return it.GetUnchanged() != nil }) {
+		if !action.Evict.ChecksVersion {
 			delete(preconditions, "resourceVersion")
 		}
 		return evictionRequest(target, path, preconditions, action.Evict)

@@ -459,6 +459,21 @@ async fn a_budget_that_stops_drainers_is_named_even_with_no_service_and_its_name
 }
 
 #[tokio::test]
+async fn it_names_the_evictions_that_another_webhook_keeps_sluice_from_protecting() {
+    let cluster = stock_cluster().await;
+    let ns = cluster.namespace("check-webhook").await;
+    ns.create(service("web").selects("app", "web")).await;
+    ns.create(deployment(web(), 1)).await;
+    let check = async || {
+        let check = kubectl_sluice(&["check", "--admission", "-n", ns.name()]);
+        check.env("KUBECONFIG", cluster.kubeconfig()).stdout().await
+    };
+    assert!(!check().await.contains("Not judged"));
+    let _webhook = cluster.other_webhook(&ns, "pods/eviction", |_| None).await;
+    assert_says(&check().await, &["evictions from open nodes", "Cordon the node first"]);
+}
+
+#[tokio::test]
 async fn in_a_cluster_it_only_reads_and_judges_the_running_pods() {
     let cluster = stock_cluster().await;
     let ns = cluster.namespace("check").await;

@@ -1,4 +1,4 @@
-//! The policy `sluice-marks`: only those who may drain a node can write what Sluice acts on.
+//! The policy `sluice-marks`: only those who may drain a node can write what Sluice acts on. And `sluice-images`.
 
 use k8s_openapi::api::core::v1::{Node, Pod};
 use serde_json::{Value, json};
@@ -95,6 +95,29 @@ async fn a_tenant_can_write_no_mark_through_any_subresource() {
     }
     let after = default.get::<Pod>("web").await.metadata;
     assert_eq!((after.labels, after.annotations), (before.labels, before.annotations));
+}
+
+#[tokio::test]
+async fn the_actuator_can_annotate_a_pod_but_change_none_of_its_images() {
+    let cluster = cluster().await;
+    let with_init = json!({"initContainers": [{"name": "init", "image": "setup"}]});
+    let spec = json!(cluster.within("kube-system").create(pod("agent").spec(with_init)).await.spec);
+    let path = "/api/v1/namespaces/kube-system/pods/agent?dryRun=All";
+    let patch = async |user, spec: &Value| {
+        let body = json!({"metadata": {"annotations": {"example.com/seen": "true"}}, "spec": spec});
+        send(cluster, user, "PATCH", path, &body).await
+    };
+    assert_eq!(patch(ACTUATOR, &json!({})).await, Ok(()));
+    for list in ["containers", "initContainers"] {
+        let mut changed = spec.clone();
+        changed[list][0]["image"] = "other".into();
+        eventually("the change is refused", async || {
+            check!(patch(ACTUATOR, &changed).await.is_err_and(|it| it.1.contains("changes no image")));
+            Ok(())
+        })
+        .await;
+        assert_eq!(patch("tenant", &changed).await, Ok(()));
+    }
 }
 
 #[tokio::test]

@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use sluice_proto::planner::v1::{self, assumption::Fact, termination_write::Action};
+use sluice_proto::planner::v1::{self, termination_write::Action};
 
 use super::{
     JSON, MERGE_PATCH, Owner, Request, RequestError, STRATEGIC_MERGE_PATCH, map_patch, order::pods_of,
@@ -30,9 +30,7 @@ pub fn termination_request(write: &v1::TerminationWrite) -> Result<Option<Reques
             ("PATCH", "/status", MERGE_PATCH, status(all.items.iter().map(condition).collect())?)
         }
         (Some(Action::Evict(eviction)), "Pod") => {
-            // The read of the pod does not stop an eviction that lands late, after the pod has been put back.
-            let names_version = write.rests_on.iter().any(|it| matches!(it.fact, Some(Fact::Unchanged(_))));
-            let required = if names_version { preconditions()? } else { json!({"uid": uid}) };
+            let required = if eviction.checks_version { preconditions()? } else { json!({"uid": uid}) };
             let mut options = delete_options(required, eviction.grace_seconds)?;
             if eviction.dry_run {
                 options["dryRun"] = json!(["All"]);

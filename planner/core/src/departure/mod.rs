@@ -49,7 +49,6 @@ pub(crate) use facts::{
     snapshot::{Cluster, Lists, Snapshot},
 };
 pub(crate) use ledger::Ledger;
-pub use ledger::surge::max_surge;
 pub use outcome::{Cause, Outcome, Protection, Stop, outcome};
 pub(crate) use plan::{plan, precedence, rehearse};
 pub use review::{

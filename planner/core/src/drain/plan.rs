@@ -72,7 +72,7 @@ impl<'a> Plan<'a> {
 fn progress(drain: &Drain) -> v1::NodeProgress {
     let pods = drain.pods().iter().map(|(group, pod)| v1::PodProgress {
         pod: Some(pod.reference()),
-        step: PodStep::Queued.into(),
+        step: if pod.is_terminating() { PodStep::Terminating } else { PodStep::Queued }.into(),
         stage: group.stage().into(),
         waivers: Vec::new(),
     });

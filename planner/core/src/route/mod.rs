@@ -18,8 +18,9 @@ use jiff::SignedDuration;
 use sluice_names as names;
 use sluice_proto::planner::v1;
 
+pub use self::sources::Sources;
+pub(crate) use self::table::Withdrawal;
 use self::table::{Joins, Reaction, Route, TABLE};
-pub use self::{sources::Sources, table::Withdrawal};
 use crate::view::clock;
 
 /// A longer delay is surely a slip, and would keep a pod out of service and its node from draining.
@@ -69,12 +70,12 @@ impl Routes {
     }
 
     /// Whether every route then stops sending to the pod.
-    pub fn heed(&self, withdrawal: Withdrawal) -> bool {
+    pub(crate) fn heed(&self, withdrawal: Withdrawal) -> bool {
         self.entries.iter().all(|route| route.reaction(withdrawal) == Reaction::Stops)
     }
 
     /// Whether some route is then worse off than if the pod had been left alone.
-    pub fn suffer_from(&self, withdrawal: Withdrawal) -> bool {
+    pub(crate) fn suffer_from(&self, withdrawal: Withdrawal) -> bool {
         let is_noticed = withdrawal == Withdrawal::Label || !self.publishes_unready;
         is_noticed && self.entries.iter().any(|route| route.reaction(withdrawal) == Reaction::Suffers)
     }

@@ -21,7 +21,7 @@ pub(super) struct Route {
 
 /// What Sluice can do to a pod that still runs, so that traffic leaves it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Withdrawal {
+pub(crate) enum Withdrawal {
     /// Its Ready and ContainersReady conditions are held False.
     Hold,
     /// The slices that Sluice publishes show it as terminating.

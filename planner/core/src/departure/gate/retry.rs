@@ -23,14 +23,17 @@ pub(super) fn later<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>)
     let failure = pod.failed_eviction();
     let is_callers_own = request.exit == Exit::ByCaller;
     // Such an answer keeps the first gate closed, and so a replacement from making room, until a newer one replaces it.
-    let is_passing =
-        failure.is_some_and(|(kind, it)| kind != Answer::Refused(Refuser::Budget) && !answer::says_no(it));
+    let has_other_answer = failure.is_some_and(|(kind, _)| kind != Answer::Refused(Refuser::Budget));
+    let is_passing = has_other_answer && failure.is_some_and(|(_, it)| !answer::says_no(it));
     match &case.no_room {
         // An attempt could take the room from a pod that is already out of service.
         Some(NoRoom::Claimed(_)) => return Decision::Wait(wait.until(ledger.budgets.counted_by())),
         // The caller's retries are attempts already.
         Some(_) if is_callers_own && !is_passing => return Decision::Wait(wait),
         _ if request.asker == Asker::Review => return Decision::Wait(wait),
+        // A dry run could only repeat what the budget's status says. With thousands of pods waiting, those would slow
+        // the API server, and so the replacements that they wait for.
+        Some(NoRoom::Spent(_)) if pod.is_member() && !has_other_answer => return Decision::Wait(wait),
         // While a sibling leaves or starts, the budget is being refilled, and an attempt could only be refused.
         Some(NoRoom::Spent(_)) if !is_passing && !pod.is_out_of_service() => {
             let started = ledger.floors.last_creation(pod).map(|it| clock::after(it, START_UP));

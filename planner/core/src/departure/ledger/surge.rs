@@ -358,7 +358,7 @@ fn is_stuck(snapshot: &Snapshot, pod: &Pod) -> bool {
 }
 
 /// How many pods a Deployment may have too many. A percentage rounds up, as it does in a rollout.
-pub fn max_surge(deployment: &v1::Workload) -> i64 {
+fn max_surge(deployment: &v1::Workload) -> i64 {
     if !matches!(deployment.strategy.as_str(), "" | "RollingUpdate") {
         return 0;
     }

@@ -86,8 +86,8 @@ pub fn explain_waiver(waiver: Waiver) -> &'static str {
             "its ReplicaSet deletes its replacement. Give its containers a preStop sleep"
         }
         Waiver::NeedsStopDelay => {
-            "on its routes only a stop delay helps, and it has none that is long enough. Restart it once. \
-             If that gives it none, kubectl sluice check says why"
+            "only a stop delay protects it here, and it has none that is long enough. Restart it once if it is older \
+             than Sluice. For any other pod, such as one with its own preStop hook, kubectl sluice check has the remedy"
         }
         Waiver::HoldOff => {
             "it has no stop delay that is long enough, and --hold-unready is off. Restart it once. \

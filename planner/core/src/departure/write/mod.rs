@@ -12,6 +12,7 @@ use super::{
     case::Case,
     decision::Call,
     facts::{effect, marks::Marks, workloads::wants_no_pods},
+    ledger::budgets,
     words::blocker,
 };
 use crate::view::{clock, wording::reference};
@@ -26,11 +27,13 @@ pub(super) fn call(case: &Case, call: &Call) -> Option<v1::TerminationWrite> {
     let (pod, now) = (case.pod, Some(clock::message(case.now())));
     // Grace 0 frees the pod's name while a partitioned kubelet may still be running it.
     let grace_seconds = case.requested_grace().or((pod.grace_seconds() <= 0).then_some(1));
-    let evict = |dry_run| Action::Evict(v1::Eviction { dry_run, grace_seconds });
+    let evict =
+        |dry_run, checks_version| Action::Evict(v1::Eviction { dry_run, grace_seconds, checks_version });
     Some(match *call {
-        Call::DryRun => to_pod(case, "Probe", evict(true)),
+        Call::DryRun => to_pod(case, "Probe", evict(true, false)),
         Call::Evict => {
-            v1::TerminationWrite { rests_on: eviction_rests_on(case), ..to_pod(case, "Evict", evict(false)) }
+            let (checks_version, rests_on) = eviction_rests_on(case);
+            v1::TerminationWrite { rests_on, ..to_pod(case, "Evict", evict(false, checks_version)) }
         }
         Call::Delete { grace_seconds } => {
             to_pod(case, "Delete", Action::Delete(v1::Deletion { grace_seconds: Some(grace_seconds) }))
@@ -105,8 +108,8 @@ fn to_budget(
 
 /// A failed precondition still spends the budget, so an eviction names the pod's version only where it depends on it:
 /// the pod may be put back, may turn ready, or may be released. An owner that seems to want no pods, and so to have
-/// no replacement, may have been scaled up again.
-fn eviction_rests_on(case: &Case) -> Vec<v1::Assumption> {
+/// no replacement, may have been scaled up again. Returns whether it names the version, and what to read first.
+fn eviction_rests_on(case: &Case) -> (bool, Vec<v1::Assumption>) {
     let (snapshot, pod) = (case.snapshot, case.pod);
     let is_withdrawn = pod.marks.withdrawn.is_some();
     let controller = pod.controller().filter(|_| pod.message.ready && !is_withdrawn);
@@ -119,6 +122,12 @@ fn eviction_rests_on(case: &Case) -> Vec<v1::Assumption> {
         .map(|it| Fact::WantsNoPods(reference("apps/v1", &it.kind, pod.namespace(), &it.name, &it.uid)))
         .collect();
     let is_taken_as_idle = is_withdrawn || (pod.is_member() && !pod.message.ready);
-    let unchanged = (is_taken_as_idle || !owners.is_empty()).then(|| Fact::Unchanged(pod.reference()));
-    unchanged.into_iter().chain(owners).map(|fact| v1::Assumption { fact: Some(fact) }).collect()
+    let checks_version = is_taken_as_idle || !owners.is_empty();
+    // The precondition keeps the pod safe. Reading it first only saves room, which a listed pod has taken already.
+    let may_spend_room = snapshot.budget_of(pod).is_some_and(|it| !budgets::lists(it, pod));
+    let unchanged = (checks_version && may_spend_room).then(|| Fact::Unchanged(pod.reference()));
+    (
+        checks_version,
+        unchanged.into_iter().chain(owners).map(|fact| v1::Assumption { fact: Some(fact) }).collect(),
+    )
 }

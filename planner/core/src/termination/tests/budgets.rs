@@ -46,6 +46,8 @@ fn an_endpoint_that_a_budget_holds_is_only_probed() {
     world.pod("web-1");
     world.pod("web-2").on("n2");
     world.budget("web", 2, 2, 3);
+    assert_eq!(world.settle(), "", "the budget refills by itself");
+    world.budget("web", 2, 2, 2);
     assert_eq!(world.settle(), "Probe web-1");
     world.budget("web", 3, 2, 3);
     assert_eq!(world.wait(1).settle(), "Probe web-1; Withdraw web-1");
@@ -124,7 +126,7 @@ fn a_withdrawn_pod_whose_budget_runs_out_is_put_back_before_any_attempt() {
     world.service("web");
     world.pod("web-1").annotate(names::WITHDRAWN, "2026-01-01T00:00:00Z");
     world.pod("web-2").on("n2");
-    world.budget("web", 2, 2, 3);
+    world.budget("web", 2, 2, 2);
     assert_eq!(world.settle(), "UndoWithdrawal web-1; Probe web-1");
 }
 

@@ -11,7 +11,7 @@ const WEBHOOK: &str = r#"admission webhook "virt.example.com" denied the request
 fn a_pod_with_no_grace_of_its_own_is_evicted_with_one_second() {
     let mut world = World::draining();
     world.pod("a").life().grace_seconds = Some(0);
-    let eviction = v1::Eviction { dry_run: false, grace_seconds: Some(1) };
+    let eviction = v1::Eviction { grace_seconds: Some(1), ..Default::default() };
     assert_eq!(world.plan().writes[0].action, Some(Action::Evict(eviction)));
 }
 
@@ -236,21 +236,28 @@ fn an_eviction_names_what_a_late_watch_may_have_wrong() {
             Fact::HasNothingMore(it) => format!("{} is empty", it.name),
             Fact::ServeAsKnown(it) => format!("{} serve as known", it.selector),
         };
-        write.rests_on.into_iter().map(name).collect::<Vec<_>>()
+        let checks_version = matches!(write.action, Some(Action::Evict(it)) if it.checks_version);
+        let version = checks_version.then(|| "its version".to_owned());
+        version.into_iter().chain(write.rests_on.into_iter().map(name)).collect::<Vec<_>>()
     };
     let mut world = World::draining();
     world.pod("web-1");
     assert!(facts(&world).is_empty());
     world.pod("web-1").owned_by("ReplicaSet", "unknown");
-    assert_eq!(facts(&world), ["web-1 is unchanged", "unknown wants no pods"]);
+    assert_eq!(facts(&world), ["its version", "unknown wants no pods"]);
     let mut world = World::draining();
     world.service("web");
     world.request.published_service_uids.clear();
     world.pod("web-1").ready(false);
-    assert_eq!(facts(&world), ["web-1 is unchanged"], "it may have turned ready");
+    assert_eq!(facts(&world), ["its version"], "it may have turned ready");
+    let mut guarded = world.clone();
+    guarded.budget("web", 2, 1, 3);
+    assert_eq!(facts(&guarded), ["its version", "web-1 is unchanged"], "a conflict would spend the room");
+    guarded.request.budgets[0].disrupted_pods.push("web-1".into());
+    assert_eq!(facts(&guarded), ["its version"], "it has taken its room");
     world.pod("web-1").ready(true);
     assert_eq!(facts(&world), ["app=web serve as known"], "it may not be the last endpoint");
     let mut world = unanswered();
     world.history("web-1").eviction = None;
-    assert_eq!(facts(&world), ["web-1 is unchanged"]);
+    assert_eq!(facts(&world)[0], "its version");
 }

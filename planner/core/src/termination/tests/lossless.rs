@@ -99,7 +99,10 @@ fn after_the_timeout_the_drain_goes_on_unless_a_budget_holds() {
     assert_eq!(world.wait(1).notes(), ["ReplacementTimeout", "RequestsMayBeLost"]);
     assert_eq!(world.clone().settle(), "Evict web-1");
     world.budget("web", 1, 1, 2);
-    assert_eq!(world.settle(), "Probe web-1");
+    assert_eq!(
+        (world.settle(), world.progress().pods[0].step()),
+        (String::new(), sluice_proto::planner::v1::PodStep::Blocked)
+    );
 }
 
 #[test]

@@ -147,8 +147,11 @@ fn no_eviction_is_attempted_while_a_sibling_leaves_or_starts() {
     world.budget("web", 2, 2, 3);
     assert_eq!(world.drain("n1").settle(), "Cordon n1");
     world.wait(10).remove("web-2").replica("web-4").created(10).ready(false);
-    assert_eq!(world.wait(29).settle(), "");
-    assert_eq!(world.wait(1).settle(), "Probe web-1");
+    assert_eq!(world.clone().wait(600).settle(), "", "a dry run would only repeat the status");
+    // Behind no Service, the attempt is a real one.
+    world.request.services.clear();
+    world.wait(30);
+    assert_eq!(world.step(), "Evict web-1");
 }
 
 fn follow_ups(world: &World) -> String {

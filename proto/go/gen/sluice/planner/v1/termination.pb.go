@@ -1461,8 +1461,8 @@ type TerminationWrite struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The Node, Pod, NodeClaim or budget to write. Its UID is a precondition.
 	Target *ObjectRef `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
-	// The other precondition. An eviction has it only if it rests on `unchanged`, since a failed precondition still
-	// spends the budget.
+	// The other precondition. An eviction has it only with `checks_version`, since a failed precondition still spends
+	// the budget.
 	ResourceVersion string `protobuf:"bytes,2,opt,name=resource_version,json=resourceVersion,proto3" json:"resource_version,omitempty"`
 	// The node that the target is, runs on or stands for.
 	NodeName string `protobuf:"bytes,3,opt,name=node_name,json=nodeName,proto3" json:"node_name,omitempty"`
@@ -2232,7 +2232,9 @@ type Eviction struct {
 	// Whether only to ask what the answer would be.
 	DryRun bool `protobuf:"varint,1,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	// The grace to ask for, never zero. Unset means the pod's own.
-	GraceSeconds  *int64 `protobuf:"varint,2,opt,name=grace_seconds,json=graceSeconds,proto3,oneof" json:"grace_seconds,omitempty"`
+	GraceSeconds *int64 `protobuf:"varint,2,opt,name=grace_seconds,json=graceSeconds,proto3,oneof" json:"grace_seconds,omitempty"`
+	// Whether the write's `resource_version` is a precondition too.
+	ChecksVersion bool `protobuf:"varint,3,opt,name=checks_version,json=checksVersion,proto3" json:"checks_version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2279,6 +2281,13 @@ func (x *Eviction) GetGraceSeconds() int64 {
 		return *x.GraceSeconds
 	}
 	return 0
+}
+
+func (x *Eviction) GetChecksVersion() bool {
+	if x != nil {
+		return x.ChecksVersion
+	}
+	return false
 }
 
 // A delete.
@@ -3189,10 +3198,11 @@ const file_sluice_planner_v1_termination_proto_rawDesc = "" +
 	"\x03set\x18\x01 \x03(\v2\x1c.sluice.planner.v1.ConditionR\x03set\x12\x16\n" +
 	"\x06remove\x18\x02 \x03(\tR\x06remove\"E\n" +
 	"\x0fClaimConditions\x122\n" +
-	"\x05items\x18\x01 \x03(\v2\x1c.sluice.planner.v1.ConditionR\x05items\"_\n" +
+	"\x05items\x18\x01 \x03(\v2\x1c.sluice.planner.v1.ConditionR\x05items\"\x86\x01\n" +
 	"\bEviction\x12\x17\n" +
 	"\adry_run\x18\x01 \x01(\bR\x06dryRun\x12(\n" +
-	"\rgrace_seconds\x18\x02 \x01(\x03H\x00R\fgraceSeconds\x88\x01\x01B\x10\n" +
+	"\rgrace_seconds\x18\x02 \x01(\x03H\x00R\fgraceSeconds\x88\x01\x01\x12%\n" +
+	"\x0echecks_version\x18\x03 \x01(\bR\rchecksVersionB\x10\n" +
 	"\x0e_grace_seconds\"F\n" +
 	"\bDeletion\x12(\n" +
 	"\rgrace_seconds\x18\x01 \x01(\x03H\x00R\fgraceSeconds\x88\x01\x01B\x10\n" +
