@@ -287,7 +287,7 @@ impl departures::Access for Shared {
 
     fn planned(&self, namespace: &Name, departures: &[v1::Departure], now: Now) {
         let State { index, outcomes, traffic, .. } = &mut *self.lock();
-        outcomes.planned(namespace, departures, now.instant);
+        outcomes.planned(index, namespace, departures, now.instant);
         traffic.planned(index, namespace, departures, now.wall);
         if traffic.has_unread() {
             self.0.traffic_work.notify_one();

@@ -461,6 +461,34 @@ fn a_namespaces_plan_cannot_reach_outside_its_snapshot_or_give_a_pod_a_label_or_
     }
 }
 
+#[test]
+fn a_follow_up_passes_only_behind_a_hold_that_has_passed() {
+    let hold = |version| {
+        write("Pod", "web-1", version, patch(|it| it.set_labels = one(names::HELD_UNREADY, "true")))
+    };
+    let unready = write("Pod", "web-1", "1", Action::SetUnready(Default::default()));
+    let evict = write(
+        "Pod",
+        "web-1",
+        "1",
+        Action::Evict(v1::Eviction { grace_seconds: Some(1), ..Default::default() }),
+    );
+    let snapshot = Actuator::with_admission().next().unwrap();
+    for (writes, follow_up, jobs) in [
+        (vec![hold("1")], &unready, vec![false, true]),
+        (vec![hold("9")], &unready, vec![]),
+        (vec![], &unready, vec![]),
+        (vec![hold("1")], &evict, vec![false]),
+    ] {
+        let plan = v1::DeparturePlan { writes, follow_ups: vec![follow_up.clone()], ..Default::default() };
+        assert_eq!(
+            Vec::from_iter(snapshot.vet(&plan).jobs.iter().map(|it| it.is_follow_up)),
+            jobs,
+            "{plan:?}"
+        );
+    }
+}
+
 const ASKED: &str = r#"{"podUid":"web-2","requesters":[{"user":"ann","time":"2026-01-01T00:00:00Z"}]}"#;
 const PROMISED: &str = r#"{"podUid":"web-2","promised":"2026-01-01T00:00:00Z"}"#;
 

@@ -33,7 +33,7 @@ impl Authority {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, name);
-        let key = KeyPair::generate().expect("make a key");
+        let key = new_key();
         Self(CertifiedIssuer::self_signed(params, key).expect("sign the authority"))
     }
 
@@ -52,7 +52,7 @@ impl Authority {
         if name.contains("://") {
             params.subject_alt_names = vec![SanType::URI(name.try_into().expect("an ASCII name"))];
         }
-        let key = KeyPair::generate().expect("make a key");
+        let key = new_key();
         let certificate = params.signed_by(&key, &self.0).expect("sign the certificate");
         replace(&credentials.key, &key.serialize_pem());
         replace(&credentials.certificate, &certificate.pem());
@@ -111,4 +111,9 @@ impl ServerLaunch {
 fn replace(file: &Path, text: &str) {
     let draft = file.with_extension("new");
     fs::write(&draft, text).and_then(|()| fs::rename(&draft, file)).expect("write a PEM file");
+}
+
+/// rcgen's default is P-384, which is many times slower than what clusters use, and would show in every benchmark.
+pub(crate) fn new_key() -> KeyPair {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).expect("make a key")
 }

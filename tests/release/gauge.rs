@@ -292,6 +292,10 @@ async fn measure_and_roll_out(nodes: &RealNodes) {
         assert_eq!(tallies.iter().all(|it| it.0 == 0), round == 2);
     }
     let records = nodes.outcomes(app.ns.name(), 7).await;
+    assert!(
+        records.iter().any(|it| it.cause == "Measurement" && it.outcome == Outcome::Returned),
+        "{records:#?}"
+    );
     assert!(records[4..].iter().all(|it| it.outcome == Outcome::Protected), "{records:#?}");
     println!("{}", nodes.kubectl_sluice(&["history", "-n", app.ns.name()]).stdout().await);
 }

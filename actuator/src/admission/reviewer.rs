@@ -92,9 +92,9 @@ impl Reviewer {
             Verdict::Allow(waivers) => match waivers.first() {
                 // Its owner has asked for exactly that.
                 None | Some(Waiver::OptedOut) => Decision::Allow,
+                Some(_) if waivers.contains(&Waiver::Unavailable) => Decision::Late,
                 // Its budget is about to refuse it. If not, the outcome says so.
                 Some(Waiver::AttemptAccepted) => Decision::Allow,
-                Some(_) if waivers.contains(&Waiver::Unavailable) => Decision::Late,
                 Some(&waiver) => {
                     let EvictionRequest { namespace, name: pod, user, .. } = &request;
                     info!(namespace, pod, user, ?waivers, "let an eviction through unprotected");

@@ -7,7 +7,8 @@
 //! 4. `vetted` is what is left of the plan once `guard` has checked it against the snapshot.
 //! 5. `job` is one write, with the witnesses that must be read afresh before it is sent. `watched` has the
 //!    slices, the siblings and the Node that must be.
-//! 6. `sync` calls the planner and sends the writes, each follow-up after those that it follows. The next plan does not wait for them.
+//! 6. `sync` calls the planner and sends the writes, each follow-up after those that it follows. The next plan does not
+//!    wait for them.
 //! 7. `report` shows how far each departure is.
 
 mod asks;

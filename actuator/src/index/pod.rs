@@ -59,6 +59,11 @@ impl Pod {
     pub fn message(&self) -> v1::Pod {
         v1::Pod { labels: self.labels.to_map(), lifecycle: Some(self.lifecycle()), ..self.endpoint_facts() }
     }
+
+    /// Whether a user has asked for a measurement on it.
+    pub(crate) fn is_measured(&self) -> bool {
+        self.endpoint_facts().annotations.contains_key(sluice_names::MEASURE)
+    }
 }
 
 impl From<objects::Pod> for Pod {

@@ -68,7 +68,8 @@ struct Departure {
     name: String,
     waivers: Vec<Waiver>,
     requesters: Vec<String>,
-    has_begun: bool,
+    /// Set once it has begun.
+    cause: Option<&'static str>,
     /// Since when no plan names it.
     ended: Option<Instant>,
 }
@@ -127,7 +128,7 @@ impl Tracker {
         });
     }
 
-    pub fn planned(&mut self, namespace: &Name, departures: &[v1::Departure], now: Instant) {
+    pub fn planned(&mut self, index: &Index, namespace: &Name, departures: &[v1::Departure], now: Instant) {
         if self.namespace().is_none() {
             return;
         }
@@ -140,6 +141,12 @@ impl Tracker {
                 PodStep::Terminating => known.get_mut(&pod.uid).into_iter().for_each(|it| it.ended = None),
                 _ => {
                     let entry = known.entry(pod.uid.clone()).or_default();
+                    let has_begun = departure.phase() != DeparturePhase::Waiting;
+                    let cause =
+                        || match index.pods.get(namespace, &pod.name).is_some_and(|it| it.is_measured()) {
+                            true => "Measurement",
+                            false => "Eviction",
+                        };
                     *entry = Departure {
                         name: pod.name.clone(),
                         waivers: departure.waivers().collect(),
@@ -147,7 +154,7 @@ impl Tracker {
                             true => std::mem::take(&mut entry.requesters),
                             false => departure.requesters.clone(),
                         },
-                        has_begun: entry.has_begun || departure.phase() != DeparturePhase::Waiting,
+                        cause: entry.cause.or_else(|| has_begun.then(cause)),
                         ended: None,
                     };
                 }
@@ -247,7 +254,8 @@ impl Tracker {
             let is_over = |_: &String, it: &mut Departure| {
                 it.ended.is_some_and(|it| it + RETURNED_AFTER <= now.instant)
             };
-            for (uid, departure) in known.extract_if(.., is_over).filter(|(_, it)| it.has_begun) {
+            for (uid, departure) in known.extract_if(.., is_over) {
+                let Some(cause) = departure.cause else { continue };
                 let pod = index
                     .pods
                     .get(namespace, &departure.name)
@@ -257,7 +265,7 @@ impl Tracker {
                     continue;
                 };
                 let record = Record {
-                    cause: "Eviction".into(),
+                    cause: cause.into(),
                     requesters: departure.requesters,
                     outcome: Outcome::Returned,
                     reason: UNDONE.into(),

@@ -129,7 +129,7 @@ impl Tracker {
             for service in observation.services.iter().filter(|_| observation.is_final) {
                 // A pod that was not waited for must not put off the next wait.
                 if activity == Activity::Quiet
-                    || is_measured(index, namespace, &reference.name)
+                    || index.pods.get(namespace, &reference.name).is_some_and(|it| it.is_measured())
                     || !was_in_vain(index, &service.uid, now)
                 {
                     index.gauged.delays.add(&service.uid, measurement.clone());
@@ -234,13 +234,6 @@ impl Tracker {
         index.gauged.evidence.insert(uid.into(), Some(evidence.unwrap_or_default()));
         self.ended.push_back((now, uid.into()));
     }
-}
-
-fn is_measured(index: &Index, namespace: &str, pod: &str) -> bool {
-    index
-        .pods
-        .get(namespace, pod)
-        .is_some_and(|it| it.endpoint_facts().annotations.contains_key(sluice_names::MEASURE))
 }
 
 fn was_in_vain(index: &Index, service_uid: &str, now: Timestamp) -> bool {

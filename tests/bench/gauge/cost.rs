@@ -87,25 +87,7 @@ pub(crate) async fn run() -> anyhow::Result<()> {
     println!("At rest: {:.1} MiB\n", memory().await);
 
     println!(
-        "| Connections | Between readings | CPU for a reading | Its answer |\n| ---: | --- | ---: | ---: |"
-    );
-    for (number, (connections, readings)) in (200..).zip([(100, 2000), (1000, 400), (most.min(100_000), 50)])
-    {
-        let pod = Pod::start(number, connections).await;
-        let bytes = read(&pod).await?.get_ref().encoded_len();
-        for traffic in KINDS {
-            let before = cpu(&gauge)?;
-            for _ in 0..readings {
-                pod.receive(traffic)?;
-                read(&pod).await?;
-            }
-            let each = cpu(&gauge)?.saturating_sub(before) / readings;
-            println!("| {connections} | {traffic:?} | {each:.2?} | {bytes} bytes |");
-        }
-    }
-
-    println!(
-        "\n| Connections of each of {PODS} pods | Between readings | Cores | MiB |\n| ---: | --- | ---: | ---: |"
+        "| Connections of each of {PODS} pods | Between readings | Cores | MiB |\n| ---: | --- | ---: | ---: |"
     );
     let (connections, mut pods) = ((most / PODS).min(100), Vec::new());
     for number in 1..=PODS {
@@ -121,6 +103,25 @@ pub(crate) async fn run() -> anyhow::Result<()> {
         }
         let cores = cpu(&gauge)?.saturating_sub(before).as_secs_f64() / start.elapsed().as_secs_f64();
         println!("| {connections} | {traffic:?} | {cores:.3} | {:.1} |", memory().await);
+    }
+    drop(pods);
+
+    println!(
+        "\n| Connections | Between readings | CPU for a reading | Its answer |\n| ---: | --- | ---: | ---: |"
+    );
+    for (number, (connections, readings)) in (200..).zip([(100, 2000), (1000, 400), (most.min(100_000), 50)])
+    {
+        let pod = Pod::start(number, connections).await;
+        let bytes = read(&pod).await?.get_ref().encoded_len();
+        for traffic in KINDS {
+            let before = cpu(&gauge)?;
+            for _ in 0..readings {
+                pod.receive(traffic)?;
+                read(&pod).await?;
+            }
+            let each = cpu(&gauge)?.saturating_sub(before) / readings;
+            println!("| {connections} | {traffic:?} | {each:.2?} | {bytes} bytes |");
+        }
     }
     Ok(())
 }

@@ -8,11 +8,12 @@ use std::sync::Mutex;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::{Client, Config};
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::runtime;
 
+use crate::certificates::new_key;
 use crate::scratch_dir;
 
 pub(crate) const ADMIN: &str = "admin";
@@ -35,8 +36,8 @@ impl Access {
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         authority.distinguished_name.push(DnType::CommonName, "throwaway cluster");
-        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
-        let (serving_key, account_key) = (KeyPair::generate()?, KeyPair::generate()?);
+        let authority = CertifiedIssuer::self_signed(authority, new_key())?;
+        let (serving_key, account_key) = (new_key(), new_key());
         let names = [server.ip().to_string(), KUBERNETES_SERVICE_IP.to_owned()];
         let serving = CertificateParams::new(names)?.signed_by(&serving_key, &authority)?;
 
@@ -44,7 +45,7 @@ impl Access {
             dir: scratch_dir("cluster"),
             server: format!("https://{server}"),
             authority: AsRef::<rcgen::Certificate>::as_ref(&authority).clone(),
-            secret: KeyPair::generate()?.serialize_der(),
+            secret: new_key().serialize_der(),
             clients: Mutex::default(),
         };
         fs::write(access.file("ca.crt"), authority.pem())?;

@@ -51,7 +51,7 @@ fn planted_drain_bugs_are_caught() {
     catch(drains::start, Bug::DaemonsForgotten, "went early", 3);
     catch(drains::start, Bug::InstanceGoneEarly, "before its instance", 16);
     catch(drains::start, Bug::ReturnsForgotten, "never ended", 19);
-    catch(drains::start, Bug::EvictionNamesNoVersion, "stopped in service", 6696);
+    catch(drains::start, Bug::EvictionNamesNoVersion, "stopped in service", 7026);
     catch(drains::start, Bug::LateWritesIgnored, "the floor", 1720);
     catch(drains::start, Bug::PlanWaivesFreely, "without cause", 2);
     catch(drains::start, Bug::LocalPolicyIgnored, "left the balancer", 6);
@@ -59,7 +59,7 @@ fn planted_drain_bugs_are_caught() {
     catch(drains::with_gauge, Bug::QuietUnbounded, "never", 12);
     catch(drains::with_gauge, Bug::DelayIgnored, "withdraw delay", 0);
     catch(drains::with_admission, Bug::BudgetsIgnored, "overdrawn", 32);
-    catch(drains::with_admission, Bug::ReservationsSkipped, "overdrawn", 0);
+    catch(drains::with_admission, Bug::ReservationsSkipped, "overdrawn", 12);
     catch(drains::with_admission, Bug::DelayIgnored, "withdraw delay", 3);
     catch(drains::with_admission, Bug::ReturnsForgotten, "never ended", 18);
 }
@@ -73,7 +73,7 @@ fn planted_admission_bugs_are_caught() {
     catch(drains::with_callers, Bug::EvictsAfterRefusal, "were refused", 0);
     catch(drains::with_callers, Bug::DeletesPastRefusals, "no deadline", 0);
     catch(drains::with_callers, Bug::StalePodLists, "stopped in service, by Leader", 1402);
-    catch(drains::with_callers, Bug::StaleSliceLists, "withdraw delay was over, by Leader", 1610);
+    catch(drains::with_callers, Bug::StaleSliceLists, "withdraw delay was over, by Leader", 1646);
     catch(drains::with_callers, Bug::NoDeletionCost, "given back", 222);
 }
 
