@@ -54,13 +54,30 @@ impl Job {
 #[derive(Debug, Clone)]
 pub struct Witness {
     pub name: String,
-    pub(super) uid: String,
-    pub(super) labels: BTreeMap<String, String>,
+    uid: String,
+    labels: BTreeMap<String, String>,
+    ready_time: Option<sluice_proto::Timestamp>,
 }
 
 impl Witness {
+    pub(super) fn of(pod: &v1::Pod) -> Self {
+        Self {
+            name: pod.name.clone(),
+            uid: pod.uid.clone(),
+            labels: pod.labels.clone(),
+            ready_time: ready_time(pod),
+        }
+    }
+
     /// `fresh` is the pod of its name, read afresh.
     pub fn still_serves(&self, fresh: Option<v1::Pod>, now: Timestamp) -> bool {
-        fresh.is_some_and(|it| it.uid == self.uid && it.labels == self.labels && keeps_floor(&it, now))
+        // One that has been unready in between may be too new to count, for its balancer or its `minReadySeconds`.
+        let has_stayed_ready = |it: &v1::Pod| self.ready_time.is_none() || self.ready_time == ready_time(it);
+        let is_same = |it: &v1::Pod| it.uid == self.uid && it.labels == self.labels;
+        fresh.is_some_and(|it| is_same(&it) && has_stayed_ready(&it) && keeps_floor(&it, now))
     }
+}
+
+fn ready_time(pod: &v1::Pod) -> Option<sluice_proto::Timestamp> {
+    pod.lifecycle.as_ref()?.ready_time
 }

@@ -68,14 +68,11 @@ impl NamespaceSnapshot {
         let wanted: BTreeSet<_> = plan.floors.iter().flat_map(|floor| &floor.witness_uids).collect();
         let pods: BTreeMap<_, _> =
             self.request.pods.iter().filter(|it| wanted.contains(&it.uid)).map(|it| (&it.uid, it)).collect();
-        let witness = |pod: &&v1::Pod| Witness {
-            name: pod.name.clone(),
-            uid: pod.uid.clone(),
-            labels: pod.labels.clone(),
-        };
         plan.floors
             .iter()
-            .map(|floor| floor.witness_uids.iter().filter_map(|uid| pods.get(uid)).map(witness).collect())
+            .map(|floor| {
+                floor.witness_uids.iter().filter_map(|uid| Some(Witness::of(pods.get(uid)?))).collect()
+            })
             .collect()
     }
 }

@@ -149,7 +149,7 @@ mod tests {
             let (planned, fresh) = (v1::Pod::from(planned), v1::Pod::from(fresh));
             let siblings = Siblings::of(&write, std::slice::from_ref(&planned)).unwrap();
             assert_eq!(!siblings.is_news(&fresh), serves_as_known, "{name}");
-            let witness = Witness { name: planned.name, uid: planned.uid, labels: planned.labels };
+            let witness = Witness::of(&planned);
             assert_eq!(
                 witness.still_serves(Some(fresh), "2030-01-01T00:10:00Z".parse().unwrap()),
                 still_serves,

@@ -157,7 +157,9 @@ func (a *Applier) checkServes(ctx context.Context, witness *plannerv1.Pod) error
 		return isThere && (!wasThere || value != planned)
 	})
 	isFinished := fresh.Status.Phase == corev1.PodSucceeded || fresh.Status.Phase == corev1.PodFailed
-	isReady := podCondition(&fresh, corev1.PodReady, corev1.ConditionTrue) != nil
+	// One that has been unready in between may be too new to count, for its balancer or its minReadySeconds.
+	ready, since := podCondition(&fresh, corev1.PodReady, corev1.ConditionTrue), witness.GetLifecycle().GetReadyTime()
+	isReady := ready != nil && (since == nil || ready.LastTransitionTime.Time.Equal(since.AsTime()))
 	isSame := string(fresh.UID) == witness.Uid && maps.Equal(fresh.Labels, witness.Labels)
 	if !isSame || !isReady || hasNewMark || isFinished || fresh.DeletionTimestamp != nil {
 		return fmt.Errorf("it relies on pod %s, which no longer serves", witness.Name)

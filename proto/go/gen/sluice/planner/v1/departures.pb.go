@@ -996,7 +996,7 @@ func (x *Departure) GetObservation() *Observation {
 }
 
 // The pods that a Service keeps while a plan takes others from it. A caller that plans from a cache should
-// read the witnesses afresh, and send no write for a leaving pod if one is gone, unready or withdrawn.
+// read the witnesses afresh, and send no write for a leaving pod if one is gone or withdrawn, or has been unready since.
 type Floor struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The Service's name.
