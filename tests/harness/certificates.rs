@@ -17,6 +17,7 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
+use crate::cluster::access::new_key;
 use crate::{ServerLaunch, free_address, scratch_dir};
 
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
@@ -111,9 +112,4 @@ impl ServerLaunch {
 fn replace(file: &Path, text: &str) {
     let draft = file.with_extension("new");
     fs::write(&draft, text).and_then(|()| fs::rename(&draft, file)).expect("write a PEM file");
-}
-
-/// rcgen's default is P-384, which is many times slower than what clusters use, and would show in every benchmark.
-pub(crate) fn new_key() -> KeyPair {
-    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).expect("make a key")
 }

@@ -8,12 +8,11 @@ use std::sync::Mutex;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::{Client, Config};
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::runtime;
 
-use crate::certificates::new_key;
 use crate::scratch_dir;
 
 pub(crate) const ADMIN: &str = "admin";
@@ -108,4 +107,9 @@ pub(crate) fn write_kubeconfig(path: &Path, cluster: &Value, user: &Value) {
         "current-context": "throwaway",
     });
     fs::write(path, format!("{kubeconfig:#}\n")).expect("write a kubeconfig");
+}
+
+/// rcgen's default is P-384, which is many times slower than what clusters use, and would show in every benchmark.
+pub(crate) fn new_key() -> KeyPair {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).expect("make a key")
 }
