@@ -62,6 +62,8 @@ pub(crate) struct Budgets<'a> {
     finished: Vec<i32>,
     /// Its pods that serve, as the snapshot has them. The status follows these a moment later.
     serving: Vec<i64>,
+    /// What its `currentHealthy` comes to once it has followed them.
+    healthy: Vec<i32>,
 }
 
 impl<'a> Budgets<'a> {
@@ -71,7 +73,11 @@ impl<'a> Budgets<'a> {
         let mut counted_by = None;
         let mut finished = vec![0; budgets.len()];
         let mut serving = vec![0; budgets.len()];
+        let mut healthy = vec![0; budgets.len()];
         for pod in &snapshot.pods {
+            for &budget in pod.budgets.iter().filter(|_| pod.message.ready && pod.is_live()) {
+                healthy[budget] += i32::from(!lists(budgets[budget], pod));
+            }
             pod.budgets.iter().for_each(|&budget| serving[budget] += i64::from(pod.is_in_service()));
             for &budget in
                 pod.budgets.iter().filter(|&&it| pod.is_finished() && budgets[it].has_fixed_minimum)
@@ -87,7 +93,7 @@ impl<'a> Budgets<'a> {
             }
         }
         let room = budgets.iter().map(|budget| budget.disruptions_allowed.into()).collect();
-        Self { budgets, room, uncounted, counted_by, finished, serving }
+        Self { budgets, room, uncounted, counted_by, finished, serving, healthy }
     }
 
     pub(crate) fn no_room_for(&self, pod: &Pod) -> Option<NoRoom<'a>> {
@@ -138,7 +144,11 @@ impl<'a> Budgets<'a> {
             self.serving[index] -= i64::from(pod.is_in_service());
             // An eviction shows in the budget before it does in the pod.
             let is_charged = has_reserved(pod, budget) || (pod.is_unconfirmed() && lists(budget, pod));
-            self.room[index] -= i64::from(!pod.is_pending() && !goes_free(pod, budget) && !is_charged);
+            // One that needed no room was made unready without being listed, so the status may still count it as healthy.
+            let may_be_counted =
+                pod.marks.readiness == Some(Readiness::Held) && budget.current_healthy > self.healthy[index];
+            let takes_room = may_be_counted || !goes_free(pod, budget);
+            self.room[index] -= i64::from(!pod.is_pending() && takes_room && !is_charged);
         }
     }
 

@@ -32,6 +32,20 @@ fn a_pod_that_will_be_deleted_takes_the_room_that_there_is_and_waits_for_none() 
 }
 
 #[test]
+fn no_pod_is_given_room_by_a_status_that_still_counts_a_pod_which_is_held_unlisted() {
+    let mut world = cordoned(4);
+    ["web-2", "web-3", "web-4"].iter().for_each(|pod| _ = world.pod(pod).on("n2"));
+    world.budget("web", 3, 3, 4);
+    world.node("n1").annotations.insert(names::DRAIN_OPTIONS.into(), r#"{"disableEviction": true}"#.into());
+    assert!(world.drain("n1").settle().ends_with("Withdraw web-1; SetUnready web-1"));
+    world.pod("web-2").on("n3");
+    world.budget("web", 4, 3, 4);
+    assert!(!world.drain("n3").settle().contains("web-2"));
+    world.replica("web-5");
+    assert!(world.settle().contains("Withdraw web-2"));
+}
+
+#[test]
 fn a_hold_is_written_once_and_has_an_end() {
     let mut world = held();
     assert_eq!(world.wait(300).settle(), "");
