@@ -68,6 +68,10 @@ impl Histories {
         self.pods.iter().filter(|(_, it)| it.message.pending_write.is_some()).map(|(name, _)| name.as_str())
     }
 
+    pub(super) fn is_pending(&self, pod: &str) -> bool {
+        self.pods.get(pod).is_some_and(|it| !it.pending.is_empty())
+    }
+
     /// How many pods have a job that has started and not ended.
     pub(super) fn jobs(&self) -> usize {
         self.pods.values().filter(|history| history.pending.iter().any(|it| it.ticket.is_some())).count()

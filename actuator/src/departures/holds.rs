@@ -16,7 +16,7 @@ const MOST_IN_A_NAMESPACE: usize = 100;
 pub(super) struct Holds {
     /// As the watch shows them.
     held: BTreeSet<Key>,
-    /// Those whose patch is on its way.
+    /// Those whose patch is on its way, or has yet to show.
     starting: BTreeSet<Key>,
     /// The namespaces whose last snapshot or plan left no hold free.
     waiting: BTreeSet<Name>,
@@ -58,10 +58,12 @@ impl Holds {
         has_all
     }
 
-    /// Returns the namespaces that may now go on.
-    pub(super) fn settle(&mut self, job: &Job) -> BTreeSet<Name> {
-        let is_free = held_by(job).is_some_and(|key| self.starting.remove(&key) && !self.held.contains(&key));
-        self.wake_if(is_free)
+    /// Stops counting the patches that have failed, or that the watch has shown. An answer is not enough, since the
+    /// watch comes later. Returns the namespaces that may now go on.
+    pub(super) fn catch_up(&mut self, namespace: &str, is_pending: impl Fn(&str) -> bool) -> BTreeSet<Name> {
+        let ended = self.starting.extract_if(Key::all_in(namespace), |key| !is_pending(&key.name));
+        let freed = ended.filter(|key| !self.held.contains(key)).count();
+        self.wake_if(freed > 0)
     }
 
     /// Returns the namespaces that may now go on.
@@ -101,5 +103,15 @@ mod tests {
         let (mut holds, late) = (Holds { held, ..Holds::default() }, Name::from("late"));
         assert_eq!(holds.offer(&late), 0);
         assert_eq!(holds.pod_changed(&Key::new("other", "0"), None), [late].into());
+    }
+
+    #[test]
+    fn a_hold_counts_until_the_watch_has_shown_what_became_of_its_patch() {
+        let starting = (0..MOST_IN_ALL).map(|number| Key::new("other", &number.to_string())).collect();
+        let (mut holds, late) = (Holds { starting, ..Holds::default() }, Name::from("late"));
+        assert!(holds.catch_up("other", |_| true).is_empty() && holds.catch_up("late", |_| false).is_empty());
+        assert_eq!(holds.offer(&late), 0);
+        assert_eq!(holds.catch_up("other", |pod| pod != "0"), [late.clone()].into());
+        assert_eq!(holds.offer(&late), 1);
     }
 }

@@ -251,6 +251,8 @@ impl Tracker {
         self.schedule.recheck(name, None);
         let namespace = self.namespaces.entry(name.clone()).or_default();
         namespace.histories.catch_up(index, now.wall);
+        let is_pending = |pod: &str| namespace.histories.is_pending(pod);
+        self.holds.catch_up(name, is_pending).iter().for_each(|it| self.schedule.add(it));
         namespace.histories.look_at_slices(index, now);
         let is_synced = index.related.is_synced(self.settings.node_claims);
         // A marked pod is planned in any case, and would be put back without its ask.
@@ -352,7 +354,6 @@ impl Tracker {
 
     /// Ends a job, whether or not it was sent.
     pub fn settle(&mut self, job: &Job, effect: Effect) {
-        self.holds.settle(job).iter().for_each(|it| self.schedule.add(it));
         if let Some(namespace) = self.namespaces.get_mut(&*job.pod.namespace) {
             namespace.histories.settle(job, effect);
             namespace.backlog = namespace.backlog.saturating_sub((effect == Effect::Failed).into());
