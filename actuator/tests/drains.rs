@@ -416,6 +416,10 @@ fn a_namespaces_plan_cannot_reach_outside_its_snapshot_or_give_a_pod_a_label_or_
         r#""deployment":{"kind":"Deployment","uid":"theirs"}}}"#,
     );
     let requesters = r#"{"podUid":"web-1","requesters":[{"user":"ann","time":"2026-01-01T00:00:00Z"}]}"#;
+    let make_spare = patch(|it| {
+        it.set_annotations = one(names::DELETION_COST, names::LOWEST_COST);
+        it.set_annotations.extend(one(names::DRAIN_STATE, "{}"));
+    });
     let cases = [
         ("web-1", "1", evict(Some(1)), None),
         ("web-1", "1", annotate(names::WITHDRAWN, ""), None),
@@ -443,6 +447,7 @@ fn a_namespaces_plan_cannot_reach_outside_its_snapshot_or_give_a_pod_a_label_or_
             Some("makes up a request"),
         ),
         ("web-1", "1", annotate(names::DELETION_COST, "-1"), Some("someone else's annotation")),
+        ("web-2", "1", make_spare, Some("nobody asked")),
         (
             "web-1",
             "1",

@@ -233,9 +233,10 @@ pub fn is_untouched(object: &Value) -> bool {
             ]
             .contains(&key.as_str()))
             || key == sluice_names::EXCLUDE_FROM_LOAD_BALANCERS
-            || key == sluice_names::DELETION_COST
     };
+    let cost = metadata["annotations"][sluice_names::DELETION_COST].as_str();
     !keys.into_iter().any(is_ours)
+        && ![sluice_names::HIGHEST_COST, sluice_names::LOWEST_COST].map(Some).contains(&cost)
         && !format!("{}{}", object["spec"]["taints"], metadata["finalizers"]).contains("sluice.dev/")
         && sluice_names::CONDITIONS.iter().all(|it| condition(object, it).is_null())
         && !["Deployment", "Rollout"].map(Some).contains(&metadata["ownerReferences"][0]["kind"].as_str())

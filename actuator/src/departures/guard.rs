@@ -18,6 +18,8 @@ pub(super) struct Guard<'a> {
     pods: BTreeMap<&'a str, &'a v1::Pod>,
     asks: BTreeMap<&'a str, &'a v1::Ask>,
     workloads: BTreeMap<&'a str, &'a v1::Workload>,
+    /// The UIDs of the ReplicaSets that a marked pod belongs to or was released from.
+    homes: BTreeSet<String>,
     /// The UIDs of the pods that an earlier write of the plan holds.
     newly_held: BTreeSet<String>,
 }
@@ -30,6 +32,7 @@ impl<'a> Guard<'a> {
             pods: snapshot.pods.iter().map(|pod| (&*pod.name, pod)).collect(),
             asks: snapshot.asks.iter().filter_map(|ask| Some((&*ask.pod.as_ref()?.uid, ask))).collect(),
             workloads: snapshot.workloads.iter().map(|workload| (&*workload.uid, workload)).collect(),
+            homes: snapshot.pods.iter().filter(|pod| is_marked(pod)).filter_map(home).collect(),
             newly_held: BTreeSet::new(),
         }
     }
@@ -96,7 +99,8 @@ impl<'a> Guard<'a> {
             Action::Patch(patch) => {
                 let withdraws = patch.set_annotations.contains_key(names::WITHDRAWN)
                     && !pod.annotations.contains_key(names::WITHDRAWN);
-                require(may_withdraw || (is_marked(pod) && !withdraws), NOT_ASKED)?;
+                let may_mark = is_marked(pod) || self.makes_spare(pod, patch);
+                require(may_withdraw || (may_mark && !withdraws), NOT_ASKED)?;
                 let puts_back =
                     patch.owners.is_some() || patch.set_labels.keys().any(|it| it != names::HELD_UNREADY);
                 require(
@@ -129,6 +133,15 @@ impl<'a> Guard<'a> {
         }
     }
 
+    /// Whether the patch only has the pod deleted first, and a sibling may be going back to their ReplicaSet.
+    fn makes_spare(&self, pod: &v1::Pod, patch: &v1::Patch) -> bool {
+        let is_home = |set: &v1::OwnerRef| set.controller() && self.homes.contains(&set.uid);
+        patch.set_annotations.keys().eq([names::DELETION_COST, names::DRAIN_STATE])
+            && patch.set_annotations[names::DELETION_COST] == names::LOWEST_COST
+            && patch.set_labels.is_empty()
+            && owners(pod).iter().any(is_home)
+    }
+
     fn check_reservation(
         &self,
         write: &v1::TerminationWrite,
@@ -150,7 +163,8 @@ impl<'a> Guard<'a> {
 
     fn check_patch(&self, pod: &v1::Pod, before: &Marks, patch: &v1::Patch, may_leave: bool) -> Check {
         let may_add = |(key, value): (&String, &String)| {
-            names::ADDED_ANNOTATIONS.contains(&(key, value)) && !pod.annotations.contains_key(key)
+            names::ADDED_ANNOTATIONS.contains(&(key, value))
+                && (!pod.annotations.contains_key(key) || before.added.contains(key))
         };
         let is_mark = |key: &String| names::POD_MARKS.contains(&&**key);
         require(
@@ -229,6 +243,11 @@ fn check_owners(pod: &v1::Pod, wanted: &[v1::OwnerRef], controller: Option<&v1::
         wanted.iter().eq([controller].into_iter().chain(others)),
         "sets an owner that the pod did not have",
     )
+}
+
+fn home(pod: &v1::Pod) -> Option<String> {
+    let recorded = marks(pod).release.map(|it| it.owners);
+    Some(recorded.as_deref().unwrap_or(owners(pod)).iter().find(|it| it.controller())?.uid.clone())
 }
 
 fn owners(pod: &v1::Pod) -> &[v1::OwnerRef] {

@@ -32,9 +32,16 @@ pub(super) struct Interest {
     pub services: BTreeSet<Key>,
     /// Those of the workloads, and of the budgets that lack healthy pods or count finished ones.
     selectors: Vec<Selector>,
+    /// Those of the ReplicaSets that have released a pod.
+    homes: Vec<Selector>,
 }
 
 impl Interest {
+    /// Whether a plan may write to the pod: it leaves, or may be deleted in the place of one that goes back.
+    pub(super) fn may_write_to(&self, pod: &Pod) -> bool {
+        self.leaving.contains(&*pod.key.name) || self.homes.iter().any(|it| pod.labels.satisfy(it))
+    }
+
     pub(super) fn covers(&self, index: &Index, pod: &Pod) -> bool {
         self.leaving.contains(&*pod.key.name)
             || index.services.selecting(pod).iter().any(|service| self.services.contains(&service.key))
@@ -65,6 +72,7 @@ pub(super) fn around<'a>(
     let (mut request, mut interest) = (v1::PlanDeparturesRequest::default(), Interest::default());
     let (mut services, mut workloads, mut claims) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
     let (mut nodes, mut removable) = (BTreeMap::new(), BTreeMap::<_, BTreeSet<_>>::new());
+    let mut homes = BTreeMap::new();
 
     for pod in leaving.filter(|pod| interest.leaving.insert(pod.key.name.to_string())) {
         let message = pod.message();
@@ -74,7 +82,7 @@ pub(super) fn around<'a>(
         let sets_of = |uid: &str| related.replica_sets.in_group(uid).collect();
         let recorded_or_sibling =
             |uid: &str| home.or_else(|| related.replica_set_of_controller(&message, uid));
-        workloads.extend(marks.vet(&message, recorded_or_sibling, sets_of).map(|set| (&set.uid, set)));
+        homes.extend(marks.vet(&message, recorded_or_sibling, sets_of).map(|set| (&set.uid, set)));
         let mut labels = marks.removed_labels;
         labels.extend(message.labels.clone());
         let labelled =
@@ -102,8 +110,10 @@ pub(super) fn around<'a>(
             .extend(is_published(index, slices, service).then(|| service.message.uid.clone()));
         request.services.push(essentials(&service.message));
     }
-    interest.selectors =
-        workloads.values().filter_map(|it| Selector::try_from(it.selector.as_ref()?).ok()).collect();
+    let selector = |it: &&v1::Workload| Selector::try_from(it.selector.as_ref()?).ok();
+    interest.homes = homes.values().filter_map(selector).collect();
+    workloads.extend(homes);
+    interest.selectors = workloads.values().filter_map(selector).collect();
     let sets: Vec<_> = workloads.keys().flat_map(|uid| related.replica_sets.in_group(uid)).collect();
     workloads
         .extend(sets.into_iter().filter(|set| set.namespace == namespace.name).map(|set| (&set.uid, set)));

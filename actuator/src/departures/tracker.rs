@@ -276,9 +276,10 @@ impl Tracker {
         let leaving = names.filter_map(|pod| index.pods.get(name, pod));
         let (mut request, interest) = snapshot::around((index, slices, &self.settings), name, leaving, now);
 
-        namespace
-            .histories
-            .retain(|pod| interest.leaving.contains(pod), |pod| index.pods.get(name, pod).is_some());
+        namespace.histories.retain(
+            |pod| index.pods.get(name, pod).is_some_and(|it| interest.may_write_to(it)),
+            |pod| index.pods.get(name, pod).is_some(),
+        );
         namespace.interest = interest;
         if request.pods.is_empty() {
             namespace.backlog = 0;

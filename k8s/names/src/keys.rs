@@ -89,9 +89,17 @@ pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 pub const DAEMONSET_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
 /// Pod annotation: of its ready pods, a ReplicaSet deletes the one with the lowest cost first.
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+/// The deletion cost of a pod that goes back to its ReplicaSet.
+pub const HIGHEST_COST: &str = "2147483647";
+/// The deletion cost of the pod that is to be deleted in its place.
+pub const LOWEST_COST: &str = "-2147483647";
 /// The annotations of other programs that a departure may add to a pod for a while, with their values.
-pub const ADDED_ANNOTATIONS: [(&str, &str); 3] =
-    [(SAFE_TO_EVICT, "true"), (DAEMONSET_POD, "true"), (DELETION_COST, "2147483647")];
+pub const ADDED_ANNOTATIONS: [(&str, &str); 4] = [
+    (SAFE_TO_EVICT, "true"),
+    (DAEMONSET_POD, "true"),
+    (DELETION_COST, HIGHEST_COST),
+    (DELETION_COST, LOWEST_COST),
+];
 /// Pod annotation: "true" always starts its replacement first, "false" never.
 pub const REPLACE_FIRST: &str = "sluice.dev/replace-first";
 /// Workload and Pod annotation: the reasons of the findings of `kubectl sluice check` that its owner accepts.

@@ -345,7 +345,18 @@ impl Case {
             }
             Moment::Rollout => json!({"spec": {"template": {"metadata": {"annotations": {"version": "2"}}}}}),
             Moment::ScaleUp => json!({"spec": {"replicas": self.replicas + 1}}),
-            Moment::ScaleDown => json!({"spec": {"replicas": self.replicas - 1}}),
+            Moment::ScaleDown => {
+                // Between pods on different nodes a ReplicaSet picks by chance, and the runs must agree on whether
+                // it empties the drained one.
+                let is_elsewhere = |pod: &Pod| {
+                    let node = pod.spec.as_ref().and_then(|it| it.node_name.as_ref());
+                    node.is_some_and(|it| ![&field.old, &field.new].contains(&it))
+                };
+                if let Some(pod) = field.pods().await.into_iter().find(is_elsewhere) {
+                    field.annotate::<Pod>(&pod.name_any(), sluice_names::DELETION_COST, "-1").await;
+                }
+                json!({"spec": {"replicas": self.replicas - 1}})
+            }
         };
         match self.owner {
             Owner::DaemonSet | Owner::Job | Owner::Operator | Owner::Nothing => {}

@@ -82,6 +82,18 @@ async fn a_pod_stays_when_a_webhook_refuses_its_caller_and_would_allow_sluice() 
 }
 
 #[tokio::test]
+async fn no_old_sibling_is_deleted_in_the_place_of_a_pod_that_goes_back() {
+    let site = Site::new("sibling", SHORT).await;
+    // They share a node, so their ReplicaSet would rather delete one of them than the replacement.
+    let names = site.run(deployment(pod("web").annotation(REPLACE_FIRST, "true"), 3), 3).await;
+    let _webhook = site.eviction_webhook(|review| (!review.is_dry_run).then_some(403)).await;
+    let history = site.history().await;
+
+    Caller::DrainsAndUncordons.fails_to_move(&site, &names[0]).await;
+    assert_eq!(history.most(serves).await, 4, "the replacement has served");
+}
+
+#[tokio::test]
 async fn a_caller_on_an_open_node_hears_another_webhooks_own_refusal() {
     let [without, with] = without_and_with_sluice("hears", async |site| {
         let name = site.run(deployment(pod("web"), 1), 1).await.remove(0);

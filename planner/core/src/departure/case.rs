@@ -14,6 +14,8 @@ pub(super) struct Case<'a> {
     /// The record of other callers' evictions, as it should be now.
     pub requests: Option<Requests>,
     pub replacement: Replacement,
+    /// Whether its ReplicaSet is to delete it, in the place of a pod that goes back.
+    pub is_spare: bool,
     pub no_room: Option<NoRoom<'a>>,
 }
 
@@ -30,6 +32,7 @@ impl<'a> Case<'a> {
             ask,
             requests: kept_requests(snapshot, pod),
             replacement: ledger.surge.replacement(pod),
+            is_spare: ledger.spares.includes(pod),
             no_room: ledger.budgets.no_room_for(pod).filter(|_| !ask.disable_eviction),
         }
     }

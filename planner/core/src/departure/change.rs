@@ -34,6 +34,7 @@ pub(super) fn marks(case: &Case, steps: &[Step], wait: &Wait, waivers: &[Waiver]
                 marks.release = None;
                 marks.removed_labels.clear();
             }
+            Change::AwaitSpare => {}
             Change::ReleaseFailed => marks.release_failed = Some(now),
             Change::Settled => marks.given_back = None,
             Change::Withdraw { since, removed_labels, hold_until } => {
@@ -95,6 +96,7 @@ fn annotations_to_add(case: &Case, marks: &Marks) -> impl Iterator<Item = &'stat
         (names::DAEMONSET_POD, is_autoscalers && is_scaling_down),
         // The pod was refused or never evicted, so it is the replacement that the ReplicaSet is to delete.
         (names::DELETION_COST, marks.given_back.is_some() && !marks.is_out_of_service()),
+        (names::DELETION_COST, marks.given_back.is_none() && marks.release.is_none() && case.is_spare),
     ]
     .into_iter()
     .filter_map(|(key, is_wanted)| is_wanted.then_some(key))

@@ -43,6 +43,8 @@ pub(super) enum Change {
     StartWaiting,
     StopWaiting,
     Release(Release),
+    /// It goes back once the pod to be deleted in its place has its cost.
+    AwaitSpare,
     /// Returns it to its ReplicaSet, which may then have a pod too many.
     GiveBack,
     ReleaseFailed,

@@ -28,7 +28,7 @@ pub(crate) fn plan<'a>(
     let asked = asks.iter().filter_map(|ask| Some((snapshot.find(ask.pod.as_ref()?)?, Ask::read(ask))));
     let unasked = snapshot.pods.iter().filter(|pod| pod.has_departure()).map(|pod| (pod, Ask::NOTHING));
     let by_name: BTreeMap<_, _> = unasked.chain(asked).map(|(pod, ask)| (pod.name(), (pod, ask))).collect();
-    let mut turns: Vec<_> = by_name.into_values().collect();
+    let mut turns: Vec<_> = by_name.values().copied().collect();
     turns.sort_by_cached_key(|(pod, ask)| (precedence(pod, *ask, snapshot.now), &pod.message.node_name));
 
     let mut plan = v1::DeparturePlan::default();
@@ -55,7 +55,16 @@ pub(crate) fn plan<'a>(
             let services = std::mem::take(&mut standing.withdrawn_from);
             plan.withdrawals.push(v1::Withdrawal { pod: Some(pod.reference()), services });
         }
-        plan.departures.push(describe(&case, standing));
+        // A pod that is only a spare has no departure of its own to show.
+        if !(case.is_spare && standing.wait.step == PodStep::Queued && ask.turn == Ask::NOTHING.turn) {
+            plan.departures.push(describe(&case, standing));
+        }
+    }
+    let mut spares: Vec<_> = ledger.spares.all().filter(|pod| !by_name.contains_key(pod.name())).collect();
+    spares.sort_by_key(|pod| pod.name());
+    for pod in spares {
+        let (case, mut standing) = advance(snapshot, pod, Ask::NOTHING, &mut ledger);
+        order.add(&case, next_write(&case, &mut standing, &mut recheck).as_slice());
     }
     for pod in &snapshot.pods {
         recheck.at(pod.unconfirmed_until);
@@ -103,7 +112,10 @@ fn advance<'a>(
     for step in &standing.steps {
         match step {
             Step::Mark(Change::Release(_)) => ledger.surge.take(pod),
-            Step::Mark(Change::GiveBack) if pod.is_released() => ledger.floors.give_back(pod),
+            Step::Mark(Change::GiveBack | Change::AwaitSpare) if pod.is_released() => {
+                ledger.floors.give_back(pod);
+                ledger.spares.give_back(pod);
+            }
             Step::Mark(Change::Withdraw { hold_until: Some(_), .. }) if !pod.marks.held => {
                 ledger.free_holds = ledger.free_holds.saturating_sub(1);
             }

@@ -41,7 +41,7 @@ pub(super) fn of<'a>(case: &Case<'a>, ledger: &Ledger<'a>) -> Standing {
         match if pod.is_live() { request::of(case) } else { Demand::Nobody } {
             Demand::Asked(request) => return at_gates(case, &request, ledger),
             Demand::Unknown => Decision::Wait(Wait::at(PodStep::Queued)),
-            Demand::Nobody => undo::in_service(case, ledger, undo::start(case, &mut waived)),
+            Demand::Nobody => undo::in_service(case, ledger, undo::start(case, ledger, &mut waived)),
         }
     };
     Standing::new(case, decision, waived)
@@ -95,7 +95,7 @@ fn must_be_given_up(case: &Case, request: &Request) -> bool {
 
 fn given_up<'a>(case: &Case<'a>, request: &Request, ledger: &Ledger<'a>) -> Standing {
     let mut waived = Vec::new();
-    let decision = undo::in_service(case, ledger, undo::start(case, &mut waived));
+    let decision = undo::in_service(case, ledger, undo::start(case, ledger, &mut waived));
     let mut standing = Standing::new(case, decision, waived);
     if request.asker == Asker::Promise {
         standing.steps.push(Step::Mark(Change::DropPromise));

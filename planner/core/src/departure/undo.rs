@@ -17,7 +17,7 @@ const KUBELET_PATIENCE: SignedDuration = SignedDuration::from_secs(15);
 const REPLICA_SET_PATIENCE: SignedDuration = SignedDuration::from_mins(2);
 
 /// For a pod that nobody asks for.
-pub(super) fn start(case: &Case, waived: &mut Vec<Waived>) -> Decision {
+pub(super) fn start<'a>(case: &Case<'a>, ledger: &Ledger<'a>, waived: &mut Vec<Waived>) -> Decision {
     let (Case { snapshot, pod, .. }, state) = (case, case.replacement.state);
     let awaits_autoscaler = case.requests.as_ref().is_some_and(|it| it.awaits_autoscaler(case.now()));
     // Its ReplicaSet would delete the replacement, and an eviction that lands late would then take the pod too.
@@ -36,6 +36,10 @@ pub(super) fn start(case: &Case, waived: &mut Vec<Waived>) -> Decision {
         let since = pod.marks.waiting_since.unwrap_or(case.now());
         let wait = Wait::on(PodStep::Replacing, blocker::replacing(snapshot, pod, since));
         return Decision::Wait(wait.until(until));
+    }
+    if ledger.spares.is_awaited_by(pod) {
+        let wait = Wait::on(PodStep::Blocked, blocker::awaiting_replica_set(snapshot, pod));
+        return Decision::mark(Change::AwaitSpare, wait);
     }
     // Nobody has seen the slices drop a replacement that turned unready by itself, so that takes the waiver too.
     if !case.replacement.goes_back_freely() {

@@ -167,6 +167,20 @@ impl Marks {
         self.withdrawn.is_some() || self.evicting.is_some()
     }
 
+    /// Whether it has the lowest deletion cost from Sluice, since a sibling goes back to their ReplicaSet.
+    pub(crate) fn is_spare(&self) -> bool {
+        self.added_value(names::DELETION_COST) == Some(names::LOWEST_COST)
+    }
+
+    /// The value of an annotation that it has from Sluice.
+    pub(crate) fn added_value(&self, key: &str) -> Option<&'static str> {
+        self.added.contains(key).then_some(match key {
+            names::DELETION_COST if self.given_back.is_some() => names::HIGHEST_COST,
+            names::DELETION_COST => names::LOWEST_COST,
+            _ => "true",
+        })
+    }
+
     /// The values of [`names::POD_MARKS`].
     pub(crate) fn annotations(&self) -> [Option<String>; 4] {
         let unless_empty = |json: serde_json::Result<String>| json.ok().filter(|json| json != "{}");

@@ -2,13 +2,14 @@
 
 use foldhash::HashMap;
 
-use super::{budgets::Budgets, floors::Floors, surge::Surge, trouble::Troubles};
+use super::{budgets::Budgets, floors::Floors, spares::Spares, surge::Surge, trouble::Troubles};
 use crate::departure::facts::{pod::Pod, snapshot::Snapshot};
 
 pub(crate) struct Ledger<'a> {
     pub(crate) floors: Floors<'a>,
     pub(crate) budgets: Budgets<'a>,
     pub(crate) surge: Surge<'a>,
+    pub(crate) spares: Spares<'a>,
     pub(crate) troubles: Troubles<'a>,
     /// How many more pods may be held unready.
     pub(crate) free_holds: u32,
@@ -22,6 +23,7 @@ impl<'a> Ledger<'a> {
             floors: Floors::new(snapshot),
             budgets: Budgets::new(snapshot),
             surge: Surge::new(snapshot),
+            spares: Spares::new(snapshot),
             troubles: Troubles::new(snapshot),
             free_holds: u32::MAX,
             taken: HashMap::default(),

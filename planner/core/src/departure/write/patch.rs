@@ -15,11 +15,11 @@ pub(super) fn towards(wanted: &Marks, pod: &Pod) -> Option<(&'static str, v1::Pa
             None => patch.remove_annotations.push(key.into()),
         }
     }
-    for (key, value) in names::ADDED_ANNOTATIONS {
-        match (pod.marks.added.contains(key), wanted.added.contains(key)) {
-            (false, true) => drop(patch.set_annotations.insert(key.into(), value.into())),
-            (true, false) => patch.remove_annotations.push(key.into()),
-            _ => {}
+    for key in pod.marks.added.union(&wanted.added) {
+        match wanted.added_value(key) {
+            value if value == pod.annotation(key) => {}
+            Some(value) => drop(patch.set_annotations.insert(key.clone(), value.into())),
+            None => patch.remove_annotations.push(key.clone()),
         }
     }
     if wanted.measure.is_none() && pod.annotation(names::MEASURE).is_some() {
@@ -67,6 +67,7 @@ fn reason(old: &Marks, new: &Marks) -> &'static str {
         _ if old.evicting.is_none() && new.evicting.is_some() => "AwaitEviction",
         (false, true) => "Withdraw",
         (true, false) => "UndoWithdrawal",
+        _ if new.is_spare() && !old.is_spare() => "LowerDeletionCost",
         _ => "RecordWait",
     }
 }

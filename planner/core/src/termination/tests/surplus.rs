@@ -66,6 +66,58 @@ fn the_old_pod_stays_once_its_budget_has_kept_refusing() {
     assert_goes_back(&mut world);
 }
 
+/// `web-1` is to go back beside an older sibling, which a ReplicaSet might prefer to the replacement.
+fn abandoned_beside_a_sibling() -> World {
+    let mut world = cordoned(1);
+    world.workload("web").replicas = Some(2);
+    world.workload("web-rs").replicas = Some(2);
+    world.replica("web-a").life().creation_time = at(-100);
+    world.pod("web-1").annotate(names::REPLACE_FIRST, "true");
+    let mut world = abandoned(world, Caller::beside_a_webhook());
+    world.pod("web-new").life().creation_time = at(0);
+    world
+}
+
+#[test]
+fn the_replacement_gets_the_lowest_deletion_cost_before_the_old_pod_goes_back() {
+    let mut world = abandoned_beside_a_sibling();
+    let sibling = world.pod("web-a").0.clone();
+    assert!(world.step().ends_with("LowerDeletionCost web-new"));
+    assert_eq!(world.settle(), "UndoRelease web-1");
+    assert_eq!(world.pod("web-new").0.annotations[names::DELETION_COST], names::LOWEST_COST);
+    assert_eq!(*world.pod("web-a").0, sibling);
+    let plan = crate::plan_departures(&world.departures()).unwrap();
+    assert_eq!(plan.departures.len(), 1, "the replacement has no departure to show");
+}
+
+#[test]
+fn the_replacement_loses_its_deletion_cost_if_the_caller_asks_again_or_both_may_stay() {
+    let mut world = abandoned_beside_a_sibling();
+    world.step();
+    let mut asked_again = world.clone();
+    asked_again.node("n1").unschedulable = true;
+    Caller::beside_a_webhook().ask(&mut asked_again, "web-1");
+    world.settle();
+    world.workload("web").replicas = Some(3);
+    world.workload("web-rs").replicas = Some(3);
+    for mut world in [world, asked_again] {
+        world.settle();
+        assert_eq!(world.pod("web-new").0.annotations, [].into());
+    }
+}
+
+#[test]
+fn the_old_pod_goes_back_even_if_its_replacement_cannot_be_given_a_cost() {
+    let mut refused = abandoned_beside_a_sibling();
+    let answer = sluice_proto::planner::v1::Answer { code: 403, time: at(0), ..Default::default() };
+    refused.history("web-new").refused_write = Some(answer);
+    let mut has_its_own = abandoned_beside_a_sibling();
+    has_its_own.pod("web-new").annotate(names::DELETION_COST, "7");
+    for mut world in [refused, has_its_own] {
+        assert_eq!(world.settle(), "UndoRelease web-1");
+    }
+}
+
 #[test]
 fn an_owners_own_deletion_cost_is_left_alone() {
     let mut world = cordoned(1);
