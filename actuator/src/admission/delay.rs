@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use sluice_plan::shared::{
-    NewPod, Routes, Sleep, Sources, TEMPLATE_HASH, claim_names, controller, has_single_writer, names_pod,
+    NewPod, Routes, Sleep, Sources, claim_names, controller, has_single_writer, names_pod,
 };
 use sluice_proto::planner::v1;
 use tokio::time::{Instant, sleep};
@@ -71,7 +71,8 @@ fn workload<'a>(related: &'a Related, pod: &v1::Pod) -> Option<&'a v1::Workload>
         // Each rollout has a new ReplicaSet, which a Deployment names after itself and the hash.
         None => {
             let set = controller(pod).filter(|it| it.kind == "ReplicaSet")?;
-            let name = set.name.strip_suffix(pod.labels.get(TEMPLATE_HASH)?)?.strip_suffix('-')?;
+            let name =
+                set.name.strip_suffix(pod.labels.get(sluice_names::TEMPLATE_HASH)?)?.strip_suffix('-')?;
             related.deployments.get(&pod.namespace, name)
         }
     }

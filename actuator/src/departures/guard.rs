@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use sluice_names as names;
 use sluice_objects::requests::pods_of;
-use sluice_plan::shared::{Marks, Release, Requests, is_marked, is_template_hash, undoes_all};
+use sluice_plan::shared::{Marks, Release, Requests, is_marked, undoes_all};
 use sluice_proto::planner::v1::{self, Turn, termination_write::Action};
 
 use super::holds::starts_hold;
@@ -226,7 +226,7 @@ impl<'a> Guard<'a> {
     fn is_true(&self, release: &Release, pod: &v1::Pod) -> bool {
         let set = release.replica_set().and_then(|set| self.workloads.get(&*set.uid));
         let identity = |it: &v1::OwnerRef| (it.kind.clone(), it.name.clone(), it.uid.clone());
-        is_template_hash(release.key())
+        names::is_template_hash(release.key())
             && pod.labels.get(release.key()) == Some(&release.template_hash)
             && owners(pod) == release.owners
             && set.and_then(|set| set.controller.as_ref()).map(identity)

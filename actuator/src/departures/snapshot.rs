@@ -5,9 +5,9 @@ use std::{
     sync::Arc,
 };
 
-use sluice_names::{self as names, Selector};
+use sluice_names::{self as names, Selector, is_template_hash};
 use sluice_objects::time::to_message;
-use sluice_plan::shared::{Marks, is_template_hash};
+use sluice_plan::shared::Marks;
 use sluice_proto::planner::v1;
 
 use crate::{

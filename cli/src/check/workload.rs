@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sluice_names as names;
+use sluice_names::{self as names, TEMPLATE_HASH};
 use sluice_objects::{
     Metadata, Object, Rollout,
     declared::{self, Declared, PodSpec, Spec},
 };
-use sluice_plan::shared::{self, Exempt, NewPod, Routes, Sleep, Sources, TEMPLATE_HASH};
+use sluice_plan::shared::{self, Exempt, NewPod, Routes, Sleep, Sources};
 use sluice_proto::planner::v1;
 
 use super::{

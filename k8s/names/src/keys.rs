@@ -165,3 +165,11 @@ pub const NEG_STATUS: &str = "cloud.google.com/neg-status";
 /// Every Service annotation by which a route is recognised.
 pub const ROUTE_ANNOTATIONS: [&str; 5] =
     [ALB_TARGET_TYPE, NLB_TARGET_TYPE, AWS_BALANCER_TYPE, NEG, NEG_STATUS];
+
+/// The label by which a ReplicaSet tells its pods from those of its Deployment's other ReplicaSets.
+pub const TEMPLATE_HASH: &str = "pod-template-hash";
+
+/// Whether a release may remove this label. Other controllers of ReplicaSets name theirs after a Deployment's.
+pub fn is_template_hash(key: &str) -> bool {
+    key.ends_with("-hash")
+}

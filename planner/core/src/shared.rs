@@ -4,11 +4,10 @@
 
 pub use crate::{
     departure::{
-        Answer, Cause, Deferral, Eviction, Found, LANDING, Lookup, Marks, NOT_NOW, Next, Outcome, Pin,
-        Prospect, Protection, Record, Refuser, Release, Requests, Review, Stop, TEMPLATE_HASH, Verdict,
-        defer, explain_waiver, floor, ignored_annotations, is_admitted, is_closed, is_held, is_marked,
-        is_node_local, is_only_let_through, is_template_hash, keeps_floor, lost_readiness_time, opts_out,
-        outcome, prospect, review,
+        Answer, Deferral, Eviction, Found, LANDING, Lookup, Marks, NOT_NOW, Next, Pin, Prospect, Protection,
+        Record, Release, Requests, Review, Stop, Verdict, defer, explain_waiver, floor, ignored_annotations,
+        is_admitted, is_closed, is_held, is_marked, is_node_local, is_only_let_through, keeps_floor,
+        lost_readiness_time, opts_out, outcome, prospect, review,
     },
     drain::{DrainOptions, Place, has_finalizer, is_asked_to_drain, is_kept, is_terminating},
     membership::{is_finished, is_live, is_ready_endpoint, takes_traffic},

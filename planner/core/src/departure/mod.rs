@@ -33,8 +33,8 @@ mod words;
 mod write;
 
 pub use facts::{
-    answer::{Answer, Refuser},
-    marks::{Marks, Release, TEMPLATE_HASH, is_held, is_marked, is_only_let_through, is_template_hash},
+    answer::Answer,
+    marks::{Marks, Release, is_held, is_marked, is_only_let_through},
     node::is_closed,
     pin::Pin,
     pod::{keeps_floor, lost_readiness_time},
@@ -49,7 +49,7 @@ pub(crate) use facts::{
     snapshot::{Cluster, Lists, Snapshot},
 };
 pub(crate) use ledger::Ledger;
-pub use outcome::{Cause, Outcome, Protection, Stop, outcome};
+pub use outcome::{Protection, Stop, outcome};
 pub(crate) use plan::{plan, precedence, rehearse};
 pub use review::{
     Deferral, Eviction, Found, Lookup, Next, Prospect, Record, Review, Verdict, defer, prospect, review,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
-use sluice_names as names;
+use sluice_names::{self as names, TEMPLATE_HASH, is_template_hash};
 use sluice_proto::planner::v1;
 
 use super::requests::Requests;
@@ -14,13 +14,6 @@ use crate::view::{clock, pod::controller};
 const ABOVE_REPLICA_SETS: [&str; 2] = ["Deployment", "Rollout"];
 /// The longest withdraw delay, and an hour for the slices and the eviction.
 pub(crate) const LONGEST_HOLD: SignedDuration = SignedDuration::from_hours(25);
-/// The label by which a ReplicaSet tells its pods from those of its Deployment's other ReplicaSets.
-pub const TEMPLATE_HASH: &str = "pod-template-hash";
-
-/// Whether a release may remove this label. Other controllers of ReplicaSets name theirs after a Deployment's.
-pub fn is_template_hash(key: &str) -> bool {
-    key.ends_with("-hash")
-}
 
 /// The annotation `sluice.dev/drain-state`, and the marks that are stored beside it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -9,7 +9,6 @@ use sluice_proto::planner::v1;
 
 use super::{
     gauged::Gauged,
-    marks::is_template_hash,
     pin::Pin,
     pod::Pod,
     selection::{self, Tries},
@@ -126,7 +125,7 @@ impl<'a> Cluster<'a> {
         let selectors: Vec<_> = by_label.filter_map(|it| Selector::of_service(it)?.ok()).collect();
         let removable: HashSet<_> =
             selectors.iter().flat_map(Selector::required).map(|(key, _)| key).collect();
-        let pin = |message| Pin::read(message, |key| is_template_hash(key) || removable.contains(key));
+        let pin = |message| Pin::read(message, |key| names::is_template_hash(key) || removable.contains(key));
 
         for budget in lists.budgets {
             self.local_pins
