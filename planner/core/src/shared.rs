@@ -4,10 +4,10 @@
 
 pub use crate::{
     departure::{
-        Answer, Deferral, Eviction, Found, LANDING, Lookup, Marks, NOT_NOW, Next, Pin, Prospect, Protection,
-        Record, Release, Requests, Review, Stop, Verdict, defer, explain_waiver, floor, ignored_annotations,
-        is_admitted, is_closed, is_held, is_marked, is_node_local, is_only_let_through, keeps_floor,
-        lost_readiness_time, opts_out, outcome, prospect, review,
+        Answer, Cause, Deferral, Eviction, Found, LANDING, Lookup, Marks, NOT_NOW, Next, Outcome, Pin,
+        Prospect, Protection, Record, Release, Requests, Review, Stop, Verdict, defer, explain_waiver, floor,
+        ignored_annotations, is_admitted, is_closed, is_held, is_marked, is_node_local, is_only_let_through,
+        keeps_floor, lost_readiness_time, opts_out, outcome, prospect, review,
     },
     drain::{DrainOptions, Place, has_finalizer, is_asked_to_drain, is_kept, is_terminating},
     membership::{is_finished, is_live, is_ready_endpoint, takes_traffic},
@@ -24,6 +24,6 @@ pub use crate::{
 
 /// The revision of the rules for drains and departures. The actuator's guards and webhooks must agree with its planner
 /// on what a pod's marks mean, so raise it whenever that changes.
-pub const REVISION: &str = "7";
+pub const REVISION: &str = "8";
 /// The gRPC metadata in which the actuator and the planner state their [`REVISION`].
 pub const REVISION_KEY: &str = "sluice-revision";

@@ -49,7 +49,7 @@ pub(crate) use facts::{
     snapshot::{Cluster, Lists, Snapshot},
 };
 pub(crate) use ledger::Ledger;
-pub use outcome::{Protection, Stop, outcome};
+pub use outcome::{Cause, Outcome, Protection, Stop, outcome};
 pub(crate) use plan::{plan, precedence, rehearse};
 pub use review::{
     Deferral, Eviction, Found, Lookup, Next, Prospect, Record, Review, Verdict, defer, prospect, review,
