@@ -29,6 +29,7 @@ async fn departures_get_the_golden_plans() {
         fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../proto/golden/departures")).unwrap();
     let files: Vec<_> = files.map(|file| file.unwrap().path()).collect();
     assert!(!files.is_empty());
+    let mut differences = Vec::new();
     for file in files {
         let mut case: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
         let request: PlanDeparturesRequest = serde_json::from_value(case["request"].take()).unwrap();
@@ -41,6 +42,9 @@ async fn departures_get_the_golden_plans() {
         let mut plan = json!(client.plan_departures(request).await.unwrap().into_inner().plan);
         without_sentences(&mut plan);
         let expected: DeparturePlan = serde_json::from_value(case["plan"].take()).unwrap();
-        assert_eq!(serde_json::from_value::<DeparturePlan>(plan).unwrap(), expected, "{}", file.display());
+        if serde_json::from_value::<DeparturePlan>(plan.clone()).unwrap() != expected {
+            differences.push(format!("{} gets {plan}", file.display()));
+        }
     }
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
 }

@@ -5,7 +5,7 @@
 
 use std::cmp::Reverse;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use sluice_names as names;
 
 use crate::departure::facts::{
@@ -32,10 +32,12 @@ struct Set<'a> {
 impl<'a> Spares<'a> {
     pub(crate) fn new(snapshot: &'a Snapshot<'a>) -> Self {
         let mut sets = HashMap::default();
+        let mut nodes_left = HashSet::default();
         for pod in snapshot.pods.iter().filter(|pod| pod.is_released() || pod.is_going_back()) {
             if let Some(set) = snapshot.replica_set_of(pod).filter(|it| !wants_no_pods(it)) {
                 let new = || Set { pods: Vec::new(), excess: -replicas(set), gets_a_pod_back: false };
                 sets.entry(&*set.uid).or_insert_with(new).gets_a_pod_back |= !pod.is_released();
+                nodes_left.insert((&*set.uid, &*pod.message.node_name));
             }
         }
         for pod in snapshot.pods.iter().filter(|pod| pod.is_live() && !pod.is_released()) {
@@ -46,10 +48,13 @@ impl<'a> Spares<'a> {
                 set.pods.extend(may_go.then_some(pod));
             }
         }
-        // Unready pods go first whatever their cost. The youngest of the rest is the replacement.
-        for set in sets.values_mut() {
+        // Unready pods go first whatever their cost. The youngest of the rest is the replacement. Creation times
+        // are whole seconds, so among equals it is one on another node than the pod that it replaced.
+        for (&uid, set) in &mut sets {
             set.pods.sort_by_key(|pod| {
-                (pod.message.ready, !pod.marks.is_spare(), Reverse(pod.creation_time()), pod.name())
+                let is_on_old_node = nodes_left.contains(&(uid, &*pod.message.node_name));
+                let age = (Reverse(pod.creation_time()), is_on_old_node);
+                (pod.message.ready, !pod.marks.is_spare(), age, pod.name())
             });
         }
         Self { snapshot, sets }

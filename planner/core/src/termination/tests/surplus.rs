@@ -91,6 +91,13 @@ fn the_replacement_gets_the_lowest_deletion_cost_before_the_old_pod_goes_back() 
 }
 
 #[test]
+fn the_replacement_is_told_by_its_node_from_a_sibling_created_in_the_same_second() {
+    let mut world = abandoned_beside_a_sibling();
+    world.pod("web-a").on("n1").life().creation_time = at(0);
+    assert!(world.step().ends_with("LowerDeletionCost web-new"));
+}
+
+#[test]
 fn the_replacement_loses_its_deletion_cost_if_the_caller_asks_again_or_both_may_stay() {
     let mut world = abandoned_beside_a_sibling();
     world.step();
