@@ -64,9 +64,19 @@ fn snapshot(nodes: usize) -> v1::PlanTerminationRequest {
             name,
             selector,
             disruptions_allowed: 2,
+            expected_pods: PODS_PER_APP as i32,
+            current_healthy: PODS_PER_APP as i32,
+            desired_healthy: PODS_PER_APP as i32 - 2,
             ..Default::default()
         });
     }
+    // A pod is withdrawn only after a dry run of its eviction has been accepted.
+    let dry_run = v1::Answer { time: request.now, code: 201, dry_run: true, ..Default::default() };
+    request.histories.extend(request.pods.iter().map(|pod| v1::PodHistory {
+        uid: pod.uid.clone(),
+        eviction: Some(dry_run.clone()),
+        ..Default::default()
+    }));
     request
 }
 
@@ -75,6 +85,7 @@ fn node(number: usize) -> v1::Node {
     let lifecycle = v1::NodeLifecycle {
         uid: format!("node-{number}"),
         resource_version: "1".into(),
+        unschedulable: true,
         annotations: annotations.map(|(key, value)| (key.into(), value.into())).into(),
         ..Default::default()
     };
