@@ -146,10 +146,9 @@ bench-reviews: release ## Time the eviction webhook with 150,000 pods indexed (L
 	$(TOOLS) etcd kube-apiserver
 	cargo bench $(WORKSPACE) --bench cost -- reviews
 
-bench-creations: rust ## Time a pod's creation with Sluice healthy, frozen, dead and firewalled (Linux)
+bench-creations: release ## Time a pod's creation with Sluice healthy, frozen, dead and firewalled (Linux)
 	$(TOOLS) etcd kube-apiserver
-	cargo build $(WORKSPACE) --bins --bench cost
-	cargo bench $(WORKSPACE) --profile dev --bench cost -- creations
+	cargo bench $(WORKSPACE) --bench cost -- creations
 
 bench-isolation: release ## Time one tenant's work with and without each fault of another's (Linux)
 	$(TOOLS) etcd kube-apiserver kube-controller-manager
